@@ -1,0 +1,1 @@
+//! Guards: bloom filters of the ids that exist.

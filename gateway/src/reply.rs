@@ -1,0 +1,5 @@
+//! Responses that are ready to send.
+
+mod fixed;
+
+pub use fixed::Fixed;

@@ -1,0 +1,1 @@
+//! Listeners, signals and the life of the process.

@@ -1,0 +1,1 @@
+//! Keeps logins alive while their requests are answered from the cache.

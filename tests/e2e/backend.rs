@@ -1,0 +1,1 @@
+//! The backend's shops and logins.

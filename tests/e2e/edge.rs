@@ -1,0 +1,1 @@
+//! Guards, limits and static files.

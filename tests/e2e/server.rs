@@ -1,0 +1,1 @@
+//! Listeners, upstreams, signals and the admin API.

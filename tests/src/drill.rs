@@ -1,0 +1,1 @@
+//! The freshness checker and the fault drill.

@@ -1,0 +1,1 @@
+//! Buyers, and a storm of them.
