@@ -1,0 +1,1 @@
+//! The order rows of the benchmark.
