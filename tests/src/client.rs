@@ -1,0 +1,160 @@
+//! An HTTP client for tests: `client.get("/a").header("accept", "text/html").await` gives the whole answer.
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use reqwest::redirect::Policy;
+
+use crate::PATIENCE;
+
+/// Asks one server. It follows no redirect and decodes no body. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    address: SocketAddr,
+    headers: HeaderMap,
+}
+
+impl Client {
+    pub fn new(address: SocketAddr) -> Self {
+        Self { http: Self::builder().build().expect("a plain client"), address, headers: HeaderMap::new() }
+    }
+
+    /// The rig's settings for reqwest, for a test that needs TLS or HTTP/2.
+    pub fn builder() -> reqwest::ClientBuilder {
+        reqwest::Client::builder()
+            .no_proxy()
+            .redirect(Policy::none())
+            .tls_built_in_root_certs(false)
+            .read_timeout(PATIENCE)
+    }
+
+    /// Sends this header with every call that does not set its own.
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        set(&mut self.headers, name, value);
+        self
+    }
+
+    pub fn call(&self, method: &str, target: &str) -> Call {
+        let method = Method::from_bytes(method.as_bytes()).expect("a valid method");
+        let request = self.http.request(method, format!("http://{}{target}", self.address));
+        Call { request, headers: self.headers.clone() }
+    }
+
+    pub fn get(&self, target: &str) -> Call {
+        self.call("GET", target)
+    }
+
+    pub fn post(&self, target: &str) -> Call {
+        self.call("POST", target)
+    }
+}
+
+fn set(headers: &mut HeaderMap, name: &str, value: &str) {
+    headers.insert(
+        HeaderName::try_from(name).expect("a valid name"),
+        HeaderValue::try_from(value).expect("a valid value"),
+    );
+}
+
+/// A request that is sent when awaited.
+#[must_use]
+pub struct Call {
+    request: reqwest::RequestBuilder,
+    headers: HeaderMap,
+}
+
+impl Call {
+    /// Sets a header, in place of any of that name.
+    pub fn header(mut self, name: &str, value: impl AsRef<str>) -> Self {
+        set(&mut self.headers, name, value.as_ref());
+        self
+    }
+
+    pub fn body(self, body: impl Into<reqwest::Body>) -> Self {
+        Self { request: self.request.body(body), ..self }
+    }
+
+    pub fn json(self, body: &impl serde::Serialize) -> Self {
+        Self { request: self.request.json(body), ..self }
+    }
+
+    /// Returns at the response's head, for a test that reads the body as it comes.
+    pub async fn open(self) -> reqwest::Result<reqwest::Response> {
+        self.request.headers(self.headers).send().await
+    }
+
+    /// For a request that may fail.
+    pub async fn attempt(self) -> reqwest::Result<Answer> {
+        Answer::read(self.open().await?).await
+    }
+
+    /// Sends it now, in the background.
+    pub fn spawn(self) -> impl Future<Output = Answer> + Send + 'static {
+        let task = tokio::spawn(self.into_future());
+        async { task.await.expect("the background request is answered") }
+    }
+}
+
+impl IntoFuture for Call {
+    type Output = Answer;
+    type IntoFuture = BoxFuture<'static, Answer>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.attempt().await.expect("the request is answered") })
+    }
+}
+
+/// A whole response.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Answer {
+    pub async fn read(response: reqwest::Response) -> reqwest::Result<Self> {
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Self { status, headers, body: response.bytes().await? })
+    }
+
+    /// The first line of that name.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().expect("an ASCII header"))
+    }
+
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).expect("a UTF-8 body")
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap_or_else(|error| panic!("not JSON ({error}): {self:?}"))
+    }
+
+    /// Levee's member of `Cache-Status`, which is the last; empty if there is none.
+    pub fn cache_status(&self) -> &str {
+        let line = self.headers.get_all("cache-status").iter().next_back().and_then(|line| line.to_str().ok());
+        line.and_then(|line| line.rsplit(',').next()).unwrap_or_default().trim()
+    }
+
+    /// A parameter of [`Self::cache_status`], such as `fwd` or `ttl`. A bare flag, such as `stored`, gives `""`.
+    pub fn cache_parameter(&self, name: &str) -> Option<&str> {
+        let parameters = self.cache_status().split(';').skip(1).map(str::trim);
+        parameters
+            .map(|part| part.split_once('=').unwrap_or((part, "")))
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
+    }
+
+    /// Who answered: a hit's `detail` (`memory`, `redis`, `bloom`), `origin` if the request was forwarded, or `""`.
+    pub fn source(&self) -> &str {
+        match (self.cache_parameter("hit"), self.cache_parameter("fwd")) {
+            (Some(_), _) => self.cache_parameter("detail").unwrap_or("hit"),
+            (None, Some(_)) => "origin",
+            (None, None) => "",
+        }
+    }
+}

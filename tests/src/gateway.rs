@@ -1,0 +1,191 @@
+//! A running `levee`.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Call, Client, Finished, Origin, Process, Raw, Signal, binary, free_address, pinned, run};
+
+/// The `Host` of the rig's calls. It is part of the cache key, so all the nodes of a fleet must see the same one.
+pub const HOST: &str = "levee.test";
+
+/// How to start a gateway. The two addresses are passed as flags, so a configuration need not name them.
+pub struct Launch {
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    /// Holds the configuration file, and whatever a test puts beside it.
+    pub folder: TempDir,
+    arguments: Vec<String>,
+    environment: Vec<(String, String)>,
+    token: Option<String>,
+    core: Option<usize>,
+}
+
+impl Launch {
+    /// With no configuration file.
+    pub fn flags(arguments: &[&str]) -> Self {
+        let launch = Self {
+            address: free_address(),
+            admin_address: free_address(),
+            folder: TempDir::with_prefix("levee-gateway-").expect("a folder for the gateway"),
+            arguments: Vec::new(),
+            environment: Vec::new(),
+            token: None,
+            core: None,
+        };
+        launch.args(arguments)
+    }
+
+    pub fn config(toml: &str) -> Self {
+        let launch = Self::flags(&[]).file("levee.toml", toml);
+        let path = launch.config_path();
+        launch.args(&["--config", &path.to_string_lossy()])
+    }
+
+    pub fn config_path(&self) -> PathBuf {
+        self.folder.path().join("levee.toml")
+    }
+
+    pub fn args(mut self, arguments: &[&str]) -> Self {
+        self.arguments.extend(arguments.iter().map(|&argument| argument.to_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Sets the admin token, for the gateway and for [`Gateway::admin`].
+    pub fn token(self, token: &str) -> Self {
+        Self { token: Some(token.to_owned()), ..self }.env("LEVEE_ADMIN_TOKEN", token)
+    }
+
+    /// Pins the process to one core.
+    pub fn core(self, core: usize) -> Self {
+        Self { core: Some(core), ..self }
+    }
+
+    /// Writes a file, at a path relative to the configuration.
+    pub fn file(self, path: &str, contents: impl AsRef<[u8]>) -> Self {
+        let path = self.folder.path().join(path);
+        fs::create_dir_all(path.parent().expect("it is inside the folder")).expect("the folder is writable");
+        fs::write(path, contents).expect("the folder is writable");
+        self
+    }
+
+    /// The whole command line.
+    pub fn command(&self) -> Command {
+        let mut command = pinned(binary("levee"), self.core);
+        command.args(&self.arguments).envs(self.environment.iter().cloned());
+        for (flag, address) in [("--listen", self.address), ("--admin", self.admin_address)] {
+            if !self.arguments.iter().any(|argument| argument == flag) {
+                command.arg(flag).arg(address.to_string());
+            }
+        }
+        command
+    }
+
+    /// Runs `levee check` on the configuration.
+    pub async fn check(&self) -> Finished {
+        let mut command = crate::command(binary("levee"));
+        command.arg("check").arg("--config").arg(self.config_path()).envs(self.environment.iter().cloned());
+        run(command).await
+    }
+
+    /// Starts it and does not wait.
+    pub fn spawn(self) -> Gateway {
+        let process = Process::spawn(&format!("levee at {}", self.address), &mut self.command());
+        let mut admin = Client::new(self.admin_address);
+        if let Some(token) = &self.token {
+            admin = admin.with_header("authorization", &format!("Bearer {token}"));
+        }
+        let client = Client::new(self.address).with_header("host", HOST);
+        Gateway { process, client, admin, address: self.address, admin_address: self.admin_address, launch: self }
+    }
+
+    /// Starts it and waits until it is ready.
+    pub async fn start(self) -> Gateway {
+        let gateway = self.spawn();
+        gateway.wait_until_ready().await;
+        gateway
+    }
+}
+
+pub struct Gateway {
+    pub process: Process,
+    /// Calls the public listener, with [`HOST`].
+    pub client: Client,
+    /// Calls the admin API, with the token if there is one.
+    pub admin: Client,
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    pub launch: Launch,
+}
+
+impl Gateway {
+    pub async fn start(toml: &str) -> Self {
+        Launch::config(toml).start().await
+    }
+
+    /// Plain `levee --upstream`.
+    pub async fn before(origin: &Origin) -> Self {
+        Launch::flags(&["--upstream", &origin.url()]).start().await
+    }
+
+    pub async fn wait_until_ready(&self) {
+        let is_ready = async || self.admin.get("/readyz").attempt().await.is_ok_and(|answer| answer.status == 200);
+        self.process.wait_until("is ready", is_ready).await;
+    }
+
+    /// Kills it if it still runs, and starts it again on the same ports.
+    pub async fn restart(self) -> Self {
+        self.process.kill();
+        self.launch.start().await
+    }
+
+    /// Replaces the configuration file and sends SIGHUP. It does not wait for the effect.
+    pub fn reload(&self, toml: &str) {
+        let draft = self.launch.folder.path().join("draft.toml");
+        fs::write(&draft, toml)
+            .and_then(|()| fs::rename(draft, self.launch.config_path()))
+            .expect("the folder is writable");
+        self.process.signal(Signal::SIGHUP);
+    }
+
+    pub fn get(&self, target: &str) -> Call {
+        self.client.get(target)
+    }
+
+    pub fn post(&self, target: &str) -> Call {
+        self.client.post(target)
+    }
+
+    pub fn call(&self, method: &str, target: &str) -> Call {
+        self.client.call(method, target)
+    }
+
+    pub async fn raw(&self) -> Raw {
+        Raw::connect(self.address).await
+    }
+
+    /// Purges through the admin API, and requires the acknowledgement.
+    pub async fn purge(&self, body: serde_json::Value) {
+        let answer = self.admin.post("/purge").json(&body).await;
+        assert_eq!(answer.status, 200, "the purge of {body} failed: {}", answer.text());
+    }
+
+    /// The sum of a metric's series that have all these labels, each written as in the output: `source="memory"`.
+    pub async fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let metrics = self.admin.get("/metrics").await;
+        let series = metrics.text().lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+        series
+            .filter(|(set, _)| set.is_empty() || set.starts_with('{'))
+            .filter(|(set, _)| labels.iter().all(|label| set.contains(label)))
+            .map(|(_, value)| value.parse::<f64>().expect("a metric's value is a number"))
+            .sum()
+    }
+}

@@ -1,0 +1,142 @@
+//! What the scripted origin answers, and when.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use http::StatusCode;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use crate::Gate;
+
+enum Body {
+    Whole(Bytes),
+    Parts(BoxStream<'static, Bytes>),
+    /// Sent in place of the whole response.
+    Raw(Bytes),
+    Echo,
+}
+
+/// It has only the headers that it is given, and its framing.
+#[must_use]
+pub struct Reply {
+    status: u16,
+    headers: Vec<(String, String)>,
+    body: Body,
+    waits: Vec<BoxFuture<'static, ()>>,
+    is_cut_short: bool,
+}
+
+impl Reply {
+    pub fn status(status: u16) -> Self {
+        Self { status, headers: Vec::new(), body: Body::Whole(Bytes::new()), waits: Vec::new(), is_cut_short: false }
+    }
+
+    pub fn ok(body: impl Into<Bytes>) -> Self {
+        Self::status(200).body(body)
+    }
+
+    /// A 200 that any cache may keep for an hour.
+    pub fn cacheable(body: impl Into<Bytes>) -> Self {
+        Self::ok(body).cache_control("public, max-age=3600")
+    }
+
+    /// Sends exactly these bytes, then closes. With none, it hangs up without an answer.
+    pub fn raw(bytes: impl Into<Bytes>) -> Self {
+        Self { body: Body::Raw(bytes.into()), ..Self::status(200) }
+    }
+
+    /// Switches to this protocol, then sends back every byte that it gets.
+    pub fn echo(protocol: &str) -> Self {
+        Self { body: Body::Echo, ..Self::status(101) }.header("Connection", "Upgrade").header("Upgrade", protocol)
+    }
+
+    /// Adds a header line.
+    pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.headers.push((name.to_owned(), value.into()));
+        self
+    }
+
+    pub fn cache_control(self, value: impl Into<String>) -> Self {
+        self.header("Cache-Control", value)
+    }
+
+    pub fn body(self, body: impl Into<Bytes>) -> Self {
+        Self { body: Body::Whole(body.into()), ..self }
+    }
+
+    /// Sends each part as it comes: chunked, unless a `Content-Length` was given.
+    pub fn parts(self, parts: impl Stream<Item = Bytes> + Send + 'static) -> Self {
+        Self { body: Body::Parts(parts.boxed()), ..self }
+    }
+
+    /// Closes the connection after the last of the [`Self::parts`], without ending the body.
+    pub fn cut_short(self) -> Self {
+        Self { is_cut_short: true, ..self }
+    }
+
+    /// Sends nothing until the future is done.
+    pub fn when(mut self, future: impl Future<Output = ()> + Send + 'static) -> Self {
+        self.waits.push(Box::pin(future));
+        self
+    }
+
+    /// Sends nothing until the gate is open.
+    pub fn after(self, gate: &Gate) -> Self {
+        let gate = gate.clone();
+        self.when(async move { gate.pass().await })
+    }
+
+    pub fn delayed(self, delay: Duration) -> Self {
+        self.when(tokio::time::sleep(delay))
+    }
+
+    /// Returns whether the connection can take another request.
+    pub(super) async fn send(self, stream: &mut BufReader<TcpStream>, is_to_head: bool) -> io::Result<bool> {
+        for wait in self.waits {
+            wait.await;
+        }
+        let reason = StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
+        let lines: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let head =
+            |framing: &str| format!("HTTP/1.1 {} {}\r\n{lines}{framing}\r\n", self.status, reason.unwrap_or("Other"));
+        let has_length = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-length"));
+        match self.body {
+            Body::Whole(body) => {
+                let is_framed = has_length || matches!(self.status, 204 | 304);
+                let head = if is_framed { head("") } else { head(&format!("Content-Length: {}\r\n", body.len())) };
+                stream.write_all(&[head.as_bytes(), if is_to_head { &[] } else { &body }].concat()).await?;
+            }
+            Body::Parts(mut parts) => {
+                stream
+                    .write_all(head(if has_length { "" } else { "Transfer-Encoding: chunked\r\n" }).as_bytes())
+                    .await?;
+                if is_to_head {
+                    return Ok(true);
+                }
+                while let Some(part) = parts.next().await {
+                    let part = if has_length { part } else { chunk(&part) };
+                    stream.write_all(&part).await?;
+                }
+                if !has_length && !self.is_cut_short {
+                    stream.write_all(&chunk(&[])).await?;
+                }
+            }
+            Body::Raw(bytes) => return stream.write_all(&bytes).await.map(|()| false),
+            Body::Echo => {
+                stream.write_all(head("").as_bytes()).await?;
+                let (mut reader, mut writer) = tokio::io::split(stream);
+                return tokio::io::copy(&mut reader, &mut writer).await.map(|_| false);
+            }
+        }
+        Ok(!self.is_cut_short)
+    }
+}
+
+fn chunk(part: &[u8]) -> Bytes {
+    [format!("{:x}\r\n", part.len()).as_bytes(), part, b"\r\n"].concat().into()
+}

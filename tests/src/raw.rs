@@ -1,0 +1,114 @@
+//! HTTP/1 byte by byte: a client that sends exactly what it is given, and the reading that the origin shares.
+
+use std::io;
+use std::net::SocketAddr;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use crate::{Answer, in_time};
+
+pub(crate) const MAX_HEADERS: usize = 512;
+
+/// One connection.
+pub struct Raw {
+    pub stream: BufReader<TcpStream>,
+}
+
+impl Raw {
+    pub async fn connect(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).await.expect("the server listens");
+        stream.set_nodelay(true).expect("a TCP socket");
+        Self { stream: BufReader::new(stream) }
+    }
+
+    /// A server may answer and close before it has read everything, so a failed write is left for the read to show.
+    pub async fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        let _ = in_time("the server reads", self.stream.write_all(bytes.as_ref())).await;
+    }
+
+    /// Sends a request and reads its response.
+    pub async fn ask(&mut self, request: impl AsRef<[u8]>) -> Answer {
+        let request = request.as_ref();
+        self.send(request).await;
+        self.read(request.starts_with(b"HEAD ")).await.expect("a whole response")
+    }
+
+    /// The next response, interim ones too. An error if the connection ends before the response does.
+    pub async fn read(&mut self, is_to_head: bool) -> io::Result<Answer> {
+        in_time("a response arrives", async {
+            let head = read_head(&mut self.stream).await?;
+            let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            let mut response = httparse::Response::new(&mut lines);
+            response.parse(&head).unwrap_or_else(|error| panic!("{error} in {}", head.escape_ascii()));
+            let (status, headers) = (response.code.expect("a status line"), header_map(response.headers));
+            let mut body = Vec::new();
+            let has_body = !is_to_head && !matches!(status, 100..200 | 204 | 304);
+            if has_body && read_body(&mut self.stream, &headers, &mut body).await?.is_none() {
+                self.stream.read_to_end(&mut body).await?;
+            }
+            Ok(Answer { status, headers, body: body.into() })
+        })
+        .await
+    }
+
+    /// Whatever else arrives until the server closes or resets the connection.
+    pub async fn rest(&mut self) -> Vec<u8> {
+        let mut rest = Vec::new();
+        let _ = in_time("the server closes the connection", self.stream.read_to_end(&mut rest)).await;
+        rest
+    }
+}
+
+pub(crate) fn header_map(lines: &[httparse::Header]) -> HeaderMap {
+    let name = |line: &httparse::Header| HeaderName::try_from(line.name).expect("httparse checked the name");
+    lines.iter().map(|line| (name(line), HeaderValue::from_bytes(line.value).expect("and the value"))).collect()
+}
+
+/// Reads lines up to and including an empty one.
+pub(crate) async fn read_head(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while head != b"\r\n" && !head.ends_with(b"\r\n\r\n") {
+        if stream.read_until(b'\n', &mut head).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(head)
+}
+
+/// Copies the body that the headers announce and returns its length, or `None` if they announce none.
+pub(crate) async fn read_body(
+    stream: &mut (impl AsyncBufRead + Unpin),
+    headers: &HeaderMap,
+    body: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<Option<u64>> {
+    if !headers.contains_key("transfer-encoding") {
+        let Some(length) = headers.get("content-length") else { return Ok(None) };
+        let length = length.to_str().map_err(io::Error::other)?.parse().map_err(io::Error::other)?;
+        return copy_exactly(stream, length, body).await.map(Some);
+    }
+    let mut total = 0;
+    loop {
+        let mut line = Vec::new();
+        stream.read_until(b'\n', &mut line).await?;
+        let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
+            return Err(io::Error::other(format!("not a chunk's size: {}", line.escape_ascii())));
+        };
+        total += copy_exactly(stream, size, body).await?;
+        // The end of the chunk's line or, after the last chunk, the trailers.
+        read_head(stream).await?;
+        if size == 0 {
+            return Ok(Some(total));
+        }
+    }
+}
+
+async fn copy_exactly(
+    stream: &mut (impl AsyncBufRead + Unpin),
+    length: u64,
+    body: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<u64> {
+    let copied = tokio::io::copy_buf(&mut stream.take(length), body).await?;
+    if copied == length { Ok(length) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
