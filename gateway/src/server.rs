@@ -1,1 +1,7 @@
 //! Listeners, signals and the life of the process.
+
+mod config;
+mod tls;
+
+pub use config::ProcessConfig;
+pub use tls::{CertificateFiles, TlsConfig, addresses};

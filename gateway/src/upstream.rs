@@ -1,1 +1,197 @@
-//! Upstreams: the servers behind the gateway.
+//! Upstreams: the servers behind the gateway, and how a request reaches one of them.
+
+mod address;
+mod balance;
+mod config;
+mod exchange;
+mod gate;
+mod health;
+mod pool;
+mod probe;
+mod roster;
+mod server;
+mod tls;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderValue;
+use pingora::http::RequestHeader;
+use pingora::protocols::http::v1::client::HttpSession;
+use serde::Serialize;
+use smallvec::SmallVec;
+use tokio::task::JoinSet;
+
+pub use address::Address;
+pub use balance::Sticky;
+pub use config::{HealthCheck, UpstreamConfig};
+pub use exchange::{Exchange, Failure};
+pub use server::ServerStatus;
+pub use tls::UpstreamTls;
+
+use balance::Balancer;
+use gate::Gate;
+use pool::Reuse;
+use roster::Roster;
+use server::Server;
+
+const STATS_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Upstream {
+    roster: Arc<Roster>,
+    balancer: Balancer,
+    gate: Gate,
+    _upkeep: JoinSet<()>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct UpstreamStatus {
+    pub name: String,
+    pub in_flight: usize,
+    pub max_in_flight: usize,
+    pub queued: usize,
+    /// Requests turned away because the queue was full or too slow.
+    pub refused: u64,
+    pub servers: Vec<ServerStatus>,
+}
+
+/// How far an exchange is taken before the caller gets it.
+#[derive(Clone, Copy, PartialEq)]
+enum Until {
+    HeadSent,
+    Answered,
+}
+
+/// Why one try on one server failed.
+struct Setback {
+    failure: Failure,
+    may_retry: bool,
+}
+
+impl Upstream {
+    /// Resolves the servers' names once, and keeps names, health and idle connections in order until dropped.
+    pub async fn start(name: &str, config: &UpstreamConfig) -> anyhow::Result<Arc<Self>> {
+        let roster = Arc::new(Roster::new(name, config)?);
+        roster.resolve().await;
+        let mut upkeep = JoinSet::new();
+        upkeep.spawn(roster.clone().follow_names());
+        upkeep.spawn(roster.clone().sweep_pools());
+        upkeep.spawn(health::watch(roster.clone()));
+        Ok(Arc::new(Self { roster, balancer: Balancer::default(), gate: Gate::new(config), _upkeep: upkeep }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.roster.name
+    }
+
+    pub fn config(&self) -> &UpstreamConfig {
+        &self.roster.config
+    }
+
+    pub fn status(&self) -> UpstreamStatus {
+        UpstreamStatus {
+            name: self.name().to_owned(),
+            in_flight: self.gate.in_flight(),
+            max_in_flight: self.config().max_in_flight,
+            queued: self.gate.queued(),
+            refused: self.gate.refused(),
+            servers: self.roster.distinct().iter().map(|server| server.status()).collect(),
+        }
+    }
+
+    /// Asks each server that is up for the `stats` path, and gives its address with its answer. Empty without that key.
+    pub async fn fetch_stats(&self, authorization: Option<&HeaderValue>) -> Vec<(String, Result<Vec<u8>, String>)> {
+        let Some(path) = &self.config().stats else { return Vec::new() };
+        let asking = self.roster.distinct().into_iter().filter(|server| server.is_up()).map(|server| async move {
+            let answer =
+                tokio::time::timeout(STATS_TIMEOUT, probe::read(&self.roster, &server, path, authorization)).await;
+            (server.endpoint.to_string(), answer.unwrap_or_else(|_| Err("no answer in time".into())))
+        });
+        futures::future::join_all(asking).await
+    }
+
+    /// Reads the files under `tls` again, for the connections made from now on.
+    pub fn reload_certificates(&self) -> anyhow::Result<()> {
+        self.roster.load_certificates()
+    }
+
+    /// Sends a request that has no body and reads the first response head, which may be an interim one.
+    pub async fn ask(&self, head: RequestHeader, client: IpAddr) -> Result<Exchange, Failure> {
+        self.exchange(&head, client, Until::Answered).await
+    }
+
+    /// Sends only the head. The caller streams the body and reads the response.
+    pub async fn open(&self, head: RequestHeader, client: IpAddr) -> Result<Exchange, Failure> {
+        self.exchange(&head, client, Until::HeadSent).await
+    }
+
+    async fn exchange(&self, head: &RequestHeader, client: IpAddr, until: Until) -> Result<Exchange, Failure> {
+        let permit = self.gate.enter().await.ok_or(Failure::Busy)?;
+        let key = self.config().sticky.as_ref().and_then(|sticky| sticky.key(head, client));
+        let mut tried = SmallVec::<[u64; 4]>::new();
+        let mut failure = Failure::Unreachable;
+        while tried.len() <= self.config().retries {
+            let Some(server) = self.balancer.pick(&self.roster.servers.load(), key, &tried) else { break };
+            match self.try_server(&server, head, until).await {
+                Ok(session) => return Ok(Exchange::new(session, server, permit)),
+                Err(Setback { failure, may_retry: false }) => return Err(failure),
+                Err(setback) => failure = setback.failure,
+            }
+            tried.push(server.id);
+        }
+        Err(failure)
+    }
+
+    async fn try_server(&self, server: &Server, head: &RequestHeader, until: Until) -> Result<HttpSession, Setback> {
+        let repeatable = until == Until::Answered && head.method.is_idempotent();
+        let mut pooled = server.pool.take(if repeatable { Reuse::Any } else { Reuse::Recent });
+        loop {
+            let reused = pooled.is_some();
+            let stream = match pooled.take() {
+                Some(stream) => stream,
+                // Boxed, because a TLS handshake would make every request's future kilobytes larger.
+                None => Box::pin(self.connect(server)).await?,
+            };
+            let mut session = HttpSession::new(stream);
+            session.read_timeout = Some(self.config().read_timeout);
+            session.write_timeout = Some(self.config().write_timeout);
+
+            // A server cannot have acted on a head that was not written whole. After that, only an idempotent
+            // request may be sent again (RFC 9110, section 9.2.2).
+            let (error, harmless) = match session.write_request_header(Box::new(head.clone())).await {
+                Err(error) => (error, true),
+                Ok(_) if until == Until::HeadSent => return Ok(session),
+                Ok(_) => match session.read_response().await {
+                    Ok(_) => return Ok(session),
+                    Err(error) => (error, repeatable),
+                },
+            };
+            // After a timeout the server may still be at work, and a request that stalls one would stall the next.
+            let may_retry = harmless && exchange::is_hang_up(&error);
+            if !(reused && may_retry) {
+                server.note_failure(&exchange::describe(&error));
+                return Err(Setback { failure: error.into(), may_retry });
+            }
+        }
+    }
+
+    async fn connect(&self, server: &Server) -> Result<pingora::protocols::Stream, Setback> {
+        match self.roster.connect(server).await {
+            Ok(stream) => {
+                if self.config().health_check.is_none() {
+                    server.mark_up();
+                }
+                Ok(stream)
+            }
+            Err(error) => {
+                server.mark_down(&error.to_string());
+                let timed_out = error.kind() == std::io::ErrorKind::TimedOut;
+                Err(Setback {
+                    failure: if timed_out { Failure::TimedOut } else { Failure::Unreachable },
+                    may_retry: true,
+                })
+            }
+        }
+    }
+}

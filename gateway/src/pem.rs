@@ -1,0 +1,43 @@
+//! Certificates and private keys from PEM files, with errors that name the file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+/// The process's cryptography, which is ring's. The first call installs it, for the libraries too.
+pub fn provider() -> Arc<CryptoProvider> {
+    pingora::tls::install_default_crypto_provider();
+    CryptoProvider::get_default().expect("it was just installed").clone()
+}
+
+/// At least one certificate.
+pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect();
+    match found {
+        Ok(found) if found.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
+        found => found.map_err(|error| format!("{} is not valid PEM: {error}", file.display())),
+    }
+}
+
+/// A certificate chain with its key, which is looked for in the chain's own file unless another is named.
+pub fn identity(chain: &Path, key: Option<&Path>) -> Result<CertifiedKey, String> {
+    let certificates = certificates(chain)?;
+    let key = key.unwrap_or(chain);
+    let secret = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())
+        .map_err(|_| format!("{} holds no unencrypted PEM private key", key.display()))?;
+    CertifiedKey::from_der(certificates, secret, &provider()).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => {
+            format!("the key in {} does not belong to the first certificate in {}", key.display(), chain.display())
+        }
+        error => format!("cannot use {} with the key in {}: {error}", chain.display(), key.display()),
+    })
+}
+
+fn read(file: &Path) -> Result<String, String> {
+    let text = std::fs::read_to_string(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,82 @@
+//! Which server gets a request.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use http::HeaderName;
+use pingora::http::RequestHeader;
+use serde::Deserialize;
+
+use super::server::Server;
+
+/// What ties a request to a server: `"address"`, `"url"`, `{ header = "x-user" }` or `{ cookie = "session" }`.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Sticky {
+    Address,
+    Url,
+    #[serde(deserialize_with = "header_name")]
+    Header(HeaderName),
+    Cookie(String),
+}
+
+fn header_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<HeaderName, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+}
+
+impl Sticky {
+    /// `None` when the request lacks the header or cookie.
+    pub(super) fn key(&self, head: &RequestHeader, client: IpAddr) -> Option<u64> {
+        match (self, client) {
+            (Self::Address, IpAddr::V4(ip)) => Some(stable_hash(&ip.octets())),
+            (Self::Address, IpAddr::V6(ip)) => Some(stable_hash(&ip.octets())),
+            (Self::Url, _) => Some(stable_hash(head.raw_path())),
+            (Self::Header(name), _) => head.headers.get(name).map(|value| stable_hash(value.as_bytes())),
+            (Self::Cookie(name), _) => {
+                let lines = head.headers.get_all(http::header::COOKIE).into_iter();
+                let mut pairs = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+                pairs
+                    .find_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+                    .map(stable_hash)
+            }
+        }
+    }
+}
+
+/// The same on every node and in every release, so that a fleet agrees on a client's server.
+pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
+    let mut first = [0; 8];
+    first.copy_from_slice(&blake3::hash(bytes).as_bytes()[..8]);
+    u64::from_le_bytes(first)
+}
+
+#[derive(Default)]
+pub(super) struct Balancer {
+    turn: AtomicUsize,
+}
+
+impl Balancer {
+    /// Picks among the best servers not yet tried. One that is down is still better than none: it may be back.
+    pub fn pick(&self, servers: &[Arc<Server>], key: Option<u64>, tried: &[u64]) -> Option<Arc<Server>> {
+        let mut best = smallvec::SmallVec::<[&Arc<Server>; 8]>::new();
+        let mut best_rank = (true, true);
+        for server in servers.iter().filter(|server| !tried.contains(&server.id)) {
+            let rank = (!server.is_up(), server.backup);
+            if rank < best_rank {
+                best.clear();
+                best_rank = rank;
+            }
+            if rank == best_rank {
+                best.push(server);
+            }
+        }
+        let chosen = match key {
+            _ if best.len() <= 1 => best.first(),
+            // Rendezvous hashing: when a server comes or goes, only its own keys move.
+            Some(key) => best.iter().max_by_key(|server| stable_hash(&(key ^ server.id).to_le_bytes())),
+            None => best.get(self.turn.fetch_add(1, Ordering::Relaxed) % best.len()),
+        };
+        chosen.map(|&server| server.clone())
+    }
+}

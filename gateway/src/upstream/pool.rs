@@ -1,0 +1,75 @@
+//! Idle connections to one server. Each thread keeps its own, so a socket is only used by the runtime that polls it.
+//!
+//! Pingora's pool is shared by all threads, and spawns a task and makes a system call for every reuse.
+
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use pingora::protocols::Stream;
+use thread_local::ThreadLocal;
+use tokio::io::AsyncReadExt;
+
+/// Shorter than the keep-alive time of common servers, of which Gunicorn's 2 s is among the shortest.
+const RECENT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reuse {
+    Any,
+    /// For a request that cannot be sent twice: only a connection that the server is not about to close as idle.
+    Recent,
+}
+
+pub(super) struct Pool {
+    /// Oldest first. Only `sweep` locks another thread's list.
+    idle: ThreadLocal<Mutex<Vec<Idle>>>,
+    capacity: usize,
+}
+
+struct Idle {
+    stream: Stream,
+    since: Instant,
+}
+
+impl Idle {
+    /// Whether the server has neither closed nor sent anything unasked. Usually this needs no system call.
+    fn is_quiet(&mut self) -> bool {
+        tokio::task::unconstrained(self.stream.read(&mut [0])).now_or_never().is_none()
+    }
+}
+
+impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        Self { idle: ThreadLocal::new(), capacity }
+    }
+
+    pub fn take(&self, reuse: Reuse) -> Option<Stream> {
+        let mut idle = self.idle.get()?.lock();
+        while let Some(mut newest) = idle.pop_if(|newest| reuse == Reuse::Any || newest.since.elapsed() < RECENT) {
+            if newest.is_quiet() {
+                return Some(newest.stream);
+            }
+        }
+        None
+    }
+
+    pub fn put(&self, stream: Stream) {
+        let mut idle = self.idle.get_or_default().lock();
+        idle.push(Idle { stream, since: Instant::now() });
+        if idle.len() > self.capacity {
+            idle.remove(0);
+        }
+    }
+
+    /// Closes the connections that have been idle for too long, or that the server has closed.
+    pub fn sweep(&self, idle_timeout: Duration) {
+        for idle in self.idle.iter() {
+            let mut idle = idle.lock();
+            let spent: Vec<_> =
+                idle.extract_if(.., |one| one.since.elapsed() >= idle_timeout || !one.is_quiet()).collect();
+            // Closing takes system calls, for which the worker should not wait.
+            drop(idle);
+            drop(spent);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Requests that the gateway makes of one server on its own account: health checks and figures.
+
+use http::{HeaderValue, StatusCode};
+use pingora::http::RequestHeader;
+use pingora::protocols::http::v1::client::HttpSession;
+
+use super::exchange::describe;
+use super::roster::Roster;
+use super::server::Server;
+
+const MAX_BODY: usize = 1 << 20;
+
+/// A GET on a connection of its own, as far as the final response head. The caller sets the time limit.
+pub(super) async fn get(
+    roster: &Roster,
+    server: &Server,
+    path: &str,
+    authorization: Option<&HeaderValue>,
+) -> Result<(StatusCode, HttpSession), String> {
+    let mut session = HttpSession::new(roster.connect(server).await.map_err(|error| error.to_string())?);
+    let host = roster.config.health_check.as_ref().and_then(|check| check.host.clone());
+    let asking = async {
+        let mut head = RequestHeader::build("GET", path.as_bytes(), None)?;
+        head.insert_header("Host", host.unwrap_or_else(|| server.endpoint.listed.authority()))?;
+        head.insert_header("User-Agent", "levee")?;
+        head.insert_header("Connection", "close")?;
+        if let Some(authorization) = authorization {
+            head.insert_header("Authorization", authorization)?;
+        }
+        session.write_request_header(Box::new(head)).await?;
+        loop {
+            session.read_response().await?;
+            if let Some(status) = session.get_status().filter(|status| !status.is_informational()) {
+                return pingora::Result::<_>::Ok(status);
+            }
+        }
+    };
+    let status = asking.await.map_err(|error| describe(&error))?;
+    Ok((status, session))
+}
+
+/// The body of a 200 answer to `get`.
+pub(super) async fn read(
+    roster: &Roster,
+    server: &Server,
+    path: &str,
+    authorization: Option<&HeaderValue>,
+) -> Result<Vec<u8>, String> {
+    let (status, mut session) = get(roster, server, path, authorization).await?;
+    if status != StatusCode::OK {
+        return Err(format!("status {status}"));
+    }
+    let mut body = Vec::new();
+    while let Some(part) = session.read_body_ref().await.map_err(|error| describe(&error))? {
+        body.extend_from_slice(part);
+        if body.len() > MAX_BODY {
+            return Err("the answer is over 1 MiB".into());
+        }
+    }
+    Ok(body)
+}

@@ -1,0 +1,130 @@
+//! One server of an upstream: where it is, whether it is up, and its idle connections.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use parking_lot::Mutex;
+use pingora::protocols::l4::stream::Stream;
+use serde::Serialize;
+use tokio::net::{TcpStream, UnixStream};
+
+use super::Address;
+use super::balance::stable_hash;
+use super::pool::Pool;
+
+/// A failing server is logged at most this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One of the sockets that a listed address stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Endpoint {
+    pub listed: Address,
+    /// `None` for a Unix socket, and for a name that has not resolved yet.
+    pub resolved: Option<SocketAddr>,
+}
+
+impl Endpoint {
+    pub async fn dial(&self) -> io::Result<Stream> {
+        match (&self.listed, self.resolved) {
+            (Address::Unix(path), _) => Ok(UnixStream::connect(path).await?.into()),
+            (Address::Tcp { .. }, Some(address)) => {
+                let stream = TcpStream::connect(address).await?;
+                stream.set_nodelay(true)?;
+                Ok(stream.into())
+            }
+            (Address::Tcp { .. }, None) => Err(io::Error::other("the name does not resolve")),
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.resolved {
+            Some(address) if address.to_string() != self.listed.authority() => {
+                write!(f, "{} ({})", self.listed, address.ip())
+            }
+            _ => self.listed.fmt(f),
+        }
+    }
+}
+
+pub(super) struct Server {
+    pub endpoint: Endpoint,
+    /// The same on every node.
+    pub id: u64,
+    pub backup: bool,
+    pub pool: Pool,
+    upstream: String,
+    up: AtomicBool,
+    trouble: Mutex<Trouble>,
+}
+
+#[derive(Default)]
+struct Trouble {
+    count: u64,
+    last: Option<String>,
+    logged: Option<Instant>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ServerStatus {
+    pub address: String,
+    pub up: bool,
+    pub backup: bool,
+    pub failures: u64,
+    pub last_error: Option<String>,
+}
+
+impl Server {
+    pub fn new(upstream: &str, endpoint: Endpoint, backup: bool, pool: Pool) -> Self {
+        Self {
+            id: stable_hash(endpoint.to_string().as_bytes()),
+            endpoint,
+            backup,
+            pool,
+            upstream: upstream.to_owned(),
+            up: AtomicBool::new(true),
+            trouble: Mutex::default(),
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.up.load(Ordering::Relaxed)
+    }
+
+    pub fn mark_up(&self) {
+        if !self.is_up() && !self.up.swap(true, Ordering::Relaxed) {
+            tracing::info!(upstream = self.upstream, server = %self.endpoint, "server is up again");
+        }
+    }
+
+    pub fn mark_down(&self, cause: &str) {
+        if self.up.swap(false, Ordering::Relaxed) {
+            tracing::warn!(upstream = self.upstream, server = %self.endpoint, cause, "server is down");
+        }
+        self.note_failure(cause);
+    }
+
+    pub fn note_failure(&self, cause: &str) {
+        let mut trouble = self.trouble.lock();
+        trouble.count += 1;
+        trouble.last = Some(cause.to_owned());
+        if self.is_up() && trouble.logged.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+            trouble.logged = Some(Instant::now());
+            tracing::warn!(upstream = self.upstream, server = %self.endpoint, cause, "request failed");
+        }
+    }
+
+    pub fn status(&self) -> ServerStatus {
+        let trouble = self.trouble.lock();
+        ServerStatus {
+            address: self.endpoint.to_string(),
+            up: self.is_up(),
+            backup: self.backup,
+            failures: trouble.count,
+            last_error: trouble.last.clone(),
+        }
+    }
+}
