@@ -1,1 +1,19 @@
-//! Levee.
+//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, and start-up plumbing.
+
+mod config;
+mod lock;
+mod log;
+mod logging;
+mod proxies;
+mod redis;
+mod token;
+
+pub use crate::config::{ConfigError, read_config};
+pub use crate::lock::Lock;
+pub use crate::log::{
+    Appender, Audience, Event, Group, LEASE, LogStatus, Position, PurgeError, PurgeLog, Record, Stamp,
+};
+pub use crate::logging::{LogFormat, LoggingError, init_logging};
+pub use crate::proxies::TrustedProxies;
+pub use crate::redis::{Redis, RedisConfig, RedisFailure};
+pub use crate::token::{AdminToken, TokenError};

@@ -1,0 +1,154 @@
+//! Reads a TOML file, and reports a mistake with its file, line and key.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// Never quotes the line itself, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub struct ConfigError {
+    path: PathBuf,
+    line: Option<usize>,
+    key: Option<String>,
+    cause: String,
+}
+
+pub fn read_config<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, ConfigError> {
+    let path = path.as_ref().to_owned();
+    match fs::read_to_string(&path) {
+        Ok(text) => parse(path, &text),
+        Err(error) => Err(ConfigError { path, line: None, key: None, cause: error.to_string() }),
+    }
+}
+
+fn parse<T: DeserializeOwned>(path: PathBuf, text: &str) -> Result<T, ConfigError> {
+    toml::from_str(text).map_err(|error| {
+        let offset = error.span().map(|span| span.start);
+        let key = offset.and_then(|offset| {
+            places(text).into_iter().rfind(|place| (place.start..place.end).contains(&offset)).map(|place| place.key)
+        });
+        ConfigError { path, line: offset.map(|offset| line_of(text, offset)), key, cause: error.message().to_owned() }
+    })
+}
+
+impl ConfigError {
+    /// A mistake found after parsing, at a key such as `routes.2.upstream` (lists count from 0). A key that the file
+    /// lacks is reported at its table.
+    pub fn at(path: impl AsRef<Path>, key: impl AsRef<str>, cause: impl fmt::Display) -> Self {
+        let (path, key) = (path.as_ref().to_owned(), key.as_ref());
+        let line = fs::read_to_string(&path).ok().and_then(|text| line_of_key(&text, key));
+        Self { path, line, key: Some(key.to_owned()), cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(key) = &self.key {
+            write!(f, ": {key}")?;
+        }
+        write!(f, ": {}", self.cause)
+    }
+}
+
+/// The bytes that a key and its value take.
+struct Place {
+    key: String,
+    start: usize,
+    end: usize,
+}
+
+/// Every key of the file, each before the keys inside it.
+fn places(text: &str) -> Vec<Place> {
+    let mut found = Vec::new();
+    collect_table("", DeTable::parse_recoverable(text).0.get_ref(), &mut found);
+    found
+}
+
+fn collect_table(parent: &str, table: &DeTable, found: &mut Vec<Place>) {
+    for (name, value) in table {
+        collect(format!("{parent}{}", name.get_ref()), name.span().start, value, found);
+    }
+}
+
+fn collect(key: String, start: usize, value: &Spanned<DeValue>, found: &mut Vec<Place>) {
+    let parent = format!("{key}.");
+    found.push(Place { key, start: start.min(value.span().start), end: value.span().end });
+    match value.get_ref() {
+        DeValue::Table(table) => collect_table(&parent, table, found),
+        DeValue::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                collect(format!("{parent}{index}"), item.span().start, item, found);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn line_of_key(text: &str, key: &str) -> Option<usize> {
+    let encloses =
+        |place: &Place| key.strip_prefix(&place.key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    places(text).into_iter().rfind(encloses).map(|place| line_of(text, place.start))
+}
+
+fn line_of(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct File {
+        routes: Vec<Route>,
+    }
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Route {
+        path: String,
+    }
+
+    const TWO_ROUTES: &str = "[[routes]]\npath = '/a'\n\n[[routes]]\npath = '/b'\n";
+
+    fn complaint(text: &str) -> String {
+        parse::<File>("levee.toml".into(), text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line_and_key() {
+        assert!(complaint(&TWO_ROUTES.replace("'/b'", "7")).starts_with("levee.toml:5: routes.1.path: invalid type"));
+        assert!(complaint(&format!("{TWO_ROUTES}tll = 1")).starts_with("levee.toml:6: routes.1.tll: unknown field"));
+        assert_eq!(complaint(&format!("{TWO_ROUTES}[[routes]]")), "levee.toml:6: routes.2: missing field `path`");
+    }
+
+    #[test]
+    fn a_syntax_error_does_not_quote_the_line() {
+        let complaint = complaint("\npassword = \"hunter2\n");
+        assert!(complaint.starts_with("levee.toml:2") && !complaint.contains("hunter2"), "{complaint}");
+    }
+
+    #[test]
+    fn a_key_is_found_at_its_line_or_at_its_table() {
+        assert_eq!(line_of_key(TWO_ROUTES, "routes.1.path"), Some(5));
+        assert_eq!(line_of_key(TWO_ROUTES, "routes.1.upstream"), Some(4));
+        assert_eq!(line_of_key(TWO_ROUTES, "routes_elsewhere"), None);
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let saved = format!("\u{feff}{}", TWO_ROUTES.replace('\n', " \r\n"));
+        assert_eq!(parse::<File>("a".into(), &saved).unwrap(), parse("b".into(), TWO_ROUTES).unwrap());
+        assert_eq!(line_of_key(&saved, "routes.1.path"), Some(5));
+    }
+}

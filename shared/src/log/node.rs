@@ -1,0 +1,191 @@
+//! What one node knows of the log, and for how long it may rely on that. No I/O.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use super::table::Table;
+use super::{Event, Group, LEASE, Position, Record, Stamp};
+
+/// Counted from the node's start, like every lease.
+const FOR_EVER: u64 = u64::MAX;
+
+pub struct Node {
+    table: ArcSwap<Table>,
+    capacity: usize,
+    started: Instant,
+    /// In nanoseconds.
+    leased_until: AtomicU64,
+    /// Held for every change, so that there is one writer.
+    writer: Mutex<Writer>,
+    on_event: Box<dyn Fn(Event) + Send + Sync>,
+}
+
+#[derive(Default)]
+struct Writer {
+    /// A lease that Redis has granted, and the head that must be applied before it counts.
+    granted: Option<(Position, u64)>,
+    has_left: bool,
+}
+
+impl Node {
+    /// Starts in an epoch of its own, which no other node's entries match.
+    pub fn new(capacity: usize, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self {
+            table: ArcSwap::from_pointee(Table::new(rand::random_range(1..1 << 48), capacity)),
+            capacity,
+            started: Instant::now(),
+            leased_until: AtomicU64::new(0),
+            writer: Mutex::default(),
+            on_event: Box::new(on_event),
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        self.table.load().position()
+    }
+
+    pub fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
+        self.table.load().is_valid(stamp, groups)
+    }
+
+    pub fn is_leased(&self, now: Instant) -> bool {
+        let until = self.leased_until.load(Acquire);
+        until == FOR_EVER || now.saturating_duration_since(self.started) < Duration::from_nanos(until)
+    }
+
+    pub fn lease_for_ever(&self) {
+        self.leased_until.store(FOR_EVER, Release);
+    }
+
+    /// Takes in Redis's answer to a renewal: where the log ends, and when the lease was asked for, if one was.
+    pub fn hear(&self, head: Position, asked: Option<Instant>) {
+        let mut writer = self.writer.lock();
+        if head.epoch != self.position().epoch {
+            self.leased_until.store(0, Release);
+            self.table.store(Arc::new(Table::new(head.epoch, self.capacity)));
+            (self.on_event)(Event::Gap);
+        }
+        writer.granted = asked.map(|asked| (head, (asked + LEASE).duration_since(self.started).as_nanos() as u64));
+        self.take_up_lease(&mut writer);
+    }
+
+    /// Applies a record from Redis. One that was missed or cannot be read might have said anything.
+    pub fn apply(&self, at: Position, record: Option<Record>) {
+        let mut writer = self.writer.lock();
+        let here = self.position();
+        if at.epoch != here.epoch || at.seq <= here.seq {
+            return;
+        }
+        let last_unknown = if record.is_some() { at.seq - 1 } else { at.seq };
+        if last_unknown > here.seq {
+            (self.on_event)(Event::Gap);
+            self.table.load().apply(last_unknown, [Group::ALL]);
+        }
+        if let Some(record) = record {
+            self.write(at.seq, &record);
+        }
+        self.take_up_lease(&mut writer);
+    }
+
+    /// Applies a record as the next, for a log that is this node's alone.
+    pub fn append(&self, record: &Record) -> Position {
+        let _writer = self.writer.lock();
+        self.write(self.position().seq + 1, record);
+        self.position()
+    }
+
+    pub fn leave(&self) {
+        let mut writer = self.writer.lock();
+        writer.has_left = true;
+        self.leased_until.store(0, Release);
+    }
+
+    fn write(&self, seq: u64, record: &Record) {
+        for (guard, id) in record.added.iter().cloned() {
+            (self.on_event)(Event::Added { guard, id });
+        }
+        self.table.load().apply(seq, record.purged());
+    }
+
+    fn take_up_lease(&self, writer: &mut Writer) {
+        if let Some((_, until)) = writer.granted.take_if(|(head, _)| self.position().covers(*head))
+            && !writer.has_left
+        {
+            self.leased_until.store(until, Release);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node() -> (Node, Arc<Mutex<Vec<Event>>>) {
+        let events = Arc::new(Mutex::new(Vec::new()));
+        let heard = events.clone();
+        (Node::new(100, move |event| heard.lock().push(event)), events)
+    }
+
+    fn at(epoch: u64, seq: u64) -> Position {
+        Position { epoch, seq }
+    }
+
+    #[test]
+    fn a_lease_counts_once_its_head_is_applied_and_runs_from_when_it_was_asked_for() {
+        let (node, _) = node();
+        let asked = Instant::now();
+        node.hear(at(1, 2), Some(asked));
+        node.apply(at(1, 1), Some(Record::default()));
+        assert!(!node.is_leased(asked));
+        node.apply(at(1, 2), Some(Record::default()));
+        assert!(node.is_leased(asked + LEASE / 2));
+        assert!(!node.is_leased(asked + LEASE));
+    }
+
+    #[test]
+    fn a_new_epoch_ends_the_lease_and_every_entry() {
+        let (node, events) = node();
+        let asked = Instant::now();
+        node.hear(at(1, 0), Some(asked));
+        let stamp = Stamp::new(node.position());
+        node.hear(at(2, 1), Some(asked));
+        node.apply(at(1, 1), Some(Record::default()));
+        assert!(!node.is_leased(asked) && !node.is_valid(&stamp, &[]));
+        assert_eq!(*events.lock(), [Event::Gap, Event::Gap]);
+    }
+
+    #[test]
+    fn a_missed_or_unreadable_record_purges_everything() {
+        for (seq, record) in [(2, Some(Record::default())), (1, None)] {
+            let (node, events) = node();
+            node.hear(at(1, 0), None);
+            let stamp = Stamp::new(node.position());
+            node.apply(at(1, seq), record);
+            assert!(!node.is_valid(&stamp, &[]));
+            assert_eq!((node.position(), events.lock().len()), (at(1, seq), 2));
+        }
+    }
+
+    #[test]
+    fn an_added_id_is_announced_and_purges_its_not_found() {
+        let (node, events) = node();
+        let stamp = Stamp::new(node.position());
+        node.append(&Record { groups: vec![], added: vec![("shops".into(), "7".into())] });
+        assert!(!node.is_valid(&stamp, &[Group::guard_id("shops", "7")]));
+        assert_eq!(*events.lock(), [Event::Added { guard: "shops".into(), id: "7".into() }]);
+    }
+
+    #[test]
+    fn a_renewal_that_arrives_after_leaving_gives_no_lease() {
+        let (node, _) = node();
+        let asked = Instant::now();
+        node.leave();
+        node.hear(at(1, 0), Some(asked));
+        assert!(!node.is_leased(asked));
+    }
+}

@@ -1,0 +1,47 @@
+//! Places in the purge log.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Position {
+    pub epoch: u64,
+    pub seq: u64,
+}
+
+impl Position {
+    /// Whether whoever is here has seen every record up to `other`.
+    pub fn covers(self, other: Self) -> bool {
+        self.epoch == other.epoch && self.seq >= other.seq
+    }
+}
+
+/// The position up to which an entry is known to be valid. It starts as the node's position before the fetch began, and
+/// moves up each time the entry is found valid, so it must always be checked against the same groups.
+#[derive(Debug)]
+pub struct Stamp {
+    epoch: u64,
+    seq: AtomicU64,
+}
+
+impl Stamp {
+    pub fn new(position: Position) -> Self {
+        Self { epoch: position.epoch, seq: AtomicU64::new(position.seq) }
+    }
+
+    pub fn position(&self) -> Position {
+        Position { epoch: self.epoch, seq: self.seq.load(Relaxed) }
+    }
+
+    /// Of two threads the slower may win, which only costs another check.
+    pub(super) fn move_up(&self, seq: u64) {
+        self.seq.store(seq, Relaxed);
+    }
+}
+
+impl Clone for Stamp {
+    fn clone(&self) -> Self {
+        Self::new(self.position())
+    }
+}

@@ -1,0 +1,147 @@
+//! What the purge log holds.
+
+use serde::{Deserialize, Serialize};
+
+/// A set of entries that are purged together, known by a hash of its name. A collision purges too much, never too
+/// little.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Group(u64);
+
+impl Group {
+    /// Every entry, without its saying so.
+    pub const ALL: Self = Self(0);
+
+    /// The group of this name in every upstream.
+    pub fn named(name: impl AsRef<[u8]>) -> Self {
+        Self::hash(b'n', b"", name.as_ref())
+    }
+
+    pub fn of_upstream(upstream: impl AsRef<[u8]>, name: impl AsRef<[u8]>) -> Self {
+        Self::hash(b'u', upstream.as_ref(), name.as_ref())
+    }
+
+    /// Every variant of one URL, under both schemes.
+    pub fn url(host: impl AsRef<[u8]>, target: impl AsRef<[u8]>) -> Self {
+        Self::hash(b'l', host.as_ref(), target.as_ref())
+    }
+
+    /// The entries that adding this id to this guard makes wrong.
+    pub fn guard_id(guard: impl AsRef<[u8]>, id: impl AsRef<[u8]>) -> Self {
+        Self::hash(b'g', guard.as_ref(), id.as_ref())
+    }
+
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    pub const fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    fn hash(kind: u8, scope: &[u8], name: &[u8]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&[kind]).update(&(scope.len() as u64).to_le_bytes()).update(scope).update(name);
+        let mut bits = [0; 8];
+        hasher.finalize_xof().fill(&mut bits);
+        Self(u64::from_le_bytes(bits))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Record {
+    pub groups: Vec<Group>,
+    /// Guards and their new ids. Each also purges its `Group::guard_id`.
+    pub added: Vec<(String, String)>,
+}
+
+/// A record is cut into parts of about this many bytes, so that the log's length bounds its size.
+const PART_SIZE: usize = 512;
+const GROUP_SIZE: usize = "18446744073709551615,".len();
+
+impl Record {
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty() && self.added.is_empty()
+    }
+
+    pub(super) fn purged(&self) -> impl Iterator<Item = Group> {
+        self.groups.iter().copied().chain(self.added.iter().map(|(guard, id)| Group::guard_id(guard, id)))
+    }
+
+    pub(super) fn encode(&self) -> Vec<String> {
+        let part = |groups: &[Group], added: &[(String, String)]| {
+            serde_json::json!({ "groups": groups, "added": added }).to_string()
+        };
+        let longest = self.added.iter().map(|(guard, id)| guard.len() + id.len()).max().unwrap_or(0);
+        let added =
+            self.added.chunks((PART_SIZE / (longest + r#"["",""],"#.len())).max(1)).map(|added| part(&[], added));
+        added.chain(self.groups.chunks(PART_SIZE / GROUP_SIZE).map(|groups| part(groups, &[]))).collect()
+    }
+
+    pub(super) fn decode(part: &[u8]) -> Option<Self> {
+        serde_json::from_slice(part).ok()
+    }
+}
+
+/// What a node learns from the log besides purges.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Added {
+        guard: String,
+        id: String,
+    },
+    /// Records were missed, so any id may have been added.
+    Gap,
+}
+
+/// Gateways and backends each have a log, so that the inner caches can be purged first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    Gateways,
+    Backends,
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn the_parts_of_a_name_do_not_run_into_each_other() {
+        let mut groups = vec![
+            Group::ALL,
+            Group::named("ab"),
+            Group::of_upstream("", "ab"),
+            Group::of_upstream("a", "b"),
+            Group::url("a", "b"),
+            Group::url("ab", ""),
+            Group::guard_id("a", "b"),
+        ];
+        groups.sort();
+        groups.dedup();
+        assert_eq!(groups.len(), 7);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_parts_of_a_record_add_up_to_it(
+            groups in vec(any::<u64>().prop_map(Group), 0..100),
+            added in vec(("[a-z]{1,8}", "\\PC{0,40}"), 0..40),
+        ) {
+            let record = Record { groups, added };
+            let mut sum = Record::default();
+            for part in record.encode() {
+                prop_assert!(part.len() <= 2 * PART_SIZE);
+                let part = Record::decode(part.as_bytes()).unwrap();
+                sum.groups.extend(part.groups);
+                sum.added.extend(part.added);
+            }
+            prop_assert_eq!(sum, record);
+        }
+    }
+}

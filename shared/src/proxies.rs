@@ -1,0 +1,82 @@
+//! Finds the client's address behind the proxies that the operator trusts.
+
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+use serde::Deserialize;
+
+/// Addresses and networks whose `X-Forwarded-For` is believed. Empty by default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct TrustedProxies(Vec<IpNet>);
+
+impl TrustedProxies {
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        self.0.iter().any(|network| network.contains(&address.to_canonical()))
+    }
+
+    /// Walks `X-Forwarded-For` from its end for as long as each hop is trusted: anything further left is the client's
+    /// own word.
+    pub fn client<'a>(&self, peer: IpAddr, forwarded_for: impl IntoIterator<Item = &'a [u8]>) -> IpAddr {
+        let peer = peer.to_canonical();
+        if !self.trusts(peer) {
+            return peer;
+        }
+        let hops = forwarded_for.into_iter().flat_map(|line| line.split(|byte| *byte == b','));
+        let hops = hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty());
+        // The same walk, left to right: a trusted hop vouches for what stands before it.
+        let client = hops.fold(None, |vouched_for, hop| {
+            let hop = parse_hop(hop)?;
+            if self.trusts(hop) { vouched_for.or(Some(hop)) } else { Some(hop) }
+        });
+        client.unwrap_or(peer)
+    }
+}
+
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?;
+    let address = hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip()));
+    address.ok().map(|address| address.to_canonical())
+}
+
+impl TryFrom<Vec<String>> for TrustedProxies {
+    type Error = String;
+
+    fn try_from(list: Vec<String>) -> Result<Self, String> {
+        let parse = |text: &str| {
+            let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+            network.map_err(|_| format!("{text:?} is neither an address nor a network such as 10.0.0.0/8"))
+        };
+        list.iter().map(|text| parse(text.trim())).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn client(peer: &str, lines: &[&str]) -> String {
+        let trusted = TrustedProxies::try_from(vec!["10.0.0.0/8".to_owned(), "::1".to_owned()]).unwrap();
+        trusted.client(peer.parse().unwrap(), lines.iter().map(|line| line.as_bytes())).to_string()
+    }
+
+    #[test]
+    fn a_stranger_cannot_name_its_own_address() {
+        assert_eq!(client("192.0.2.1", &["192.0.2.9"]), "192.0.2.1");
+        assert_eq!(client("10.0.0.1", &["192.0.2.9, 192.0.2.1"]), "192.0.2.1");
+        assert_eq!(client("10.0.0.1", &["10.0.0.7, 192.0.2.1"]), "192.0.2.1");
+    }
+
+    #[test]
+    fn trusted_hops_are_skipped_across_lines_and_spellings() {
+        assert_eq!(client("::ffff:10.0.0.1", &["192.0.2.1:4711", "10.0.0.2,, [::1]:80"]), "192.0.2.1");
+        assert_eq!(client("10.0.0.1", &["10.0.0.3, 10.0.0.2"]), "10.0.0.3");
+        assert_eq!(client("10.0.0.1", &[]), "10.0.0.1");
+    }
+
+    #[test]
+    fn the_walk_stops_at_a_hop_that_is_no_address() {
+        assert_eq!(client("10.0.0.1", &["192.0.2.1, unknown, 10.0.0.2"]), "10.0.0.2");
+        assert_eq!(client("10.0.0.1", &["192.0.2.1, unknown"]), "10.0.0.1");
+    }
+}

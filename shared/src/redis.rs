@@ -1,0 +1,231 @@
+//! One connection type for a single server, Sentinel and Cluster, with a timeout and a circuit breaker.
+
+mod config;
+mod failure;
+mod health;
+mod inspect;
+mod line;
+mod scripts;
+mod sentinels;
+mod servers;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use redis::aio::ConnectionLike;
+use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
+use thread_local::ThreadLocal;
+use tokio::time::{Instant, timeout_at};
+
+pub use self::config::RedisConfig;
+pub use self::failure::RedisFailure;
+use self::health::Health;
+use self::line::{Line, Link};
+use self::servers::{Connection, Servers};
+
+/// A cheap handle. A command whose connection was closed, or that met a deposed primary, is sent once more on a new
+/// connection, so it must be safe to run twice.
+#[derive(Clone)]
+pub struct Redis {
+    health: Arc<Health>,
+    lines: Lines,
+    timeout: Duration,
+}
+
+#[derive(Clone)]
+enum Lines {
+    /// A command never waits for another thread to wake up.
+    PerThread(Arc<ThreadLocal<Line>>),
+    Dedicated(Arc<Line>),
+}
+
+impl Redis {
+    /// Does not connect: the first command does.
+    pub fn new(config: &RedisConfig) -> Result<Self, RedisFailure> {
+        let servers =
+            config.servers().map_err(|(key, cause)| RedisFailure::Misconfigured(format!("redis.{key}: {cause}")))?;
+        let health = Arc::new(Health::new(config.clone(), servers));
+        Ok(Self { health, lines: Lines::PerThread(Arc::default()), timeout: config.timeout })
+    }
+
+    pub fn config(&self) -> &RedisConfig {
+        &self.health.config
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.config().prefix
+    }
+
+    pub fn key(&self, name: &str) -> String {
+        [self.prefix(), name].concat()
+    }
+
+    /// A handle with a connection of its own, for a background loop or a blocking read (whose `BLOCK` must be shorter
+    /// than the handle's timeout). It tries Redis even while the breaker is open.
+    pub fn dedicated(&self) -> Self {
+        Self { lines: Lines::Dedicated(Arc::default()), ..self.clone() }
+    }
+
+    /// A timeout below the configured one is the caller's own affair, and never opens the breaker.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    /// False while the breaker is open, when commands fail at once.
+    pub fn is_up(&self) -> bool {
+        self.outage().is_none()
+    }
+
+    /// Why the breaker is open.
+    pub fn outage(&self) -> Option<RedisFailure> {
+        self.health.outage()
+    }
+
+    /// Connects now, and reads the settings behind `max_memory` and `warnings`. They stay current afterwards.
+    pub async fn probe(&self) -> Result<(), RedisFailure> {
+        self.health.probe().await
+    }
+
+    /// Redis's `maxmemory` over all primaries, if it has one.
+    pub fn max_memory(&self) -> Option<u64> {
+        self.health.settings.lock().max_memory
+    }
+
+    /// Settings that put orders or freshness at risk.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.health.settings.lock().warnings.clone();
+        if !self.config().acknowledge {
+            warnings.push("`redis.acknowledge` is off, so a read after a write can be stale".to_owned());
+        }
+        warnings
+    }
+
+    fn link(&self) -> Result<Arc<Link>, RedisFailure> {
+        match &self.lines {
+            Lines::Dedicated(line) => Ok(line.link(&self.health)),
+            Lines::PerThread(lines) => match self.outage() {
+                None => Ok(lines.get_or_default().link(&self.health)),
+                Some(outage) => {
+                    self.health.keep_watching();
+                    Err(outage)
+                }
+            },
+        }
+    }
+
+    async fn call<T: Reply, F>(&self, send: impl Fn(Connection) -> F) -> RedisResult<T>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let deadline = Instant::now() + self.timeout;
+        let mut may_repeat = true;
+        loop {
+            let link = self.link()?;
+            let answers = link.answers();
+            let Ok(reply) = timeout_at(deadline, async { send(link.connection().await?).await }).await else {
+                return Err(self.timed_out(&link, link.answers() == answers));
+            };
+            let is_wrong_link = match &reply {
+                Ok(reply) => reply.is_from_replica(),
+                Err(error) => error.is_unrecoverable_error() || error.is_io_error(),
+            };
+            if !is_wrong_link {
+                link.count_answer();
+                return reply;
+            }
+            link.retire();
+            if !std::mem::take(&mut may_repeat) {
+                return reply;
+            }
+        }
+    }
+
+    /// A server that answered others meanwhile is busy, not gone, and the breaker stays closed.
+    fn timed_out(&self, link: &Link, was_silent: bool) -> RedisError {
+        let message = format!("Redis did not answer within {:?}", self.timeout);
+        if self.timeout >= self.config().timeout {
+            if link.is_connected() {
+                link.retire();
+            }
+            if was_silent {
+                self.health.open_breaker(RedisFailure::Unreachable(message.clone()));
+            }
+        }
+        io::Error::new(io::ErrorKind::TimedOut, message).into()
+    }
+
+    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+        self.call(|mut connection| async move { connection.send(command).await }).await
+    }
+
+    async fn send_to_cluster(&self, command: &Cmd) -> RedisResult<Value> {
+        if let Some(hash) = scripts::note(command) {
+            // The nodes that this misses are given the source when they ask for it.
+            let _ = self.with_timeout(self.config().timeout / 4).send(command).await;
+            return Ok(Value::BulkString(hash));
+        }
+        let reply = self.send(command).await;
+        let code = match &reply {
+            Ok(reply) => error_code(reply),
+            Err(error) => error.code(),
+        };
+        if code == Some("NOSCRIPT")
+            && let Some(eval) = scripts::with_source(command)
+        {
+            return self.send(&eval).await;
+        }
+        reply
+    }
+}
+
+impl ConnectionLike for Redis {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        match self.health.servers {
+            Servers::Cluster { .. } => Box::pin(self.send_to_cluster(command)),
+            _ => Box::pin(self.send(command)),
+        }
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(self.call(move |mut connection| async move { connection.send_all(pipeline, offset, count).await }))
+    }
+
+    fn get_db(&self) -> i64 {
+        match &self.health.servers {
+            Servers::Single(client) => client.get_connection_info().redis_settings().db(),
+            _ => 0,
+        }
+    }
+}
+
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Redis").field(self.config()).finish()
+    }
+}
+
+trait Reply {
+    fn is_from_replica(&self) -> bool;
+}
+
+impl Reply for Value {
+    fn is_from_replica(&self) -> bool {
+        error_code(self) == Some("READONLY")
+    }
+}
+
+impl Reply for Vec<Value> {
+    fn is_from_replica(&self) -> bool {
+        self.iter().any(Value::is_from_replica)
+    }
+}
+
+fn error_code(reply: &Value) -> Option<&str> {
+    if let Value::ServerError(error) = reply { Some(error.code()) } else { None }
+}

@@ -1,0 +1,112 @@
+//! What all handles to one Redis share: the circuit breaker, and the task that closes it again.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+
+use super::inspect::{self, Settings};
+use super::servers::{Connection, Servers, address};
+use super::{RedisConfig, RedisFailure};
+
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+const READ_SETTINGS_EVERY: Duration = Duration::from_secs(30);
+
+pub struct Health {
+    pub config: RedisConfig,
+    pub servers: Servers,
+    pub settings: Mutex<Settings>,
+    /// While this is set the breaker is open.
+    outage: ArcSwapOption<RedisFailure>,
+    /// Raised when the sentinels name another primary, which retires every connection.
+    generation: AtomicU64,
+    settings_outdated: AtomicBool,
+    watcher: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Health {
+    pub fn new(config: RedisConfig, servers: Servers) -> Self {
+        Self {
+            config,
+            servers,
+            settings: Mutex::default(),
+            outage: ArcSwapOption::empty(),
+            generation: AtomicU64::new(0),
+            settings_outdated: AtomicBool::new(true),
+            watcher: Mutex::new(None),
+        }
+    }
+
+    pub fn outage(&self) -> Option<RedisFailure> {
+        self.outage.load().as_deref().cloned()
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
+    pub fn open_breaker(&self, failure: RedisFailure) {
+        let before = self.outage.swap(Some(Arc::new(failure.clone())));
+        if before.is_none_or(|before| failure.is_misconfigured() && !before.is_misconfigured()) {
+            tracing::warn!("{failure}");
+        }
+    }
+
+    /// Opens a connection, and sets the breaker by the outcome.
+    pub async fn connect(self: &Arc<Self>) -> Result<Connection, RedisFailure> {
+        self.keep_watching();
+        let connection = self.servers.connect(self.config.timeout).await;
+        match &connection {
+            Err(failure) => self.open_breaker(failure.clone()),
+            Ok(_) if self.outage.swap(None).is_some() => {
+                self.settings_outdated.store(true, Relaxed);
+                tracing::info!("Redis answers again");
+            }
+            Ok(_) => {}
+        }
+        connection
+    }
+
+    pub async fn probe(self: &Arc<Self>) -> Result<(), RedisFailure> {
+        self.settings_outdated.store(false, Relaxed);
+        let settings = inspect::settings(self.connect().await?, self.config.timeout).await?;
+        *self.settings.lock() = settings;
+        Ok(())
+    }
+
+    /// The watcher ends with the runtime that it was started on, which may be before Redis's last use.
+    pub fn keep_watching(self: &Arc<Self>) {
+        let mut watcher = self.watcher.lock();
+        if watcher.as_ref().is_none_or(JoinHandle::is_finished) {
+            *watcher = Some(tokio::spawn(watch(Arc::downgrade(self))));
+        }
+    }
+}
+
+/// Tries a server that is down, so that no request has to, and follows the sentinels: a deposed primary may go on
+/// answering for seconds, and would give its clients no reason to leave.
+async fn watch(health: Weak<Health>) {
+    let mut primary = None;
+    let mut probed = Instant::now();
+    while let Some(health) = health.upgrade() {
+        if let Servers::Sentinel(sentinels) = &health.servers
+            && let Ok(named) = sentinels.primary(health.config.timeout).await
+            && let named = address(&named).to_string()
+            && primary.replace(named.clone()).is_some_and(|before| before != named)
+        {
+            tracing::info!("the sentinels name a new primary, {named}");
+            health.generation.fetch_add(1, Relaxed);
+        }
+        if health.outage().is_some() || health.settings_outdated.load(Relaxed) || probed.elapsed() > READ_SETTINGS_EVERY
+        {
+            // A failure to connect is reported by the breaker; without INFO the last settings stand.
+            let _ = health.probe().await;
+            probed = Instant::now();
+        }
+        drop(health);
+        tokio::time::sleep(WATCH_EVERY).await;
+    }
+}

@@ -1,0 +1,85 @@
+//! One connection, opened on first use and replaced when it fails.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+
+use super::RedisFailure;
+use super::health::Health;
+use super::servers::{Connection, Servers};
+
+/// A cluster connection is many sockets, and all its commands for a dead shard fail until the failover.
+const CLUSTER_RECONNECTS_AFTER: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Line(Mutex<Option<Arc<Link>>>);
+
+pub struct Link {
+    connection: Shared<BoxFuture<'static, Result<Connection, RedisFailure>>>,
+    generation: u64,
+    keep_until: Instant,
+    retired: AtomicBool,
+    answers: AtomicU64,
+}
+
+impl Line {
+    pub fn link(&self, health: &Arc<Health>) -> Arc<Link> {
+        let mut current = self.0.lock();
+        match &*current {
+            Some(link) if link.is_usable(health) => link.clone(),
+            _ => current.insert(Arc::new(Link::open(health.clone()))).clone(),
+        }
+    }
+}
+
+impl Link {
+    fn open(health: Arc<Health>) -> Self {
+        let generation = health.generation();
+        let grace =
+            if matches!(health.servers, Servers::Cluster { .. }) { CLUSTER_RECONNECTS_AFTER } else { Duration::ZERO };
+        // A task of its own, because connecting may take longer than any one caller waits.
+        let connecting = tokio::spawn(async move { health.connect().await });
+        let connection =
+            connecting.map(|done| done.unwrap_or_else(|error| Err(RedisFailure::Unreachable(error.to_string()))));
+        Self {
+            connection: connection.boxed().shared(),
+            generation,
+            keep_until: Instant::now() + grace,
+            retired: AtomicBool::new(false),
+            answers: AtomicU64::new(0),
+        }
+    }
+
+    fn is_usable(&self, health: &Health) -> bool {
+        self.generation == health.generation() && !(self.retired.load(Relaxed) && Instant::now() >= self.keep_until)
+    }
+
+    pub async fn connection(&self) -> Result<Connection, RedisFailure> {
+        let connection = match self.connection.peek() {
+            Some(connection) => connection.clone(),
+            None => self.connection.clone().await,
+        };
+        connection.inspect_err(|_| self.retire())
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connection.peek().is_some()
+    }
+
+    /// Later commands get a new connection. Those under way keep this one.
+    pub fn retire(&self) {
+        self.retired.store(true, Relaxed);
+    }
+
+    pub fn count_answer(&self) {
+        self.answers.fetch_add(1, Relaxed);
+    }
+
+    pub fn answers(&self) -> u64 {
+        self.answers.load(Relaxed)
+    }
+}

@@ -1,0 +1,176 @@
+//! Where Redis is, and how to open a connection to it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs};
+
+use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{
+    AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, Pipeline,
+    ProtocolVersion, RedisResult, TlsCertificates, Value,
+};
+
+use super::sentinels::Sentinels;
+use super::{RedisConfig, RedisFailure, inspect};
+
+pub enum Servers {
+    Single(Client),
+    Sentinel(Sentinels),
+    Cluster { client: Box<ClusterClient>, seeds: Vec<Client> },
+}
+
+#[derive(Clone)]
+pub enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+type Mistake = (&'static str, String);
+
+impl Servers {
+    pub fn new(config: &RedisConfig) -> Result<Self, Mistake> {
+        // Fails only if the program has already chosen a provider.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let access = Access::new(config)?;
+        let clients = |key, access: &Access, urls: &[String]| {
+            let clients = urls.iter().map(|url| access.client(parse_url(url)?));
+            clients.collect::<RedisResult<Vec<_>>>().map_err(|error| (key, error.to_string()))
+        };
+        match (&config.url, &config.sentinels[..], &config.primary, &config.cluster[..]) {
+            (Some(url), [], None, []) => {
+                let client = parse_url(url).and_then(|server| access.client(server));
+                client.map(Self::Single).map_err(|error| ("url", error.to_string()))
+            }
+            (None, urls @ [_, ..], Some(name), []) => {
+                let password = secret(&config.sentinel_password, "LEVEE_SENTINEL_PASSWORD");
+                let sentinels = clients("sentinels", &Access { username: None, password, ..access.clone() }, urls)?;
+                Ok(Self::Sentinel(Sentinels::new(sentinels, name.clone(), access)))
+            }
+            (None, [], None, urls @ [_, ..]) => {
+                let seeds = clients("cluster", &access, urls)?;
+                let client = access.cluster(&seeds, config.timeout).map_err(|error| ("cluster", error.to_string()))?;
+                Ok(Self::Cluster { client: Box::new(client), seeds })
+            }
+            (None, [_, ..], None, []) => Err(("primary", "is needed with `sentinels`: the name they watch".to_owned())),
+            (_, [], Some(_), _) => Err(("primary", "has a meaning only with `sentinels`".to_owned())),
+            _ => Err(("url", "give exactly one of `url`, `sentinels` and `cluster`".to_owned())),
+        }
+    }
+
+    /// `patience` is what each server on the way is given.
+    pub async fn connect(&self, patience: Duration) -> Result<Connection, RedisFailure> {
+        let client = match self {
+            Self::Single(client) => client,
+            Self::Sentinel(sentinels) => &sentinels.primary(patience).await?,
+            Self::Cluster { client, seeds } => {
+                if let Ok(Ok(connection)) = tokio::time::timeout(3 * patience, client.get_async_connection()).await {
+                    return Ok(Connection::Cluster(connection));
+                }
+                return Err(inspect::why_no_cluster(seeds, patience).await);
+            }
+        };
+        let (connection, greeting) = inspect::greet(client, patience).await?;
+        greeting.expect_primary()?;
+        Ok(Connection::Single(connection))
+    }
+}
+
+/// Opens a connection whose commands have no timeout of their own.
+pub async fn dial(client: &Client) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+    client.get_multiplexed_async_connection_with_config(&config).await
+}
+
+impl Connection {
+    pub async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
+        match self {
+            Self::Single(connection) => connection.send_packed_command(command).await,
+            Self::Cluster(connection) => connection.req_packed_command(command).await,
+        }
+    }
+
+    pub async fn send_all(&mut self, pipeline: &Pipeline, offset: usize, count: usize) -> RedisResult<Vec<Value>> {
+        match self {
+            Self::Single(connection) => connection.send_packed_commands(pipeline, offset, count).await,
+            Self::Cluster(connection) => connection.req_packed_commands(pipeline, offset, count).await,
+        }
+    }
+}
+
+/// The credentials and certificates that open a server.
+#[derive(Clone)]
+pub struct Access {
+    username: Option<String>,
+    password: Option<String>,
+    certificates: Option<TlsCertificates>,
+}
+
+impl Access {
+    fn new(config: &RedisConfig) -> Result<Self, Mistake> {
+        let read = |key, path: &Option<PathBuf>| {
+            let read = |path: &PathBuf| fs::read(path).map_err(|error| (key, format!("{}: {error}", path.display())));
+            path.as_ref().map(read).transpose()
+        };
+        let root_cert = read("ca_file", &config.ca_file)?;
+        let client_tls = match (read("cert_file", &config.cert_file)?, read("key_file", &config.key_file)?) {
+            (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig { client_cert, client_key }),
+            (None, None) => None,
+            (Some(_), None) => return Err(("key_file", "is needed with `cert_file`".to_owned())),
+            (None, Some(_)) => return Err(("cert_file", "is needed with `key_file`".to_owned())),
+        };
+        Ok(Self {
+            username: config.username.clone(),
+            password: secret(&config.password, "LEVEE_REDIS_PASSWORD"),
+            certificates: (root_cert.is_some() || client_tls.is_some())
+                .then_some(TlsCertificates { client_tls, root_cert }),
+        })
+    }
+
+    pub fn client(&self, server: ConnectionInfo) -> RedisResult<Client> {
+        let mut settings = server.redis_settings().clone().set_protocol(ProtocolVersion::RESP2);
+        if let (None, Some(username)) = (settings.username(), &self.username) {
+            settings = settings.set_username(username);
+        }
+        if let (None, Some(password)) = (settings.password(), &self.password) {
+            settings = settings.set_password(password);
+        }
+        let server = server.set_redis_settings(settings).set_tcp_settings(tcp_settings());
+        match &self.certificates {
+            Some(certificates) => Client::build_with_tls(server, certificates.clone()),
+            None => Client::open(server),
+        }
+    }
+
+    fn cluster(&self, seeds: &[Client], timeout: Duration) -> RedisResult<ClusterClient> {
+        let mut builder = ClusterClient::builder(seeds.iter().map(|seed| seed.get_connection_info().clone()))
+            .tcp_settings(tcp_settings())
+            .connection_timeout(timeout)
+            .retries(4)
+            .min_retry_wait(5)
+            .max_retry_wait(40);
+        if let Some(certificates) = &self.certificates {
+            builder = builder.certs(certificates.clone());
+        }
+        builder.build()
+    }
+}
+
+fn tcp_settings() -> TcpSettings {
+    TcpSettings::default().set_nodelay(true)
+}
+
+fn secret(configured: &Option<String>, variable: &str) -> Option<String> {
+    configured.clone().or_else(|| env::var(variable).ok()).filter(|secret| !secret.is_empty())
+}
+
+fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
+    let url = url.trim();
+    if url.contains("://") { url.into_connection_info() } else { format!("redis://{url}").into_connection_info() }
+}
+
+pub fn address(client: &Client) -> &ConnectionAddr {
+    client.get_connection_info().addr()
+}
