@@ -32,8 +32,6 @@ type Mistake = (&'static str, String);
 
 impl Servers {
     pub fn new(config: &RedisConfig) -> Result<Self, Mistake> {
-        // Fails only if the program has already chosen a provider.
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let access = Access::new(config)?;
         let clients = |key, access: &Access, urls: &[String]| {
             let clients = urls.iter().map(|url| access.client(parse_url(url)?));
