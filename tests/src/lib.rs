@@ -11,6 +11,7 @@ pub mod rabbitmq;
 pub mod redis;
 pub mod sale;
 
+mod certificate;
 mod client;
 mod gateway;
 mod origin;
@@ -19,6 +20,7 @@ mod process;
 mod raw;
 mod wait;
 
+pub use certificate::Certificate;
 pub use client::{Answer, Call, Client};
 pub use gateway::{Gateway, HOST, Launch};
 pub use nix::sys::signal::Signal;
