@@ -1,1 +1,203 @@
-//! A running Redis.
+//! A running Redis of any kind, and the faults that it can suffer.
+
+mod cluster;
+mod link;
+mod sentinel;
+mod server;
+
+use std::net::SocketAddr;
+
+use levee_shared::{Redis, RedisConfig};
+use redis::{Cmd, FromRedisValue};
+
+pub use self::link::Link;
+pub use self::server::Server;
+use crate::{PATIENCE, Signal, eventually};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    /// A primary, a replica and three sentinels.
+    Sentinel,
+    /// Three primaries, each with a replica.
+    Cluster,
+}
+
+pub struct TestRedis {
+    pub kind: Kind,
+    pub servers: Vec<Server>,
+    pub sentinels: Vec<Server>,
+}
+
+impl TestRedis {
+    /// The arguments with which Redis loses nothing in a crash.
+    pub const DURABLE: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
+
+    /// One server that keeps nothing over a restart.
+    pub async fn plain() -> Self {
+        Self::start(Kind::Plain).await
+    }
+
+    pub async fn durable() -> Self {
+        Self::with(Self::DURABLE).await
+    }
+
+    /// One server, with these arguments to `redis-server`.
+    pub async fn with(arguments: &[&str]) -> Self {
+        Self::launch(Kind::Plain, "", arguments).await
+    }
+
+    pub async fn start(kind: Kind) -> Self {
+        Self::launch(kind, "", &[]).await
+    }
+
+    /// `lines` go into each server's file. The rig logs in with a `requirepass` that it finds there.
+    pub async fn launch(kind: Kind, lines: &str, arguments: &[&str]) -> Self {
+        let file = format!("save \"\"\nrepl-diskless-sync-delay 0\n{lines}\n");
+        let (servers, sentinels) = match kind {
+            Kind::Plain => (vec![Server::start(&file, arguments).await], Vec::new()),
+            Kind::Sentinel => sentinel::start(&file, arguments).await,
+            Kind::Cluster => (cluster::start(&file, arguments).await, Vec::new()),
+        };
+        Self { kind, servers, sentinels }
+    }
+
+    /// Of the first server.
+    pub fn address(&self) -> SocketAddr {
+        self.servers[0].address
+    }
+
+    /// Of the first server.
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address())
+    }
+
+    pub fn config(&self) -> RedisConfig {
+        let addresses = |servers: &[Server]| servers.iter().map(|server| server.address.to_string()).collect();
+        match self.kind {
+            Kind::Plain => RedisConfig::from_url(self.url()),
+            Kind::Sentinel => RedisConfig {
+                sentinels: addresses(&self.sentinels),
+                primary: Some(sentinel::PRIMARY.to_owned()),
+                ..RedisConfig::default()
+            },
+            Kind::Cluster => RedisConfig { cluster: addresses(&self.servers), ..RedisConfig::default() },
+        }
+    }
+
+    /// The `[redis]` table for either program. More keys can be appended.
+    pub fn toml(&self) -> String {
+        let RedisConfig { sentinels, cluster, .. } = self.config();
+        match self.kind {
+            Kind::Plain => format!("[redis]\nurl = {:?}\n", self.url()),
+            Kind::Sentinel => format!("[redis]\nsentinels = {sentinels:?}\nprimary = {:?}\n", sentinel::PRIMARY),
+            Kind::Cluster => format!("[redis]\ncluster = {cluster:?}\n"),
+        }
+    }
+
+    /// Levee's own connection, with the default prefix and a test's patience.
+    pub fn client(&self) -> Redis {
+        Redis::new(&RedisConfig { timeout: PATIENCE, ..self.config() }).expect("the rig's configuration is valid")
+    }
+
+    /// Runs a command where its key lives.
+    pub async fn run<T: FromRedisValue>(&self, words: &[&str]) -> T {
+        let reply = Cmd::new().arg(words).query_async(&mut self.client()).await;
+        reply.unwrap_or_else(|error| panic!("{words:?} failed: {error}"))
+    }
+
+    pub async fn primaries(&self) -> Vec<&Server> {
+        let mut primaries = Vec::new();
+        for server in &self.servers {
+            if server.is_primary().await {
+                primaries.push(server);
+            }
+        }
+        primaries
+    }
+
+    /// The running primary that serves this key.
+    pub async fn owner(&self, key: &str) -> Option<&Server> {
+        match self.kind {
+            Kind::Plain => self.servers.first(),
+            Kind::Sentinel => Some(sentinel::primary(&self.servers, &self.sentinels).await),
+            Kind::Cluster => cluster::owner(&self.servers, key).await,
+        }
+        .filter(|server| server.is_running())
+    }
+
+    pub async fn keys(&self, pattern: &str) -> Vec<String> {
+        let mut keys = Vec::new();
+        for primary in self.primaries().await {
+            let found: Vec<Vec<u8>> = primary.run(&["KEYS", pattern]).await;
+            keys.extend(found.iter().map(|key| String::from_utf8_lossy(key).into_owned()));
+        }
+        keys
+    }
+
+    /// Runs a command, such as `CONFIG SET` or `SCRIPT FLUSH`, on every primary.
+    pub async fn run_everywhere(&self, words: &[&str]) {
+        for primary in self.primaries().await {
+            primary.run::<()>(words).await;
+        }
+    }
+
+    pub async fn flush(&self) {
+        self.run_everywhere(&["FLUSHALL"]).await;
+    }
+
+    /// Freezes every server with its connections open.
+    pub fn pause(&self) {
+        self.servers.iter().for_each(|server| server.signal(Signal::SIGSTOP));
+    }
+
+    pub fn resume(&self) {
+        self.servers.iter().for_each(|server| server.signal(Signal::SIGCONT));
+    }
+
+    pub fn kill(&self) {
+        self.servers.iter().for_each(Server::kill);
+    }
+
+    /// Kills every server that still runs, and starts them all again.
+    pub async fn restart(&self) {
+        self.kill();
+        self.revive().await;
+    }
+
+    /// Starts the servers that are dead.
+    pub async fn revive(&self) {
+        for server in self.servers.iter().filter(|server| !server.is_running()) {
+            server.restart().await;
+        }
+        if self.kind == Kind::Cluster {
+            cluster::wait_until_whole(&self.servers).await;
+        }
+    }
+
+    pub async fn wait_until_able_to_fail_over(&self) {
+        match self.kind {
+            Kind::Plain => panic!("a single server cannot fail over"),
+            Kind::Sentinel => sentinel::wait_until_able_to_fail_over(&self.sentinels).await,
+            Kind::Cluster => cluster::wait_until_able_to_fail_over(&self.servers).await,
+        }
+    }
+
+    /// Kills the primary of this key, and returns when its replica has taken over. The old one stays dead.
+    pub async fn fail_over(&self, key: &str) {
+        self.wait_until_able_to_fail_over().await;
+        self.owner(key).await.expect("the key has a primary").kill();
+        self.wait_for_owner(key).await;
+    }
+
+    pub async fn wait_for_owner(&self, key: &str) {
+        eventually("a replica takes over", async || self.owner(key).await.is_some()).await;
+    }
+
+    /// Moves this key's slot to another primary of the cluster.
+    pub async fn migrate(&self, key: &str) {
+        let (from, primaries) = (self.owner(key).await.expect("the key has a primary"), self.primaries().await);
+        let to = primaries.iter().find(|primary| primary.address != from.address).expect("there is another primary");
+        cluster::migrate(key, from, to, &primaries).await;
+    }
+}
