@@ -1,1 +1,5 @@
 //! Several nodes on one Redis.
+
+mod connection;
+mod lock;
+mod log;

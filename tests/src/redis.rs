@@ -4,6 +4,7 @@ mod cluster;
 mod link;
 mod sentinel;
 mod server;
+mod tls;
 
 use std::net::SocketAddr;
 
@@ -12,6 +13,7 @@ use redis::{Cmd, FromRedisValue};
 
 pub use self::link::Link;
 pub use self::server::Server;
+pub use self::tls::TlsFiles;
 use crate::{PATIENCE, Signal, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,30 +71,33 @@ impl TestRedis {
 
     /// Of the first server.
     pub fn url(&self) -> String {
-        format!("redis://{}", self.address())
-    }
-
-    pub fn config(&self) -> RedisConfig {
-        let addresses = |servers: &[Server]| servers.iter().map(|server| server.address.to_string()).collect();
-        match self.kind {
-            Kind::Plain => RedisConfig::from_url(self.url()),
-            Kind::Sentinel => RedisConfig {
-                sentinels: addresses(&self.sentinels),
-                primary: Some(sentinel::PRIMARY.to_owned()),
-                ..RedisConfig::default()
-            },
-            Kind::Cluster => RedisConfig { cluster: addresses(&self.servers), ..RedisConfig::default() },
-        }
+        self.servers[0].url()
     }
 
     /// The `[redis]` table for either program. More keys can be appended.
     pub fn toml(&self) -> String {
-        let RedisConfig { sentinels, cluster, .. } = self.config();
-        match self.kind {
+        let urls = |servers: &[Server]| servers.iter().map(Server::url).collect::<Vec<_>>();
+        let mut toml = match self.kind {
             Kind::Plain => format!("[redis]\nurl = {:?}\n", self.url()),
-            Kind::Sentinel => format!("[redis]\nsentinels = {sentinels:?}\nprimary = {:?}\n", sentinel::PRIMARY),
-            Kind::Cluster => format!("[redis]\ncluster = {cluster:?}\n"),
+            Kind::Sentinel => {
+                format!("[redis]\nsentinels = {:?}\nprimary = {:?}\n", urls(&self.sentinels), sentinel::PRIMARY)
+            }
+            Kind::Cluster => format!("[redis]\ncluster = {:?}\n", urls(&self.servers)),
+        };
+        for (key, setting) in [
+            ("password", "requirepass"),
+            ("sentinel_password", "requirepass"),
+            ("ca_file", "tls-ca-cert-file"),
+            ("cert_file", "tls-cert-file"),
+            ("key_file", "tls-key-file"),
+        ] {
+            toml.extend(self.servers[0].setting(setting).map(|value| format!("{key} = {value:?}\n")));
         }
+        toml
+    }
+
+    pub fn config(&self) -> RedisConfig {
+        toml::from_str(&self.toml().replacen("[redis]", "", 1)).expect("the rig's configuration is valid")
     }
 
     /// Levee's own connection, with the default prefix and a test's patience.

@@ -20,9 +20,10 @@ pub async fn start(file: &str, arguments: &[&str]) -> (Vec<Server>, Vec<Server>)
          sentinel down-after-milliseconds {PRIMARY} 2000\n\
          sentinel failover-timeout {PRIMARY} 3000\n"
     );
-    if let Some(password) = file.lines().find_map(|line| line.strip_prefix("requirepass ")) {
+    if let Some(password) = primary.setting("requirepass") {
         watch += &format!("sentinel auth-pass {PRIMARY} {password}\nrequirepass {password}\n");
     }
+    watch.extend(file.split_inclusive('\n').filter(|line| line.starts_with("tls-")));
     let sentinels = join_all((0..3).map(|_| Server::start(&watch, &["--sentinel"]))).await;
     (vec![primary, replica], sentinels)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 
 use parking_lot::Mutex;
-use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisResult};
+use redis::{AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, FromRedisValue, RedisResult, TlsCertificates};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, Process, Signal, command, eventually, free_address};
@@ -14,19 +14,19 @@ pub struct Server {
     process: Mutex<Process>,
     folder: TempDir,
     arguments: Vec<String>,
-    password: Option<String>,
+    file: String,
 }
 
 impl Server {
     /// `file` is the configuration, which a sentinel rewrites as it learns.
     pub async fn start(file: &str, arguments: &[&str]) -> Self {
         let (address, folder) = (free_address(), TempDir::with_prefix("levee-redis-").expect("a folder for Redis"));
-        let file = format!("bind 127.0.0.1\nport {}\n{file}", address.port());
+        let port = if setting(file, "tls-cert-file").is_some() { "port 0\ntls-port" } else { "port" };
+        let file = format!("bind 127.0.0.1\n{port} {}\n{file}", address.port());
         fs::write(folder.path().join("redis.conf"), &file).expect("the folder is writable");
-        let password = file.lines().find_map(|line| line.strip_prefix("requirepass ")).map(str::to_owned);
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.to_owned()).collect();
         let process = Mutex::new(spawn(address, &folder, &arguments));
-        let server = Self { address, process, folder, arguments, password };
+        let server = Self { address, process, folder, arguments, file };
         server.wait_until_ready().await;
         server
     }
@@ -42,13 +42,32 @@ impl Server {
         .await;
     }
 
+    pub fn url(&self) -> String {
+        let scheme = if self.setting("tls-cert-file").is_some() { "rediss" } else { "redis" };
+        format!("{scheme}://{}", self.address)
+    }
+
+    /// The value of a line of its configuration.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        setting(&self.file, name)
+    }
+
+    fn client(&self) -> RedisResult<Client> {
+        let login = self.setting("requirepass").map(|password| format!(":{password}@")).unwrap_or_default();
+        let url = self.url().replace("://", &format!("://{login}"));
+        let read = |name| self.setting(name).map(|path| fs::read(path).expect("the rig wrote this file"));
+        let Some((client_cert, client_key)) = read("tls-cert-file").zip(read("tls-key-file")) else {
+            return Client::open(url);
+        };
+        let client_tls = Some(ClientTlsConfig { client_cert, client_key });
+        Client::build_with_tls(url, TlsCertificates { client_tls, root_cert: read("tls-ca-cert-file") })
+    }
+
     /// Runs a command on this very server, over a new connection.
     pub async fn try_send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        let login = self.password.as_ref().map(|password| format!(":{password}@")).unwrap_or_default();
         let patient =
             AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(Some(PATIENCE));
-        let client = Client::open(format!("redis://{login}{}", self.address))?;
-        let mut connection = client.get_multiplexed_async_connection_with_config(&patient).await?;
+        let mut connection = self.client()?.get_multiplexed_async_connection_with_config(&patient).await?;
         command.query_async(&mut connection).await
     }
 
@@ -101,4 +120,8 @@ fn spawn(address: SocketAddr, folder: &TempDir, arguments: &[String]) -> Process
     let mut redis = command("redis-server");
     redis.current_dir(folder.path()).arg(folder.path().join("redis.conf")).args(arguments);
     Process::spawn(&format!("redis at {address}"), &mut redis)
+}
+
+pub fn setting<'a>(file: &'a str, name: &str) -> Option<&'a str> {
+    file.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))
 }

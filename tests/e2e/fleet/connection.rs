@@ -1,0 +1,169 @@
+//! The one connection type, on each kind of Redis.
+
+use std::time::{Duration, Instant};
+
+use levee_shared::{Audience, Group, Lock, PurgeLog, Record, Redis, RedisConfig};
+use levee_tests::redis::{Kind, TestRedis, TlsFiles};
+use levee_tests::{PATIENCE, Signal, eventually, free_port};
+use redis::{AsyncTypedCommands, Script};
+
+fn connect(config: RedisConfig) -> Redis {
+    Redis::new(&config).unwrap()
+}
+
+async fn complaint(config: RedisConfig) -> String {
+    let failure = connect(RedisConfig { timeout: PATIENCE, ..config }).probe().await.unwrap_err();
+    assert!(failure.is_misconfigured(), "{failure}");
+    failure.to_string()
+}
+
+/// The ACL is the one that `docs/operations.md` recommends.
+async fn works_over_tls_as_an_acl_user(kind: Kind) {
+    let certificates = TlsFiles::write().unwrap();
+    let user = "user levee on >users-secret ~levee:* ~login:* +@all -@dangerous +info";
+    let lines = format!("{}requirepass root-secret\nmasterauth root-secret\n{user}", certificates.lines());
+    let server = TestRedis::launch(kind, &lines, &[]).await;
+    let as_user = |password: &str| RedisConfig {
+        username: Some("levee".to_owned()),
+        password: Some(password.to_owned()),
+        timeout: PATIENCE,
+        ..server.config()
+    };
+
+    let redis = connect(as_user("users-secret"));
+    redis.probe().await.unwrap();
+    let log = PurgeLog::join(redis.clone(), Audience::Gateways, drop).await;
+    let purged = log.purge(&Record { groups: vec![Group::ALL], added: vec![] }).await.unwrap();
+    eventually("the purge is applied", async || log.position().covers(purged)).await;
+    assert!(Lock::try_acquire(&redis, redis.key("lock")).await.unwrap().is_some());
+
+    let wrong = complaint(as_user("guessed-secret")).await;
+    assert!(wrong.contains("wrong password") && !wrong.contains("secret"), "{wrong}");
+    let missing = complaint(RedisConfig { password: None, ..server.config() }).await;
+    assert!(missing.contains("wants a password"), "{missing}");
+    let untrusted =
+        connect(RedisConfig { ca_file: None, timeout: PATIENCE, ..server.config() }).probe().await.unwrap_err();
+    assert!(untrusted.to_string().contains("certificate"), "{untrusted}");
+}
+
+#[tokio::test]
+async fn a_single_server_works_over_tls_as_an_acl_user() {
+    works_over_tls_as_an_acl_user(Kind::Plain).await;
+}
+
+#[tokio::test]
+async fn sentinel_works_over_tls_as_an_acl_user() {
+    works_over_tls_as_an_acl_user(Kind::Sentinel).await;
+}
+
+#[tokio::test]
+async fn a_cluster_works_over_tls_as_an_acl_user() {
+    works_over_tls_as_an_acl_user(Kind::Cluster).await;
+}
+
+#[tokio::test]
+async fn a_server_of_another_kind_than_configured_is_named() {
+    let watched = TestRedis::start(Kind::Sentinel).await;
+    let node = TestRedis::with(&["--cluster-enabled", "yes", "--cluster-port", &free_port().to_string()]).await;
+    for (config, cause) in [
+        (RedisConfig { primary: Some("mian".to_owned()), ..watched.config() }, "no primary named \"mian\""),
+        (RedisConfig::from_url(node.url()), "is a node of a Redis Cluster"),
+        (RedisConfig::from_url(watched.sentinels[0].url()), "is a sentinel"),
+        (RedisConfig { sentinels: vec![watched.url()], ..watched.config() }, "is a single server"),
+        (RedisConfig { cluster: vec![watched.url()], ..RedisConfig::default() }, "is a single server"),
+    ] {
+        let complaint = complaint(config).await;
+        assert!(complaint.contains(cause), "{complaint}");
+    }
+}
+
+#[tokio::test]
+async fn settings_that_can_lose_orders_draw_warnings() {
+    let careless = TestRedis::with(&["--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru"]).await;
+    let careful = TestRedis::durable().await;
+    let (careless, careful) = (careless.client(), careful.client());
+    tokio::try_join!(careless.probe(), careful.probe()).unwrap();
+    assert_eq!((careless.warnings().len(), careless.max_memory()), (2, Some(8 << 20)));
+    assert_eq!((careful.warnings(), careful.max_memory()), (vec![], None));
+}
+
+#[tokio::test]
+async fn a_hung_server_is_waited_for_once_and_used_again_when_it_wakes() {
+    let server = TestRedis::plain().await;
+    let mut redis = connect(RedisConfig { timeout: Duration::from_secs(2), ..server.config() });
+    redis.set("key", "kept").await.unwrap();
+
+    server.pause();
+    assert!(redis.with_timeout(Duration::from_millis(10)).get("key").await.is_err() && redis.is_up());
+    assert!(redis.get("key").await.unwrap_err().is_timeout() && !redis.is_up());
+    let began = Instant::now();
+    assert!(redis.get("key").await.is_err() && began.elapsed() < Duration::from_secs(1));
+
+    server.resume();
+    eventually("the breaker closes by itself", async || redis.is_up()).await;
+    assert_eq!(redis.get("key").await.unwrap().unwrap(), "kept");
+}
+
+#[tokio::test]
+async fn a_connection_that_redis_closed_costs_no_command() {
+    let server = TestRedis::plain().await;
+    let mut redis = server.client();
+    redis.set("key", "kept").await.unwrap();
+    server.run_everywhere(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+    assert_eq!(redis.get("key").await.unwrap().unwrap(), "kept");
+}
+
+async fn scripts_survive_a_flush_and_a_failover(kind: Kind) {
+    let server = TestRedis::start(kind).await;
+    let mut redis = connect(server.config());
+    let script = Script::new("return redis.call('SET', KEYS[1], 1)");
+    let mut runs = async || script.key("key").invoke_async::<()>(&mut redis).await.is_ok();
+    eventually("the script runs", &mut runs).await;
+    server.run_everywhere(&["SCRIPT", "FLUSH"]).await;
+    eventually("the script runs after SCRIPT FLUSH", &mut runs).await;
+
+    server.wait_until_able_to_fail_over().await;
+    for replica in &server.servers {
+        replica.run::<()>(&["SCRIPT", "FLUSH"]).await;
+    }
+    server.fail_over("key").await;
+    eventually("the script runs while the old primary is dead", &mut runs).await;
+}
+
+#[tokio::test]
+async fn scripts_survive_a_flush_and_a_sentinel_failover() {
+    scripts_survive_a_flush_and_a_failover(Kind::Sentinel).await;
+}
+
+#[tokio::test]
+async fn scripts_survive_a_flush_and_a_cluster_failover() {
+    scripts_survive_a_flush_and_a_failover(Kind::Cluster).await;
+}
+
+#[tokio::test]
+async fn a_frozen_cluster_primary_is_left_for_its_replica() {
+    let server = TestRedis::start(Kind::Cluster).await;
+    server.wait_until_able_to_fail_over().await;
+    let mut redis = connect(server.config());
+    eventually("a write succeeds", async || redis.set("key", 1).await.is_ok()).await;
+    server.owner("key").await.unwrap().signal(Signal::SIGSTOP);
+    eventually("a write succeeds on the replica", async || redis.set("key", 2).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_deposed_primary_is_left_although_it_still_answers() {
+    let server = TestRedis::start(Kind::Sentinel).await;
+    server.wait_until_able_to_fail_over().await;
+    let mut redis = connect(server.config());
+    eventually("a write succeeds", async || redis.set("key", 1).await.is_ok()).await;
+    // Without these commands no sentinel can make it step down, or close its clients.
+    server.servers[0].run::<()>(&["ACL", "SETUSER", "default", "-slaveof", "-replicaof", "-client|kill"]).await;
+
+    server.sentinels[0].run::<()>(&["SENTINEL", "FAILOVER", "main"]).await;
+    eventually("the replica is promoted", async || server.servers[1].is_primary().await).await;
+    eventually("writes go to the new primary", async || {
+        redis.set("key", "moved").await.is_ok() && server.servers[1].says(&["GET", "key"], "moved").await
+    })
+    .await;
+    assert!(server.servers[0].is_primary().await);
+}
