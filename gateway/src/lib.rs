@@ -8,6 +8,7 @@ pub mod files;
 pub mod guard;
 pub mod limit;
 pub mod observe;
+mod outbound;
 mod pem;
 pub mod reply;
 pub mod request;

@@ -1,0 +1,25 @@
+//! HTTP calls that Levee makes on its own account: id lists, touches and the commands.
+
+use reqwest::{ClientBuilder, Url, redirect};
+
+/// Reads an absolute `http` or `https` URL. The error leaves the text out, since it may hold a password.
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| "expected a URL that starts with http:// or https://".into())
+}
+
+/// A client that talks to the named server only: credentials follow neither a redirect nor `HTTP_PROXY`.
+pub fn client(may_need_tls: bool) -> ClientBuilder {
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(redirect::Policy::none())
+        .tls_built_in_root_certs(may_need_tls)
+        .user_agent(concat!("levee/", env!("CARGO_PKG_VERSION")))
+}
+
+/// The cause of a failed call, without its URL.
+pub fn cause(error: reqwest::Error) -> String {
+    anyhow::Error::new(error.without_url()).root_cause().to_string()
+}
