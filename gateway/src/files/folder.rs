@@ -1,0 +1,57 @@
+//! Finds a file in a folder, and nowhere else.
+
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path};
+
+use mime_guess::Mime;
+
+const INDEX: &str = "index.html";
+
+pub struct Found {
+    pub file: File,
+    pub metadata: Metadata,
+    pub kind: Mime,
+    /// The path named a folder, and this is its index page.
+    pub is_index: bool,
+}
+
+pub fn find(folder: &Path, path: &str, fallback: Option<&str>) -> io::Result<Option<Found>> {
+    let path = path.trim_start_matches('/');
+    if path.contains('\0') || !is_public(Path::new(path)) {
+        return Ok(None);
+    }
+    // Resolved for each request, because deployments switch a symlink such as `current`.
+    let folder = folder.canonicalize()?;
+    let wanted = folder.join(path);
+    let is_index = wanted.is_dir();
+    let found = open(&folder, &if is_index { wanted.join(INDEX) } else { wanted }, is_index)?;
+    match (found, fallback) {
+        (None, Some(fallback)) => open(&folder, &folder.join(fallback.trim_start_matches('/')), false),
+        (found, _) => Ok(found),
+    }
+}
+
+fn open(folder: &Path, path: &Path, is_index: bool) -> io::Result<Option<Found>> {
+    let real = match path.canonicalize() {
+        Ok(real) => real,
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
+        // Missing, under a file, too long or a loop of symlinks.
+        Err(_) => return Ok(None),
+    };
+    // Opening a named pipe would block for good.
+    if !real.strip_prefix(folder).is_ok_and(is_public) || !real.is_file() {
+        return Ok(None);
+    }
+    let file = File::open(real)?;
+    let kind = mime_guess::from_path(path).first_or_octet_stream();
+    Ok(Some(Found { metadata: file.metadata()?, file, kind, is_index }))
+}
+
+/// Whether a relative path stays in its folder and has no hidden part. `.well-known` is meant to be read (RFC 8615).
+fn is_public(path: &Path) -> bool {
+    path.components().all(|part| match part {
+        Component::Normal(name) => name == ".well-known" || !name.as_encoded_bytes().starts_with(b"."),
+        _ => false,
+    })
+}
