@@ -1,0 +1,126 @@
+//! The local cache, in front of the database: its settings, and the statistics of all its parts.
+
+mod local;
+
+use std::{hash::Hash, sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use levee_shared::PurgeLog;
+pub use local::LocalCache;
+use parking_lot::Mutex;
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use serde::{Deserialize, Serialize};
+
+use crate::{metrics::Metrics, web::Lifetime};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CacheConfig {
+    /// The most entries in each part of the local cache (shops, users…). Lists get a tenth of it.
+    pub entries: u64,
+    /// How long the local cache keeps a row. A write through a backend purges it at once.
+    #[serde(with = "humantime_serde")]
+    pub local_ttl: Duration,
+    /// How long a gateway may keep a shop or a list of shops.
+    #[serde(with = "humantime_serde")]
+    pub ttl: Duration,
+    /// How long a gateway may keep the answer that a shop does not exist.
+    #[serde(with = "humantime_serde")]
+    pub not_found_ttl: Duration,
+    /// How long after its lifetime a gateway may serve an answer while it refreshes it.
+    #[serde(with = "humantime_serde")]
+    pub stale_while_revalidate: Duration,
+    /// How long after its lifetime a gateway may serve an answer while the backend fails.
+    #[serde(with = "humantime_serde")]
+    pub stale_if_error: Duration,
+}
+
+impl Default for CacheConfig {
+    fn default() -> Self {
+        Self {
+            entries: 50_000,
+            local_ttl: Duration::from_secs(60),
+            ttl: Duration::from_mins(5),
+            not_found_ttl: Duration::from_secs(30),
+            stale_while_revalidate: Duration::from_secs(60),
+            stale_if_error: Duration::from_hours(1),
+        }
+    }
+}
+
+impl CacheConfig {
+    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+        if self.local_ttl > Duration::from_hours(365 * 24) {
+            return Err(("local_ttl", "must be at most a year".into()));
+        }
+        Ok(())
+    }
+
+    /// A lifetime with the configured stale windows.
+    pub fn lifetime(&self, fresh: Duration) -> Lifetime {
+        Lifetime { fresh, while_revalidating: self.stale_while_revalidate, on_error: self.stale_if_error }
+    }
+}
+
+type Name = [(&'static str, &'static str); 1];
+type Count = Arc<dyn Fn() -> BoxFuture<'static, u64> + Send + Sync>;
+
+/// Makes the parts of the local cache, and keeps their statistics.
+pub struct Caches {
+    pub config: CacheConfig,
+    /// The backends' own purge log, which every entry is checked against.
+    pub log: PurgeLog,
+    hits: Family<Name, Counter>,
+    misses: Family<Name, Counter>,
+    entries: Family<Name, Gauge>,
+    parts: Mutex<Vec<(Name, Count)>>,
+}
+
+#[derive(Default, Serialize)]
+pub struct CacheStats {
+    hits: u64,
+    /// Each miss is one load from the database.
+    misses: u64,
+    entries: u64,
+}
+
+impl Caches {
+    pub fn new(config: CacheConfig, log: PurgeLog, metrics: &Metrics) -> Self {
+        Self {
+            config,
+            log,
+            hits: metrics.register("cache_hits", "Reads that the local cache answered", Family::default()),
+            misses: metrics.register("cache_misses", "Reads that went to the database", Family::default()),
+            entries: metrics.register("cache_entries", "Entries in the local cache", Family::default()),
+            parts: Mutex::default(),
+        }
+    }
+
+    /// A new part, which holds at most `entries` entries for `ttl` each.
+    pub fn part<K, V>(&self, name: &'static str, entries: u64, ttl: Duration) -> LocalCache<K, V>
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+        V: Clone + Send + Sync + 'static,
+    {
+        let name = [("cache", name)];
+        let (hits, misses) = (self.hits.get_or_create(&name).clone(), self.misses.get_or_create(&name).clone());
+        let part = LocalCache::new(self.log.clone(), entries, ttl, hits, misses);
+        let counted = part.clone();
+        self.parts.lock().push((name, Arc::new(move || Box::pin(counted.clone().count()))));
+        part
+    }
+
+    /// The totals of all parts. This also refreshes the gauges.
+    pub async fn stats(&self) -> CacheStats {
+        let parts = self.parts.lock().clone();
+        let mut total = CacheStats::default();
+        for (name, count) in parts {
+            let entries = count().await;
+            self.entries.get_or_create(&name).set(entries.cast_signed());
+            total.hits += self.hits.get_or_create(&name).get();
+            total.misses += self.misses.get_or_create(&name).get();
+            total.entries += entries;
+        }
+        total
+    }
+}

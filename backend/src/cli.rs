@@ -1,0 +1,96 @@
+//! The command line.
+
+use std::{io, net::SocketAddr, path::PathBuf};
+
+use anyhow::anyhow;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use levee_shared::{AdminToken, ConfigError, init_logging, read_config};
+
+use crate::{config::Config, server};
+
+const EXAMPLES: &str = "\
+Examples:
+  levee-backend --demo-data
+      Invented shops and a running sale, in ./levee.db. Login codes go to the log.
+  levee-backend --database mysql://levee:secret@127.0.0.1/hmdp --redis redis://127.0.0.1:6379
+  levee-backend --config backend.toml
+
+Environment:
+  LEVEE_ADMIN_TOKEN   The bearer token for admin routes, which are refused without it.
+  LEVEE_SMS_TOKEN     A bearer token to send to the SMS webhook.";
+
+/// Levee's shop, login and flash-sale backend. Flags override the file.
+#[derive(Parser)]
+#[command(name = "levee-backend", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+struct Cli {
+    /// A TOML file with the settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The address to serve on [default: 127.0.0.1:8081]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// sqlite://FILE or mysql://USER:PASSWORD@HOST/NAME [default: sqlite://levee.db]
+    #[arg(long, value_name = "URL", env = "LEVEE_DATABASE_URL", hide_env_values = true)]
+    database: Option<String>,
+    /// The Redis that the gateways use too [default: redis://127.0.0.1:6379]
+    #[arg(long, value_name = "URL", env = "LEVEE_REDIS_URL", hide_env_values = true)]
+    redis: Option<String>,
+    /// Fill an empty database with invented shops and a running sale, and log login codes
+    #[arg(long)]
+    demo_data: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a configuration file without connecting to anything
+    Check {
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+}
+
+pub fn run() -> anyhow::Result<()> {
+    rustls::crypto::ring::default_provider().install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
+    let cli = Cli::parse();
+    match cli.command {
+        Some(Command::Completions { shell }) => {
+            clap_complete::generate(shell, &mut Cli::command(), "levee-backend", &mut io::stdout());
+        }
+        Some(Command::Check { config }) => {
+            load(&config)?;
+            println!("{} is valid", config.display());
+        }
+        None => {
+            let demo_data = cli.demo_data;
+            let config = cli.into_config()?;
+            init_logging(config.log.format, &config.log.level);
+            tokio::runtime::Runtime::new()?.block_on(server::run(config, AdminToken::from_env()?, demo_data))?;
+        }
+    }
+    Ok(())
+}
+
+fn load(path: &std::path::Path) -> Result<Config, ConfigError> {
+    let config: Config = read_config(path)?;
+    config.validate().map_err(|(key, cause)| ConfigError::at(path, &key, cause))?;
+    Ok(config)
+}
+
+impl Cli {
+    fn into_config(self) -> anyhow::Result<Config> {
+        let mut config = self.config.as_deref().map(load).transpose()?.unwrap_or_default();
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.database = self.database.unwrap_or(config.database);
+        if let Some(url) = &self.redis {
+            config.redis.set_url(url);
+        }
+        config.login.log_codes |= self.demo_data;
+        config.validate().map_err(|(key, cause)| anyhow!("{key}: {cause}"))?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,89 @@
+//! The configuration file. Every key is optional.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use anyhow::Context;
+use chrono_tz::Tz;
+use levee_shared::{LogFormat, RedisConfig, TrustedProxies};
+use serde::Deserialize;
+
+use crate::{cache::CacheConfig, time::Zones, users::LoginConfig};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    /// `sqlite://FILE` or `mysql://USER:PASSWORD@HOST/NAME`.
+    pub database: String,
+    /// The most connections to the database.
+    pub database_connections: u32,
+    /// The zone of the times in requests and answers. By default the machine's.
+    pub time_zone: Option<Tz>,
+    /// For a database that hmdp wrote: the zone of its server. By default the same as `time_zone`.
+    pub database_time_zone: Option<Tz>,
+    /// The gateways, whose `X-Forwarded-For` is believed. By default loopback.
+    pub trusted_proxies: TrustedProxies,
+    pub redis: RedisConfig,
+    pub log: LogConfig,
+    pub cache: CacheConfig,
+    pub login: LoginConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogConfig {
+    /// Whether each request gets a line.
+    pub access: bool,
+    pub format: LogFormat,
+    pub level: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8081).into(),
+            database: "sqlite://levee.db".into(),
+            database_connections: 16,
+            time_zone: None,
+            database_time_zone: None,
+            trusted_proxies: TrustedProxies::loopback(),
+            redis: RedisConfig::from_url("redis://127.0.0.1:6379"),
+            log: LogConfig::default(),
+            cache: CacheConfig::default(),
+            login: LoginConfig::default(),
+        }
+    }
+}
+
+impl Default for LogConfig {
+    fn default() -> Self {
+        Self { access: false, format: LogFormat::default(), level: "info".into() }
+    }
+}
+
+impl Config {
+    /// The dotted key and the cause of the first mistake.
+    pub fn validate(&self) -> Result<(), (String, String)> {
+        let under = |table: &'static str| move |(key, cause)| (format!("{table}.{key}"), cause);
+        if self.database_connections < 2 {
+            return Err(("database_connections".into(), "must be at least 2".into()));
+        }
+        self.redis.validate().map_err(under("redis"))?;
+        self.cache.validate().map_err(under("cache"))?;
+        self.login.validate().map_err(under("login"))
+    }
+
+    pub fn zones(&self) -> anyhow::Result<Zones> {
+        let shop = match self.time_zone {
+            Some(zone) => zone,
+            None => machine_zone().context("cannot tell this machine's time zone; set time_zone")?,
+        };
+        Ok(Zones { shop, database: self.database_time_zone.unwrap_or(shop) })
+    }
+}
+
+/// `TZ` overrides the machine's setting, as it does for other programs.
+fn machine_zone() -> anyhow::Result<Tz> {
+    let name = std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone())?;
+    name.parse().with_context(|| format!("{name:?} is not a name like Asia/Shanghai"))
+}

@@ -1,0 +1,99 @@
+//! The database: SQLite or MySQL behind one handle, and a macro that writes a query once for both.
+
+mod number;
+mod open;
+
+pub use number::{Id, Int};
+use sqlx::{
+    MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction, mysql::MySqlQueryResult,
+    sqlite::SqliteQueryResult,
+};
+
+/// One thing in its SQLite or its MySQL form.
+#[derive(Clone)]
+pub enum Driver<S, M> {
+    Sqlite(S),
+    MySql(M),
+}
+
+/// The connection pool. Cheap to clone.
+pub type Db = Driver<SqlitePool, MySqlPool>;
+
+/// A transaction, rolled back when dropped.
+pub type Tx = Driver<Transaction<'static, Sqlite>, Transaction<'static, MySql>>;
+
+/// Runs a query on a [`Db`] or a [`Tx`]: `sql!(db, |on| sqlx::query("…").execute(on).await?.rows_affected())`.
+/// The expression is compiled for each driver, and both must yield the same type.
+macro_rules! sql {
+    ($handle:expr, |$on:ident| $query:expr) => {
+        match $handle.executor() {
+            $crate::db::Driver::Sqlite($on) => $query,
+            $crate::db::Driver::MySql($on) => $query,
+        }
+    };
+}
+pub(crate) use sql;
+
+impl<S, M> Driver<S, M> {
+    /// Chooses between two spellings of a statement, where the dialects disagree.
+    pub fn dialect<T>(&self, sqlite: T, mysql: T) -> T {
+        match self {
+            Self::Sqlite(_) => sqlite,
+            Self::MySql(_) => mysql,
+        }
+    }
+}
+
+impl Db {
+    pub fn executor(&self) -> Driver<&SqlitePool, &MySqlPool> {
+        match self {
+            Self::Sqlite(pool) => Driver::Sqlite(pool),
+            Self::MySql(pool) => Driver::MySql(pool),
+        }
+    }
+
+    /// Begins a transaction that may write. SQLite takes its write lock at once: it would not wait for it later.
+    pub async fn begin(&self) -> sqlx::Result<Tx> {
+        Ok(match self {
+            Self::Sqlite(pool) => Driver::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Self::MySql(pool) => Driver::MySql(pool.begin().await?),
+        })
+    }
+
+    pub async fn close(&self) {
+        sql!(self, |pool| pool.close().await);
+    }
+}
+
+impl Tx {
+    pub fn executor(&mut self) -> Driver<&mut SqliteConnection, &mut MySqlConnection> {
+        match self {
+            Self::Sqlite(tx) => Driver::Sqlite(tx),
+            Self::MySql(tx) => Driver::MySql(tx),
+        }
+    }
+
+    pub async fn commit(self) -> sqlx::Result<()> {
+        match self {
+            Self::Sqlite(tx) => tx.commit().await,
+            Self::MySql(tx) => tx.commit().await,
+        }
+    }
+}
+
+/// The id that an `INSERT` gave its row.
+pub trait NewId {
+    fn new_id(&self) -> Id;
+}
+
+impl NewId for SqliteQueryResult {
+    fn new_id(&self) -> Id {
+        Id(self.last_insert_rowid())
+    }
+}
+
+impl NewId for MySqlQueryResult {
+    fn new_id(&self) -> Id {
+        Id(self.last_insert_id().cast_signed())
+    }
+}

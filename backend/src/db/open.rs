@@ -1,0 +1,77 @@
+//! Opens the database and brings its tables up to date.
+
+use std::{str::FromStr, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use sqlx::{
+    ConnectOptions, Connection,
+    migrate::Migrator,
+    mysql::{MySqlConnectOptions, MySqlPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions},
+};
+use tokio::time::{sleep, timeout};
+
+use super::Db;
+
+/// How long a request waits for a free connection, or for a database that is away.
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const SQLITE_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+const SQLITE_MIGRATION_TRIES: u32 = 5;
+
+impl Db {
+    /// Connects and migrates. No message repeats the URL, which may hold a password.
+    pub async fn open(url: &str, connections: u32) -> anyhow::Result<Self> {
+        match url.split_once(':') {
+            Some(("sqlite", _)) => open_sqlite(url, connections).await,
+            Some(("mysql" | "mariadb", _)) => open_mysql(url, connections).await,
+            _ => bail!("the database URL must look like sqlite://levee.db or mysql://user:password@host/name"),
+        }
+    }
+}
+
+async fn open_sqlite(url: &str, connections: u32) -> anyhow::Result<Db> {
+    let options = SqliteConnectOptions::from_str(url)
+        .context("cannot read the database URL")?
+        .create_if_missing(true)
+        .journal_mode(SqliteJournalMode::Wal)
+        .busy_timeout(SQLITE_LOCK_TIMEOUT);
+    let file = options.get_filename().display().to_string();
+    let pool = SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
+    let pool = pool.acquire_timeout(SQLITE_LOCK_TIMEOUT).connect_lazy_with(options);
+
+    // sqlx locks nothing while it migrates SQLite, so of two backends that start together one has to look again.
+    let migrator = tolerant(sqlx::migrate!("./migrations/sqlite"));
+    let mut tries = 1;
+    while let Err(error) = migrator.run(&pool).await {
+        if tries == SQLITE_MIGRATION_TRIES {
+            bail!("cannot open the database {file}: {error}");
+        }
+        sleep(Duration::from_millis(100) * tries).await;
+        tries += 1;
+    }
+    Ok(Db::Sqlite(pool))
+}
+
+async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
+    let options = MySqlConnectOptions::from_str(url).map_err(|error| anyhow!("cannot read the database URL: {error}"))?;
+    let place = format!("{}:{}/{}", options.get_host(), options.get_port(), options.get_database().unwrap_or_default());
+
+    // A pool would retry a refused connection and report only that it timed out.
+    let mut first = match timeout(CONNECT_TIMEOUT, options.connect()).await {
+        Ok(connected) => connected.map_err(|error| anyhow!("cannot connect to the database {place}: {error}"))?,
+        Err(_) => bail!("cannot connect to the database {place}: no answer in {CONNECT_TIMEOUT:?}"),
+    };
+    let migrated = tolerant(sqlx::migrate!("./migrations/mysql")).run(&mut first).await;
+    migrated.map_err(|error| anyhow!("cannot migrate the database {place}: {error}"))?;
+    first.close().await?;
+
+    let pool = MySqlPoolOptions::new().max_connections(connections).acquire_timeout(ACQUIRE_TIMEOUT);
+    Ok(Db::MySql(pool.connect_lazy_with(options)))
+}
+
+/// Migrations only add, so during a rolling upgrade an older backend may start on a newer schema.
+fn tolerant(mut migrator: Migrator) -> Migrator {
+    migrator.set_ignore_missing(true);
+    migrator
+}

@@ -1,0 +1,44 @@
+//! Fills an empty database with invented shops and a running sale.
+
+use serde::Deserialize;
+
+use crate::{
+    app::App,
+    db::{Int, sql},
+    outbox::Purge,
+    shops::{self, ShopFields},
+};
+
+#[derive(Deserialize)]
+struct Demo {
+    /// Each type's name and icon.
+    types: Vec<(String, String)>,
+    shops: Vec<ShopFields>,
+}
+
+/// Leaves a database alone that has shops, types or vouchers already.
+pub async fn fill(app: &App) -> anyhow::Result<()> {
+    let mut tx = app.db.begin().await?;
+    // Of two backends that start together, the second waits here and then finds the data.
+    let lock = tx.dialect("SELECT 1", "SELECT 1 FROM _sqlx_migrations WHERE version = 1 FOR UPDATE");
+    sql!(tx, |on| sqlx::query(lock).execute(on).await.map(drop)?);
+    let used = "SELECT EXISTS (SELECT 1 FROM tb_shop) OR EXISTS (SELECT 1 FROM tb_shop_type)
+                    OR EXISTS (SELECT 1 FROM tb_voucher)";
+    if sql!(tx, |on| sqlx::query_scalar::<_, Int>(used).fetch_one(on).await?) != Int(0) {
+        return Ok(());
+    }
+
+    let demo: Demo = toml::from_str(include_str!("demo.toml"))?;
+    for (id, (name, icon)) in (1..).zip(&demo.types) {
+        let insert = "INSERT INTO tb_shop_type (id, name, icon, sort) VALUES (?, ?, ?, ?)";
+        sql!(tx, |on| sqlx::query(insert).bind(id).bind(name).bind(icon).bind(id).execute(on).await.map(drop)?);
+    }
+    // Redis and the gateways may still hold answers from an earlier database.
+    let mut purge = Purge::everything();
+    for shop in &demo.shops {
+        purge = purge.adding("shops", shops::insert(&mut tx, shop).await?);
+    }
+    app.outbox.commit(tx, purge).await?;
+    tracing::info!("added {} demo shops", demo.shops.len());
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Why a request was not carried out.
+
+use std::fmt::Display;
+
+use sqlx::mysql::MySqlDatabaseError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A business refusal. It travels as HTTP 200, because hmdp's web client drops the message of any other status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{code}")]
+pub struct Refusal {
+    pub code: &'static str,
+    pub message: &'static str,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Malformed input; the text names the field.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Unauthorized(&'static str),
+    #[error("the request's body is larger than {0} bytes")]
+    TooLarge(usize),
+    /// Something that the backend needs is away. The client learns what; only the log learns the cause.
+    #[error("{what} is unavailable: {cause}")]
+    Unavailable { what: &'static str, cause: String },
+    /// A fault of ours. Only the log learns the cause.
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub fn invalid(field: &str, cause: impl Display) -> Self {
+        Self::Invalid(format!("{field}: {cause}"))
+    }
+
+    pub fn unavailable(what: &'static str, cause: impl Display) -> Self {
+        Self::Unavailable { what, cause: cause.to_string() }
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        Self::Internal(cause.to_string())
+    }
+}
+
+impl From<redis::RedisError> for Error {
+    fn from(error: redis::RedisError) -> Self {
+        Self::unavailable("Redis", error)
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+
+        let passing = match &error {
+            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => true,
+            Database(refusal) => match refusal.try_downcast_ref::<MySqlDatabaseError>() {
+                // Too many connections, shutting down, lock timeout, deadlock, read only, interrupted, killed.
+                Some(mysql) => matches!(mysql.number(), 1040 | 1053 | 1205 | 1213 | 1290 | 1317 | 1927),
+                // SQLITE_BUSY, and the same during recovery.
+                None => matches!(refusal.code().as_deref(), Some("5" | "261")),
+            },
+            _ => false,
+        };
+        if passing { Self::unavailable("the database", error) } else { Self::internal(error) }
+    }
+}

@@ -1,0 +1,95 @@
+//! What a write makes out of date, and the answer that tells a gateway so.
+
+use std::collections::BTreeSet;
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use levee_shared::{Group, Record};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    db::Id,
+    error::{Error, Result},
+    web::{Answer, Public},
+};
+
+/// The content of an outbox row.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Purge {
+    groups: BTreeSet<String>,
+    added: BTreeSet<(String, Id)>,
+    steps: BTreeSet<(String, Id)>,
+    all: bool,
+}
+
+impl Purge {
+    pub fn groups(groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { groups: groups.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    pub fn everything() -> Self {
+        Self { all: true, ..Self::default() }
+    }
+
+    /// Also tells the gateways' guard of this name about a new id.
+    pub fn adding(mut self, guard: &str, id: Id) -> Self {
+        self.added.insert((guard.into(), id));
+        self
+    }
+
+    /// First runs a step from [`super::Outbox::define_step`], for a write that Redis has to learn of before the purge.
+    pub fn after(mut self, step: &str, id: Id) -> Self {
+        self.steps.insert((step.into(), id));
+        self
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.groups.extend(other.groups);
+        self.added.extend(other.added);
+        self.steps.extend(other.steps);
+        self.all |= other.all;
+    }
+
+    pub(super) fn steps(&self) -> Vec<(&str, Id)> {
+        self.steps.iter().map(|(name, id)| (name.as_str(), *id)).collect()
+    }
+
+    pub(super) fn for_backends(&self) -> Record {
+        let groups = self.groups.iter().map(|name| Group::named(name)).chain(self.all.then_some(Group::ALL));
+        Record { groups: groups.collect(), added: Vec::new() }
+    }
+
+    pub(super) fn for_gateways(&self) -> Record {
+        let added = self.added.iter().map(|(guard, id)| (guard.clone(), id.to_string())).collect();
+        Record { added, ..self.for_backends() }
+    }
+}
+
+/// A committed write.
+pub struct Written {
+    purge: Purge,
+    purged: bool,
+}
+
+impl Written {
+    pub(super) fn new(purge: Purge, purged: bool) -> Self {
+        Self { purge, purged }
+    }
+
+    /// 200, or 202 while the purge is still owed. The headers repeat the purge for a gateway on another Redis.
+    pub fn answer(self, data: impl Serialize) -> Result<Response> {
+        let mut response = Answer::data(data).into_response();
+        if !self.purged {
+            *response.status_mut() = StatusCode::ACCEPTED;
+        }
+        let headers = response.headers_mut();
+        if !self.purge.groups.is_empty() {
+            headers.insert("cache-group-invalidation", Public::group_list(&Vec::from_iter(self.purge.groups))?);
+        }
+        for (guard, id) in self.purge.added {
+            headers.append("levee-guard-add", format!("{guard}=\"{id}\"").try_into().map_err(Error::internal)?);
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,162 @@
+//! Puts the features together, serves them, and stops cleanly.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Request, State},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    serve::ListenerExt,
+};
+use http::{HeaderValue, StatusCode, header};
+use levee_shared::{AdminToken, Audience, PurgeLog, Redis};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    app::App,
+    cache::Caches,
+    config::Config,
+    db::Db,
+    demo,
+    error::Error,
+    metrics::Metrics,
+    outbox::Outbox,
+    shops, status, storefront,
+    users::Users,
+    web::{self, Answer, RequestFigures},
+};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long shutdown waits for requests, and then again for background tasks.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: bool) -> anyhow::Result<()> {
+    let listener =
+        TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
+    let app = connect(&config, admin_token).await?;
+    if demo_data {
+        demo::fill(&app).await.context("cannot add the demo data")?;
+    }
+    let router = router(&app, &config).await?;
+    app.spawn({
+        let app = app.clone();
+        async move { app.outbox.relay().await }
+    });
+
+    serve(listener, router).await?;
+
+    app.stopping.cancel();
+    app.tasks.close();
+    let finish = async {
+        app.tasks.wait().await;
+        app.caches.log.leave().await;
+        app.db.close().await;
+    };
+    if timeout(DRAIN_TIMEOUT, finish).await.is_err() {
+        tracing::warn!("background work did not end in {DRAIN_TIMEOUT:?}; another backend will take it over");
+    }
+    Ok(())
+}
+
+async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Result<Arc<App>> {
+    let zones = config.zones()?;
+    let db = Db::open(&config.database, config.database_connections).await?;
+    let redis = Redis::new(&config.redis)?;
+    if let Err(error) = redis.probe().await {
+        tracing::warn!("{error}; until Redis answers, shops are read from the database, and logins and sales fail");
+    }
+    if admin_token.is_none() {
+        tracing::warn!("LEVEE_ADMIN_TOKEN is not set, so admin routes and the id lists are refused");
+    }
+    let metrics = Metrics::default();
+    let log = PurgeLog::join(redis.clone(), Audience::Backends, |_| {}).await;
+    Ok(Arc::new(App {
+        caches: Caches::new(config.cache.clone(), log.clone(), &metrics),
+        outbox: Outbox::new(db.clone(), redis.clone(), log, &metrics),
+        db,
+        redis,
+        zones,
+        metrics,
+        admin_token,
+        trusted_proxies: config.trusted_proxies.clone(),
+        tasks: TaskTracker::new(),
+        stopping: CancellationToken::new(),
+    }))
+}
+
+/// What every request passes through.
+struct Front {
+    app: Arc<App>,
+    users: Arc<Users>,
+    figures: RequestFigures,
+}
+
+async fn router(app: &Arc<App>, config: &Config) -> anyhow::Result<Router> {
+    let users = Users::new(app, &config.login)?;
+    status::warn_of_hmdp_orders(app).await;
+    let routes = Router::new()
+        .merge(shops::routes(app))
+        .merge(users.routes())
+        .merge(status::routes(app))
+        .merge(storefront::routes()?)
+        .fallback(async || Answer::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
+        .method_not_allowed_fallback(async || {
+            Answer::failure(StatusCode::METHOD_NOT_ALLOWED, "bad_method", "this route does not take this method")
+        });
+    let front = Front { app: app.clone(), users, figures: RequestFigures::new(&app.metrics, config.log.access) };
+    Ok(routes.layer(middleware::from_fn_with_state(Arc::new(front), around)))
+}
+
+async fn around(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {
+    web::observe(&front.figures, request, async |mut request| {
+        let if_none_match = request.headers().get(header::IF_NONE_MATCH).cloned();
+        let answer = async {
+            let login = front.users.identify(request.headers()).await;
+            request.extensions_mut().insert(login);
+            request.extensions_mut().insert(front.app.clone());
+            next.run(request).await
+        };
+        let mut response = timeout(REQUEST_TIMEOUT, answer).await.unwrap_or_else(|_| {
+            Error::unavailable("the backend", format!("no answer in {REQUEST_TIMEOUT:?}")).into_response()
+        });
+        if let Some(if_none_match) = if_none_match {
+            web::revalidate(&if_none_match, &mut response);
+        }
+        let headers = response.headers_mut();
+        headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        response
+    })
+    .await
+}
+
+/// Serves until SIGTERM or SIGINT, and then until the requests under way are answered.
+async fn serve(listener: TcpListener, router: Router) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tracing::info!("listening on http://{}", listener.local_addr()?);
+    // Setting the option fails only on a connection that is gone already.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let draining = CancellationToken::new();
+    let server = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>())
+        .with_graceful_shutdown(draining.clone().cancelled_owned());
+    let server = tokio::spawn(server.into_future());
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    draining.cancel();
+    match timeout(DRAIN_TIMEOUT, server).await {
+        Ok(ended) => ended??,
+        Err(_) => tracing::warn!("some requests were still open after {DRAIN_TIMEOUT:?}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Shops and their types: public reads through the local cache, and the administrator's writes.
+
+mod nearby;
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::State,
+    response::Response,
+    routing::{get, post},
+};
+use serde::Deserialize;
+pub use write::{ShopFields, insert};
+
+use self::{nearby::Place, read::List};
+use crate::{
+    app::App,
+    cache::LocalCache,
+    db::Id,
+    error::{Error, Refusal, Result},
+    web::{Admin, Answer, PathId, Public, Query, check_range, check_text, id_list},
+};
+
+const NOT_FOUND: Refusal = Refusal { code: "shop_not_found", message: "店铺不存在" };
+
+/// The name of the gateways' guard, and of the group that every answer about shops is in.
+const SHOPS: &str = "shops";
+/// Any write can move a shop into or out of any list, so all lists share one group.
+const LISTS_GROUP: &str = "shop-lists";
+const TYPES_GROUP: &str = "shop-types";
+
+const MAX_PAGE: u32 = 1_000_000;
+
+fn shop_group(id: Id) -> String {
+    format!("shop-{id}")
+}
+
+struct Shops {
+    app: Arc<App>,
+    shops: LocalCache<Id, Public>,
+    lists: LocalCache<(List, u32), Public>,
+    types: LocalCache<(), Public>,
+}
+
+pub fn routes(app: &Arc<App>) -> Router {
+    let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
+    let shops = Shops {
+        app: app.clone(),
+        shops: app.caches.part("shops", entries, ttl),
+        lists: app.caches.part("shop_lists", entries / 10, ttl),
+        types: app.caches.part("shop_types", entries, ttl),
+    };
+    Router::new()
+        .route("/shop/{id}", get(one))
+        .route("/shop/of/type", get(of_type))
+        .route("/shop/of/name", get(of_name))
+        .route("/shop-type/list", get(types))
+        .route("/internal/ids/shops", get(ids))
+        .with_state(Arc::new(shops))
+        .route("/shop", post(write::create).put(write::update))
+        .with_state(app.clone())
+}
+
+async fn one(State(state): State<Arc<Shops>>, PathId(id): PathId) -> Result<Public> {
+    let (groups, config) = ([&shop_group(id), SHOPS], &state.app.caches.config);
+    let load = async {
+        match read::shop(&state.app, id).await? {
+            Some(shop) => Public::new(Answer::data(shop), &groups, config.lifetime(config.ttl)),
+            None => Public::new(NOT_FOUND, &groups, config.lifetime(config.not_found_ttl)),
+        }
+    };
+    state.shops.get(id, &groups, load).await
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OfType {
+    type_id: Id,
+    current: Option<u32>,
+    x: Option<f64>,
+    y: Option<f64>,
+}
+
+async fn of_type(State(state): State<Arc<Shops>>, Query(query): Query<OfType>) -> Result<Public> {
+    let list = match (query.x, query.y) {
+        (None, None) => List::OfType(query.type_id),
+        (Some(x), Some(y)) => List::Near(query.type_id, Place::new(x, y)?),
+        (None, Some(_)) => return Err(Error::invalid("x", "is required with y")),
+        (Some(_), None) => return Err(Error::invalid("y", "is required with x")),
+    };
+    state.page(list, query.current).await
+}
+
+#[derive(Deserialize)]
+struct OfName {
+    #[serde(default)]
+    name: String,
+    current: Option<u32>,
+}
+
+async fn of_name(State(state): State<Arc<Shops>>, Query(query): Query<OfName>) -> Result<Public> {
+    check_text("name", &query.name, 0..=write::MAX_NAME)?;
+    state.page(List::Named(query.name.trim().to_owned()), query.current).await
+}
+
+async fn types(State(state): State<Arc<Shops>>) -> Result<Public> {
+    let config = &state.app.caches.config;
+    let load = async {
+        Public::new(Answer::data(read::types(&state.app.db).await?), &[TYPES_GROUP], config.lifetime(config.ttl))
+    };
+    state.types.get((), &[TYPES_GROUP], load).await
+}
+
+async fn ids(_: Admin, State(state): State<Arc<Shops>>) -> Result<Response> {
+    id_list(&state.app.db, "tb_shop").await
+}
+
+impl Shops {
+    async fn page(&self, list: List, current: Option<u32>) -> Result<Public> {
+        let page = check_range("current", current.unwrap_or(1), 1..=MAX_PAGE)?;
+        let (groups, config) = ([LISTS_GROUP, SHOPS], &self.app.caches.config);
+        let load = async {
+            Public::new(Answer::data(read::page(&self.app, &list, page).await?), &groups, config.lifetime(config.ttl))
+        };
+        self.lists.get((list.clone(), page), &groups, load).await
+    }
+}

@@ -1,0 +1,57 @@
+//! Finds the shops nearest to a place, with nothing but an index on `(type_id, y, x)`.
+
+use std::ops::RangeInclusive;
+
+use crate::{
+    db::{Db, Id, sql},
+    error::Result,
+    web::check_range,
+};
+
+pub const LONGITUDES: RangeInclusive<f64> = -180.0..=180.0;
+pub const LATITUDES: RangeInclusive<f64> = -90.0..=90.0;
+
+/// On the sphere that Redis's `GEOSEARCH` uses, so that distances agree with hmdp's.
+const METRES_PER_DEGREE: f64 = 6_372_797.560_856 * std::f64::consts::PI / 180.0;
+
+/// The search widens until its page is full, so a crowded city costs a narrow band of the index.
+const RADII: [f64; 4] = [80.0, 320.0, 1250.0, 5000.0];
+
+/// The squared distance in degrees, on a plane that touches the globe there: SQLite has no trigonometry to rely on.
+/// The first factor is the shorter way round in longitude; the second is cos(y₀)·cos(y), to the first order.
+const NEAREST: &str = "\
+    SELECT id, squared FROM (
+        SELECT id, (180 - ABS(180 - ABS(x - ?))) * (180 - ABS(180 - ABS(x - ?))) * (? - ? * (y - ?))
+                   + (y - ?) * (y - ?) AS squared
+        FROM tb_shop WHERE type_id = ? AND y BETWEEN ? AND ?
+    ) AS band WHERE squared <= ? ORDER BY squared, id LIMIT ? OFFSET ?";
+
+/// A longitude and a latitude, as bits so that a place can be a cache key.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Place(u64, u64);
+
+impl Place {
+    pub fn new(x: f64, y: f64) -> Result<Self> {
+        Ok(Self(check_range("x", x, LONGITUDES)?.to_bits(), check_range("y", y, LATITUDES)?.to_bits()))
+    }
+}
+
+/// Ids with their distances in metres, nearest first.
+pub async fn find(db: &Db, type_id: Id, place: Place, limit: u32, offset: u32) -> Result<Vec<(Id, f64)>> {
+    let (x, y) = (f64::from_bits(place.0), f64::from_bits(place.1));
+    let (sin, cos) = y.to_radians().sin_cos();
+    let mut found: Vec<(Id, f64)> = Vec::new();
+    for metres in RADII {
+        let radius = metres / METRES_PER_DEGREE;
+        found = sql!(db, |on| {
+            let query = sqlx::query_as(NEAREST).bind(x).bind(x).bind(cos * cos).bind((sin * cos).to_radians());
+            let query = query.bind(y).bind(y).bind(y).bind(type_id).bind(y - radius).bind(y + radius);
+            query.bind(radius * radius).bind(limit).bind(offset).fetch_all(on).await?
+        });
+        if found.len() == limit as usize {
+            break;
+        }
+    }
+    let to_metres = |squared: f64| (squared.max(0.0).sqrt() * METRES_PER_DEGREE * 10.0).round() / 10.0;
+    Ok(found.into_iter().map(|(id, squared)| (id, to_metres(squared))).collect())
+}

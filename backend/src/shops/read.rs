@@ -1,0 +1,118 @@
+//! Reads shops and types from the database.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use sqlx::FromRow;
+
+use super::nearby::{self, Place};
+use crate::{
+    app::App,
+    db::{Db, Id, Int, sql},
+    error::Result,
+    time::{Time, Zones},
+};
+
+const TYPE_PAGE: u32 = 5;
+const NAME_PAGE: u32 = 10;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum List {
+    OfType(Id),
+    Near(Id, Place),
+    Named(String),
+}
+
+#[derive(FromRow, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    id: Id,
+    name: String,
+    type_id: Id,
+    images: String,
+    area: Option<String>,
+    address: String,
+    x: f64,
+    y: f64,
+    avg_price: Option<Int>,
+    sold: Int,
+    comments: Int,
+    score: Int,
+    open_hours: Option<String>,
+    #[serde(skip)]
+    create_time: Option<DateTime<Utc>>,
+    #[serde(skip)]
+    update_time: Option<DateTime<Utc>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shop {
+    #[serde(flatten)]
+    row: Row,
+    create_time: Option<Time>,
+    update_time: Option<Time>,
+    /// In metres.
+    distance: Option<f64>,
+}
+
+impl Shop {
+    fn new(row: Row, zones: Zones) -> Self {
+        let read = |stored: Option<_>| stored.map(|stored| zones.read(stored));
+        Self { create_time: read(row.create_time), update_time: read(row.update_time), distance: None, row }
+    }
+}
+
+macro_rules! select_shops {
+    ($rest:literal) => {
+        sqlx::query_as::<_, Row>(concat!(
+            "SELECT id, name, type_id, images, area, address, x, y, avg_price, sold, comments, score, open_hours, ",
+            "create_time, update_time FROM tb_shop ",
+            $rest
+        ))
+    };
+}
+
+pub async fn shop(app: &App, id: Id) -> Result<Option<Shop>> {
+    let row = sql!(app.db, |on| select_shops!("WHERE id = ?").bind(id).fetch_optional(on).await?);
+    Ok(row.map(|row| Shop::new(row, app.zones)))
+}
+
+/// Pages count from 1.
+pub async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
+    let rows = match list {
+        List::OfType(type_id) => sql!(app.db, |on| {
+            let query = select_shops!("WHERE type_id = ? ORDER BY id LIMIT ? OFFSET ?");
+            query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(on).await?
+        }),
+        List::Named(part) => sql!(app.db, |on| {
+            let query = select_shops!("WHERE name LIKE ? ESCAPE '!' ORDER BY id LIMIT ? OFFSET ?");
+            query.bind(containing(part)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE).fetch_all(on).await?
+        }),
+        List::Near(type_id, place) => {
+            let mut shops = Vec::new();
+            for (id, metres) in nearby::find(&app.db, *type_id, *place, TYPE_PAGE, (page - 1) * TYPE_PAGE).await? {
+                shops.extend(shop(app, id).await?.map(|shop| Shop { distance: Some(metres), ..shop }));
+            }
+            return Ok(shops);
+        }
+    };
+    Ok(rows.into_iter().map(|row| Shop::new(row, app.zones)).collect())
+}
+
+/// A `LIKE` pattern in which the client's text has no special characters.
+fn containing(text: &str) -> String {
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}
+
+#[derive(FromRow, Serialize)]
+pub struct ShopType {
+    id: Id,
+    name: Option<String>,
+    icon: Option<String>,
+    sort: Option<Int>,
+}
+
+pub async fn types(db: &Db) -> Result<Vec<ShopType>> {
+    let select = "SELECT id, name, icon, sort FROM tb_shop_type ORDER BY sort, id";
+    Ok(sql!(db, |on| sqlx::query_as(select).fetch_all(on).await?))
+}

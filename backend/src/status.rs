@@ -1,0 +1,74 @@
+//! How the backend is doing: probes, Prometheus metrics, and figures for a gateway's dashboard.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Router, extract::State, response::IntoResponse, routing::get};
+use http::{StatusCode, header};
+use redis::streams::StreamInfoGroupsReply;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::{
+    app::App,
+    db::sql,
+    error::Result,
+    web::{Admin, Answer},
+};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub fn routes(app: &Arc<App>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || Answer::data(())))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/internal/stats", get(stats))
+        .with_state(app.clone())
+}
+
+/// Ready means that the database answers. Redis is only reported, since browsing goes on without it.
+async fn ready(State(app): State<Arc<App>>) -> Answer {
+    let ping = async { sql!(app.db, |on| sqlx::query("SELECT 1").execute(on).await.is_ok()) };
+    if timeout(PROBE_TIMEOUT, ping).await != Ok(true) {
+        return Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the database does not answer");
+    }
+    Answer::data(json!({ "redis": app.redis.is_up() }))
+}
+
+async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
+    app.caches.stats().await;
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, content_type)], app.metrics.render()?))
+}
+
+/// In the form that the dashboard reads from any upstream, so without the envelope.
+async fn stats(_: Admin, State(app): State<Arc<App>>) -> axum::Json<Value> {
+    let mut warnings = Vec::new();
+    if !app.redis.is_up() {
+        warnings.push("The backend cannot reach Redis: logins and sales fail.".to_owned());
+    }
+    let figures = vec![json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
+    axum::Json(json!({ "cache": app.caches.stats().await, "figures": figures, "warnings": warnings }))
+}
+
+/// hmdp queues orders in `stream.orders`, which Levee does not read.
+pub async fn warn_of_hmdp_orders(app: &App) {
+    if let Ok(true) = has_hmdp_orders(app).await {
+        tracing::warn!(
+            "hmdp's stream.orders holds orders that it has not written to the database; \
+             run hmdp until it has, or their buyers lose them"
+        );
+    }
+}
+
+/// hmdp never deletes a message, so the unwritten ones are those that are pending or past its group's last.
+async fn has_hmdp_orders(app: &App) -> redis::RedisResult<bool> {
+    const STREAM: &str = "stream.orders";
+    let redis = &mut app.redis.clone();
+    let mut last = redis::cmd("XREVRANGE");
+    let last: Vec<redis::Value> = last.arg(STREAM).arg(&["+", "-", "COUNT", "1"]).query_async(redis).await?;
+    let Some(last) = last.into_iter().next() else { return Ok(false) };
+    let (last_id, _fields): (String, redis::Value) = redis::from_redis_value(last)?;
+    let info: StreamInfoGroupsReply = redis::cmd("XINFO").arg("GROUPS").arg(STREAM).query_async(redis).await?;
+    Ok(!info.groups.iter().any(|group| group.pending == 0 && group.last_delivered_id == last_id))
+}

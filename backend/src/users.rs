@@ -1,0 +1,72 @@
+//! Users: logging in by SMS code or by password, staying logged in, and profiles.
+
+mod account;
+mod code;
+mod config;
+mod login;
+mod password;
+mod phone;
+mod profile;
+mod quota;
+mod token;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    routing::{get, post, put},
+};
+pub use config::LoginConfig;
+use http::HeaderMap;
+pub use token::User;
+
+use self::{
+    code::Codes,
+    password::Passwords,
+    quota::Quotas,
+    token::{Login, Tokens},
+};
+use crate::{app::App, cache::LocalCache, db::Id, web::Answer};
+
+pub struct Users {
+    app: Arc<App>,
+    tokens: Tokens,
+    codes: Codes,
+    passwords: Passwords,
+    quotas: Quotas,
+    names: LocalCache<Id, Answer>,
+    profiles: LocalCache<Id, Answer>,
+}
+
+impl Users {
+    pub fn new(app: &Arc<App>, config: &LoginConfig) -> anyhow::Result<Arc<Self>> {
+        let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
+        Ok(Arc::new(Self {
+            app: app.clone(),
+            tokens: Tokens::new(app.redis.clone(), config),
+            codes: Codes::new(app.redis.clone(), config)?,
+            passwords: Passwords::default(),
+            quotas: Quotas::new(app.redis.clone(), config),
+            names: app.caches.part("users", entries, ttl),
+            profiles: app.caches.part("user_profiles", entries, ttl),
+        }))
+    }
+
+    pub fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/user/code", post(login::send_code))
+            .route("/user/login", post(login::log_in))
+            .route("/user/logout", post(login::log_out))
+            .route("/user/password", put(login::set_password))
+            .route("/user/me", get(async |user: User| Answer::data(user)))
+            .route("/user/{id}", get(profile::name))
+            .route("/user/info/{id}", get(profile::profile))
+            .with_state(self.clone())
+    }
+
+    /// Looks a request's token up, which extends its login. The [`User`] extractor reads the result from the
+    /// request's extensions; a public route ignores it.
+    pub async fn identify(&self, headers: &HeaderMap) -> Login {
+        self.tokens.identify(headers, self.app.admin_token.as_ref()).await
+    }
+}

@@ -1,0 +1,62 @@
+//! The rows of `tb_user`.
+
+use rand::distr::{Alphanumeric, SampleString};
+use sqlx::FromRow;
+
+use super::{User, phone::Phone};
+use crate::{
+    app::App,
+    db::{Db, Id, NewId, sql},
+    error::{Error, Result},
+    outbox::Purge,
+};
+
+#[derive(FromRow)]
+pub struct Account {
+    #[sqlx(flatten)]
+    pub user: User,
+    pub password: Option<String>,
+}
+
+pub fn user_group(id: Id) -> String {
+    format!("user-{id}")
+}
+
+pub async fn find(db: &Db, phone: &Phone) -> Result<Option<Account>> {
+    let select = "SELECT id, nick_name, icon, password FROM tb_user WHERE phone = ?";
+    Ok(sql!(db, |on| sqlx::query_as(select).bind(phone.as_str()).fetch_optional(on).await?))
+}
+
+pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
+    if let Some(account) = find(&app.db, phone).await? {
+        return Ok(account.user);
+    }
+    let nick_name = format!("user_{}", Alphanumeric.sample_string(&mut rand::rng(), 10).to_lowercase());
+    let insert = "INSERT INTO tb_user (phone, password, nick_name, icon) VALUES (?, '', ?, '')";
+    let mut tx = app.db.begin().await?;
+    let inserted = sql!(tx, |on| {
+        sqlx::query(insert).bind(phone.as_str()).bind(&nick_name).execute(on).await.map(|done| done.new_id())
+    });
+    match inserted {
+        Ok(id) => {
+            // A local cache may remember that there is no such user.
+            app.outbox.commit(tx, Purge::groups([user_group(id)])).await?;
+            Ok(User { id, nick_name: Some(nick_name), icon: Some(String::new()) })
+        }
+        Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+            drop(tx);
+            Ok(find(&app.db, phone).await?.ok_or_else(|| Error::internal(error))?.user)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Whether the user was found. With `replacing`, a password that has been changed meanwhile is left alone.
+pub async fn set_password(db: &Db, id: Id, hash: &str, replacing: Option<&str>) -> Result<bool> {
+    let update = "UPDATE tb_user SET password = ?, update_time = CURRENT_TIMESTAMP
+                  WHERE id = ? AND (? OR password = ?)";
+    Ok(sql!(db, |on| {
+        let update = sqlx::query(update).bind(hash).bind(id).bind(replacing.is_none()).bind(replacing);
+        update.execute(on).await?.rows_affected() > 0
+    }))
+}

@@ -1,0 +1,122 @@
+//! One-time login codes: made, delivered and redeemed.
+
+use std::{sync::LazyLock, time::Duration};
+
+use levee_shared::Redis;
+use redis::Script;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{LoginConfig, phone::Phone};
+use crate::error::{Error, Refusal, Result};
+
+const BAD_CODE: Refusal = Refusal { code: "bad_code", message: "验证码错误" };
+const TOO_SOON: Refusal = Refusal { code: "too_soon", message: "验证码已发送，请一分钟后再试" };
+
+const LIFETIME_SECONDS: u32 = 120;
+const PAUSE_SECONDS: u32 = 60;
+const MAX_WRONG_TRIES: u32 = 5;
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(5);
+const SMS: &str = "sending SMS";
+
+static STORE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store_code.lua")));
+static REDEEM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("redeem_code.lua")));
+
+enum Delivery {
+    Webhook { client: reqwest::Client, url: String, token: Option<String> },
+    Log,
+    Nowhere,
+}
+
+/// Tells the storefront to send the user to the log and not to their phone.
+#[derive(Serialize)]
+pub struct Logged {
+    delivery: &'static str,
+}
+
+pub struct Codes {
+    redis: Redis,
+    key_prefix: String,
+    delivery: Delivery,
+}
+
+/// A phone's keys. Levee's two carry the whole of hmdp's as their hash tag, which puts all three in one slot.
+struct Keys {
+    code: String,
+    tries: String,
+    pause: String,
+}
+
+impl Codes {
+    pub fn new(redis: Redis, config: &LoginConfig) -> anyhow::Result<Self> {
+        let delivery = match &config.sms_webhook {
+            Some(url) => {
+                let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+                let token = std::env::var("LEVEE_SMS_TOKEN").ok();
+                Delivery::Webhook { client: client.timeout(WEBHOOK_TIMEOUT).build()?, url: url.clone(), token }
+            }
+            None if config.log_codes => Delivery::Log,
+            None => {
+                tracing::warn!("neither login.sms_webhook nor login.log_codes is set, so no login code can be sent");
+                Delivery::Nowhere
+            }
+        };
+        Ok(Self { redis, key_prefix: format!("{}code:", config.key_prefix), delivery })
+    }
+
+    /// Stores a new code and delivers it if `allowed` agrees. A code that was not delivered is withdrawn.
+    pub async fn send(&self, phone: &Phone, allowed: impl Future<Output = Result<()>>) -> Result<Option<Logged>> {
+        let (keys, redis) = (self.keys(phone), &mut self.redis.clone());
+        if redis::cmd("EXISTS").arg(&keys.pause).query_async(redis).await? {
+            return Err(TOO_SOON.into());
+        }
+        allowed.await?;
+
+        let code = format!("{:06}", rand::random_range(0..1_000_000));
+        let mut store = STORE.key(&keys.code);
+        store.key(&keys.tries).key(&keys.pause).arg(&code).arg(LIFETIME_SECONDS).arg(PAUSE_SECONDS);
+        if !store.arg(rand::random::<u64>()).invoke_async::<bool>(redis).await? {
+            return Err(TOO_SOON.into());
+        }
+        let delivered = self.deliver(phone, &code).await;
+        if delivered.is_err() {
+            redis::cmd("DEL").arg(&keys.code).arg(&keys.pause).exec_async(redis).await?;
+        }
+        delivered
+    }
+
+    pub async fn redeem(&self, phone: &Phone, guess: &str) -> Result<()> {
+        let keys = self.keys(phone);
+        let mut redeem = REDEEM.key(&keys.code);
+        redeem.key(&keys.tries).arg(guess.trim()).arg(MAX_WRONG_TRIES).arg(LIFETIME_SECONDS);
+        if redeem.invoke_async(&mut self.redis.clone()).await? { Ok(()) } else { Err(BAD_CODE.into()) }
+    }
+
+    async fn deliver(&self, phone: &Phone, code: &str) -> Result<Option<Logged>> {
+        match &self.delivery {
+            Delivery::Webhook { client, url, token } => {
+                let mut request = client.post(url).json(&json!({ "phone": phone.as_str(), "code": code }));
+                if let Some(token) = token {
+                    request = request.bearer_auth(token);
+                }
+                // The URL may hold a key.
+                let failed = |error: reqwest::Error| format!("{:#}", anyhow::Error::new(error.without_url()));
+                match request.send().await.map_err(|error| Error::unavailable(SMS, failed(error)))?.status() {
+                    status if status.is_success() => Ok(None),
+                    status => Err(Error::unavailable(SMS, format!("the webhook answered {status}"))),
+                }
+            }
+            Delivery::Log => {
+                tracing::info!("login code for {phone} is {code}");
+                Ok(Some(Logged { delivery: "log" }))
+            }
+            Delivery::Nowhere => Err(Error::unavailable(SMS, "set login.sms_webhook")),
+        }
+    }
+
+    fn keys(&self, phone: &Phone) -> Keys {
+        let code = format!("{}{phone}", self.key_prefix);
+        let beside = |name| self.redis.key(&format!("login:{name}:{{{code}}}"));
+        Keys { tries: beside("tries"), pause: beside("pause"), code }
+    }
+}

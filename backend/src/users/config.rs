@@ -1,0 +1,59 @@
+//! The `[login]` table.
+
+use std::time::Duration;
+
+use reqwest::Url;
+use serde::Deserialize;
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoginConfig {
+    /// A URL that is sent `{"phone": …, "code": …}` by POST, and delivers the code.
+    pub sms_webhook: Option<String>,
+    /// Without a webhook, write codes to the log. Whoever reads the log can then log in as anybody.
+    pub log_codes: bool,
+    /// How long a login lasts after its last request.
+    #[serde(with = "humantime_serde")]
+    pub ttl: Duration,
+    /// What the keys of codes and tokens start with. The default is hmdp's.
+    pub key_prefix: String,
+    /// The most codes sent to one phone in an hour.
+    pub codes_per_phone: u32,
+    /// The most codes asked for from one address in an hour.
+    pub codes_per_address: u32,
+    /// The most wrong passwords for one phone in an hour.
+    pub failures_per_phone: u32,
+    /// The most wrong codes and passwords from one address in an hour.
+    pub failures_per_address: u32,
+}
+
+impl Default for LoginConfig {
+    fn default() -> Self {
+        Self {
+            sms_webhook: None,
+            log_codes: false,
+            ttl: Duration::from_mins(30),
+            key_prefix: "login:".into(),
+            codes_per_phone: 10,
+            codes_per_address: 60,
+            failures_per_phone: 10,
+            failures_per_address: 100,
+        }
+    }
+}
+
+impl LoginConfig {
+    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+        let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if !self.sms_webhook.as_deref().is_none_or(is_http) {
+            return Err(("sms_webhook", "must be an http:// or https:// URL".into()));
+        }
+        if !(Duration::from_secs(1)..=Duration::from_hours(365 * 24)).contains(&self.ttl) {
+            return Err(("ttl", "must be from a second to a year".into()));
+        }
+        if self.key_prefix.contains(['{', '}']) {
+            return Err(("key_prefix", "must not hold braces, which choose a slot in Redis Cluster".into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! What one user may read of another. No query here selects a phone or a password.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use chrono::NaiveDate;
+use serde::Serialize;
+use sqlx::FromRow;
+
+use super::{User, Users, account::user_group};
+use crate::{
+    db::{Id, Int, sql},
+    error::Result,
+    web::{Answer, PathId},
+};
+
+#[derive(FromRow, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Profile {
+    user_id: Id,
+    city: Option<String>,
+    introduce: Option<String>,
+    fans: Option<Int>,
+    followee: Option<Int>,
+    gender: Option<Int>,
+    birthday: Option<NaiveDate>,
+    credits: Option<Int>,
+    level: Option<Int>,
+}
+
+pub async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<Answer> {
+    let load = async {
+        let select = "SELECT id, nick_name, icon FROM tb_user WHERE id = ?";
+        let user: Option<User> = sql!(users.app.db, |on| sqlx::query_as(select).bind(id).fetch_optional(on).await?);
+        Ok(Answer::data(user))
+    };
+    users.names.get(id, &[user_group(id)], load).await
+}
+
+pub async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<Answer> {
+    let load = async {
+        let select = "SELECT user_id, city, introduce, fans, followee, gender, birthday, credits, level
+                      FROM tb_user_info WHERE user_id = ?";
+        let found: Option<Profile> = sql!(users.app.db, |on| sqlx::query_as(select).bind(id).fetch_optional(on).await?);
+        Ok(Answer::data(found))
+    };
+    users.profiles.get(id, &[user_group(id)], load).await
+}

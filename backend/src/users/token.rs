@@ -1,0 +1,110 @@
+//! Login tokens, kept in Redis in hmdp's form so that either program accepts the other's.
+
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use http::{HeaderMap, header, request::Parts};
+use levee_shared::{AdminToken, Redis};
+use serde::Serialize;
+use sqlx::FromRow;
+
+use super::LoginConfig;
+use crate::{
+    db::Id,
+    error::{Error, Result},
+};
+
+pub const COOKIE: &str = "levee_token";
+const NOT_LOGGED_IN: Error = Error::Unauthorized("请先登录");
+
+/// What anybody who is logged in may know of a user. As an extractor: the user who is asking.
+#[derive(Clone, FromRow, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct User {
+    pub id: Id,
+    pub nick_name: Option<String>,
+    pub icon: Option<String>,
+}
+
+/// The request's user, or why there is none.
+#[derive(Clone)]
+pub struct Login(Result<User>);
+
+impl<S: Sync> FromRequestParts<S> for User {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        parts.extensions.get::<Login>().map_or(Err(NOT_LOGGED_IN), |login| login.0.clone())
+    }
+}
+
+pub struct Tokens {
+    redis: Redis,
+    key_prefix: String,
+    ttl: Duration,
+}
+
+impl Tokens {
+    pub fn new(redis: Redis, config: &LoginConfig) -> Self {
+        Self { redis, key_prefix: format!("{}token:", config.key_prefix), ttl: config.ttl }
+    }
+
+    pub async fn issue(&self, user: &User) -> Result<String> {
+        let token = hex::encode(rand::random::<[u8; 16]>());
+        let key = self.key(&token);
+        let fields = [
+            ("id", user.id.to_string()),
+            ("nickName", user.nick_name.clone().unwrap_or_default()),
+            ("icon", user.icon.clone().unwrap_or_default()),
+        ];
+        let mut store = redis::pipe();
+        store.atomic().hset_multiple(&key, &fields).expire(&key, self.seconds());
+        store.exec_async(&mut self.redis.clone()).await?;
+        Ok(token)
+    }
+
+    pub async fn revoke(&self, headers: &HeaderMap) -> Result<()> {
+        let key = self.key(presented(headers).ok_or(NOT_LOGGED_IN)?);
+        Ok(redis::cmd("DEL").arg(key).exec_async(&mut self.redis.clone()).await?)
+    }
+
+    pub async fn identify(&self, headers: &HeaderMap, admin_token: Option<&AdminToken>) -> Login {
+        // An admin token can look like a login token, and must not travel to Redis as a key.
+        let authorization = headers.get(header::AUTHORIZATION);
+        let is_admin = admin_token.zip(authorization).is_some_and(|(admin, given)| admin.accepts(given.as_bytes()));
+        Login(match presented(headers) {
+            Some(token) if !is_admin => self.look_up(token).await,
+            _ => Err(NOT_LOGGED_IN),
+        })
+    }
+
+    async fn look_up(&self, token: &str) -> Result<User> {
+        let key = self.key(token);
+        let mut read = redis::pipe();
+        read.cmd("HMGET").arg(&key).arg(&["id", "nickName", "icon"]).expire(&key, self.seconds()).ignore();
+        let ((id, nick_name, icon),): ((Option<String>, _, _),) = read.query_async(&mut self.redis.clone()).await?;
+        Ok(User { id: id.and_then(|id| id.parse().ok()).ok_or(NOT_LOGGED_IN)?, nick_name, icon })
+    }
+
+    fn key(&self, token: &str) -> String {
+        format!("{}{token}", self.key_prefix)
+    }
+
+    fn seconds(&self) -> i64 {
+        self.ttl.as_secs().cast_signed()
+    }
+}
+
+/// The token in `Authorization`, bare or after `Bearer`, or else in the cookie.
+fn presented(headers: &HeaderMap) -> Option<&str> {
+    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let in_header = authorization.map(|value| match value.split_once(' ') {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
+        _ => value,
+    });
+    // Another cookie on the same line may hold bytes that are not text.
+    let cookies = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    let in_cookies = cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+    let is_token = |text: &&str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    in_header.into_iter().chain(in_cookies).find(is_token)
+}

@@ -1,0 +1,95 @@
+//! Reads a request's JSON, query string and path. Every complaint names the field.
+
+use std::{fmt::Display, ops::RangeInclusive};
+
+use axum::{
+    body::to_bytes,
+    extract::{FromRequest, FromRequestParts, RawPathParams, Request},
+};
+use http::{header, request::Parts};
+use serde::{Deserializer, de::DeserializeOwned};
+
+use crate::{
+    db::Id,
+    error::{Error, Result},
+};
+
+const MAX_BODY: usize = 64 * 1024;
+
+/// A JSON body.
+pub struct Json<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        // A form on another site can post any text, but it cannot make the browser call it same-site.
+        if request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site") && !is_json(&request) {
+            return Err(Error::invalid("Content-Type", "a request from another site must say application/json"));
+        }
+        let body = to_bytes(request.into_body(), MAX_BODY).await.map_err(|_| Error::TooLarge(MAX_BODY))?;
+        let mut json = serde_json::Deserializer::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
+        let value = read("body", &mut json)?;
+        json.end().map_err(|error| Error::invalid("body", error))?;
+        Ok(Self(value))
+    }
+}
+
+fn is_json(request: &Request) -> bool {
+    request.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
+}
+
+/// A query string. A parameter with an empty value counts as absent.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let has_value = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
+        let given = parts.uri.query().unwrap_or_default().split('&').filter(has_value).collect::<Vec<_>>().join("&");
+        read("query", serde_urlencoded::Deserializer::new(form_urlencoded::parse(given.as_bytes()))).map(Self)
+    }
+}
+
+fn read<'de, T: DeserializeOwned>(whole: &str, input: impl Deserializer<'de>) -> Result<T> {
+    serde_path_to_error::deserialize(input).map_err(|error| match error.path().to_string().as_str() {
+        "." | "?" => Error::invalid(whole, error.inner()),
+        field => Error::invalid(field, error.inner()),
+    })
+}
+
+/// The first parameter of the route's path, as an id.
+pub struct PathId(pub Id);
+
+impl<S: Send + Sync> FromRequestParts<S> for PathId {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let all = RawPathParams::from_request_parts(parts, state).await.map_err(|error| Error::invalid("path", error))?;
+        let (name, text) = all.iter().next().ok_or_else(|| Error::internal("the route has no parameter"))?;
+        text.parse().map(Self).map_err(|cause| Error::invalid(name, cause))
+    }
+}
+
+pub fn require<T>(field: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| Error::invalid(field, "is required"))
+}
+
+/// Checks a text's length in characters, as MySQL counts it. A lower bound above 0 also refuses blank text.
+pub fn check_text(field: &str, text: &str, length: RangeInclusive<usize>) -> Result<()> {
+    if *length.start() > 0 && text.trim().is_empty() {
+        return Err(Error::invalid(field, "must not be blank"));
+    }
+    if !length.contains(&text.chars().count()) {
+        return Err(Error::invalid(field, format!("must be {} to {} characters long", length.start(), length.end())));
+    }
+    if text.contains('\0') { Err(Error::invalid(field, "must not hold a NUL character")) } else { Ok(()) }
+}
+
+pub fn check_range<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    Err(Error::invalid(field, format!("must be from {} to {}", range.start(), range.end())))
+}

@@ -1,0 +1,4 @@
+CREATE INDEX levee_shop_by_type ON tb_shop (type_id);
+-- The nearby search reads one band of latitudes from this index alone.
+CREATE INDEX levee_shop_by_place ON tb_shop (type_id, y, x);
+CREATE INDEX levee_voucher_by_shop ON tb_voucher (shop_id);
