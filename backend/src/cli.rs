@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::{io, net::SocketAddr, path::PathBuf};
+use std::{io, net::SocketAddr, path::{Path, PathBuf}};
 
 use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -55,7 +55,6 @@ enum Command {
 }
 
 pub fn run() -> anyhow::Result<()> {
-    rustls::crypto::ring::default_provider().install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
     let cli = Cli::parse();
     match cli.command {
         Some(Command::Completions { shell }) => {
@@ -68,15 +67,16 @@ pub fn run() -> anyhow::Result<()> {
         None => {
             let demo_data = cli.demo_data;
             let config = cli.into_config()?;
-            init_logging(config.log.format, &config.log.level);
+            init_logging(config.log.format, &config.log.level)?;
             tokio::runtime::Runtime::new()?.block_on(server::run(config, AdminToken::from_env()?, demo_data))?;
         }
     }
     Ok(())
 }
 
-fn load(path: &std::path::Path) -> Result<Config, ConfigError> {
-    let config: Config = read_config(path)?;
+fn load(path: &Path) -> Result<Config, ConfigError> {
+    let mut config: Config = read_config(path)?;
+    config.redis.resolve_paths(path.parent().unwrap_or(path));
     config.validate().map_err(|(key, cause)| ConfigError::at(path, &key, cause))?;
     Ok(config)
 }

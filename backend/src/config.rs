@@ -46,7 +46,7 @@ impl Default for Config {
             database_connections: 16,
             time_zone: None,
             database_time_zone: None,
-            trusted_proxies: TrustedProxies::loopback(),
+            trusted_proxies: vec!["127.0.0.0/8".to_owned(), "::1".to_owned()].try_into().unwrap_or_default(),
             redis: RedisConfig::from_url("redis://127.0.0.1:6379"),
             log: LogConfig::default(),
             cache: CacheConfig::default(),

@@ -69,8 +69,10 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
     let zones = config.zones()?;
     let db = Db::open(&config.database, config.database_connections).await?;
     let redis = Redis::new(&config.redis)?;
-    if let Err(error) = redis.probe().await {
-        tracing::warn!("{error}; until Redis answers, shops are read from the database, and logins and sales fail");
+    match redis.probe().await {
+        Ok(()) => redis.warnings().iter().for_each(|warning| tracing::warn!("{warning}")),
+        Err(error) if error.is_misconfigured() => return Err(error.into()),
+        Err(error) => tracing::warn!("{error}; until Redis answers, logins and sales fail"),
     }
     if admin_token.is_none() {
         tracing::warn!("LEVEE_ADMIN_TOKEN is not set, so admin routes and the id lists are refused");
