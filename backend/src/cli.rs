@@ -1,6 +1,10 @@
 //! The command line.
 
-use std::{io, net::SocketAddr, path::{Path, PathBuf}};
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};

@@ -75,7 +75,8 @@ impl Outbox {
     pub async fn purge(&self, purge: &Purge) -> Result<()> {
         for (name, id) in purge.steps() {
             let step = self.steps.lock().get(name).cloned();
-            step.ok_or_else(|| Error::internal(format!("this backend does not know the outbox step {name}")))?(id).await?;
+            step.ok_or_else(|| Error::internal(format!("this backend does not know the outbox step {name}")))?(id)
+                .await?;
         }
         let unavailable = |error| Error::unavailable("Redis", error);
         self.backends.purge(&purge.for_backends()).await.map_err(unavailable)?;

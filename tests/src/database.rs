@@ -29,9 +29,15 @@ pub enum Engine {
 enum Server {
     /// While it is stopped, this connection holds the write lock.
     Sqlite(Mutex<Option<SqliteConnection>>),
-    Own { address: SocketAddr, process: Mutex<Option<Process>> },
+    Own {
+        address: SocketAddr,
+        process: Mutex<Option<Process>>,
+    },
     /// Somebody else's server, behind a link that can be cut.
-    Borrowed { url: Url, link: Link },
+    Borrowed {
+        url: Url,
+        link: Link,
+    },
 }
 
 pub struct Database {
@@ -152,7 +158,11 @@ impl Database {
         mariadb.args(["--innodb-stats-persistent=0", "--default-time-zone=+00:00", "--socket=mariadb.sock"]);
         mariadb.args(["datadir", "tmpdir", "secure-file-priv"].map(|option| format!("--{option}={folder}")));
         // The user counts only for root, as whom it will not run unless told to.
-        mariadb.args(["--user=root".to_owned(), format!("--port={}", address.port()), format!("--sql-mode={SQL_MODE}")]);
+        mariadb.args([
+            "--user=root".to_owned(),
+            format!("--port={}", address.port()),
+            format!("--sql-mode={SQL_MODE}"),
+        ]);
         let process = Process::spawn("mariadbd", &mut mariadb);
         let url = self.server_url().expect("MariaDB has a URL");
         let answers = async || {

@@ -54,7 +54,8 @@ async fn open_sqlite(url: &str, connections: u32) -> anyhow::Result<Db> {
 }
 
 async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
-    let options = MySqlConnectOptions::from_str(url).map_err(|error| anyhow!("cannot read the database URL: {error}"))?;
+    let options =
+        MySqlConnectOptions::from_str(url).map_err(|error| anyhow!("cannot read the database URL: {error}"))?;
     let place = format!("{}:{}/{}", options.get_host(), options.get_port(), options.get_database().unwrap_or_default());
 
     // A pool would retry a refused connection and report only that it timed out.

@@ -105,7 +105,8 @@ pub async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<Shop
                       open_hours = COALESCE(?, open_hours), update_time = CURRENT_TIMESTAMP
                   WHERE id = ?";
     let mut tx = app.db.begin().await?;
-    let matched = sql!(tx, |on| with_columns!(update, shop).bind(id).execute(on).await.map_err(explain)?.rows_affected());
+    let matched =
+        sql!(tx, |on| with_columns!(update, shop).bind(id).execute(on).await.map_err(explain)?.rows_affected());
     if matched == 0 {
         return Err(NOT_FOUND.into());
     }

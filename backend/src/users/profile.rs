@@ -41,7 +41,8 @@ pub async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathI
     let load = async {
         let select = "SELECT user_id, city, introduce, fans, followee, gender, birthday, credits, level
                       FROM tb_user_info WHERE user_id = ?";
-        let found: Option<Profile> = sql!(users.app.db, |on| sqlx::query_as(select).bind(id).fetch_optional(on).await?);
+        let found: Option<Profile> =
+            sql!(users.app.db, |on| sqlx::query_as(select).bind(id).fetch_optional(on).await?);
         Ok(Answer::data(found))
     };
     users.profiles.get(id, &[user_group(id)], load).await

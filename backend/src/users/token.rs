@@ -104,7 +104,8 @@ fn presented(headers: &HeaderMap) -> Option<&str> {
     });
     // Another cookie on the same line may hold bytes that are not text.
     let cookies = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    let in_cookies = cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+    let in_cookies =
+        cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));
     let is_token = |text: &&str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     in_header.into_iter().chain(in_cookies).find(is_token)
 }

@@ -66,7 +66,8 @@ impl<S: Send + Sync> FromRequestParts<S> for PathId {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let all = RawPathParams::from_request_parts(parts, state).await.map_err(|error| Error::invalid("path", error))?;
+        let all =
+            RawPathParams::from_request_parts(parts, state).await.map_err(|error| Error::invalid("path", error))?;
         let (name, text) = all.iter().next().ok_or_else(|| Error::internal("the route has no parameter"))?;
         text.parse().map(Self).map_err(|cause| Error::invalid(name, cause))
     }
