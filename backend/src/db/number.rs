@@ -103,6 +103,10 @@ impl<'de> Deserialize<'de> for Id {
                 number.try_into().map(Id).map_err(|_| E::invalid_value(de::Unexpected::Unsigned(number), &self))
             }
 
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Id, E> {
+                self.visit_u64(number.try_into().map_err(|_| E::invalid_value(de::Unexpected::Signed(number), &self))?)
+            }
+
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Id, E> {
                 text.parse().map_err(E::custom)
             }
