@@ -104,7 +104,7 @@ impl<'de> Deserialize<'de> for Id {
             }
 
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<Id, E> {
-                self.visit_u64(number.try_into().map_err(|_| E::invalid_value(de::Unexpected::Signed(number), &self))?)
+                if number < 0 { Err(E::invalid_value(de::Unexpected::Signed(number), &self)) } else { Ok(Id(number)) }
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Id, E> {
