@@ -59,6 +59,10 @@ impl Database {
         };
         let folder = TempDir::with_prefix("levee-database-").expect("a folder for the database");
         let database = Self { server, name: format!("levee_test_{:08x}", rand::random::<u32>()), folder };
+        if let Server::Own { address, .. } = database.server {
+            // InnoDB cannot recover from a kill until it has once written out its new files.
+            database.start_mariadb(address).await.stop().await;
+        }
         database.restart().await;
         if let Some(server) = database.server_url() {
             on_server(&server, format!("CREATE DATABASE {}", database.name)).await.expect("a database is created");
