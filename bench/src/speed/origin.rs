@@ -1,0 +1,81 @@
+//! The origin behind every server: fixed bodies, and a count of how often it was asked.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use bytes::Bytes;
+use futures::stream;
+use tokio::net::TcpSocket;
+
+pub static SMALL: LazyLock<Bytes> = LazyLock::new(|| letters(1 << 10));
+pub static LARGE: LazyLock<Bytes> = LazyLock::new(|| letters(64 << 10));
+pub const DOWNLOAD_BYTES: usize = 1 << 30;
+
+const JSON: (&str, &str) = ("content-type", "application/json");
+const CACHEABLE: (&str, &str) = ("cache-control", "public, max-age=3600");
+const NO_STORE: (&str, &str) = ("cache-control", "no-store");
+
+pub struct Origin {
+    pub address: SocketAddr,
+    asked: Arc<AtomicU64>,
+}
+
+impl Origin {
+    pub fn start() -> anyhow::Result<Self> {
+        let asked = Arc::new(AtomicU64::new(0));
+        let counter = asked.clone();
+        let routes = Router::new()
+            .route("/small/{id}", get(|Path(id)| item(id, &SMALL)))
+            .route("/large/{id}", get(|Path(id)| item(id, &LARGE)))
+            .route("/pass/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())))
+            .route("/no-store/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())))
+            .route("/guarded/{id}", get(async || (StatusCode::NOT_FOUND, [JSON, CACHEABLE], SMALL.clone())))
+            .route("/sale/{id}", post(async || ([JSON, ("levee-repeat", "3600")], SMALL.clone())))
+            .route("/download", get(download))
+            .layer(axum::middleware::map_response(move |response: axum::response::Response| {
+                counter.fetch_add(1, Ordering::Relaxed);
+                std::future::ready(response)
+            }))
+            .route("/ids/{thousands}", get(ids));
+
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let address = socket.local_addr()?;
+        let listener = socket.listen(4096)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+        tokio::spawn(axum::serve(listener, routes.with_state(())).into_future());
+        Ok(Self { address, asked })
+    }
+
+    /// Requests answered so far, downloads of ids aside.
+    pub fn asked(&self) -> u64 {
+        self.asked.load(Ordering::Relaxed)
+    }
+}
+
+fn letters(length: usize) -> Bytes {
+    (b'a'..=b'z').cycle().take(length).collect()
+}
+
+async fn item(id: u64, body: &Bytes) -> impl IntoResponse + use<> {
+    ([JSON, CACHEABLE], [("cache-groups", format!(r#""item-{id}", "items""#))], body.clone())
+}
+
+async fn download() -> impl IntoResponse {
+    let chunks = std::iter::repeat_n(Ok::<_, Infallible>(LARGE.clone()), DOWNLOAD_BYTES / LARGE.len());
+    ([CACHEABLE], Body::from_stream(stream::iter(chunks)))
+}
+
+/// The ids from 1 up, one a line.
+async fn ids(Path(thousands): Path<u64>) -> Body {
+    let lines = |thousand: u64| (1..=1000).map(|id| format!("{}\n", thousand * 1000 + id)).collect::<String>();
+    Body::from_stream(stream::iter((0..thousands).map(lines).map(Ok::<_, Infallible>)))
+}
