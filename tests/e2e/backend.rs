@@ -1,1 +1,62 @@
-//! The backend's shops and logins.
+//! The backend: shops, logins, and its place behind a gateway.
+
+use levee_tests::backend::{Backend, BackendLaunch};
+use levee_tests::database::{Database, Engine};
+use levee_tests::redis::TestRedis;
+use serde_json::Value;
+
+/// Makes two tests of each `async fn(Engine)`, one for each database.
+macro_rules! on_both_engines {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use levee_tests::database::Engine;
+
+            #[tokio::test]
+            async fn on_sqlite() {
+                super::$test(Engine::Sqlite).await;
+            }
+
+            #[tokio::test]
+            async fn on_mariadb() {
+                super::$test(Engine::MariaDb).await;
+            }
+        }
+    )+};
+}
+
+mod codes;
+mod login;
+mod outbox;
+mod process;
+mod reads;
+mod writes;
+
+/// What backends run on.
+struct Site {
+    database: Database,
+    redis: TestRedis,
+}
+
+impl Site {
+    async fn start(engine: Engine) -> Self {
+        Self { database: Database::start(engine).await, redis: TestRedis::plain().await }
+    }
+
+    /// With time for a Redis on a busy machine.
+    fn backend(&self) -> BackendLaunch {
+        Backend::builder(&self.database, &format!("{}\ntimeout = \"5s\"\n", self.redis.toml()))
+    }
+
+    /// Inserts shops behind the backend's back: each a name, a type, a longitude and a latitude.
+    async fn insert_shops(&self, shops: impl IntoIterator<Item = (String, u32, f64, f64)>) {
+        let row = |(name, kind, x, y)| format!("('{name}', {kind}, '', '', {x}, {y}, 0, 0, 0)");
+        let rows = shops.into_iter().map(row).collect::<Vec<_>>().join(",");
+        let columns = "name, type_id, images, address, x, y, sold, comments, score";
+        self.database.execute(&format!("INSERT INTO tb_shop ({columns}) VALUES {rows}")).await;
+    }
+}
+
+/// The ids in a list.
+fn ids(list: Value) -> Vec<u64> {
+    list.as_array().expect("a list").iter().map(|item| item["id"].as_u64().expect("an id")).collect()
+}

@@ -1,0 +1,119 @@
+//! A committed write is always purged, and the inner caches first. The tests follow the purge logs as a node would.
+
+use std::time::{Duration, Instant};
+
+use levee_shared::{Audience, Event, Group, PurgeLog, Redis, RedisConfig, Stamp};
+use levee_tests::backend::Backend;
+use levee_tests::database::Engine;
+use levee_tests::redis::Link;
+use levee_tests::{Answer, eventually, in_time};
+use serde_json::json;
+
+use super::Site;
+
+on_both_engines!(a_backend_that_dies_between_commit_and_purge_leaves_the_purge_to_the_next);
+
+/// A node that holds shop 1 in its cache.
+#[derive(Clone)]
+struct Holder(PurgeLog, levee_shared::Position);
+
+impl Holder {
+    async fn join(redis: Redis, audience: Audience) -> Self {
+        let log = PurgeLog::join(redis, audience, |_| {}).await;
+        eventually("the node holds a lease", async || log.is_leased(Instant::now())).await;
+        Self(log.clone(), log.position())
+    }
+
+    fn has_purged(&self) -> bool {
+        !self.0.is_valid(&Stamp::new(self.1), &[Group::named("shop-1")])
+    }
+}
+
+async fn rename(backend: &Backend, name: &str) -> Answer {
+    backend.admin.call("PUT", "/shop").json(&json!({ "id": 1, "name": name })).await
+}
+
+async fn a_backend_that_dies_between_commit_and_purge_leaves_the_purge_to_the_next(engine: Engine) {
+    let site = Site::start(engine).await;
+    let link = Link::to(site.redis.address()).await;
+    let doomed = Backend::builder(&site.database, &link.toml()).start().await;
+    site.insert_shops([("old".to_owned(), 1, 0.0, 0.0)]).await;
+    let gateway = Holder::join(site.redis.client(), Audience::Gateways).await;
+
+    link.cut();
+    assert_eq!(rename(&doomed, "new").await.status, 202);
+    doomed.kill();
+    assert!(!gateway.has_purged());
+
+    let _next = site.backend().start().await;
+    eventually("the gateway hears of the write", async || gateway.has_purged()).await;
+    let is_empty = async || site.database.number("SELECT COUNT(*) FROM levee_outbox").await == 0;
+    eventually("the outbox is empty", is_empty).await;
+}
+
+#[tokio::test]
+async fn without_redis_reads_go_on_and_a_write_is_purged_later() {
+    let site = Site::start(Engine::Sqlite).await;
+    site.redis.kill();
+    let backend = Backend::builder(&site.database, &site.redis.toml()).start().await;
+    backend.create_shop("old").await;
+    assert_eq!(backend.get("/shop/1").await.data()["name"], "old");
+
+    let written = rename(&backend, "new").await;
+    assert_eq!((written.status, written.json()), (202, json!({ "success": true })));
+    assert_eq!(backend.get("/shop/1").await.data()["name"], "new");
+    let overdue = async |count| backend.get("/metrics").await.text().contains(&format!("outbox_overdue {count}\n"));
+    eventually("both writes are reported", async || overdue(2).await).await;
+
+    site.redis.restart().await;
+    eventually("the relay catches up", async || overdue(0).await).await;
+    assert_eq!(site.database.number("SELECT COUNT(*) FROM levee_outbox").await, 0);
+    eventually("writes are acknowledged again", async || rename(&backend, "newer").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_backend_that_is_cut_off_does_not_answer_from_its_cache() {
+    let site = Site::start(Engine::Sqlite).await;
+    let link = Link::to(site.redis.address()).await;
+    let (writer, reader) = tokio::join!(site.backend().start(), Backend::builder(&site.database, &link.toml()).start());
+    writer.create_shop("old").await;
+    eventually("the reader answers from its cache", async || {
+        reader.get("/shop/1").await;
+        reader.admin.get("/internal/stats").await.json()["cache"]["hits"] != 0
+    })
+    .await;
+
+    link.cut();
+    assert_eq!(rename(&writer, "new").await.status, 200);
+    assert_eq!(reader.get("/shop/1").await.data()["name"], "new");
+}
+
+#[tokio::test]
+async fn the_gateways_hear_of_a_write_only_after_every_backend() {
+    let site = Site::start(Engine::Sqlite).await;
+    let backend = site.backend().start().await;
+    let link = Link::to(site.redis.address()).await;
+    let far_redis = Redis::new(&RedisConfig::from_url(format!("redis://{}", link.address))).unwrap();
+    let far_backend = Holder::join(far_redis, Audience::Backends).await;
+    let (report, mut reports) = tokio::sync::mpsc::unbounded_channel();
+    let on_event = move |event| {
+        if matches!(event, Event::Added { .. }) {
+            report.send(far_backend.has_purged() || !far_backend.0.is_leased(Instant::now())).unwrap();
+        }
+    };
+    let gateway = PurgeLog::join(site.redis.client(), Audience::Gateways, on_event).await;
+    eventually("the gateway holds a lease", async || gateway.is_leased(Instant::now())).await;
+
+    link.slow(Duration::from_millis(30));
+    backend.create_shop("Tea").await;
+    assert_eq!(in_time("the gateway hears", reports.recv()).await, Some(true));
+}
+
+#[tokio::test]
+async fn an_unreadable_outbox_row_purges_everything() {
+    let site = Site::start(Engine::Sqlite).await;
+    let _backend = site.backend().start().await;
+    let gateway = Holder::join(site.redis.client(), Audience::Gateways).await;
+    site.database.execute("INSERT INTO levee_outbox (purge_json) VALUES ('not JSON')").await;
+    eventually("the gateway drops its entries", async || gateway.has_purged()).await;
+}
