@@ -4,14 +4,14 @@ use std::{str::FromStr, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use sqlx::{
-    ConnectOptions, Connection,
+    ConnectOptions, Connection, MySqlConnection,
     migrate::Migrator,
     mysql::{MySqlConnectOptions, MySqlPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions},
 };
 use tokio::time::{sleep, timeout};
 
-use super::Db;
+use super::{Db, Int};
 
 /// How long a request waits for a free connection, or for a database that is away.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -63,12 +63,21 @@ async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
         Ok(connected) => connected.map_err(|error| anyhow!("cannot connect to the database {place}: {error}"))?,
         Err(_) => bail!("cannot connect to the database {place}: no answer in {CONNECT_TIMEOUT:?}"),
     };
-    let migrated = tolerant(sqlx::migrate!("./migrations/mysql")).run(&mut first).await;
+    let migrated = migrate_mysql(&mut first).await;
     migrated.map_err(|error| anyhow!("cannot migrate the database {place}: {error}"))?;
     first.close().await?;
 
     let pool = MySqlPoolOptions::new().max_connections(connections).acquire_timeout(ACQUIRE_TIMEOUT);
     Ok(Db::MySql(pool.connect_lazy_with(options)))
+}
+
+/// sqlx asks for its lock with a timeout of -1, which MariaDB answers by not locking. Ours ends with the connection.
+async fn migrate_mysql(connection: &mut MySqlConnection) -> anyhow::Result<()> {
+    let lock = sqlx::query_scalar::<_, Option<Int>>("SELECT GET_LOCK('levee_migrations', 3600)");
+    if lock.fetch_one(&mut *connection).await? != Some(Int(1)) {
+        bail!("another backend has been migrating for an hour");
+    }
+    Ok(tolerant(sqlx::migrate!("./migrations/mysql")).set_locking(false).run(connection).await?)
 }
 
 /// Migrations only add, so during a rolling upgrade an older backend may start on a newer schema.

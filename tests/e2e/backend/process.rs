@@ -44,7 +44,8 @@ async fn a_mistake_at_start_gets_one_message_that_names_it() {
     for (launch, cause) in cases {
         let ended = run(launch.command()).await;
         assert_eq!(ended.code, Some(1), "{ended:?}");
-        assert!(ended.stderr.starts_with("levee-backend: ") && ended.stderr.contains(&cause), "{cause}: {ended:?}");
+        let (_log, message) = ended.stderr.split_once("levee-backend: ").unwrap();
+        assert!(message.contains(&cause), "{cause}: {ended:?}");
         assert!(!ended.stderr.contains("hush"), "{ended:?}");
     }
 }

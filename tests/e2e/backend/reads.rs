@@ -21,7 +21,9 @@ async fn a_shop_comes_with_the_headers_that_a_gateway_needs(engine: Engine) {
     let site = Site::start(engine).await;
     let backend = site.backend().config("time_zone = 'Asia/Shanghai'").start().await;
     site.insert_shops([("茶 🍵".to_owned(), 3, 120.5, 30.25)]).await;
-    site.database.execute("UPDATE tb_shop SET create_time = '2022-10-08 16:00:00', update_time = create_time").await;
+    site.database
+        .execute("UPDATE tb_shop SET create_time = '2022-10-08 16:00:00', update_time = '2022-10-08 16:00:00'")
+        .await;
 
     let shop = backend.get("/shop/1").header("authorization", "0".repeat(32)).await;
     let expected = json!({
