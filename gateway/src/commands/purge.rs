@@ -58,12 +58,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     })?;
 
     let status = response.status();
-    // A site's catch-all page may answer 200 too, so only JSON counts as an acknowledgement.
-    let answer = response.json::<Value>().await.ok();
-    match (status, &answer, answer.as_ref().and_then(|answer| answer["error"].as_str())) {
-        (StatusCode::OK, Some(_), _) => {}
-        (StatusCode::UNAUTHORIZED, ..) => bail!("{admin} answered {status}; set LEVEE_ADMIN_TOKEN to its admin token"),
-        (_, _, Some(cause)) => bail!("the purge failed with {status}: {cause}"),
+    let answer = response.json::<Value>().await.unwrap_or_default();
+    match (status, answer["error"].as_str()) {
+        // A site's catch-all page may answer 200 too.
+        (StatusCode::OK, _) if answer["purged"].is_object() => {}
+        (StatusCode::UNAUTHORIZED, _) => bail!("{admin} answered {status}; set LEVEE_ADMIN_TOKEN to its admin token"),
+        (_, Some(cause)) => bail!("the purge failed with {status}: {cause}"),
         _ => bail!("{admin} answered {status}, and not as an admin listener does; check --admin"),
     }
 
