@@ -5,7 +5,6 @@ mod failure;
 mod health;
 mod inspect;
 mod line;
-mod scripts;
 mod sentinels;
 mod servers;
 
@@ -154,37 +153,11 @@ impl Redis {
         }
         io::Error::new(io::ErrorKind::TimedOut, message).into()
     }
-
-    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
-        self.call(|mut connection| async move { connection.send(command).await }).await
-    }
-
-    async fn send_to_cluster(&self, command: &Cmd) -> RedisResult<Value> {
-        if let Some(hash) = scripts::note(command) {
-            // The nodes that this misses are given the source when they ask for it.
-            let _ = self.with_timeout(self.config().timeout / 4).send(command).await;
-            return Ok(Value::BulkString(hash));
-        }
-        let reply = self.send(command).await;
-        let code = match &reply {
-            Ok(reply) => error_code(reply),
-            Err(error) => error.code(),
-        };
-        if code == Some("NOSCRIPT")
-            && let Some(eval) = scripts::with_source(command)
-        {
-            return self.send(&eval).await;
-        }
-        reply
-    }
 }
 
 impl ConnectionLike for Redis {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        match self.health.servers {
-            Servers::Cluster { .. } => Box::pin(self.send_to_cluster(command)),
-            _ => Box::pin(self.send(command)),
-        }
+        Box::pin(self.call(move |mut connection| async move { connection.send(command).await }))
     }
 
     fn req_packed_commands<'a>(
@@ -216,7 +189,7 @@ trait Reply {
 
 impl Reply for Value {
     fn is_from_replica(&self) -> bool {
-        error_code(self) == Some("READONLY")
+        matches!(self, Value::ServerError(error) if error.code() == "READONLY")
     }
 }
 
@@ -224,8 +197,4 @@ impl Reply for Vec<Value> {
     fn is_from_replica(&self) -> bool {
         self.iter().any(Value::is_from_replica)
     }
-}
-
-fn error_code(reply: &Value) -> Option<&str> {
-    if let Value::ServerError(error) = reply { Some(error.code()) } else { None }
 }
