@@ -1,1 +1,102 @@
-//! Counters and the access log.
+//! Counts what the gateway does, and writes the access log.
+//!
+//! [`Observer::record`] runs once for every request, so each thread writes only to a shard of its own, and readers add
+//! the shards up.
+
+mod access;
+mod counts;
+mod histogram;
+mod hot;
+mod mask;
+mod route;
+mod shards;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use levee_shared::LogFormat;
+use parking_lot::Mutex;
+
+use self::access::AccessLog;
+pub(crate) use self::counts::Counts;
+pub use self::counts::{Source, Visit};
+pub(crate) use self::histogram::Histogram;
+use self::hot::Sampler;
+pub use self::route::RouteFigures;
+use crate::request::Request;
+
+#[derive(Default)]
+pub struct Observer {
+    routes: Mutex<BTreeMap<String, Arc<RouteFigures>>>,
+    purges: Mutex<Purges>,
+    sampler: Sampler,
+    access: AccessLog,
+}
+
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Purges {
+    /// How long each acknowledged purge took.
+    pub acknowledged: Histogram,
+    pub failed: u64,
+}
+
+impl Observer {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A route's counters. One name keeps its counters across reloads, so no total ever goes down.
+    pub fn route(&self, name: &str) -> Arc<RouteFigures> {
+        self.routes.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(RouteFigures::new(name))).clone()
+    }
+
+    pub fn set_access_log(&self, enabled: bool, format: LogFormat) {
+        self.access.configure(enabled, format);
+    }
+
+    /// Counts one finished request.
+    #[inline]
+    pub fn record(&self, route: &RouteFigures, request: &Request<'_>, visit: Visit<'_>) {
+        route.count(&visit);
+        self.sampler.notice(request, visit.source);
+        if self.access.is_enabled() {
+            self.access.append(route.name(), request, &visit);
+        }
+    }
+
+    /// Counts one attempt to purge.
+    pub fn purged(&self, acknowledged: bool, elapsed: Duration) {
+        let mut purges = self.purges.lock();
+        if acknowledged {
+            purges.acknowledged.observe(elapsed);
+        } else {
+            purges.failed += 1;
+        }
+    }
+
+    /// Writes out the access log's buffered lines. Call it before the process exits.
+    pub fn flush(&self) {
+        self.access.flush();
+    }
+
+    pub(crate) fn routes(&self) -> Vec<Arc<RouteFigures>> {
+        self.routes.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn purges(&self) -> Purges {
+        self.purges.lock().clone()
+    }
+
+    /// The keys that were sampled since the last call.
+    pub(crate) fn take_samples(&self) -> Vec<hot::Sample> {
+        self.sampler.take()
+    }
+
+    pub(crate) fn dropped_log_lines(&self) -> u64 {
+        self.access.dropped()
+    }
+}
+
+#[cfg(test)]
+mod tests;

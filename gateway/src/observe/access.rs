@@ -1,0 +1,165 @@
+//! The access log. Workers append lines to buffers and a thread of its own writes them, so a standard error that
+//! blocks costs lines, never requests.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Once};
+use std::time::{Duration, SystemTime};
+use std::{mem, thread};
+
+use humantime_serde::re::humantime::format_rfc3339_millis;
+use levee_shared::LogFormat;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::counts::Visit;
+use super::mask::Masked;
+use super::shards::Shards;
+use crate::request::Request;
+
+const WRITE_EVERY: Duration = Duration::from_millis(50);
+const MAX_BUFFER_BYTES: usize = 4 << 20;
+
+pub struct AccessLog {
+    enabled: AtomicBool,
+    json: AtomicBool,
+    dropped: AtomicU64,
+    buffers: Arc<Buffers>,
+    writer: Once,
+}
+
+#[derive(Default)]
+struct Buffers(Shards<Mutex<Vec<u8>>>);
+
+impl Default for AccessLog {
+    fn default() -> Self {
+        Self {
+            enabled: false.into(),
+            json: false.into(),
+            dropped: 0.into(),
+            buffers: Arc::default(),
+            writer: Once::new(),
+        }
+    }
+}
+
+impl AccessLog {
+    pub fn configure(&self, enabled: bool, format: LogFormat) {
+        self.json.store(matches!(format, LogFormat::Json), Relaxed);
+        self.enabled.store(enabled, Relaxed);
+        if enabled {
+            self.writer.call_once(|| {
+                let buffers = Arc::downgrade(&self.buffers);
+                thread::spawn(move || {
+                    while let Some(buffers) = buffers.upgrade() {
+                        thread::sleep(WRITE_EVERY);
+                        buffers.write_out();
+                    }
+                });
+            });
+        }
+    }
+
+    #[inline]
+    pub fn is_enabled(&self) -> bool {
+        self.enabled.load(Relaxed)
+    }
+
+    pub fn append(&self, route: &str, request: &Request<'_>, visit: &Visit<'_>) {
+        let line = Line::new(route, request, visit);
+        let mut buffer = self.buffers.0.local().lock();
+        if buffer.len() >= MAX_BUFFER_BYTES || line.write(&mut buffer, self.json.load(Relaxed)).is_err() {
+            self.dropped.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn flush(&self) {
+        self.buffers.write_out();
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+}
+
+impl Buffers {
+    fn write_out(&self) {
+        // Held throughout, so that a last flush waits for lines that the thread has taken but not yet written.
+        let mut stderr = io::stderr().lock();
+        for buffer in self.0.iter() {
+            let lines = mem::take(&mut *buffer.lock());
+            // A failure to write to standard error has nowhere to be reported.
+            let _ = stderr.write_all(&lines);
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Line<'a> {
+    timestamp: String,
+    message: &'static str,
+    client: IpAddr,
+    method: &'a str,
+    scheme: &'a str,
+    host: &'a str,
+    uri: Masked<'a>,
+    status: u16,
+    bytes: u64,
+    duration_ms: f64,
+    source: &'static str,
+    route: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    referer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_agent: Option<Cow<'a, str>>,
+}
+
+impl<'a> Line<'a> {
+    pub fn new(route: &'a str, request: &Request<'a>, visit: &Visit<'a>) -> Self {
+        let header = |name: &str| request.header(name).map(String::from_utf8_lossy);
+        Self {
+            timestamp: format_rfc3339_millis(SystemTime::now()).to_string(),
+            message: "request",
+            client: request.client,
+            method: request.method,
+            scheme: request.scheme,
+            host: request.host,
+            uri: Masked(request.target),
+            status: visit.status,
+            bytes: visit.bytes,
+            duration_ms: visit.elapsed.as_micros() as f64 / 1e3,
+            source: visit.source.name(),
+            route,
+            request_id: visit.request_id,
+            referer: header("referer").map(|url| Masked(&url).to_string()),
+            user_agent: header("user-agent"),
+        }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>, json: bool) -> io::Result<()> {
+        if json {
+            serde_json::to_writer(&mut *out, self)?;
+            return writeln!(out);
+        }
+        // Whatever a client chose is written with `{:?}`, which quotes it and escapes control characters.
+        let Self { timestamp, client, method, scheme, host, uri, status, bytes, duration_ms, source, route, .. } = self;
+        let request = format!("{method} {scheme}://{host}{uri}");
+        write!(out, "{timestamp} {client} {request:?} {status} {bytes} {duration_ms:.3}ms {source} route={route:?}")?;
+        let optional = [
+            ("request_id", self.request_id),
+            ("referer", self.referer.as_deref()),
+            ("user_agent", self.user_agent.as_deref()),
+        ];
+        for (name, value) in optional {
+            if let Some(value) = value {
+                write!(out, " {name}={value:?}")?;
+            }
+        }
+        writeln!(out)
+    }
+}

@@ -1,0 +1,83 @@
+//! One route's counters.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::counts::{Counts, Source, Visit};
+use super::histogram::{BUCKETS, Histogram};
+use super::shards::Shards;
+
+pub struct RouteFigures {
+    name: String,
+    shards: Shards<Shard>,
+}
+
+#[derive(Default)]
+#[repr(C)] // In this order a quick hit touches few cache lines.
+struct Shard {
+    bytes: AtomicU64,
+    micros: AtomicU64,
+    classes: [AtomicU64; 5],
+    sources: [AtomicU64; Source::ALL.len()],
+    buckets: [AtomicU64; BUCKETS],
+    not_stored: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+impl RouteFigures {
+    pub(super) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), shards: Shards::default() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Counts a response that the cache did not keep. The reason is a word in snake case, which becomes a label.
+    pub fn not_stored(&self, reason: &'static str) {
+        *self.shards.local().not_stored.lock().entry(reason).or_default() += 1;
+    }
+
+    #[inline]
+    pub(super) fn count(&self, visit: &Visit<'_>) {
+        let shard = self.shards.local();
+        let (bucket, micros) = Histogram::place(visit.elapsed);
+        shard.sources[visit.source as usize].fetch_add(1, Relaxed);
+        shard.classes[usize::from(visit.status / 100).clamp(1, 5) - 1].fetch_add(1, Relaxed);
+        shard.buckets[bucket].fetch_add(1, Relaxed);
+        shard.micros.fetch_add(micros, Relaxed);
+        shard.bytes.fetch_add(visit.bytes, Relaxed);
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        let read = |counter: &AtomicU64| counter.load(Relaxed);
+        self.shards.iter().fold(Counts::default(), |sum, shard| {
+            sum.plus(&Counts {
+                sources: shard.sources.each_ref().map(read),
+                classes: shard.classes.each_ref().map(read),
+                bytes: read(&shard.bytes),
+                latency: Histogram { buckets: shard.buckets.each_ref().map(read), micros: read(&shard.micros) },
+            })
+        })
+    }
+
+    /// How many responses were not stored, by reason.
+    pub(crate) fn reasons(&self) -> BTreeMap<&'static str, u64> {
+        let mut sum = BTreeMap::new();
+        for shard in self.shards.iter() {
+            for (&reason, count) in shard.not_stored.lock().iter() {
+                *sum.entry(reason).or_default() += count;
+            }
+        }
+        sum
+    }
+}
+
+impl fmt::Debug for RouteFigures {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("RouteFigures").field(&self.name).finish()
+    }
+}
