@@ -1,0 +1,82 @@
+// Calls the backend through the gateway. The login travels in a cookie that scripts cannot read.
+
+import { words } from "./words.js";
+
+/**
+ * @typedef {object} Shop
+ * @property {number} id
+ * @property {string} name
+ * @property {number} typeId
+ * @property {string} images
+ * @property {string} [area]
+ * @property {string} address
+ * @property {number} [avgPrice]
+ * @property {number} comments
+ * @property {number} score
+ * @property {string} [openHours]
+ */
+/** @typedef {{id: number, name?: string}} ShopType */
+/** @typedef {{id: number, title: string, subTitle?: string, rules?: string, payValue: number, actualValue: number}} Offer */
+/** @typedef {Offer & {type: 1, stock: number, beginMillis: number, endMillis: number, captcha?: boolean}} Sale */
+/** @typedef {Sale | Offer & {type: 0}} Voucher */
+/** @typedef {{id: string, voucherId: number, title?: string, state: keyof typeof words.states}} Order */
+/** @typedef {{id: number, nickName?: string}} User */
+/** @typedef {{tier: string, milliseconds: number}} Trip */
+
+export class Failure extends Error {
+  /**
+   * @param {string} code
+   * @param {string} [message]
+   */
+  constructor(code, message) {
+    super(words.failures[code] ?? message);
+    this.code = code;
+  }
+}
+
+/**
+ * What to tell the user. Anything but a `Failure` is a bug, and is thrown on.
+ * @param {unknown} error
+ */
+export function failureOf(error) {
+  if (error instanceof Failure) return error;
+  throw error;
+}
+
+/**
+ * @param {string} path
+ * @param {(trip: Trip) => void} [onTrip] Learns which tier answered.
+ */
+export function get(path, onTrip) {
+  return call(path, {}, onTrip);
+}
+
+/**
+ * @param {string} path
+ * @param {object} [body]
+ */
+export function post(path, body) {
+  const json = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  return call(path, { method: "POST", ...json });
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ * @param {(trip: Trip) => void} [onTrip]
+ * @returns {Promise<any>} The envelope's `data`.
+ */
+async function call(path, options, onTrip) {
+  const began = performance.now();
+  const response = await fetch(`/api${path}`, { ...options, signal: AbortSignal.timeout(20_000) }).catch(() => {
+    throw new Failure("offline");
+  });
+  const status = response.headers.get("cache-status") ?? "";
+  onTrip?.({ tier: /levee; hit;.*detail=(\w+)/.exec(status)?.[1] ?? "origin", milliseconds: performance.now() - began });
+
+  // The gateway's own refusals are not envelopes.
+  const envelope = await response.json().catch(() => undefined);
+  if (envelope?.success) return envelope.data;
+  const code = envelope?.errorCode ?? (response.status === 429 ? "too_many_attempts" : "unavailable");
+  throw new Failure(code, envelope?.errorMsg);
+}

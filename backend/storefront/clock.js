@@ -1,0 +1,27 @@
+// The clock that sales open by. The device's own may be minutes off.
+
+import { get } from "./api.js";
+import { words } from "./words.js";
+
+let offset = 0;
+
+/** Reads the server's clock, as of the middle of the round trip. */
+export async function setClock() {
+  const asked = Date.now();
+  offset = (await get("/time")) - (asked + Date.now()) / 2;
+}
+
+export function now() {
+  return Date.now() + offset;
+}
+
+/**
+ * The time until a moment, such as `2 d 03:59:08`.
+ * @param {number} moment In epoch milliseconds.
+ */
+export function countdown(moment) {
+  const seconds = Math.max(0, Math.ceil((moment - now()) / 1000));
+  const days = Math.floor(seconds / 86_400);
+  const rest = new Date(seconds * 1000).toISOString().slice(11, 19);
+  return days > 0 ? `${words.days(days)} ${rest}` : rest;
+}

@@ -1,0 +1,36 @@
+// The user's orders.
+
+import { failureOf, get } from "../api.js";
+import { element, fill, pause } from "../dom.js";
+import { session } from "../session.js";
+import { words } from "../words.js";
+
+/** @typedef {import("../api.js").Order} Order */
+
+const REFRESH = 2000;
+
+/** @param {AbortSignal} left */
+export async function ordersView(left) {
+  const list = element("ul", "orders");
+
+  /** Shows the orders, and again while any is queued. */
+  async function refresh() {
+    /** @type {Order[]} */
+    const orders = await get("/voucher-order/of/me");
+    fill(list, ...orders.map(row), orders.length === 0 && element("li", "empty", words.noOrders));
+    if (orders.some(({ state }) => state === "queued")) {
+      pause(REFRESH).then(() => left.aborted || refresh().catch(failureOf));
+    }
+  }
+
+  if (session.user) await refresh();
+  else fill(list, element("li", "empty", words.loginNeeded));
+  return [element("a", { className: "back", href: "#/" }, words.back), element("h1", "heading", words.orders), list];
+}
+
+/** @param {Order} order */
+function row({ id, voucherId, title, state }) {
+  const name = element("h2", {}, title ?? `${words.voucher} ${voucherId}`);
+  const text = element("div", {}, name, element("p", "muted", `${words.order} ${id}`));
+  return element("li", "order", text, element("span", `state ${state}`, words.states[state]));
+}

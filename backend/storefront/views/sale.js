@@ -1,0 +1,116 @@
+// A flash sale's countdown and button, and the way from a click to an order.
+
+import { failureOf, get, post } from "../api.js";
+import { countdown, now } from "../clock.js";
+import { element, field, fill, pause } from "../dom.js";
+import { session } from "../session.js";
+import { words } from "../words.js";
+import { askToLogIn } from "./login.js";
+
+/** @typedef {import("../api.js").Sale} Sale */
+
+/** How long to wait before each look at a queued order, in milliseconds. */
+const POLLS = [150, 300, 600, 1000, 1000, 2000, 2000, 4000, 4000, 8000];
+
+export class SalePanel {
+  /** @type {"idle" | "buying" | "bought"} */
+  #step = "idle";
+  #sale;
+  #clock = element("p", { className: "clock", role: "timer" });
+  #stock = element("p", "stock");
+  #button = element("button", { className: "buy", onclick: () => this.#buy() });
+  counter = element("div", "counter", this.#clock, this.#button, this.#stock);
+  outcome = element("div", { className: "outcome", role: "status" });
+
+  /** @param {Sale} sale */
+  constructor(sale) {
+    this.#sale = sale;
+    this.show();
+  }
+
+  /** @param {Sale} sale */
+  update(sale) {
+    this.#sale = sale;
+    this.show();
+  }
+
+  show() {
+    const { beginMillis, endMillis, stock } = this.#sale;
+    const [early, late] = [now() < beginMillis, now() >= endMillis];
+    const clock = early ? `${words.startsIn} ${countdown(beginMillis)}` : `${words.endsIn} ${countdown(endMillis)}`;
+    const obstacle =
+      (this.#step !== "idle" && words[this.#step]) ||
+      (early && words.soon) ||
+      (late && words.ended) ||
+      (stock <= 0 && words.soldOut);
+    this.#button.disabled = Boolean(obstacle);
+    setText(this.#button, obstacle || words.buy);
+    setText(this.#clock, late ? "" : clock);
+    setText(this.#stock, late ? "" : words.left(stock));
+  }
+
+  async #buy() {
+    if (!session.user && !(await askToLogIn())) return;
+    this.#go("buying");
+    try {
+      const path = this.#sale.captcha ? `/${await this.#solveCaptcha()}` : "";
+      const orderId = await post(`/voucher-order/seckill/${this.#sale.id}${path}`);
+      this.#go("buying", words.waiting);
+      const state = await settled(orderId);
+      if (state === "failed" || state === "unknown") return this.#go("idle", element("p", "problem", words.lost));
+      this.#go("bought", element("a", { href: "#/orders" }, state === "created" ? words.won : words.stillQueued));
+    } catch (error) {
+      const { code, message } = session.notice(failureOf(error));
+      if (code === "sold_out") this.#sale.stock = 0;
+      this.#go(code === "already_bought" ? "bought" : "idle", element("p", "problem", message));
+    }
+  }
+
+  /** @returns {Promise<string>} The private path that the answer unlocks. */
+  async #solveCaptcha() {
+    const { id } = this.#sale;
+    const picture = element("img", { src: await get(`/voucher-order/captcha/${id}`), alt: words.captcha });
+    const input = element("input", { id: `captcha-${id}`, inputMode: "numeric", autocomplete: "off", required: true });
+    const form = element("form", "captcha", picture, field(words.captcha, input, element("button", {}, words.confirm)));
+    fill(this.outcome, form);
+    input.focus();
+    await new Promise((submitted) => {
+      form.onsubmit = (event) => submitted(event.preventDefault());
+    });
+    fill(this.outcome);
+    return post(`/voucher-order/path/${id}`, { answer: input.value.trim() });
+  }
+
+  /**
+   * @param {"idle" | "buying" | "bought"} step
+   * @param {import("../dom.js").Child} [outcome]
+   */
+  #go(step, outcome) {
+    this.#step = step;
+    fill(this.outcome, outcome);
+    this.show();
+  }
+}
+
+/**
+ * Waits for an order to leave the queue. A look that fails says nothing about the order, which was accepted.
+ * @param {string} orderId
+ * @returns {Promise<import("../api.js").Order["state"]>}
+ */
+async function settled(orderId) {
+  for (const wait of POLLS) {
+    await pause(wait);
+    const { state = "queued" } = await get(`/voucher-order/${orderId}`).catch(failureOf);
+    if (state !== "queued") return state;
+  }
+  return "queued";
+}
+
+/**
+ * Leaves an unchanged text alone: replacing it between a press and a release can lose the click.
+ * @param {HTMLElement} node
+ * @param {string} text
+ */
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
