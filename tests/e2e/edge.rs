@@ -6,6 +6,8 @@ mod floods;
 mod guards;
 mod id_lists;
 mod limits;
+mod reference;
+mod shipped;
 mod touch;
 
 use levee_tests::{Answer, Gateway, HOST, Launch, Origin};
