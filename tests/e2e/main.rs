@@ -2,7 +2,13 @@
 
 mod backend;
 mod browser;
+mod caching;
+mod docs;
 mod edge;
 mod fleet;
+mod lane;
+mod proxy;
+mod routes;
 mod sale;
 mod server;
+mod site;

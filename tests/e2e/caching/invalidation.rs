@@ -1,0 +1,94 @@
+//! What a write that passes through one node takes out of its cache.
+
+use levee_tests::{Received, Reply};
+use serde_json::json;
+
+use crate::site::{both_ways, version};
+
+/// A read belongs to the groups, and a write answers with the status and the header, that the request names.
+fn as_told(request: &Received) -> Reply {
+    let reply = match request.method.as_str() {
+        "GET" => Reply::cacheable(version(request)),
+        _ => Reply::status(request.header("x-status").map_or(200, |status| status.parse().unwrap())),
+    };
+    match request.header("x-line").and_then(|line| line.split_once(": ")) {
+        Some((name, value)) => reply.header(name, value),
+        None => reply,
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_succeeds_purges_its_own_url() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.plain(as_told).await;
+        gateway.get("/page?a=1").await;
+
+        for (method, target, status, source) in [
+            ("POST", "/page?a=1", "200", "origin"),
+            ("DELETE", "/page?a=1", "204", "origin"),
+            ("PATCH", "/page?a=1", "303", "origin"),
+            ("UNHEARD", "/page?a=1", "200", "origin"),
+            ("PUT", "/page?a=1", "403", "memory"),
+            ("PUT", "/page?a=1", "500", "memory"),
+            ("OPTIONS", "/page?a=1", "200", "memory"),
+            ("POST", "/page?a=2", "200", "memory"),
+        ] {
+            gateway.call(method, target).header("x-status", status).await;
+            assert_eq!(gateway.get("/page?a=1").await.source(), source, "{method} {target} {status}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_write_purges_the_locations_that_it_names_on_its_own_host() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.plain(as_told).await;
+        let elsewhere = || gateway.get("/shop/1").header("host", "other.test");
+        gateway.get("/shop/1").await;
+        elsewhere().await;
+
+        for (line, source) in [
+            ("Location: /shop/1", "origin"),
+            ("Content-Location: http://levee.test/shop/1", "origin"),
+            ("Location: 1#top", "origin"),
+            ("Location: ../shop/1", "origin"),
+            ("Location: /shop/2", "memory"),
+            ("Location: http://other.test/shop/1", "memory"),
+            ("Location: //other.test/shop/1", "memory"),
+        ] {
+            gateway.post("/shop/new").header("x-line", line).await;
+            assert_eq!(gateway.get("/shop/1").await.source(), source, "{line}");
+            assert_eq!(elsewhere().await.source(), "memory", "{line}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_group_is_purged_under_any_of_its_three_headers_but_not_by_a_read() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.plain(as_told).await;
+        let members = ["Cache-Groups: \"x\", \"shops\"", "Surrogate-Key: x shops", "Cache-Tag: x,shops"];
+        let sources = async || {
+            let mut sources = Vec::new();
+            for (n, line) in members.into_iter().chain(["Cache-Groups: \"Shops\""]).enumerate() {
+                sources.push(gateway.get(&format!("/{n}")).header("x-line", line).await.source().to_owned());
+            }
+            sources
+        };
+        let invalidation = "Cache-Group-Invalidation: \"other\", \"shops\"";
+        sources().await;
+
+        gateway.get("/read").header("x-line", invalidation).await;
+        gateway.post("/write").header("cache-group-invalidation", "\"shops\"").await;
+        assert_eq!(sources().await, ["memory"; 4]);
+
+        gateway.post("/write").header("x-line", invalidation).await;
+        assert_eq!(sources().await, ["origin", "origin", "origin", "memory"]);
+
+        gateway.purge(json!({ "groups": ["x"] })).await;
+        assert_eq!(sources().await, ["origin", "origin", "origin", "memory"]);
+    })
+    .await;
+}

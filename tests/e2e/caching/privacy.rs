@@ -1,0 +1,165 @@
+//! One client's response reaches another only if the origin or the operator said so.
+
+use futures::future::join_all;
+use levee_tests::{Gate, Received, Reply};
+
+use crate::site::{both_ways, head, send_each, version};
+
+fn user(request: &Received) -> String {
+    request.header("cookie").or(request.header("authorization")).unwrap_or("nobody").to_owned()
+}
+
+#[tokio::test]
+async fn a_cookie_set_on_a_cacheable_response_reaches_no_other_client() {
+    both_ways(async |lane| {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let script = move |request: &Received| {
+            let owner = request.header("x-user").unwrap();
+            Reply::cacheable("page").header("Set-Cookie", format!("session={owner}")).after(&held)
+        };
+        let (origin, gateway) = lane.plain(script).await;
+
+        let first = gateway.get("/").header("x-user", "first").spawn();
+        origin.wait_for("/", 1).await;
+        let waiters = send_each(&gateway, (0..5).map(|_| head("GET", "/", "X-User: other\r\n"))).await;
+        gate.open();
+
+        assert_eq!(first.await.header("set-cookie"), Some("session=first"));
+        let mut others = join_all(waiters.into_iter().map(async |mut raw| raw.read(false).await.unwrap())).await;
+        others.push(gateway.get("/").header("x-user", "other").await);
+        for answer in others {
+            assert_eq!(answer.text(), "page");
+            assert_ne!(answer.header("set-cookie"), Some("session=first"));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cookie_set_by_a_304_reaches_no_other_client() {
+    both_ways(async |lane| {
+        let script = |request: &Received| match request.nth {
+            1 => Reply::ok("page").cache_control("max-age=0").header("ETag", "\"a\""),
+            2 => Reply::status(304).cache_control("public, max-age=3600").header("Set-Cookie", "session=second"),
+            _ => Reply::cacheable("page"),
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+        gateway.get("/").await;
+
+        assert_eq!(gateway.get("/").await.header("set-cookie"), Some("session=second"));
+        assert_eq!(gateway.get("/").await.header("set-cookie"), None);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn twenty_users_of_one_private_url_get_their_own_answers_in_parallel() {
+    both_ways(async |lane| {
+        let (first, rest) = (Gate::new(), Gate::new());
+        let gates = (first.clone(), rest.clone());
+        let script = move |request: &Received| {
+            let gate = if request.nth == 1 { &gates.0 } else { &gates.1 };
+            Reply::ok(user(request)).cache_control("private, max-age=3600").after(gate)
+        };
+        let (origin, gateway) = lane.plain(script).await;
+
+        let users = send_each(&gateway, (0..20).map(|n| head("GET", "/me", &format!("Cookie: user={n}\r\n")))).await;
+        first.open();
+        // None of the other nineteen has been answered, so all are at the origin at once.
+        origin.wait_for("/me", 20).await;
+        rest.open();
+
+        for (n, mut user) in users.into_iter().enumerate() {
+            assert_eq!(user.read(false).await.unwrap().text(), format!("user={n}"));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_authorized_response_is_shared_only_if_it_says_so() {
+    both_ways(async |lane| {
+        let script = |request: &Received| Reply::ok(user(request)).cache_control(request.header("x-control").unwrap());
+        let (_origin, gateway) = lane.plain(script).await;
+
+        let cases = [("max-age=3600", "bob"), ("public, max-age=3600", "alice"), ("s-maxage=3600", "alice")];
+        for (n, (control, seen_by_bob)) in cases.into_iter().enumerate() {
+            let ask = |user| gateway.get(&format!("/{n}")).header("x-control", control).header("authorization", user);
+            assert_eq!(ask("alice").await.text(), "alice");
+            assert_eq!(ask("bob").await.text(), seen_by_bob, "{control}");
+        }
+        assert_eq!(gateway.get("/0").header("x-control", "max-age=3600").await.text(), "nobody");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_routes_ttl_neither_stores_nor_serves_a_page_for_a_request_with_a_cookie() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.route("ttl = '1h'", |request: &Received| Reply::ok(user(request))).await;
+
+        assert_eq!(gateway.get("/").header("cookie", "session=alice").await.text(), "session=alice");
+        assert_eq!(gateway.get("/").await.text(), "nobody");
+        assert_eq!(gateway.get("/").await.source(), "memory");
+        assert_eq!(gateway.get("/").header("cookie", "session=bob").await.text(), "session=bob");
+        assert_eq!(gateway.get("/").header("authorization", "carol").await.text(), "carol");
+
+        let anonymous = gateway.get("/").await;
+        assert_eq!((anonymous.text(), anonymous.source()), ("nobody", "memory"));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_with_a_cookie_does_not_take_the_anonymous_fetch_that_it_waited_for() {
+    both_ways(async |lane| {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let script = move |request: &Received| Reply::ok(user(request)).after(&held);
+        let (origin, gateway) = lane.route("ttl = '1h'", script).await;
+
+        let anonymous = gateway.get("/").spawn();
+        origin.wait_for("/", 1).await;
+        let mut alice = send_each(&gateway, [head("GET", "/", "Cookie: session=alice\r\n")]).await;
+        gate.open();
+
+        assert_eq!(anonymous.await.text(), "nobody");
+        assert_eq!(alice[0].read(false).await.unwrap().text(), "session=alice");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_the_origin_keeps_from_shared_caches_is_not_stored_whatever_the_routes_ttl() {
+    both_ways(async |lane| {
+        let script =
+            |request: &Received| Reply::ok(version(request)).cache_control(request.header("x-control").unwrap());
+        let (_origin, gateway) = lane.route("ttl = '1h'", script).await;
+
+        for (n, control) in ["private", "no-store", "public, max-age=60, NO-STORE", "no-cache"].into_iter().enumerate()
+        {
+            gateway.get(&format!("/{n}")).header("x-control", control).await;
+            assert_eq!(gateway.get(&format!("/{n}")).header("x-control", control).await.text(), "v2", "{control}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn levees_own_headers_stop_at_the_gateway_and_mean_nothing_in_a_request() {
+    both_ways(async |lane| {
+        let script = |request: &Received| match request.path() {
+            "/kept" => Reply::ok("kept").header("Levee-Cache-Control", "max-age=3600").header("levee-other", "1"),
+            _ => Reply::ok(version(request)).cache_control("no-store").header("Levee-Repeat", "30"),
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        for call in [gateway.get("/kept"), gateway.get("/kept"), gateway.get("/own"), gateway.post("/own")] {
+            let answer = call.header("levee-cache-control", "public, max-age=3600").await;
+            assert!(!answer.headers.keys().any(|name| name.as_str().starts_with("levee-")), "{answer:?}");
+        }
+        assert_eq!(gateway.get("/own").await.text(), "v3");
+    })
+    .await;
+}

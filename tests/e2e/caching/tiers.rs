@@ -1,0 +1,79 @@
+//! Memory, then Redis, then the origin.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use levee_tests::redis::TestRedis;
+use levee_tests::{Answer, Gateway, Origin, Received, Reply, eventually};
+
+use crate::site::{Lane, both_ways, route, version};
+
+const MIB: u64 = 1 << 20;
+
+async fn node(lane: Lane, origin: &Origin, tables: &str) -> Gateway {
+    lane.launch(&route("/{*rest}", tables), origin).start().await
+}
+
+/// Asks for URL after URL until one gives these sources, since a busy machine may cost a node its lease for a moment.
+async fn some_url_is_answered_by(steps: &[(&Gateway, &str)]) {
+    eventually("the tiers answer in order", async || {
+        let path = format!("/{}", rand::random::<u64>());
+        for (gateway, source) in steps {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            if gateway.get(&path).await.source() != *source {
+                return false;
+            }
+        }
+        true
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_one_node_fetched_another_takes_from_redis_and_then_from_memory() {
+    both_ways(async |lane| {
+        let (redis, origin) = (TestRedis::plain().await, Origin::start(|_| Reply::cacheable("page")).await);
+        let (first, second) = (node(lane, &origin, &redis.toml()).await, node(lane, &origin, &redis.toml()).await);
+        let without_memory = node(lane, &origin, &format!("[memory]\nsize = '0'\n{}", redis.toml())).await;
+
+        some_url_is_answered_by(&[(&first, "origin"), (&first, "memory"), (&second, "redis"), (&second, "memory")])
+            .await;
+        some_url_is_answered_by(&[(&without_memory, "origin"), (&without_memory, "redis"), (&without_memory, "redis")])
+            .await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_entry_copied_from_redis_keeps_its_age_and_expires_on_time() {
+    both_ways(async |lane| {
+        let script = |request: &Received| Reply::ok(version(request)).cache_control("max-age=10");
+        let (redis, origin) = (TestRedis::plain().await, Origin::start(script).await);
+        let (first, second) = (node(lane, &origin, &redis.toml()).await, node(lane, &origin, &redis.toml()).await);
+        let age = |answer: &Answer| answer.header("age").map_or(0, |age| age.parse::<u64>().unwrap());
+
+        eventually("the entry is half spent", async || age(&first.get("/").await) >= 5).await;
+        let copy = second.get("/").await;
+        let copied = Instant::now();
+        assert!(copy.source() == "redis" && age(&copy) >= 5, "{copy:?}");
+
+        tokio::time::sleep_until((copied + Duration::from_secs(5)).into()).await;
+        assert_ne!(second.get("/").await.text(), copy.text());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn ten_times_the_memory_tiers_size_in_responses_stays_within_its_bound() {
+    const SIZE: u64 = 32 * MIB;
+    const BODY: u64 = 32 * 1024;
+    let script = |_: &Received| Reply::cacheable(vec![7; BODY as usize]);
+    let (_origin, gateway) = Lane::On.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
+
+    let answers =
+        stream::iter(0..10 * SIZE / BODY).map(|n| gateway.get(&format!("/{n}")).into_future()).buffer_unordered(16);
+    answers.for_each(async |answer| assert_eq!(answer.cache_parameter("stored"), Some(""))).await;
+
+    let resident = gateway.process.resident();
+    assert!((SIZE..=SIZE * 13 / 10 + 40 * MIB).contains(&resident), "{} MiB resident", resident / MIB);
+}

@@ -1,0 +1,136 @@
+//! Which requests share an entry.
+
+use std::io::{Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use levee_tests::{Gate, Received, Reply};
+
+use crate::site::{both_ways, head, send_each, version};
+
+#[tokio::test]
+async fn hosts_paths_and_queries_each_have_their_own_entry() {
+    both_ways(async |lane| {
+        let script =
+            |request: &Received| Reply::cacheable(format!("{} {}", request.header("host").unwrap(), request.target));
+        let (_origin, gateway) = lane.plain(script).await;
+        let urls = [
+            ("a.test", "/x"),
+            ("b.test", "/x"),
+            ("a.test:81", "/x"),
+            ("a.test", "/X"),
+            ("a.test", "/x?"),
+            ("a.test", "/x?a=1&b=2"),
+            ("a.test", "/x?b=2&a=1"),
+            ("a.test", "/x%3Fa=1&b=2"),
+            ("a.test", "//x"),
+        ];
+
+        for source in ["origin", "memory"] {
+            for (host, target) in urls {
+                let answer = gateway.get(target).header("host", host).await;
+                assert_eq!((answer.text(), answer.source()), (&*format!("{host} {target}"), source));
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn vary_on_two_lines_gives_an_entry_for_each_variant() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            let body = format!("{:?} {:?}", request.header("accept-language"), request.header("x-theme"));
+            Reply::cacheable(body).header("Vary", "Accept-Language").header("vary", "x-theme")
+        };
+        let (origin, gateway) = lane.plain(script).await;
+        let variants = [
+            (Some("en"), Some("dark")),
+            (Some("en"), Some("")),
+            (Some("en"), None),
+            (Some("fr"), None),
+            (None, Some("en")),
+        ];
+
+        for round in 0..2 {
+            for (n, (language, theme)) in variants.into_iter().enumerate() {
+                let headers = [("accept-language", language), ("x-theme", theme)];
+                let given = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
+                let answer = given.fold(gateway.get("/"), |call, (name, value)| call.header(name, value)).await;
+                assert_eq!(answer.text(), format!("{language:?} {theme:?}"));
+                let miss = (round == 0).then_some(if n == 0 { "uri-miss" } else { "vary-miss" });
+                assert_eq!(answer.cache_parameter("fwd"), miss);
+            }
+        }
+        assert_eq!(origin.total(), variants.len());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn vary_star_never_matches() {
+    both_ways(async |lane| {
+        let script =
+            |request: &Received| Reply::cacheable(version(request)).header("Vary", "Accept").header("Vary", "*");
+        let (_origin, gateway) = lane.route("ttl = '1h'", script).await;
+
+        assert_eq!(gateway.get("/").await.text(), "v1");
+        assert_eq!(gateway.get("/").await.text(), "v2");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn those_who_wait_for_a_fetch_get_their_own_variant_at_one_fetch_each() {
+    both_ways(async |lane| {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let script = move |request: &Received| {
+            let language = request.header("accept-language").unwrap().to_owned();
+            Reply::cacheable(language).header("Vary", "Accept-Language").after(&held)
+        };
+        let (origin, gateway) = lane.plain(script).await;
+        let languages = ["en", "fr", "de"].repeat(10);
+
+        let requests = languages.iter().map(|language| head("GET", "/", &format!("Accept-Language: {language}\r\n")));
+        let clients = send_each(&gateway, requests).await;
+        gate.open();
+
+        for (mut client, language) in clients.into_iter().zip(languages) {
+            assert_eq!(client.read(false).await.unwrap().text(), language);
+        }
+        assert_eq!(origin.total(), 3);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_client_that_does_not_accept_gzip_gets_bytes_that_it_can_read() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+            packed.write_all(b"readable").unwrap();
+            let reply = match request.header("accept-encoding") {
+                Some(codings) if codings.contains("gzip") => {
+                    Reply::cacheable(packed.finish().unwrap()).header("Content-Encoding", "gzip")
+                }
+                _ => Reply::cacheable("readable"),
+            };
+            if request.path() == "/forgets-vary" { reply } else { reply.header("Vary", "Accept-Encoding") }
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        for path in ["/varies", "/forgets-vary"] {
+            for source in ["origin", "memory"] {
+                let packed = gateway.get(path).header("accept-encoding", "gzip").await;
+                let mut text = String::new();
+                GzDecoder::new(&packed.body[..]).read_to_string(&mut text).unwrap();
+                assert_eq!((&*text, packed.source()), ("readable", source), "{path}");
+            }
+            let plain = gateway.get(path).await;
+            assert_eq!((&plain.body[..], plain.header("content-encoding")), (&b"readable"[..], None), "{path}");
+        }
+    })
+    .await;
+}

@@ -1,0 +1,6 @@
+//! What passes through: headers, streams, and input that must not.
+
+mod bounds;
+mod forwarding;
+mod framing;
+mod streaming;

@@ -1,0 +1,137 @@
+//! The stated limits on what a client sends and how long it takes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream;
+use levee_tests::{Received, Reply, eventually, in_time};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+
+use crate::site::{both_ways, head, route};
+
+fn page(_: &Received) -> Reply {
+    Reply::cacheable("page")
+}
+
+#[tokio::test]
+async fn a_head_at_the_limits_is_served_and_one_past_them_is_refused() {
+    both_ways(async |lane| {
+        let (origin, gateway) = lane.plain(page).await;
+        gateway.get("/").await;
+        let with_url = |size: usize| head("GET", &format!("/{}", "u".repeat(size - 1)), "");
+        let padded = |padding: usize| head("GET", "/", &format!("Cookie: {}\r\n", "c".repeat(padding)));
+        let with_size = |size: usize| padded(size - padded(0).len());
+
+        for (request, status) in [
+            (with_url(8 * 1024), 200),
+            (with_url(8 * 1024 + 1), 414),
+            (with_url(100_000), 414),
+            (with_size(32 * 1024), 200),
+            (with_size(32 * 1024 + 1), 431),
+            (with_size(2_000_000), 431),
+            (head("GET", "/", &"A: b\r\n".repeat(90)), 200),
+            (head("GET", "/", &"A: b\r\n".repeat(2000)), 431),
+        ] {
+            assert_eq!(gateway.raw().await.ask(&request).await.status, status, "a head of {} bytes", request.len());
+        }
+        assert_eq!(origin.total(), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
+    both_ways(async |lane| {
+        let config =
+            route("/{*rest}", "") + &route("/upload", "max_body_size = '2KiB'\n[client]\nmax_body_size = '1KiB'");
+        let (origin, gateway) = lane.config(&config, page).await;
+        let counted =
+            |path, size: usize| head("POST", path, &format!("Content-Length: {size}\r\n")) + &"b".repeat(size);
+        let chunked = |path, size: usize| {
+            head("POST", path, "Transfer-Encoding: chunked\r\n") + &"1\r\nb\r\n".repeat(size) + "0\r\n\r\n"
+        };
+
+        for (path, size, status) in [("/", 1024, 200), ("/", 1025, 413), ("/upload", 2048, 200), ("/upload", 2049, 413)]
+        {
+            for request in [counted(path, size), chunked(path, size)] {
+                assert_eq!(gateway.raw().await.ask(request).await.status, status, "{size} bytes to {path}");
+            }
+        }
+        // A client that asks first is spared the upload, and one that does not still gets to read the refusal.
+        let asking = head("POST", "/", "Expect: 100-continue\r\nContent-Length: 1000000\r\n");
+        assert_eq!(gateway.raw().await.ask(asking).await.status, 413);
+        assert_eq!(gateway.post("/").body(vec![0; 4 << 20]).await.status, 413);
+        assert_eq!(origin.total(), 4);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_head_that_trickles_is_cut_off_however_often_a_byte_comes() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.route("[client]\nheader_timeout = '1s'\nidle_timeout = '1h'", page).await;
+        let (mut silent, mut trickling) = (gateway.raw().await, gateway.raw().await);
+        trickling.ask(head("GET", "/", "")).await;
+
+        trickling.send("GET / HTTP/1.1\r\nX-Slow: ").await;
+        eventually("the gateway hangs up", async || trickling.stream.write_all(b"a").await.is_err()).await;
+
+        let said = silent.rest().await;
+        assert!(said.is_empty() || said.starts_with(b"HTTP/1.1 408"), "{}", said.escape_ascii());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed_at_its_own_timeout_and_not_at_the_heads() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.route("[client]\nheader_timeout = '2s'\nidle_timeout = '6s'", page).await;
+        let mut client = gateway.raw().await;
+        client.ask(head("GET", "/", "")).await;
+        client.ask(head("GET", "/", "")).await;
+
+        assert!(
+            tokio::time::timeout(Duration::from_secs(3), client.stream.fill_buf()).await.is_err(),
+            "closed too soon"
+        );
+        assert_eq!(client.rest().await, b"");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_upload_that_stalls_gets_408_and_never_reaches_the_origin_whole() {
+    both_ways(async |lane| {
+        let (origin, gateway) = lane.route("[client]\nbody_timeout = '1s'", page).await;
+        let mut client = gateway.raw().await;
+
+        assert_eq!(client.ask(head("POST", "/", "Content-Length: 10\r\n") + "half").await.status, 408);
+        assert_eq!((client.rest().await, origin.total()), (Vec::new(), 0));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_is_dropped_from_a_hit_and_from_a_stream() {
+    both_ways(async |lane| {
+        let script = |request: &Received| match request.path() {
+            "/stored" => Reply::cacheable(vec![7; 4 << 20]),
+            _ => Reply::ok("").parts(stream::repeat(Bytes::from(vec![7; 1 << 16]))),
+        };
+        let (_origin, gateway) = lane.route("[client]\nsend_timeout = '2s'", script).await;
+        gateway.get("/stored").await;
+
+        for requests in [head("GET", "/stored", "").repeat(20), head("GET", "/endless", "")] {
+            let mut client = gateway.raw().await;
+            client.send(requests).await;
+            // Only a write can find out that the other side has closed, without reading what it sent.
+            let probing = async {
+                while client.stream.write_all(b"\r\n").await.is_ok() {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+            };
+            in_time("the gateway hangs up", probing).await;
+        }
+    })
+    .await;
+}

@@ -1,0 +1,156 @@
+//! What the origin and the client each see of the other's message.
+
+use levee_tests::{Received, Reply};
+
+use crate::site::{both_ways, head, route};
+
+const CLAIMS: &str = "X-Forwarded-For: 192.0.2.7\r\nX-Forwarded-Proto: https\r\nX-Forwarded-Host: other.test\r\n";
+
+fn ok(_: &Received) -> Reply {
+    Reply::ok("ok")
+}
+
+#[tokio::test]
+async fn the_origin_sees_the_request_as_sent_but_not_a_strangers_claims() {
+    both_ways(async |lane| {
+        let (origin, gateway) = lane.plain(ok).await;
+        let lines = format!("{CLAIMS}Forwarded: host=other.test\r\nX-Two: a\r\nX-Two: b\r\nContent-Length: 4\r\n");
+
+        gateway.raw().await.ask(head("PATCH", "/a//b/../%63?&x=%20&x", &lines) + "body").await;
+
+        let seen = origin.last();
+        assert_eq!((&*seen.method, &*seen.target, &seen.body[..]), ("PATCH", "/a//b/../%63?&x=%20&x", &b"body"[..]));
+        assert_eq!(seen.headers.get_all("x-two").iter().collect::<Vec<_>>(), ["a", "b"]);
+        assert_eq!(seen.header("host"), Some("levee.test"));
+        assert_eq!(seen.header("x-forwarded-for"), Some("127.0.0.1"));
+        assert_eq!(seen.header("x-forwarded-proto"), Some("http"));
+        assert!(!format!("{:?}", seen.headers).contains("other.test"), "{seen:?}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_trusted_proxys_claims_are_passed_on_and_its_schemes_kept_apart() {
+    both_ways(async |lane| {
+        let config = format!("trusted_proxies = ['127.0.0.0/8']\n{}", route("/{*rest}", ""));
+        let script = |request: &Received| Reply::cacheable(request.header("x-forwarded-proto").unwrap().to_owned());
+        let (origin, gateway) = lane.config(&config, script).await;
+
+        assert_eq!(gateway.raw().await.ask(head("GET", "/", CLAIMS)).await.text(), "https");
+        assert_eq!(origin.last().header("x-forwarded-for"), Some("192.0.2.7, 127.0.0.1"));
+        assert_eq!(gateway.get("/").await.text(), "http");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn hop_by_hop_headers_stop_in_both_directions() {
+    both_ways(async |lane| {
+        let script = |_: &Received| {
+            let reply = Reply::cacheable("ok").header("Connection", "X-Hop").header("X-Hop", "1");
+            reply.header("Keep-Alive", "timeout=77").header("Upgrade", "h2").header("X-End", "1")
+        };
+        let (origin, gateway) = lane.plain(script).await;
+        let lines = "Connection: x-hop\r\nX-Hop: 1\r\nKeep-Alive: 5\r\nProxy-Authorization: a\r\nX-End: 1\r\n";
+
+        for source in ["origin", "memory"] {
+            let answer = gateway.raw().await.ask(head("GET", "/", lines)).await;
+            assert_eq!(answer.source(), source);
+            for headers in [&answer.headers, &origin.last().headers] {
+                assert!(headers.contains_key("x-end"));
+                for name in ["x-hop", "keep-alive", "upgrade", "proxy-authorization"] {
+                    assert!(!headers.contains_key(name), "{name} in {headers:?}");
+                }
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_header_hidden_from_the_origin_cannot_poison_a_variant() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            Reply::cacheable(request.header("x-theme").unwrap_or("none").to_owned()).header("Vary", "X-Theme")
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        gateway.raw().await.ask(head("GET", "/", "X-Theme: dark\r\nConnection: X-Theme\r\n")).await;
+
+        assert_eq!(gateway.get("/").header("x-theme", "dark").await.text(), "dark");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_target_in_absolute_form_names_the_host() {
+    both_ways(async |lane| {
+        let script =
+            |request: &Received| Reply::cacheable(format!("{} {}", request.header("host").unwrap(), request.target));
+        let (_origin, gateway) = lane.plain(script).await;
+
+        assert_eq!(gateway.raw().await.ask(head("GET", "http://levee.test/a?b", "")).await.text(), "levee.test /a?b");
+        assert_eq!(gateway.get("/a?b").await.source(), "memory");
+
+        let mismatch = gateway.raw().await.ask(head("GET", "http://other.test/c", "")).await;
+        assert!(mismatch.status == 400 || mismatch.text() == "other.test /c", "{mismatch:?}");
+        assert_eq!(gateway.get("/c").await.text(), "levee.test /c");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn http_1_0_is_spoken_on_both_sides() {
+    both_ways(async |lane| {
+        let script = |request: &Received| match request.path() {
+            "/old" => Reply::raw("HTTP/1.0 200 OK\r\nCache-Control: max-age=3600\r\n\r\nuntil closed"),
+            _ => Reply::ok("").parts(futures::stream::iter(["in ".into(), "parts".into()])),
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        assert_eq!(gateway.get("/old").await.text(), "until closed");
+        for (path, body) in [("/old", "until closed"), ("/chunked", "in parts")] {
+            let mut client = gateway.raw().await;
+            let answer = client.ask(format!("GET {path} HTTP/1.0\r\nHost: levee.test\r\n\r\n")).await;
+            assert_eq!((answer.text(), answer.header("transfer-encoding")), (body, None));
+            assert_eq!(client.rest().await, b"");
+        }
+        assert_eq!(gateway.raw().await.ask("GET /chunked HTTP/1.0\r\n\r\n").await.text(), "in parts");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_client_that_expects_100_continue_is_told_to_go_on() {
+    both_ways(async |lane| {
+        let (_origin, gateway) = lane.plain(|request: &Received| Reply::ok(request.body.clone())).await;
+        let mut client = gateway.raw().await;
+
+        assert_eq!(client.ask(head("PUT", "/", "Expect: 100-continue\r\nContent-Length: 4\r\n")).await.status, 100);
+        assert_eq!(client.ask("body").await.text(), "body");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn early_hints_are_passed_on_and_not_stored() {
+    both_ways(async |lane| {
+        let script = |_: &Received| {
+            Reply::raw(
+                "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n\
+                 HTTP/1.1 200 OK\r\nCache-Control: max-age=3600\r\nContent-Length: 4\r\nConnection: close\r\n\r\npage",
+            )
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+        let mut client = gateway.raw().await;
+
+        for method in ["POST", "GET"] {
+            let hints = client.ask(head(method, "/", "")).await;
+            assert_eq!((hints.status, hints.header("link")), (103, Some("</a.css>")), "{method}");
+            assert_eq!(client.read(false).await.unwrap().text(), "page");
+        }
+        let hit = client.ask(head("GET", "/", "")).await;
+        assert_eq!((hit.status, hit.source(), hit.header("link")), (200, "memory", None));
+    })
+    .await;
+}

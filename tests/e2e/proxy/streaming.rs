@@ -1,0 +1,213 @@
+//! Bodies that are passed on as they come, in constant memory.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use levee_tests::{Gate, Gateway, Received, Reply, in_time};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::site::{both_ways, head, route};
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+fn mebibytes(count: usize) -> impl futures::Stream<Item = Bytes> {
+    stream::repeat(Bytes::from(vec![7; MIB as usize])).take(count)
+}
+
+/// How far the gateway's resident memory rose during the work.
+async fn growth(gateway: &Gateway, work: impl Future<Output = ()>) -> u64 {
+    let before = gateway.process.resident();
+    let mut most = before;
+    let watch = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            most = most.max(gateway.process.resident());
+        }
+    };
+    tokio::select! { () = work => {}, () = watch => {} }
+    most.max(gateway.process.resident()) - before
+}
+
+#[tokio::test]
+async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
+    both_ways(async |lane| {
+        let script = |request: &Received| match request.path() {
+            "/counted" => Reply::cacheable("").header("Content-Length", GIB.to_string()).parts(mebibytes(1024)),
+            _ => Reply::cacheable("").parts(mebibytes(128)),
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        for (path, size) in [("/counted", GIB), ("/chunked", 128 * MIB)] {
+            let download = async {
+                let mut response = gateway.get(path).open().await.unwrap();
+                // A client that is slow to start must hold the origin back, not fill a buffer.
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                let mut received = 0;
+                while let Some(part) = response.chunk().await.unwrap() {
+                    received += part.len() as u64;
+                }
+                assert_eq!(received, size);
+            };
+            let grown = growth(&gateway, download).await;
+            assert!(grown < 32 * MIB, "{path} took {} MiB", grown / MIB);
+            assert_eq!(gateway.call("HEAD", path).await.source(), "origin");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_gibibyte_upload_adds_under_32_mib() {
+    both_ways(async |lane| {
+        let script = |request: &Received| Reply::ok(request.body_length.to_string());
+        let (_origin, gateway) = lane.plain(script).await;
+
+        let upload = async {
+            let mut client = gateway.raw().await;
+            client.send(head("PUT", "/", &format!("X-Discard-Body: 1\r\nContent-Length: {GIB}\r\n"))).await;
+            let mut parts = mebibytes(1024);
+            while let Some(part) = parts.next().await {
+                client.send(part).await;
+            }
+            assert_eq!(client.read(false).await.unwrap().text(), GIB.to_string());
+
+            let chunked = reqwest::Body::wrap_stream(mebibytes(64).map(Ok::<_, Infallible>));
+            assert_eq!(
+                gateway.post("/").header("x-discard-body", "1").body(chunked).await.text(),
+                (64 * MIB).to_string()
+            );
+        };
+        let grown = growth(&gateway, upload).await;
+        assert!(grown < 32 * MIB, "it took {} MiB", grown / MIB);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn server_sent_events_reach_each_listener_one_by_one() {
+    both_ways(async |lane| {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let script = move |request: &Received| {
+            let held = held.clone();
+            let first = stream::iter([Bytes::from(format!("data: {}\n\n", request.nth))]);
+            let second = stream::once(async move { held.pass().await }).map(|()| Bytes::from("data: later\n\n"));
+            Reply::ok("")
+                .header("Content-Type", "text/event-stream")
+                .parts(first.chain(second).chain(stream::pending()))
+        };
+        let (_origin, gateway) = lane.route("ttl = '1h'\ncompress = true", script).await;
+
+        let mut listeners = Vec::new();
+        for n in 1..=2 {
+            let mut listener = gateway.get("/events").header("accept-encoding", "gzip").open().await.unwrap();
+            assert_eq!(listener.chunk().await.unwrap().unwrap(), format!("data: {n}\n\n"));
+            listeners.push(listener);
+        }
+        gate.open();
+        for mut listener in listeners {
+            assert_eq!(listener.chunk().await.unwrap().unwrap(), "data: later\n\n");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_endless_response_that_claims_to_be_cacheable_holds_nobody_up() {
+    both_ways(async |lane| {
+        let script =
+            |_: &Received| Reply::cacheable("").parts(stream::iter([Bytes::from("start")]).chain(stream::pending()));
+        let (_origin, gateway) = lane.plain(script).await;
+
+        let mut first = gateway.get("/feed").open().await.unwrap();
+        assert_eq!(first.chunk().await.unwrap().unwrap(), "start");
+        let mut second = gateway.get("/feed").open().await.unwrap();
+        assert_eq!(second.chunk().await.unwrap().unwrap(), "start");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_listener_that_hangs_up_frees_its_connection_to_the_origin() {
+    both_ways(async |lane| {
+        let ended = Gate::new();
+        let signal = ended.clone();
+        let script = move |_: &Received| {
+            let guard = OpensOnDrop(signal.clone());
+            let ticks = stream::unfold(guard, async |guard| {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                Some((Bytes::from(":\n"), guard))
+            });
+            Reply::ok("").header("Content-Type", "text/event-stream").parts(ticks)
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        drop(gateway.get("/events").open().await.unwrap());
+
+        in_time("the origin's stream is dropped", ended.pass()).await;
+    })
+    .await;
+}
+
+struct OpensOnDrop(Gate);
+
+impl Drop for OpensOnDrop {
+    fn drop(&mut self) {
+        self.0.open();
+    }
+}
+
+#[tokio::test]
+async fn a_websocket_carries_bytes_both_ways_though_its_url_is_cached() {
+    both_ways(async |lane| {
+        let script = |request: &Received| match (request.header("upgrade"), request.header("sec-websocket-key")) {
+            (Some("websocket"), Some(key)) => Reply::echo("websocket").header("Sec-WebSocket-Accept", key),
+            _ => Reply::cacheable("page"),
+        };
+        let (origin, gateway) = lane.plain(script).await;
+        let mut client = gateway.raw().await;
+        assert_eq!(client.ask(head("GET", "/chat", "")).await.text(), "page");
+
+        let lines = "Connection: keep-alive, Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: k\r\n";
+        let switch = client.ask(head("GET", "/chat", lines)).await;
+        assert_eq!((switch.status, switch.header("upgrade")), (101, Some("websocket")));
+        assert_eq!(switch.header("sec-websocket-accept"), Some("k"));
+        assert!(switch.header("connection").unwrap().eq_ignore_ascii_case("upgrade"));
+
+        // The last is larger than the sockets' buffers, so it passes only if both directions move at once.
+        for message in [b"\x81\x02hi".to_vec(), head("GET", "/inner", "").into_bytes(), vec![9; 16 * MIB as usize]] {
+            let (mut reader, mut writer) = tokio::io::split(&mut client.stream);
+            let mut echoed = vec![0; message.len()];
+            let exchange = async { tokio::try_join!(writer.write_all(&message), reader.read_exact(&mut echoed)) };
+            in_time("the message comes back", exchange).await.unwrap();
+            assert!(echoed == message);
+        }
+        origin.stop().await;
+        assert_eq!(client.rest().await, b"");
+        assert_eq!(origin.total(), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_upgrade_that_the_origin_declines_opens_no_tunnel() {
+    both_ways(async |lane| {
+        let config = route("/{*rest}", "") + "[[routes]]\npath = '/secret'\nrespond = { status = 403 }";
+        let (origin, gateway) = lane.config(&config, |_: &Received| Reply::ok("declined")).await;
+        let mut client = gateway.raw().await;
+
+        let upgrade = head("GET", "/chat", "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+        assert_eq!(client.ask(upgrade + &head("GET", "/secret", "")).await.text(), "declined");
+        if let Ok(next) = client.read(false).await {
+            assert_eq!(next.status, 403);
+        }
+
+        gateway.get("/other").header("connection", "Upgrade, HTTP2-Settings").header("upgrade", "h2c").await;
+        assert_eq!(origin.last().header("upgrade"), None);
+        assert_eq!(origin.total(), 2);
+    })
+    .await;
+}

@@ -1,0 +1,6 @@
+//! What a route's keys do.
+
+mod actions;
+mod caching;
+mod compression;
+mod matching;

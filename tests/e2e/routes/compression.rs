@@ -1,0 +1,83 @@
+//! One entry answers in every coding.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use futures::stream;
+use levee_tests::{Answer, Received, Reply};
+
+use crate::site::{both_ways, route};
+
+fn text() -> String {
+    "A levee holds the flood back. ".repeat(200)
+}
+
+fn script(request: &Received) -> Reply {
+    let reply = match request.path() {
+        "/tiny" => Reply::cacheable("short"),
+        "/untouchable" => Reply::cacheable(text()).cache_control("no-transform"),
+        "/streamed" => Reply::ok("")
+            .parts(stream::iter(text().into_bytes().chunks(999).map(Bytes::copy_from_slice).collect::<Vec<_>>())),
+        "/private" => Reply::ok(text()).cache_control("private"),
+        _ => Reply::cacheable(text()),
+    };
+    reply
+        .header("ETag", "\"a\"")
+        .header("Content-Type", if request.path() == "/picture" { "image/png" } else { "text/html" })
+}
+
+fn decoded(answer: &Answer) -> String {
+    let body = &answer.body[..];
+    let mut reader: Box<dyn Read> = match answer.header("content-encoding") {
+        Some("gzip") => Box::new(flate2::read::GzDecoder::new(body)),
+        Some("br") => Box::new(brotli::Decompressor::new(body, 4096)),
+        Some("zstd") => Box::new(zstd::Decoder::new(body).unwrap()),
+        _ => Box::new(body),
+    };
+    let mut text = String::new();
+    reader.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[tokio::test]
+async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
+    both_ways(async |lane| {
+        let (origin, gateway) = lane.route("compress = true", script).await;
+
+        for path in ["/stored", "/streamed", "/private"] {
+            for (accepted, coding) in
+                [("gzip", Some("gzip")), ("gzip, br", Some("br")), ("zstd", Some("zstd")), ("gzip;q=0", None)]
+            {
+                let answer = gateway.get(path).header("accept-encoding", accepted).await;
+                assert_eq!(
+                    (answer.header("content-encoding"), answer.header("vary")),
+                    (coding, Some("Accept-Encoding")),
+                    "{path}"
+                );
+                assert_eq!(answer.header("etag"), Some(if coding.is_some() { "W/\"a\"" } else { "\"a\"" }));
+                assert_eq!((decoded(&answer), answer.body.len() < text().len()), (text(), coding.is_some()));
+            }
+        }
+        assert_eq!(origin.count("/stored"), 1);
+
+        let call = || gateway.get("/stored").header("accept-encoding", "gzip");
+        assert_eq!(call().header("if-none-match", "W/\"a\"").await.status, 304);
+        let (whole, head) = (call().await, gateway.call("HEAD", "/stored").header("accept-encoding", "gzip").await);
+        assert_eq!(head.header("content-length"), Some(&*whole.body.len().to_string()));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn nothing_is_compressed_unasked_or_in_vain() {
+    both_ways(async |lane| {
+        let (_origin, gateway) =
+            lane.config(&(route("/{*rest}", "compress = true") + &route("/unasked", "")), script).await;
+
+        for path in ["/unasked", "/tiny", "/picture", "/untouchable"].repeat(2) {
+            let answer = gateway.get(path).header("accept-encoding", "gzip, br, zstd").await;
+            assert_eq!((answer.status, answer.header("content-encoding")), (200, None), "{path}");
+        }
+    })
+    .await;
+}
