@@ -17,6 +17,7 @@ let visit = new AbortController();
 
 function showHeader() {
   const { user } = session;
+  const logIn = async () => (await askToLogIn()) && showView();
   const logOut = () => session.logOut().then(showView, showFailure);
   const mark = element("img", { src: "/assets/art/mark.svg", alt: "" });
   const links = user
@@ -25,7 +26,7 @@ function showHeader() {
         element("a", { id: "my-orders", href: "#/orders" }, words.orders),
         element("button", { id: "log-out", className: "quiet", onclick: logOut }, words.logOut),
       ]
-    : [element("button", { id: "log-in", onclick: () => askToLogIn().then((done) => done && showView()) }, words.logIn)];
+    : [element("button", { id: "log-in", onclick: logIn }, words.logIn)];
   fill(header, element("a", { className: "brand", href: "#/" }, mark, words.brand), element("nav", {}, ...links));
 }
 

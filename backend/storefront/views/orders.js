@@ -1,7 +1,7 @@
 // The user's orders.
 
 import { failureOf, get } from "../api.js";
-import { element, fill, pause } from "../dom.js";
+import { element, fill } from "../dom.js";
 import { session } from "../session.js";
 import { words } from "../words.js";
 
@@ -19,7 +19,7 @@ export async function ordersView(left) {
     const orders = await get("/voucher-order/of/me");
     fill(list, ...orders.map(row), orders.length === 0 && element("li", "empty", words.noOrders));
     if (orders.some(({ state }) => state === "queued")) {
-      pause(REFRESH).then(() => left.aborted || refresh().catch(failureOf));
+      setTimeout(() => left.aborted || refresh().catch(failureOf), REFRESH);
     }
   }
 
