@@ -4,6 +4,8 @@ use std::net::IpAddr;
 
 use httparse::Header;
 
+use crate::fields;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
     pub method: &'a str,
@@ -20,6 +22,12 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// A GET with no headers, from this machine.
+    pub fn plain(scheme: &'static str, host: &'a str, target: &'a str) -> Self {
+        let peer = IpAddr::from([127, 0, 0, 1]);
+        Self { method: "GET", scheme, host, target, headers: &[], peer, client: peer }
+    }
+
     /// The path as sent.
     pub fn path(&self) -> &'a str {
         self.target.split_once('?').map_or(self.target, |(path, _)| path)
@@ -34,6 +42,22 @@ impl<'a> Request<'a> {
         matches!(self.method, "GET" | "HEAD")
     }
 
+    /// Whether the method may change something at the origin (RFC 9110 §9.2.1).
+    pub fn is_write(&self) -> bool {
+        !self.is_read() && !matches!(self.method, "OPTIONS" | "TRACE")
+    }
+
+    /// The host without its port or a final dot.
+    pub fn host_name(&self) -> &'a str {
+        let port = self.host.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
+        port.map_or(self.host, |(name, _)| name).trim_end_matches('.')
+    }
+
+    /// The body's length, if the request states one.
+    pub fn length(&self) -> Option<u64> {
+        self.lines("content-length").flat_map(fields::members).next().and_then(fields::number)
+    }
+
     /// The first line of a header.
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.lines(name).next()
@@ -41,7 +65,7 @@ impl<'a> Request<'a> {
 
     /// Every line of a header.
     pub fn lines<'n>(&self, name: &'n str) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'n> {
-        self.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+        fields::lines(self.headers, name)
     }
 
     /// Every cookie, as name and value. One without `=` is all name.
@@ -55,5 +79,35 @@ impl<'a> Request<'a> {
 
     pub fn cookie(&self, name: &str) -> Option<&'a [u8]> {
         self.cookies().find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+    }
+}
+
+/// A copy of a request, for a task that outlives its client.
+pub struct OwnedRequest {
+    method: String,
+    scheme: &'static str,
+    host: String,
+    target: String,
+    lines: Vec<u8>,
+    peer: IpAddr,
+    client: IpAddr,
+}
+
+impl OwnedRequest {
+    pub fn new(request: &Request<'_>) -> Self {
+        let Request { method, scheme, host, target, headers, peer, client } = *request;
+        let mut lines = Vec::new();
+        headers.iter().for_each(|header| fields::write(&mut lines, header.name, header.value));
+        Self { method: method.into(), scheme, host: host.into(), target: target.into(), lines, peer, client }
+    }
+
+    pub fn headers(&self) -> Vec<Header<'_>> {
+        fields::read(&self.lines).collect()
+    }
+
+    /// The request again, given its own [`headers`](Self::headers).
+    pub fn with<'a>(&'a self, headers: &'a [Header<'a>]) -> Request<'a> {
+        let Self { method, scheme, host, target, peer, client, .. } = self;
+        Request { method, scheme, host, target, headers, peer: *peer, client: *client }
     }
 }

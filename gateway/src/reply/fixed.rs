@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use super::{Head, Reply};
+
 /// A route's `respond`, or a guard's `refusal`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +28,10 @@ fn plain_text() -> String {
 }
 
 impl Fixed {
+    pub fn reply(&self) -> Reply {
+        Reply::new(&Head::new(self.status, &[("Content-Type", &self.content_type)]), self.body.clone().into())
+    }
+
     pub fn validate(&self) -> Result<(), String> {
         if !(200..=599).contains(&self.status) {
             return Err(format!("status {} is not between 200 and 599", self.status));

@@ -1,0 +1,137 @@
+//! The cache: two tiers under one purge log, and one fetch per key.
+//!
+//! `lookup` finds an entry, `miss` decides who asks the origin, and `fill` asks it and stores the response. HTTP's own
+//! rules are pure functions in `policy`, `directives` and `entry`.
+
+mod body;
+mod directives;
+mod entry;
+mod explain;
+mod fill;
+mod flights;
+pub mod format;
+pub mod groups;
+mod key;
+mod lookup;
+mod memory;
+mod miss;
+mod policy;
+mod purges;
+mod redis_tier;
+mod repeat;
+mod turn;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::quality::RandomState;
+use levee_shared::{PurgeLog, Redis};
+use moka::policy::EvictionPolicy;
+
+use self::entry::{Entry, Stored, Varies};
+pub use self::explain::Explanation;
+use self::flights::Flights;
+use self::key::Key;
+pub use self::lookup::Lookup;
+use self::memory::Memory;
+pub use self::memory::MemoryStatus;
+pub use self::purges::Purges;
+use self::redis_tier::RedisTier;
+pub use self::repeat::Attempt;
+use crate::answer::{Answer, CacheStatus};
+use crate::observe::Source;
+use crate::route::Routed;
+
+/// How long after its last request a key is still known to give private answers.
+const PASS_TIME: Duration = Duration::from_secs(10);
+const PASSES_SIZE: u64 = 4 << 20;
+
+pub struct Cache {
+    log: PurgeLog,
+    memory: Memory,
+    redis: Option<RedisTier>,
+    flights: Flights,
+    /// The keys for which nobody queues, because their last response could not be shared.
+    passes: moka::sync::Cache<Box<[u8]>, (), RandomState>,
+    cut_off_ttl: Duration,
+    max_object_size: usize,
+}
+
+impl Cache {
+    pub fn new(log: PurgeLog, redis: Option<Redis>, memory_size: u64, max_object_size: usize) -> Arc<Self> {
+        let passes = moka::sync::Cache::<Box<[u8]>, ()>::builder()
+            .max_capacity(PASSES_SIZE)
+            .weigher(|key, ()| key.len() as u32 + 300)
+            .eviction_policy(EvictionPolicy::lru())
+            .time_to_idle(PASS_TIME);
+        Arc::new(Self {
+            log,
+            memory: Memory::new(memory_size),
+            cut_off_ttl: redis.as_ref().map_or(Duration::ZERO, |redis| redis.config().cut_off_ttl),
+            redis: redis.map(RedisTier::new),
+            flights: Flights::default(),
+            passes: passes.build_with_hasher(RandomState::default()),
+            max_object_size,
+        })
+    }
+
+    pub fn memory(&self) -> MemoryStatus {
+        self.memory.status()
+    }
+
+    pub fn has_redis(&self) -> bool {
+        self.redis.is_some()
+    }
+
+    /// The guard's answer, if the request names an id that does not exist.
+    pub fn refusal(&self, routed: &Routed<'_>) -> Option<Answer> {
+        let guarded = routed.route.guard.as_ref()?;
+        let refuses = routed.route.config.guard_methods.iter().any(|method| method == routed.request.method)
+            // A node without a lease may not have heard of a new id.
+            && self.log.is_leased(routed.began)
+            && guarded.guard.refuses(guarded.id.value(&routed.path));
+        let status = CacheStatus::Hit { detail: "bloom", ttl: None };
+        refuses.then(|| Answer::new(guarded.refusal.clone(), Source::Bloom).with_status(status))
+    }
+
+    /// Whether a request that began at `began` may get this entry without missing a purge.
+    fn is_current(&self, entry: &Entry, began: Instant) -> bool {
+        let is_recent = |fetch: Instant| began.saturating_duration_since(fetch) <= self.cut_off_ttl;
+        // The lease comes first: it vouches for the log as it was read afterwards.
+        (self.log.is_leased(began) || entry.fetch_began.is_some_and(is_recent)) && self.is_unpurged(entry)
+    }
+
+    /// As far as this node has heard.
+    fn is_unpurged(&self, entry: &Entry) -> bool {
+        self.log.is_valid(&entry.stamp, &entry.content.groups)
+    }
+
+    /// The Redis tier, while this node knows of the purges that decide what in it is valid.
+    fn shared_tier(&self) -> Option<&RedisTier> {
+        self.redis.as_ref().filter(|_| self.log.is_leased(Instant::now()))
+    }
+
+    /// `key` selects the entry's variant.
+    async fn store(&self, key: &Key, entry: &Arc<Entry>) {
+        let stored = Stored::Entry(entry.clone());
+        let varies = key.is_variant().then(|| {
+            Stored::Varies(Arc::new(Varies {
+                names: entry.content.vary.clone(),
+                kept_for: stored.kept_for(Instant::now()),
+            }))
+        });
+        let writes = || [(key.as_bytes(), &stored)].into_iter().chain(varies.iter().map(|varies| (key.base(), varies)));
+        writes().for_each(|(key, stored)| self.memory.insert(key, stored));
+        // An entry that is revalidated for every request spares another node nothing.
+        if let Some(redis) = self.shared_tier().filter(|_| entry.content.terms.is_shareable()) {
+            futures::future::join_all(writes().map(|(key, stored)| redis.put(key, stored))).await;
+        }
+    }
+
+    async fn remove(&self, key: &Key) {
+        self.memory.remove(key.as_bytes());
+        if let Some(redis) = self.shared_tier() {
+            redis.remove(key.as_bytes()).await;
+        }
+    }
+}

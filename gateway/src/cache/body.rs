@@ -1,0 +1,120 @@
+//! Reading a body for the cache, without keeping its requester waiting if it is slow, large or endless.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::time::{Instant, timeout_at};
+
+use super::fill::{Filled, Work};
+use super::lookup::Lookup;
+use crate::answer::{Body, CacheStatus, Forward, Piece};
+use crate::observe::Source;
+use crate::origin::Opening;
+use crate::reply::{Head, conditions};
+use crate::upstream::{Exchange, Failure};
+
+/// After this long the requester gets the body as it comes.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// After this long a body of no stated length may never end, and nobody else waits for it.
+const ENDLESS: Duration = Duration::from_secs(3);
+/// Bounds the requester's queue in pieces, as the object limit does in bytes.
+const MAX_PIECES: usize = 1 << 16;
+
+pub struct Gathering<'a> {
+    work: &'a mut Work,
+    lookup: &'a Lookup<'a>,
+    head: &'a Head<'a>,
+    body: Vec<u8>,
+    copy: Copy,
+}
+
+pub struct Gathered {
+    pub body: Bytes,
+    pub copy: Copy,
+}
+
+/// The requester's stream, once it has begun. Dropped without an end, it tells the client that the body was cut short.
+#[derive(Default)]
+pub struct Copy {
+    sender: Option<UnboundedSender<Piece>>,
+    pieces: usize,
+}
+
+impl Copy {
+    fn send(&mut self, piece: Piece) {
+        self.pieces += usize::from(self.sender.is_some());
+        self.sender.take_if(|sender| sender.send(piece).is_err());
+    }
+
+    pub fn end(mut self) {
+        self.send(Piece::End);
+    }
+}
+
+impl<'a> Gathering<'a> {
+    pub fn new(work: &'a mut Work, lookup: &'a Lookup<'a>, head: &'a Head<'a>) -> Self {
+        // The stated length has passed the object limit.
+        let body = Vec::with_capacity(head.length().unwrap_or(0) as usize);
+        Self { work, lookup, head, body, copy: Copy::default() }
+    }
+
+    /// `None` if the body is not to be stored after all. The requester has then been seen to.
+    pub async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<Gathered>, Failure> {
+        let began = Instant::now();
+        let mut alarms =
+            [Some(PATIENCE), self.head.length().is_none().then_some(ENDLESS)].into_iter().flatten().peekable();
+        loop {
+            let reading = exchange.session.read_body_ref();
+            let read = match alarms.peek() {
+                Some(&alarm) => timeout_at(began + alarm, reading).await.ok(),
+                None => Some(reading.await),
+            };
+            match read.transpose()? {
+                Some(Some(bytes)) => {
+                    self.body.extend_from_slice(bytes);
+                    if self.copy.sender.is_some() {
+                        self.copy.send(Piece::Data(Bytes::copy_from_slice(bytes)));
+                    }
+                }
+                Some(None) => break,
+                None if alarms.next() == Some(PATIENCE) => self.start_copy(),
+                None => {
+                    self.work.give_up(self.lookup, self.head.status, "endless").await;
+                    exchange.release_permit();
+                }
+            }
+            let is_unwatched = self.head.length().is_none() && alarms.peek().is_none() && self.copy.sender.is_none();
+            if self.body.len() > self.lookup.cache.max_object_size || self.copy.pieces > MAX_PIECES || is_unwatched {
+                self.hand_over(exchange, !is_unwatched).await;
+                return Ok(None);
+            }
+        }
+        exchange.finish().await;
+        Ok(Some(Gathered { body: self.body.into_boxed_slice().into(), copy: self.copy }))
+    }
+
+    /// Only a plain GET can be answered before the whole body is known.
+    fn start_copy(&mut self) {
+        let routed = self.lookup.routed;
+        if self.work.requester.is_none() || routed.request.method != "GET" || conditions::are_present(&routed.request) {
+            return;
+        }
+        let (sender, pieces) = mpsc::unbounded_channel();
+        self.copy.sender = Some(sender);
+        self.copy.send(Piece::Data(Bytes::copy_from_slice(&self.body)));
+        let forward = Forward { stored: self.head.length().is_some(), ..self.work.miss.forward() };
+        let answer = Opening::new(routed, self.head.clone()).streaming(Body::Filling(pieces), Source::Origin);
+        self.work.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(forward)))));
+    }
+
+    async fn hand_over(mut self, mut exchange: Box<Exchange>, is_too_large: bool) {
+        if is_too_large {
+            self.work.give_up(self.lookup, self.head.status, "too_large").await;
+        }
+        self.start_copy();
+        exchange.release_permit();
+        self.copy.send(Piece::HandedOver(exchange));
+        self.work.tell(Ok(Filled::AskYourself));
+    }
+}

@@ -1,0 +1,138 @@
+//! What `Cache-Control` and its targeted forms say (RFC 9111 §5.2, RFC 9213, RFC 5861).
+
+use std::time::Duration;
+
+use sfv::{BareItem, Dictionary, ListEntry, Parser};
+
+use crate::fields;
+use crate::reply::Head;
+use crate::request::Request;
+
+/// RFC 9111 §1.2.2.
+const MAX_SECONDS: u64 = 1 << 31;
+
+/// The headers that are obeyed in place of `Cache-Control`, the first that is valid.
+const TARGETED: [&str; 2] = ["levee-cache-control", "cdn-cache-control"];
+
+/// A response's directives.
+#[derive(Debug, Default, PartialEq)]
+pub struct Directives {
+    /// They come from a targeted header, so `Expires` does not count either.
+    pub targeted: bool,
+    pub no_store: bool,
+    pub no_cache: bool,
+    pub private: bool,
+    pub public: bool,
+    /// Also `proxy-revalidate`.
+    pub must_revalidate: bool,
+    pub must_understand: bool,
+    pub max_age: Option<Duration>,
+    pub s_maxage: Option<Duration>,
+    pub stale_while_revalidate: Option<Duration>,
+    pub stale_if_error: Option<Duration>,
+    /// The headers that `no-cache="…"` and `private="…"` keep from other clients.
+    pub withheld: Vec<String>,
+}
+
+/// A request's directives.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wants {
+    pub no_cache: bool,
+    pub no_store: bool,
+    pub only_if_cached: bool,
+    pub max_age: Option<Duration>,
+    pub min_fresh: Option<Duration>,
+    pub max_stale: Option<Duration>,
+    pub stale_if_error: Option<Duration>,
+}
+
+impl Directives {
+    pub fn of(head: &Head<'_>) -> Self {
+        TARGETED.iter().find_map(|name| Self::targeted(&head.joined(name)?)).unwrap_or_else(|| {
+            let mut directives = Self::default();
+            each(head.lines("cache-control"), |name, value| directives.note(name, value));
+            directives
+        })
+    }
+
+    /// `None` for a field that is empty or not a dictionary, which RFC 9213 §2.1 has a cache ignore.
+    fn targeted(field: &[u8]) -> Option<Self> {
+        let dictionary: Dictionary = Parser::new(field).parse().ok().filter(|found: &Dictionary| !found.is_empty())?;
+        let mut directives = Self { targeted: true, ..Self::default() };
+        for (key, member) in &dictionary {
+            let name = key.as_str().as_bytes();
+            match member {
+                ListEntry::Item(item) => match &item.bare_item {
+                    BareItem::Boolean(false) => {}
+                    BareItem::Integer(seconds) => directives.note(name, Some(seconds.to_string().as_bytes())),
+                    BareItem::String(names) if matches!(name, b"no-cache" | b"private") => {
+                        directives.note(name, Some(names.as_str().as_bytes()));
+                    }
+                    _ => directives.note(name, None),
+                },
+                ListEntry::InnerList(_) => directives.note(name, None),
+            }
+        }
+        Some(directives)
+    }
+
+    fn note(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let named =
+            || fields::members(value.unwrap_or_default()).map(|name| String::from_utf8_lossy(name).into_owned());
+        match name {
+            b"no-cache" | b"private" if named().next().is_some() && value.and_then(fields::number).is_none() => {
+                self.withheld.extend(named());
+            }
+            b"no-cache" => self.no_cache = true,
+            b"private" => self.private = true,
+            b"no-store" => self.no_store = true,
+            b"public" => self.public = true,
+            b"must-revalidate" | b"proxy-revalidate" => self.must_revalidate = true,
+            b"must-understand" => self.must_understand = true,
+            b"max-age" => lower(&mut self.max_age, value),
+            b"s-maxage" => lower(&mut self.s_maxage, value),
+            b"stale-while-revalidate" => lower(&mut self.stale_while_revalidate, value),
+            b"stale-if-error" => lower(&mut self.stale_if_error, value),
+            _ => {}
+        }
+    }
+}
+
+impl Wants {
+    pub fn of(request: &Request<'_>) -> Self {
+        let mut wants = Self::default();
+        each(request.lines("cache-control"), |name, value| match name {
+            b"no-cache" => wants.no_cache = true,
+            b"no-store" => wants.no_store = true,
+            b"only-if-cached" => wants.only_if_cached = true,
+            b"max-age" => lower(&mut wants.max_age, value),
+            b"min-fresh" => lower(&mut wants.min_fresh, value),
+            b"max-stale" if value.is_none() => wants.max_stale = Some(Duration::MAX),
+            b"max-stale" => lower(&mut wants.max_stale, value),
+            b"stale-if-error" => lower(&mut wants.stale_if_error, value),
+            _ => {}
+        });
+        wants
+    }
+}
+
+pub fn seconds(text: &[u8]) -> Option<Duration> {
+    fields::number(text).map(|seconds| Duration::from_secs(seconds.min(MAX_SECONDS)))
+}
+
+/// Of repeated values the lowest counts, and an invalid one is zero (RFC 9111 §4.2.1).
+fn lower(known: &mut Option<Duration>, value: Option<&[u8]>) {
+    let value = value.and_then(seconds).unwrap_or_default();
+    *known = Some(known.map_or(value, |known| known.min(value)));
+}
+
+/// Visits each directive, with its name in lower case and its value unquoted.
+fn each<'a>(lines: impl Iterator<Item = &'a [u8]>, mut visit: impl FnMut(&[u8], Option<&[u8]>)) {
+    for directive in lines.flat_map(fields::members) {
+        let mut halves = directive.splitn(2, |&byte| byte == b'=');
+        let name = halves.next().unwrap_or_default().to_ascii_lowercase();
+        let unquoted =
+            |value: &'a [u8]| value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(value);
+        visit(&name, halves.next().map(unquoted));
+    }
+}

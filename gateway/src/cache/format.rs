@@ -1,0 +1,109 @@
+//! The bytes of an entry in Redis: a version, then the rest in postcard's encoding.
+//!
+//! No clock is compared between machines. An entry records its age and its TTL when it was written, and a reader adds
+//! what Redis has counted off that TTL since.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use levee_shared::{Position, Stamp};
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Content, Entry, Stored, Varies};
+
+/// Raise it with any change to what is serialised here. A value of another version is a miss.
+const VERSION: u8 = 1;
+/// Far above any real span, and far enough below `Duration::MAX` for sums of spans.
+const MAX_SPAN: Duration = Duration::from_secs(1 << 40);
+
+#[derive(Deserialize, Serialize)]
+enum Written<C, N> {
+    Entry { content: C, position: Position, age: Duration, ttl: Duration },
+    Varies(N),
+}
+
+/// `ttl` is the one that the key is given.
+pub fn encode(stored: &Stored, ttl: Duration, now: Instant) -> Option<Vec<u8>> {
+    let written = match stored {
+        Stored::Entry(entry) => {
+            Written::Entry { content: &entry.content, position: entry.stamp.position(), age: entry.age(now), ttl }
+        }
+        Stored::Varies(varies) => Written::Varies(&varies.names),
+    };
+    let mut bytes = Vec::with_capacity(stored.size());
+    bytes.push(VERSION);
+    postcard::to_io(&written, bytes).ok()
+}
+
+/// `ttl_left` is `None` where the key did not yet exist when its TTL was read, a moment before its value.
+pub fn decode(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<Stored> {
+    Some(match postcard::from_bytes::<Written<Content, Vec<String>>>(bytes.strip_prefix(&[VERSION])?).ok()? {
+        Written::Entry { content, position, age, ttl } => {
+            let terms = &content.terms;
+            let spans =
+                [age, ttl, terms.lifetime, terms.while_revalidating, terms.if_error, terms.if_unreachable, terms.kept];
+            if spans.iter().any(|span| *span > MAX_SPAN) {
+                return None;
+            }
+            let age_when_received = age + ttl.saturating_sub(ttl_left.unwrap_or(ttl));
+            let stamp = Stamp::new(position);
+            Stored::Entry(Arc::new(Entry { content, stamp, received: now, age_when_received, fetch_began: None }))
+        }
+        Written::Varies(names) => {
+            Stored::Varies(Arc::new(Varies { names, kept_for: ttl_left.unwrap_or(Duration::from_secs(1)) }))
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use levee_shared::Group;
+    use proptest::prelude::*;
+
+    use super::super::policy::Terms;
+    use super::*;
+    use crate::reply::{Head, Reply};
+
+    fn entry(body: Vec<u8>, group: &str, received: Instant) -> Arc<Entry> {
+        let content = Content {
+            reply: Arc::new(Reply::new(&Head::new(200, &[("ETag", "\"a\"")]), body.into())),
+            compressed: Vec::new(),
+            hidden: "Levee-Cache-Control: max-age=9\r\n".into(),
+            vary: vec!["accept".into()],
+            groups: vec![Group::named(group)],
+            terms: Terms { lifetime: Duration::from_secs(9), ..Terms::default() },
+        };
+        let stamp = Stamp::new(Position { epoch: 3, seq: 4 });
+        Arc::new(Entry {
+            content,
+            stamp,
+            received,
+            age_when_received: Duration::from_secs(2),
+            fetch_began: Some(received),
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_entry_comes_back_whole_and_older_by_its_time_in_redis(body: Vec<u8>, group: String, waited in 0..60u64) {
+            let (now, ttl) = (Instant::now(), Duration::from_secs(60));
+            let entry = entry(body, &group, now);
+            let bytes = encode(&Stored::Entry(entry.clone()), ttl, now).unwrap();
+            let Some(Stored::Entry(back)) = decode(&bytes, Some(ttl - Duration::from_secs(waited)), now) else { panic!() };
+            prop_assert_eq!(&back.content, &entry.content);
+            prop_assert_eq!(back.stamp.position(), entry.stamp.position());
+            prop_assert_eq!(back.age(now).as_secs(), 2 + waited);
+        }
+
+        #[test]
+        fn a_value_cut_short_or_of_another_version_is_a_miss(cut in any::<prop::sample::Index>(), version in 2..=255u8) {
+            let now = Instant::now();
+            let mut bytes = encode(&Stored::Entry(entry(vec![7; 50], "a", now)), Duration::from_secs(60), now).unwrap();
+            prop_assert!(decode(&bytes[..cut.index(bytes.len())], None, now).is_none());
+            bytes[0] = version;
+            prop_assert!(decode(&bytes, None, now).is_none());
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What an entry is stored under.
+//!
+//! A key is text: the URL, then a line for each thing that selects a variant. No host holds a slash, and no target or
+//! header value a line feed, so different requests never spell one key.
+
+use smallvec::SmallVec;
+
+use super::policy::Credentials;
+use crate::request::Request;
+use crate::route::Routed;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Key {
+    text: SmallVec<[u8; 192]>,
+    /// Where the variant's lines begin.
+    base: usize,
+}
+
+impl Key {
+    pub fn new(routed: &Routed<'_>) -> Self {
+        let request = &routed.request;
+        let mut text = SmallVec::new();
+        text.extend_from_slice(request.scheme.as_bytes());
+        text.extend_from_slice(b"://");
+        text.extend_from_slice(request.host.as_bytes());
+        text.make_ascii_lowercase();
+        text.extend_from_slice(routed.route.keyed(request.target).as_bytes());
+        let mut key = Self { text, base: 0 };
+        if !request.is_read() {
+            key.add_line(":method", request.method.as_bytes());
+        }
+        if let Some(host) = routed.vouched("x-forwarded-host").filter(|host| *host != request.host.as_bytes()) {
+            key.add_line(":for", host);
+        }
+        key.base = key.text.len();
+        key
+    }
+
+    fn add_line(&mut self, name: &str, value: &[u8]) {
+        for piece in [b"\n", name.as_bytes(), b"=", value] {
+            self.text.extend_from_slice(piece);
+        }
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.text
+    }
+
+    /// The key without its variant.
+    pub fn base(&self) -> &[u8] {
+        &self.text[..self.base]
+    }
+
+    pub fn is_variant(&self) -> bool {
+        self.text.len() > self.base
+    }
+
+    /// Makes this the key of the variant that `request` selects, of a response that varies by `names`.
+    pub fn select(&mut self, names: &[String], request: &Request<'_>) {
+        self.text.truncate(self.base);
+        for name in names {
+            self.text.push(b'\n');
+            self.text.extend_from_slice(name.as_bytes());
+            // RFC 9111 §4.1 lets a cache equate spellings only where it knows that they mean the same.
+            let is_known = matches!(name.as_str(), "accept-encoding" | "accept-language" | "accept-charset");
+            for (index, line) in request.lines(name).enumerate() {
+                self.text.extend_from_slice(if index == 0 {
+                    b"="
+                } else if is_known {
+                    b","
+                } else {
+                    b", "
+                });
+                if is_known {
+                    self.text
+                        .extend(line.iter().filter(|byte| !byte.is_ascii_whitespace()).map(u8::to_ascii_lowercase));
+                } else {
+                    self.text.extend_from_slice(line);
+                }
+            }
+        }
+    }
+
+    /// The key of the note that such requests get answers of their own.
+    pub fn of_pass(&self, credentials: Credentials) -> Self {
+        let mut key = self.clone();
+        key.add_line(":pass", &[b'0' + u8::from(credentials.cookie) + 2 * u8::from(credentials.authorization)]);
+        key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use httparse::Header;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn variant(names: &[&str], lines: &[(&str, &str)]) -> Key {
+        let headers: Vec<_> = lines.iter().map(|(name, value)| Header { name, value: value.as_bytes() }).collect();
+        let mut key = Key { text: SmallVec::new(), base: 0 };
+        key.select(
+            &Vec::from_iter(names.iter().map(ToString::to_string)),
+            &Request { headers: &headers, ..Request::plain("http", "a", "/") },
+        );
+        key
+    }
+
+    #[test]
+    fn only_spellings_known_to_mean_the_same_share_a_variant() {
+        let encodings = |lines| variant(&["accept-encoding"], lines);
+        assert_eq!(
+            encodings(&[("Accept-Encoding", "GZIP, br")]),
+            encodings(&[("accept-encoding", "gzip"), ("accept-encoding", "br")])
+        );
+        assert_ne!(variant(&["x-user"], &[("X-User", "A")]), variant(&["x-user"], &[("X-User", "a")]));
+        assert_ne!(variant(&["x-user"], &[("X-User", "")]), variant(&["x-user"], &[]));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn values_cannot_run_into_each_other(one in ["[ab=:]{0,3}", "[ab=:]{0,3}"], two in ["[ab=:]{0,3}", "[ab=:]{0,3}"]) {
+            let key = |values: &[String; 2]| variant(&["a", "b"], &[("a", &values[0]), ("b", &values[1])]);
+            prop_assert_eq!(key(&one) == key(&two), one == two);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The syntax of header fields (RFC 9110 §5), for requests and responses alike.
+
+use std::time::SystemTime;
+
+use http::HeaderMap;
+use httparse::Header;
+
+/// The value of every line called `name`.
+pub fn lines<'a, 'h, 'n>(
+    headers: &'h [Header<'a>],
+    name: &'n str,
+) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'h, 'n> {
+    headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+}
+
+/// A map's headers. `spellings` are their names as sent, in the map's order, where those were kept.
+pub fn of_map<'a>(map: &'a HeaderMap, mut spellings: impl Iterator<Item = &'a [u8]>) -> Vec<Header<'a>> {
+    let mut headers = Vec::with_capacity(map.len() + 1);
+    for (name, value) in map {
+        let spelling = spellings.next().and_then(|spelling| str::from_utf8(spelling).ok());
+        headers.push(Header { name: spelling.unwrap_or(name.as_str()), value: value.as_bytes() });
+    }
+    headers
+}
+
+/// The members of a comma-separated list. A comma inside a quoted string separates nothing.
+pub fn members(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let (mut quoted, mut escaped) = (false, false);
+    let separates = move |&byte: &u8| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if quoted => escaped = true,
+            b'"' => quoted = !quoted,
+            b',' => return !quoted,
+            _ => {}
+        }
+        false
+    };
+    line.split(separates).map(<[u8]>::trim_ascii).filter(|member| !member.is_empty())
+}
+
+/// A number of nothing but digits. One too large to hold counts as the largest (RFC 9111 §1.2.2).
+pub fn number(text: &[u8]) -> Option<u64> {
+    let digits = |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add(u64::from(digit - b'0'));
+    (!text.is_empty() && text.iter().all(u8::is_ascii_digit)).then(|| text.iter().fold(0, digits))
+}
+
+/// An HTTP date, in any letter case as RFC 9111 §4.2 asks of caches.
+pub fn date(text: &[u8]) -> Option<SystemTime> {
+    let mut starts_word = true;
+    let mut title_case = String::with_capacity(text.len());
+    for byte in text {
+        title_case.push(char::from(if starts_word { byte.to_ascii_uppercase() } else { byte.to_ascii_lowercase() }));
+        starts_word = !byte.is_ascii_alphabetic();
+    }
+    httpdate::parse_http_date(&title_case.replace("Gmt", "GMT")).ok()
+}
+
+pub fn is_one_of(name: &str, names: &[impl AsRef<str>]) -> bool {
+    names.iter().any(|other| name.eq_ignore_ascii_case(other.as_ref()))
+}
+
+pub fn has_prefix(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+}
+
+/// Whether a header always describes one connection and so is never passed on (RFC 9110 §7.6.1, RFC 9111 §3.1).
+pub fn is_hop_by_hop(name: &str) -> bool {
+    const NAMES: [&str; 10] = [
+        "connection",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authentication-info",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    ];
+    is_one_of(name, &NAMES)
+}
+
+/// Removes the headers that `Connection` names. Those that frame or address the message cannot be named away.
+pub fn drop_connection_options(headers: &mut Vec<Header<'_>>) {
+    let options = lines(headers, "connection").flat_map(members);
+    let options: Vec<&[u8]> = options.filter(|option| !option.eq_ignore_ascii_case(b"keep-alive")).collect();
+    if !options.is_empty() {
+        headers.retain(|header| {
+            is_one_of(header.name, &["content-length", "host", "transfer-encoding", "upgrade"])
+                || !options.iter().any(|option| option.eq_ignore_ascii_case(header.name.as_bytes()))
+        });
+    }
+}
+
+/// Appends `name: value` and a line ending.
+pub fn write(out: &mut Vec<u8>, name: &str, value: &[u8]) {
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b": ");
+    out.extend_from_slice(value);
+    out.extend_from_slice(b"\r\n");
+}
+
+/// Reads back lines that [`write`] made.
+pub fn read(mut written: &[u8]) -> impl Iterator<Item = Header<'_>> {
+    std::iter::from_fn(move || {
+        let (line, rest) = written.split_at(memchr::memchr(b'\n', written)? + 1);
+        written = rest;
+        let (name, value) = line.split_at(memchr::memchr(b':', line)?);
+        Some(Header { name: str::from_utf8(name).ok()?, value: value[1..].trim_ascii() })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_quoted_comma_stays_in_its_member() {
+        let found: Vec<&[u8]> = members(br#" a, ,b="c,\",d" ,e"#).collect();
+        assert_eq!(found, [b"a" as &[u8], br#"b="c,\",d""#, b"e"]);
+    }
+
+    #[test]
+    fn numbers_are_digits_only_and_saturate() {
+        assert_eq!(number(b"007"), Some(7));
+        assert_eq!(number(b"99999999999999999999999"), Some(u64::MAX));
+        for bad in ["", "-1", "+1", "1.0", "1 ", "0x1"] {
+            assert_eq!(number(bad.as_bytes()), None, "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn dates_ignore_case_but_nothing_else() {
+        let expected = date(b"Sun, 06 Nov 1994 08:49:37 GMT");
+        assert!(expected.is_some());
+        assert_eq!(date(b"SUN, 06 nov 1994 08:49:37 gMT"), expected);
+        assert_eq!(date(b"Sunday, 06-Nov-94 08:49:37 GMT"), expected);
+        for bad in ["0", "Sun, 06 Nov 1994 08:49:37 UTC", "Sun, 06 Nov 94 08:49:37 GMT", "Sun 06 Nov 1994 8:49:37 GMT"]
+        {
+            assert_eq!(date(bad.as_bytes()), None, "{bad:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn written_lines_read_back(pairs in prop::collection::vec(("[a-zA-Z-]{1,12}", "([!-~][ -~]{0,20}[!-~])?"), 0..8)) {
+            let mut out = Vec::new();
+            pairs.iter().for_each(|(name, value)| write(&mut out, name, value.as_bytes()));
+            let expected: Vec<_> = pairs.iter().map(|(name, value)| Header { name, value: value.as_bytes() }).collect();
+            prop_assert_eq!(read(&out).collect::<Vec<_>>(), expected);
+        }
+    }
+}

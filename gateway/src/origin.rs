@@ -1,0 +1,75 @@
+//! Asking the origin, and turning what it sends into an answer.
+
+mod outbound;
+mod response;
+
+use std::sync::Arc;
+
+use pingora::http::RequestHeader;
+use tokio::sync::mpsc;
+
+pub use self::outbound::{Purpose, head, request_id};
+pub use self::response::{Opening, SMALL_BODY, answer};
+use crate::reply::{Head, Reply};
+use crate::route::Routed;
+use crate::upstream::{Exchange, Failure, Upstream};
+
+const MAX_INTERIM: usize = 8;
+
+/// What goes with one client's request to the origin.
+#[derive(Clone)]
+pub struct Caller {
+    pub request_id: String,
+    /// Takes the interim responses, such as 103, for a client that is waiting.
+    pub interim: Option<mpsc::Sender<Box<Reply>>>,
+}
+
+impl Caller {
+    pub fn new(routed: &Routed<'_>) -> (Self, mpsc::Receiver<Box<Reply>>) {
+        let (sender, receiver) = mpsc::channel(MAX_INTERIM);
+        (Self { request_id: request_id(&routed.request), interim: Some(sender) }, receiver)
+    }
+}
+
+pub fn upstream<'a>(routed: &Routed<'a>) -> Result<&'a Arc<Upstream>, Failure> {
+    routed.route.upstream.as_ref().ok_or(Failure::Unreachable)
+}
+
+/// Sends a request without a body, and reads up to the head of the final response.
+pub async fn ask(routed: &Routed<'_>, head: RequestHeader, caller: &Caller) -> Result<Box<Exchange>, Failure> {
+    let mut exchange = Box::new(upstream(routed)?.ask(head, routed.request.client).await?);
+    reach_final(&mut exchange, caller).await?;
+    Ok(exchange)
+}
+
+/// Reads past interim responses, given an exchange that has read one head.
+pub async fn reach_final(exchange: &mut Exchange, caller: &Caller) -> Result<(), Failure> {
+    for _ in 0..=MAX_INTERIM {
+        if is_final(exchange, caller)? {
+            return Ok(());
+        }
+        exchange.session.read_response().await?;
+    }
+    Err(Failure::Broken)
+}
+
+/// Whether the head that was just read is the last. An interim one is passed on (RFC 9110 §15.2).
+pub fn is_final(exchange: &Exchange, caller: &Caller) -> Result<bool, Failure> {
+    let response = exchange.session.resp_header().ok_or(Failure::Broken)?;
+    match response.status.as_u16() {
+        101 if !exchange.session.is_upgrade_req() => return Err(Failure::Broken),
+        101 | 200.. => return Ok(true),
+        // Levee answers `Expect` itself.
+        100 => {}
+        _ => {
+            let interim = Box::new(Reply::without_body(&Head::of(response), None));
+            let _ = caller.interim.as_ref().map(|client| client.try_send(interim));
+        }
+    }
+    Ok(false)
+}
+
+/// The end-to-end part of the response that an exchange has reached.
+pub fn response_head(exchange: &Exchange) -> Result<Head<'_>, Failure> {
+    exchange.session.resp_header().map(Head::of).ok_or(Failure::Broken)
+}

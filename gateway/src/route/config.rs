@@ -1,0 +1,168 @@
+//! A `[[routes]]` table.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use levee_shared::TrustedProxies as Networks;
+use serde::{Deserialize, Deserializer};
+
+use super::redirect::RedirectConfig;
+use crate::reply::Fixed;
+use crate::touch::TouchConfig;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RouteConfig {
+    /// The route's label in metrics and logs. By default its first host and its path.
+    pub name: Option<String>,
+    /// Segments that are literal or `{name}`, and last perhaps `{*name}`, which also matches nothing.
+    pub path: String,
+    /// One host or several, each a name or `*.name`. By default every host.
+    #[serde(deserialize_with = "one_or_many")]
+    pub host: Vec<String>,
+    /// Only paths that end in one of these, such as `"css"`.
+    pub extensions: Vec<String>,
+    /// Only `"http"` or only `"https"`.
+    pub scheme: Option<String>,
+
+    pub upstream: Option<String>,
+    /// A folder of static files. With `upstream`, that answers what is not a file.
+    pub root: Option<PathBuf>,
+    /// The file of `root` that answers paths which name no file.
+    pub fallback: Option<String>,
+    pub respond: Option<Fixed>,
+    pub redirect: Option<RedirectConfig>,
+    /// Taken off the path before it goes to the upstream or the root.
+    pub strip_prefix: String,
+
+    pub cache: bool,
+    /// The lifetime of a success or a permanent redirect to which the origin gives none.
+    #[serde(with = "humantime_serde")]
+    pub ttl: Option<Duration>,
+    /// The same for a 404 or 410.
+    #[serde(with = "humantime_serde")]
+    pub not_found_ttl: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub stale_while_revalidate: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub stale_if_error: Option<Duration>,
+    /// How long past its lifetime an entry stands in for an origin that does not answer, where nothing forbids that.
+    #[serde(with = "humantime_serde")]
+    pub stale_if_unreachable: Duration,
+    /// The route's lifetimes and stale windows win over the origin's. `private` and `no-store` still hold.
+    pub override_origin: bool,
+    /// A client's `Cache-Control` cannot send a request to the origin.
+    pub ignore_request_directives: bool,
+    /// A response with `Set-Cookie` is stored, without that header, even if it is not marked `public`.
+    pub ignore_set_cookie: bool,
+    /// Cookies that change no response. Here and in the lists below a name may end in `*`.
+    pub harmless_cookies: Vec<String>,
+    pub bypass_cookies: Vec<String>,
+    /// Request headers, by their exact names, whose presence bypasses the cache.
+    pub bypass_headers: Vec<String>,
+    /// Query parameters that are left out of the key, and of the request to the origin.
+    pub drop_query: Vec<String>,
+    pub sort_query: bool,
+    pub compress: bool,
+    /// Obey `Levee-Repeat`.
+    pub repeat_refusals: bool,
+
+    /// Set on the request to the origin. An empty value removes the header.
+    pub request_headers: BTreeMap<String, String>,
+    /// Set on every response. An empty value removes the header.
+    pub response_headers: BTreeMap<String, String>,
+    /// Files that replace the body of a response, by its status.
+    pub error_pages: BTreeMap<String, PathBuf>,
+
+    /// If given, only these addresses and networks are let in.
+    pub allow: Option<Networks>,
+    pub deny: Networks,
+    /// In place of `client.max_body_size`.
+    pub max_body_size: Option<ByteSize>,
+    pub limits: Vec<String>,
+    pub guard: Option<String>,
+    /// The path parameter that holds the id.
+    pub guard_parameter: String,
+    pub guard_methods: Vec<String>,
+    /// In place of the guard's own `before_redis`.
+    pub guard_before_redis: Option<bool>,
+    pub touch: Option<TouchConfig>,
+}
+
+impl Default for RouteConfig {
+    fn default() -> Self {
+        Self {
+            name: None,
+            path: "/{*rest}".into(),
+            host: Vec::new(),
+            extensions: Vec::new(),
+            scheme: None,
+            upstream: None,
+            root: None,
+            fallback: None,
+            respond: None,
+            redirect: None,
+            strip_prefix: String::new(),
+            cache: true,
+            ttl: None,
+            not_found_ttl: None,
+            stale_while_revalidate: None,
+            stale_if_error: None,
+            stale_if_unreachable: Duration::from_secs(60),
+            override_origin: false,
+            ignore_request_directives: false,
+            ignore_set_cookie: false,
+            harmless_cookies: Vec::new(),
+            bypass_cookies: Vec::new(),
+            bypass_headers: Vec::new(),
+            drop_query: Vec::new(),
+            sort_query: false,
+            compress: false,
+            repeat_refusals: false,
+            request_headers: BTreeMap::new(),
+            response_headers: BTreeMap::new(),
+            error_pages: BTreeMap::new(),
+            allow: None,
+            deny: Networks::default(),
+            max_body_size: None,
+            limits: Vec::new(),
+            guard: None,
+            guard_parameter: "id".into(),
+            guard_methods: vec!["GET".into(), "HEAD".into()],
+            guard_before_redis: None,
+            touch: None,
+        }
+    }
+}
+
+impl RouteConfig {
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("{}{}", self.host.first().map_or("", String::as_str), self.path))
+    }
+
+    /// `strip_prefix` without a final slash, so that what is left of a path starts with one.
+    pub fn prefix(&self) -> &str {
+        self.strip_prefix.trim_end_matches('/')
+    }
+}
+
+/// Whether `name` is in a list whose items may end in `*`.
+pub fn is_listed(name: &[u8], list: &[String]) -> bool {
+    list.iter()
+        .any(|item| item.strip_suffix('*').map_or(name == item.as_bytes(), |start| name.starts_with(start.as_bytes())))
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a host or a list of hosts")]
+    enum Hosts {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Hosts::deserialize(deserializer)? {
+        Hosts::One(host) => vec![host],
+        Hosts::Many(hosts) => hosts,
+    })
+}

@@ -1,0 +1,65 @@
+//! A route's `path`.
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Segment {
+    Literal(String),
+    Parameter(String),
+    Rest(String),
+}
+
+pub struct Pattern(pub Vec<Segment>);
+
+/// Where a parameter stands in the paths that a pattern matches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Place {
+    index: usize,
+    to_the_end: bool,
+}
+
+impl Pattern {
+    pub fn parse(path: &str) -> Result<Self, String> {
+        let Some(rest) = path.strip_prefix('/') else { return Err(format!("{path:?} must start with a slash")) };
+        if super::path::normalise(path) != path || path.contains(['?', '#']) {
+            return Err(format!("{path:?} could never match: leave out queries, percent-escapes, `//`, `.` and `..`"));
+        }
+        let count = rest.split('/').count();
+        let segment = |(index, text): (usize, &str)| {
+            let name = text.strip_prefix('{').and_then(|text| text.strip_suffix('}'));
+            match name.map(|name| (name.strip_prefix('*'), name)) {
+                None if !text.contains(['{', '}', '*']) => Ok(Segment::Literal(text.into())),
+                Some((None, name)) if is_name(name) => Ok(Segment::Parameter(name.into())),
+                Some((Some(name), _)) if is_name(name) && index + 1 == count => Ok(Segment::Rest(name.into())),
+                _ => Err(format!("{text:?} must be plain text, a whole `{{name}}`, or `{{*name}}` at the end")),
+            }
+        };
+        rest.split('/').enumerate().map(segment).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn place(&self, parameter: &str) -> Result<Place, String> {
+        let place = self.0.iter().enumerate().find_map(|(index, segment)| match segment {
+            Segment::Parameter(name) if name == parameter => Some(Place { index, to_the_end: false }),
+            Segment::Rest(name) if name == parameter => Some(Place { index, to_the_end: true }),
+            _ => None,
+        });
+        place.ok_or_else(|| format!("the route's path has no parameter {{{parameter}}}"))
+    }
+
+    /// Whether every path that matches starts with these whole segments.
+    pub fn starts_with(&self, prefix: &str) -> bool {
+        Self::parse(prefix).is_ok_and(|Self(prefix)| {
+            self.0.starts_with(&prefix) && prefix.iter().all(|segment| matches!(segment, Segment::Literal(_)))
+        })
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+}
+
+impl Place {
+    /// The parameter's value in a normalised path.
+    pub fn value(self, path: &str) -> &str {
+        let pieces = self.index + if self.to_the_end { 2 } else { 3 };
+        path.splitn(pieces, '/').nth(self.index + 1).unwrap_or_default()
+    }
+}

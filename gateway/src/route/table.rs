@@ -1,0 +1,166 @@
+//! Finds the most specific route for a request.
+//!
+//! A named host beats a wildcard, which beats no host. Within one of these, segment by segment from the left, a literal
+//! beats `{name}`, which beats `{*rest}`. On one path, a route with extensions or a scheme beats one without.
+
+use foldhash::HashMap;
+
+use super::RouteConfig;
+use super::pattern::{Pattern, Segment};
+
+/// Routes are known by their index in the configuration.
+#[derive(Default)]
+pub struct Table {
+    /// By name, or by `.suffix` for a wildcard.
+    hosts: HashMap<String, Node>,
+    any_host: Node,
+}
+
+#[derive(Default)]
+struct Node {
+    literals: HashMap<String, Node>,
+    parameter: Option<Box<Node>>,
+    ending_here: Vec<Leaf>,
+    taking_the_rest: Vec<Leaf>,
+}
+
+struct Leaf {
+    route: usize,
+    /// In lower case, each with its dot.
+    extensions: Vec<String>,
+    scheme: Option<String>,
+}
+
+impl Table {
+    /// On a clash, gives the route that already matches the same requests.
+    pub fn insert(&mut self, route: usize, config: &RouteConfig, pattern: &Pattern) -> Result<(), usize> {
+        let dotted = |extension: &String| format!(".{}", extension.trim_start_matches('.').to_ascii_lowercase());
+        let leaf = || Leaf {
+            route,
+            extensions: config.extensions.iter().map(dotted).collect(),
+            scheme: config.scheme.clone(),
+        };
+        if config.host.is_empty() {
+            return self.any_host.insert(&pattern.0, leaf());
+        }
+        config.host.iter().try_for_each(|host| {
+            let node = self.hosts.entry(host.trim_start_matches('*').to_ascii_lowercase()).or_default();
+            node.insert(&pattern.0, leaf())
+        })
+    }
+
+    pub fn find<'a>(&self, scheme: &str, host_name: impl FnOnce() -> &'a str, path: &str) -> Option<usize> {
+        let fits = |leaf: &Leaf| leaf.fits(scheme, path);
+        let segments = path.strip_prefix('/');
+        if !self.hosts.is_empty() {
+            let name = host_name().to_ascii_lowercase();
+            let starts = std::iter::once(0).chain(name.match_indices('.').map(|(dot, _)| dot));
+            let mut nodes = starts.filter_map(|start| self.hosts.get(&name[start..]));
+            if let Some(route) = nodes.find_map(|node| node.find(segments, &fits)) {
+                return Some(route);
+            }
+        }
+        self.any_host.find(segments, &fits)
+    }
+}
+
+impl Node {
+    fn insert(&mut self, segments: &[Segment], leaf: Leaf) -> Result<(), usize> {
+        let leaves = match segments {
+            [Segment::Literal(text), rest @ ..] => {
+                return self.literals.entry(text.clone()).or_default().insert(rest, leaf);
+            }
+            [Segment::Parameter(_), rest @ ..] => return self.parameter.get_or_insert_default().insert(rest, leaf),
+            [Segment::Rest(_), ..] => &mut self.taking_the_rest,
+            [] => &mut self.ending_here,
+        };
+        if let Some(other) = leaves.iter().find(|other| other.clashes(&leaf)) {
+            return Err(other.route);
+        }
+        leaves.push(leaf);
+        leaves.sort_by_key(|leaf| (leaf.scheme.is_none(), leaf.extensions.is_empty()));
+        Ok(())
+    }
+
+    /// `rest` is the path after the next slash, or `None` where the path has ended.
+    fn find(&self, rest: Option<&str>, fits: &impl Fn(&Leaf) -> bool) -> Option<usize> {
+        let first = |leaves: &[Leaf]| leaves.iter().find(|leaf| fits(leaf)).map(|leaf| leaf.route);
+        let deeper = match rest {
+            None => first(&self.ending_here),
+            Some(_) if self.literals.is_empty() && self.parameter.is_none() => None,
+            Some(rest) => {
+                let (segment, rest) =
+                    rest.split_once('/').map_or((rest, None), |(segment, rest)| (segment, Some(rest)));
+                let parameter = || self.parameter.as_ref().filter(|_| !segment.is_empty())?.find(rest, fits);
+                self.literals.get(segment).and_then(|node| node.find(rest, fits)).or_else(parameter)
+            }
+        };
+        deeper.or_else(|| first(&self.taking_the_rest))
+    }
+}
+
+impl Leaf {
+    fn fits(&self, scheme: &str, path: &str) -> bool {
+        let ends_in = |extension: &String| {
+            path.len()
+                .checked_sub(extension.len())
+                .is_some_and(|at| path.as_bytes()[at..].eq_ignore_ascii_case(extension.as_bytes()))
+        };
+        self.scheme.as_ref().is_none_or(|only| only == scheme)
+            && (self.extensions.is_empty() || self.extensions.iter().any(ends_in))
+    }
+
+    fn clashes(&self, other: &Self) -> bool {
+        self.scheme == other.scheme
+            && (self.extensions == other.extensions || self.extensions.iter().any(|one| other.extensions.contains(one)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(routes: &[&str]) -> Result<Table, usize> {
+        let mut table = Table::default();
+        for (index, keys) in routes.iter().enumerate() {
+            let config: RouteConfig = toml::from_str(keys).unwrap();
+            table.insert(index, &config, &Pattern::parse(&config.path).unwrap())?;
+        }
+        Ok(table)
+    }
+
+    #[test]
+    fn the_most_specific_route_wins_whatever_the_order() {
+        let table = table(&[
+            "",
+            "path = '/api/{*rest}'",
+            "path = '/api/{id}'",
+            "path = '/api/metrics'",
+            "extensions = ['css']",
+            "host = '*.shop.test'\npath = '/api/{*rest}'",
+            "host = 'a.shop.test'\npath = '/api/metrics'",
+            "scheme = 'https'",
+        ])
+        .unwrap();
+        for (host, path, route) in [
+            ("x", "/", 0),
+            ("x", "/apis", 0),
+            ("x", "/api", 1),
+            ("x", "/api/", 1),
+            ("x", "/api/metrics/a.css", 1),
+            ("x", "/api/7", 2),
+            ("shop.test", "/api/metrics", 3),
+            ("a.shop.test", "/a/b.CSS", 4),
+            ("a.shop.test", "/api/7", 5),
+            ("A.Shop.test", "/api/metrics", 6),
+        ] {
+            assert_eq!(table.find("http", || host, path), Some(route), "{host}{path}");
+        }
+        assert_eq!(table.find("https", || "x", "/"), Some(7));
+    }
+
+    #[test]
+    fn two_routes_for_the_same_requests_clash() {
+        assert_eq!(table(&["", "path = '/a/{id}'", "path = '/a/{name}'"]).err(), Some(1));
+    }
+}

@@ -1,0 +1,112 @@
+//! Sending an answer through a Pingora session, piece by piece if it is a stream.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{HeaderName, Version};
+use pingora::http::ResponseHeader;
+use pingora::protocols::http::ServerSession;
+
+use super::Served;
+use crate::answer::{Answer, Body, Rest};
+use crate::fields;
+use crate::route::Routed;
+use crate::site::Site;
+
+/// Some clients close their sending side and read on, so a client's silence is watched only once the origin pauses.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Also counts the request.
+pub async fn relay(
+    site: &Site,
+    routed: &Routed<'_>,
+    session: &mut ServerSession,
+    mut answer: Answer,
+    request_id: Option<&str>,
+) -> Served {
+    let mut written = Vec::with_capacity(answer.reply.head.len() + 128);
+    answer.write_head(&mut written, &routed.route.response_headers);
+    let head = parse(answer.status(), &written.into());
+    let sent = match answer.rest.take() {
+        Some(mut rest) => {
+            let sent = Box::pin(stream(site, session, head, &mut rest)).await;
+            site.record(routed, &answer, session.body_bytes_sent() as u64, request_id);
+            sent
+        }
+        None => {
+            let body = answer.reply.body.slice(answer.span(routed.request.method));
+            site.record(routed, &answer, body.len() as u64, request_id);
+            whole(site, session, head, body).await
+        }
+    };
+    sent.map_or(Served::Broken, |()| Served::Sent)
+}
+
+/// A written head in Pingora's form.
+pub fn parse(status: u16, written: &Bytes) -> Option<ResponseHeader> {
+    let mut head = ResponseHeader::build(status, Some(16)).ok()?;
+    for header in fields::read(&written[memchr::memchr(b'\n', written)? + 1..]) {
+        let value = http::HeaderValue::from_maybe_shared(written.slice_ref(header.value)).ok()?;
+        head.append_header(written.slice_ref(header.name.as_bytes()), value).ok()?;
+    }
+    Some(head)
+}
+
+/// Pingora's own write timeout covers bodies only.
+pub async fn send_head(site: &Site, session: &mut ServerSession, head: ResponseHeader) -> Option<()> {
+    let sending = session.write_response_header(Box::new(head));
+    pingora::prelude::timeout(site.config.client.send_timeout, sending).await.ok()?.ok()
+}
+
+async fn whole(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, body: Bytes) -> Option<()> {
+    send_head(site, session, head?).await?;
+    session.write_response_body(body, true).await.ok()
+}
+
+/// A failure leaves the body without its end, so the client can tell that it was cut short.
+async fn stream(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, rest: &mut Rest) -> Option<()> {
+    let mut head = head?;
+    let switches = head.status == 101;
+    let framing: Option<(HeaderName, &str)> = match session.req_header().version {
+        _ if switches => Some((CONNECTION, "Upgrade")),
+        Version::HTTP_11 if !head.headers.contains_key(CONTENT_LENGTH) => Some((TRANSFER_ENCODING, "chunked")),
+        _ => None,
+    };
+    if let Some((name, value)) = framing {
+        head.insert_header(name, value).ok()?;
+    } else if !head.headers.contains_key(CONTENT_LENGTH) {
+        session.set_keepalive(None);
+    }
+    send_head(site, session, head).await?;
+
+    let mut is_sending = matches!(rest.body, Body::Duplex(_));
+    loop {
+        let from_client = async {
+            if !is_sending {
+                tokio::time::sleep(QUIET).await;
+            }
+            session.read_body_or_idle(!is_sending).await
+        };
+        tokio::select! {
+            biased;
+            piece = rest.next() => match piece.ok()? {
+                Some(bytes) if bytes.is_empty() => {}
+                Some(bytes) => session.write_response_body(bytes, false).await.ok()?,
+                None => return Some(()),
+            },
+            piece = from_client => {
+                let (Body::Duplex(exchange), piece) = (&mut rest.body, piece.ok()?) else { return None };
+                match piece {
+                    Some(bytes) if !bytes.is_empty() => drop(exchange.session.write_body(&bytes).await.ok()?),
+                    None if switches => return Some(()),
+                    _ => {}
+                }
+                if !switches && session.is_body_done() {
+                    exchange.session.finish_body().await.ok()?;
+                    is_sending = false;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A request with a body: sent on as it comes, in constant memory.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use pingora::ErrorType;
+use pingora::protocols::http::ServerSession;
+
+use crate::answer::{Answer, Miss};
+use crate::origin::{self, Caller, Purpose, SMALL_BODY};
+use crate::proxy::{BODY_TOO_LARGE, Waiting};
+use crate::reply::pages::Problem;
+use crate::route::Routed;
+use crate::site::Site;
+use crate::upstream::{Exchange, Failure};
+
+/// An upload that takes longer is waiting for its client, and no longer counts as work in flight at the upstream.
+const SLOW_UPLOAD: Duration = Duration::from_secs(1);
+
+enum Stop {
+    Client(Problem),
+    Origin(Failure),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Origin(failure)
+    }
+}
+
+pub async fn upload(
+    site: &Site,
+    routed: &Routed<'_>,
+    session: &mut ServerSession,
+    waiting: Waiting,
+    caller: &Caller,
+) -> Answer {
+    if let Some(answer) = site.ask_fleet(routed, waiting).await.or_else(|| site.lasting.cache.refusal(routed)) {
+        return answer;
+    }
+    // A read's body could shape the response in a way that no key holds, so that response is never stored.
+    let miss = if routed.request.is_read() { Miss::Bypass } else { Miss::Method };
+    match forward(site, routed, session, miss, caller).await {
+        Ok(answer) => answer,
+        Err(Stop::Origin(failure)) => Answer::failure(&routed.request, failure).with_status(miss.into()),
+        Err(Stop::Client(problem)) => {
+            session.set_keepalive(None);
+            Answer::refusal(problem)
+        }
+    }
+}
+
+async fn forward(
+    site: &Site,
+    routed: &Routed<'_>,
+    session: &mut ServerSession,
+    miss: Miss,
+    caller: &Caller,
+) -> Result<Answer, Stop> {
+    let request = &routed.request;
+    if request.header("expect").is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue")) {
+        session.write_continue_response().await.map_err(client_fault)?;
+    }
+    // A small body is read first, so that a slow client holds nothing of the upstream's.
+    let mut small = Vec::new();
+    while request.length().is_some_and(|length| length <= SMALL_BODY as u64) && !session.is_body_done() {
+        small.extend_from_slice(&session.read_request_body().await.map_err(client_fault)?.unwrap_or_default());
+    }
+    let attempt = site.lasting.cache.attempt();
+    let head = origin::head(routed, Purpose::Pass, caller)?;
+    let mut exchange = Box::new(origin::upstream(routed)?.open(head, request.client).await?);
+    let sent = send_body(session, &mut exchange, small.into(), site.max_body_size(routed), caller).await?;
+    if sent != Sent::Answered {
+        // From here on the client may hang up: the response is still read, for the purges that it asks for.
+        exchange.session.read_response().await.map_err(Failure::from)?;
+        origin::reach_final(&mut exchange, caller).await?;
+    }
+    Ok(site.settle(routed, miss, attempt, exchange, sent != Sent::Whole).await?)
+}
+
+#[derive(PartialEq)]
+enum Sent {
+    Whole,
+    /// The origin stopped reading. It may have said why.
+    Refused,
+    /// The origin's final head came first.
+    Answered,
+}
+
+async fn send_body(
+    session: &mut ServerSession,
+    exchange: &mut Exchange,
+    mut piece: Bytes,
+    limit: u64,
+    caller: &Caller,
+) -> Result<Sent, Stop> {
+    let mut slow = std::pin::pin!(futures::FutureExt::fuse(tokio::time::sleep(SLOW_UPLOAD)));
+    loop {
+        if session.body_bytes_read() as u64 > limit {
+            return Err(Stop::Client(BODY_TOO_LARGE));
+        }
+        let bytes = std::mem::take(&mut piece);
+        if !bytes.is_empty()
+            && let Err(error) = exchange.session.write_body(&bytes).await
+        {
+            return if Failure::from(error) == Failure::TimedOut {
+                Err(Failure::TimedOut.into())
+            } else {
+                Ok(Sent::Refused)
+            };
+        }
+        if session.is_body_done() {
+            return Ok(exchange.session.finish_body().await.map_or(Sent::Refused, |_| Sent::Whole));
+        }
+        tokio::select! {
+            biased;
+            head = exchange.session.read_response() => {
+                head.map_err(Failure::from)?;
+                if origin::is_final(exchange, caller)? {
+                    return Ok(Sent::Answered);
+                }
+            }
+            () = &mut slow => exchange.release_permit(),
+            read = session.read_request_body() => piece = read.map_err(client_fault)?.unwrap_or_default(),
+        }
+    }
+}
+
+#[expect(clippy::boxed_local, reason = "Pingora's errors come boxed")]
+fn client_fault(error: Box<pingora::Error>) -> Stop {
+    Stop::Client(match error.etype() {
+        ErrorType::ReadTimedout => Problem::new(408, "The request's body paused for longer than body_timeout."),
+        _ => Problem::new(400, "The request's body is malformed or cut short."),
+    })
+}
