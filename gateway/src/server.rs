@@ -1,7 +1,191 @@
 //! Listeners, signals and the life of the process.
 
 mod config;
+mod settings;
+mod signals;
+mod sockets;
 mod tls;
+mod upgrade;
+mod workers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use levee_shared::AdminToken;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 pub use config::ProcessConfig;
+pub use settings::Settings;
 pub use tls::{CertificateFiles, TlsConfig, addresses};
+
+use crate::admin;
+use crate::config::Config;
+use crate::gateway::Gateway;
+use crate::lane::Lane;
+use signals::{Order, Signals};
+use sockets::{Listener, Role};
+use workers::Workers;
+
+/// The new process looks for the sockets once a second. The old one accepts until it surely has them.
+const UPGRADE_OVERLAP: Duration = Duration::from_millis(1500);
+/// After an upgrade, time for the last connections accepted to send their request.
+const UPGRADE_LINGER: Duration = Duration::from_secs(1);
+const DRAIN_POLL: Duration = Duration::from_millis(10);
+const ADMIN_GRACE: Duration = Duration::from_secs(2);
+
+/// Serves until told to stop.
+pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    let mut server = tokio::select! {
+        server = Server::start(settings, upgrading) => server?,
+        () = signals.stop() => return Ok(()),
+    };
+    let handed_over = loop {
+        match (signals.next().await, &server.process.upgrade_socket) {
+            (Order::Reload, _) => match server.reload().await {
+                Ok(()) => tracing::info!("configuration reloaded"),
+                Err(error) => tracing::error!("reload failed, so the old configuration stays: {error:#}"),
+            },
+            (Order::HandOver, Some(path)) => match upgrade::hand_over(path, &server.listeners).await {
+                Ok(()) => break true,
+                Err(error) => tracing::error!("upgrade failed, so this process goes on: {error:#}"),
+            },
+            (Order::Stop | Order::HandOver, _) => break false,
+        }
+    };
+    tokio::select! {
+        () = server.drain(handed_over) => {}
+        () = signals.stop() => tracing::warn!("stopping at once"),
+    }
+    server.gateway.stop().await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+struct Server {
+    settings: Settings,
+    /// As it was at the start.
+    first: Config,
+    process: ProcessConfig,
+    gateway: Arc<Gateway>,
+    workers: Arc<Workers>,
+    listeners: Vec<Listener>,
+    accepting: JoinSet<()>,
+    admin: JoinSet<()>,
+    stop_admin: CancellationToken,
+}
+
+impl Server {
+    async fn start(settings: Settings, upgrading: bool) -> anyhow::Result<Self> {
+        let config = settings.load()?;
+        let token = AdminToken::from_env()?;
+        admin::check_exposure(config.admin.listen, token.as_ref())?;
+        let upgrade_socket = upgrading.then(|| upgrade::prepare(&config)).transpose()?;
+        let mut listeners = sockets::bind_all(&config, upgrading)?;
+        levee_shared::init_logging(config.log.format, &config.log.level)?;
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
+
+        let gateway = Gateway::start(config.clone(), token).await?;
+        let threads = config.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let workers = Workers::start(threads, config.process.max_connections as usize, Lane::new(gateway.clone()))
+            .context("cannot start the worker threads")?;
+        if let Some(tls) = read_certificates(&config)? {
+            workers.use_tls(tls);
+        }
+        // Last, so that whatever can fail has failed while the old process still serves.
+        if let Some(path) = upgrade_socket {
+            upgrade::inherit(&config, path, &mut listeners).await?;
+        }
+
+        let (mut accepting, mut admin, stop_admin) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
+        listeners.sort_by_key(|listener| listener.role == Role::Admin);
+        for Listener { role, socket, .. } in &listeners {
+            let (address, socket) = (socket.local_addr()?, socket.try_clone()?);
+            if *role == Role::Admin {
+                admin.spawn(admin::serve(socket.try_into()?, gateway.clone(), stop_admin.clone()));
+                tracing::info!("dashboard and admin API on http://{address}");
+            } else {
+                workers.accept(socket, *role == Role::Tls, &mut accepting)?;
+                tracing::info!(
+                    threads,
+                    "listening on {}://{address}",
+                    if *role == Role::Tls { "https" } else { "http" }
+                );
+            }
+        }
+        let process = config.process.clone();
+        Ok(Self { settings, first: config, process, gateway, workers, listeners, accepting, admin, stop_admin })
+    }
+
+    async fn reload(&mut self) -> anyhow::Result<()> {
+        let config = self.settings.load()?;
+        let tls = read_certificates(&config)?;
+        self.gateway.reload(config.clone()).await?;
+        if let Some(tls) = tls {
+            self.workers.use_tls(tls);
+        }
+        for upstream in self.gateway.upstreams() {
+            if let Err(error) = upstream.reload_certificates() {
+                tracing::error!("the old certificates stay: {error:#}");
+            }
+        }
+        let first = &self.first;
+        for (key, changed) in [
+            ("a listener's address", sockets::wanted(first) != sockets::wanted(&config)),
+            ("`threads`", first.threads != config.threads),
+            ("`process.max_connections`", first.process.max_connections != config.process.max_connections),
+            ("`log.format`", first.log.format != config.log.format),
+            ("`log.level`", first.log.level != config.log.level),
+        ] {
+            if changed {
+                tracing::warn!("{key} changed, which takes a restart or an upgrade");
+            }
+        }
+        self.process = config.process;
+        Ok(())
+    }
+
+    async fn drain(&mut self, handed_over: bool) {
+        if handed_over {
+            // The admin port is the new process's too, so this one leaves it without ever saying "not ready" there.
+            tracing::info!("listeners handed over; draining");
+            sleep(UPGRADE_OVERLAP).await;
+            self.stop_admin.cancel();
+        } else {
+            tracing::info!("draining");
+            self.gateway.drain();
+            sleep(self.process.drain_delay).await;
+        }
+        self.accepting.shutdown().await;
+        self.listeners.clear();
+        if handed_over {
+            self.gateway.drain();
+            sleep(UPGRADE_LINGER).await;
+        }
+        self.workers.close_connections();
+
+        let idle = async {
+            while self.workers.connections() > 0 || self.gateway.in_flight() > 0 {
+                sleep(DRAIN_POLL).await;
+            }
+            self.stop_admin.cancel();
+            // A purge under way takes a lease at most. An admin client that stalls is not waited for.
+            let _ = timeout(ADMIN_GRACE, self.admin.join_next()).await;
+        };
+        if timeout(self.process.drain_timeout, idle).await.is_err() {
+            tracing::warn!(
+                connections = self.workers.connections(),
+                "process.drain_timeout has passed; closing the rest"
+            );
+        }
+    }
+}
+
+fn read_certificates(config: &Config) -> anyhow::Result<Option<rustls::ServerConfig>> {
+    config.tls.as_ref().map(TlsConfig::server_config).transpose().map_err(|cause| anyhow!("tls.certificates: {cause}"))
+}
