@@ -1,0 +1,72 @@
+//! A certificate authority made for one test.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use levee_tests::{Client, free_address};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new() -> Self {
+        let mut parameters = CertificateParams::default();
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        parameters.distinguished_name.push(DnType::CommonName, format!("authority {}", rand::random::<u64>()));
+        Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A certificate for this name and its key, as PEM.
+    pub fn issue(&self, name: &str) -> [String; 2] {
+        let key = KeyPair::generate().unwrap();
+        let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
+        [certificate.pem(), key.serialize_pem()]
+    }
+
+    /// A client that trusts only this authority, and finds `name` at `address`.
+    pub fn client(&self, name: &str, address: SocketAddr) -> reqwest::ClientBuilder {
+        let root = reqwest::Certificate::from_pem(self.pem().as_bytes()).unwrap();
+        Client::builder().add_root_certificate(root).resolve(name, address)
+    }
+
+    /// Puts TLS for `name` in front of a plain server, for as long as the test runs.
+    pub async fn front(&self, name: &str, plain: SocketAddr, wants_client_certificate: bool) -> SocketAddr {
+        #[expect(deprecated, reason = "ring is the workspace's only provider")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let clients = if wants_client_certificate { clients } else { clients.allow_unauthenticated() };
+        let [certificate, key] = self.issue(name);
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(clients.build().unwrap())
+            .with_single_cert(
+                vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()],
+                PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
+            );
+        let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let address = free_address();
+        let listener = TcpListener::bind(address).await.unwrap();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let handshake = acceptor.accept(stream);
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(plain).await?).await
+                });
+            }
+        });
+        address
+    }
+}
