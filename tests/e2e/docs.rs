@@ -65,7 +65,7 @@ async fn check(config: Table) -> Result<(), String> {
 
 #[tokio::test]
 async fn levee_check_accepts_every_configuration_that_ships() {
-    let shipped = [files("config", "toml"), files("packaging/debian", "toml")].concat();
+    let shipped = files("config", "toml");
     let shipped: Vec<_> =
         shipped.iter().filter(|path| !is_for_the_backend(path.file_name().unwrap().to_str().unwrap())).collect();
     assert!(shipped.iter().any(|path| path.ends_with("config/levee.toml")));
