@@ -97,7 +97,6 @@ impl fmt::Display for Address {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -132,7 +131,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn an_address_reads_back_as_it_prints(text in r"(https?://|unix:)?([a-c1.:/]{0,8}|\[::1\])(:[0-9]{0,5})?") {

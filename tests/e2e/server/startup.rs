@@ -54,7 +54,7 @@ async fn bad_flags_are_refused_with_their_cause() {
     for (flags, words) in [
         (&["--config", "no-such-file.toml"][..], &["no-such-file.toml"][..]),
         (&["--upstream", "ftp://app.test"], &["--upstream", "scheme"]),
-        (&["--upstream", &origin, "--redis", "nonsense"], &["--redis"]),
+        (&["--upstream", &origin, "--redis", &format!("ftp://{origin}")], &["--redis"]),
         (&["--upstream", &origin, "--listen", &twice, "--admin", &twice], &["two listeners"]),
         (&["--upstream", &origin, "--upgrade"], &["--upgrade"]),
     ] {
