@@ -3,7 +3,7 @@
 //! `lookup` finds an entry, `miss` decides who asks the origin, and `fill` asks it and stores the response. HTTP's own
 //! rules are pure functions in `policy`, `directives` and `entry`.
 
-mod body;
+mod asked;
 mod directives;
 mod entry;
 mod explain;
@@ -19,7 +19,6 @@ mod policy;
 mod purges;
 mod redis_tier;
 mod repeat;
-mod turn;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -28,6 +27,7 @@ use foldhash::quality::RandomState;
 use levee_shared::{PurgeLog, Redis};
 use moka::policy::EvictionPolicy;
 
+pub use self::asked::Attempt;
 use self::entry::{Entry, Stored, Varies};
 pub use self::explain::Explanation;
 use self::flights::Flights;
@@ -37,7 +37,6 @@ use self::memory::Memory;
 pub use self::memory::MemoryStatus;
 pub use self::purges::Purges;
 use self::redis_tier::RedisTier;
-pub use self::repeat::Attempt;
 use crate::answer::{Answer, CacheStatus};
 use crate::observe::Source;
 use crate::route::Routed;
@@ -77,6 +76,10 @@ impl Cache {
 
     pub fn memory(&self) -> MemoryStatus {
         self.memory.status()
+    }
+
+    pub fn attempt(&self) -> Attempt {
+        Attempt { position: self.log.position(), began: Instant::now() }
     }
 
     pub fn has_redis(&self) -> bool {

@@ -69,6 +69,13 @@ pub fn is_final(exchange: &Exchange, caller: &Caller) -> Result<bool, Failure> {
     Ok(false)
 }
 
+/// Gives back the connection if no body is left on it, and otherwise closes it.
+pub async fn leave(mut exchange: Box<Exchange>) {
+    if exchange.session.is_body_done() {
+        exchange.finish().await;
+    }
+}
+
 /// The end-to-end part of the response that an exchange has reached.
 pub fn response_head(exchange: &Exchange) -> Result<Head<'_>, Failure> {
     exchange.session.resp_header().map(Head::of).ok_or(Failure::Broken)

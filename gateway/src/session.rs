@@ -73,9 +73,7 @@ pub async fn serve(site: &Site, session: &mut ServerSession, peer: Peer, began: 
         }
         Ok(()) => {
             let routed = site.route(request, began);
-            let Some(answer) = answer(site, &routed, session, has_body, &mut request_id).await else {
-                return Served::Broken;
-            };
+            let answer = answer(site, &routed, session, has_body, &mut request_id).await;
             (routed, answer)
         }
     };
@@ -96,34 +94,34 @@ pub fn set_timeouts(site: &Site, session: &mut ServerSession) {
     session.set_write_timeout(Some(limits.send_timeout));
 }
 
-/// `None` if the client has gone.
 async fn answer(
     site: &Site,
     routed: &Routed<'_>,
     session: &mut ServerSession,
     has_body: bool,
     request_id: &mut Option<String>,
-) -> Option<Answer> {
+) -> Answer {
     if routed.request.length().is_some_and(|length| length > site.max_body_size(routed)) {
-        return Some(Answer::refusal(proxy::BODY_TOO_LARGE));
+        return Answer::refusal(proxy::BODY_TOO_LARGE);
     }
     let waiting = match site.at_once(routed) {
-        Ok(answer) => return Some(answer),
+        Ok(answer) => return answer,
         Err(waiting) => waiting,
     };
     if has_body && routed.route.upstream.is_some() {
         let caller =
             Caller { request_id: request_id.insert(origin::request_id(&routed.request)).clone(), interim: None };
-        return Some(Box::pin(upload::upload(site, routed, session, waiting, &caller)).await);
+        return Box::pin(upload::upload(site, routed, session, waiting, &caller)).await;
     }
     let mut later = Later::new(site, routed, waiting);
     *request_id = Some(later.request_id.clone());
     loop {
         match later.next().await {
-            Event::Final(answer) => return Some(answer),
+            Event::Final(answer) => return answer,
             Event::Interim(_) if session.req_header().version != Version::HTTP_11 => {}
+            // A client that has gone is noticed at the final answer. Its write must still run to the end.
             Event::Interim(interim) => {
-                relay::send_head(site, session, relay::parse(interim.status, &interim.head)?).await?
+                relay::send_head(site, session, relay::parse(interim.status, &interim.head)).await;
             }
         }
     }

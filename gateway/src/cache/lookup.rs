@@ -15,6 +15,9 @@ use crate::fields;
 use crate::observe::Source;
 use crate::route::{Routed, is_listed};
 
+/// The two preconditions are the origin's to evaluate (RFC 9111 §4.3.2), and frameworks read the last header as the method.
+const BYPASSING: [&str; 4] = ["upgrade", "if-match", "if-unmodified-since", "x-http-method-override"];
+
 pub struct Lookup<'a> {
     pub(super) cache: &'a Arc<Cache>,
     pub(super) routed: &'a Routed<'a>,
@@ -36,11 +39,8 @@ impl<'a> Lookup<'a> {
         if !request.is_read() {
             return Err(Miss::Method);
         }
-        // The two preconditions are the origin's to evaluate (RFC 9111 §4.3.2).
-        let bypasses = |name: &str| {
-            fields::is_one_of(name, &["upgrade", "if-match", "if-unmodified-since"])
-                || fields::is_one_of(name, &config.bypass_headers)
-        };
+        let bypasses =
+            |name: &str| fields::is_one_of(name, &BYPASSING) || fields::is_one_of(name, &config.bypass_headers);
         let cookies = &config.bypass_cookies;
         if !config.cache
             || request.headers.iter().any(|header| bypasses(header.name))
@@ -123,9 +123,9 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    /// The youngest entry of the two tiers. Redis is not asked if memory has a fresh one.
-    pub(super) async fn look(&mut self) -> Sighting {
-        let near = self.in_memory().filter(|entry| self.is_current(entry) || self.cache.is_unpurged(entry));
+    /// The younger of memory's entry and Redis's. Redis is not asked if `near` is fresh.
+    pub(super) async fn youngest(&mut self, near: Option<Arc<Entry>>) -> Sighting {
+        let near = near.filter(|entry| self.is_current(entry) || self.cache.is_unpurged(entry));
         if !near.as_ref().is_some_and(|entry| self.is_fresh(entry))
             && let Some(far) = self.in_redis().await.filter(|entry| self.is_current(entry))
         {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::asked::Asked;
 use super::entry::Entry;
-use super::fill::{Asked, Fill, Filled};
+use super::fill::{Fill, Filled};
 use super::flights::{Outcome, Role};
 use super::lookup::Lookup;
 use crate::answer::{Answer, CacheStatus, Forward, Miss};
@@ -28,18 +29,15 @@ impl Lookup<'_> {
     pub async fn later(mut self, caller: &Caller) -> Answer {
         let (cache, routed) = (self.cache, self.routed);
         self.arrived = cache.log.is_leased(routed.began).then(|| cache.log.position());
-        let is_passed = self.is_passed();
-        let seen = if is_passed { None } else { self.look().await };
+        let near = self.in_memory();
+        let is_passed = near.as_ref().is_none_or(|entry| !cache.is_unpurged(entry))
+            && cache.passes.get(self.key.of_pass(self.credentials).as_bytes()).is_some();
+        let seen = if is_passed { None } else { self.youngest(near).await };
         if let Some(answer) = seen.as_ref().and_then(|(entry, source)| self.hit(entry, *source, Instant::now())) {
             return answer;
         }
         // Boxed, so that a Redis hit does not pay for the size of a fetch.
         Box::pin(self.miss(seen.map(|(entry, _)| entry), is_passed, caller)).await
-    }
-
-    fn is_passed(&mut self) -> bool {
-        self.in_memory();
-        self.cache.passes.get(self.key.of_pass(self.credentials).as_bytes()).is_some()
     }
 
     async fn miss(mut self, stale: Option<Arc<Entry>>, is_passed: bool, caller: &Caller) -> Answer {
@@ -119,8 +117,9 @@ impl Lookup<'_> {
         if stale.is_some() && !self.wants.no_store {
             return self.deliver(fill().wait().await?, miss, caller).await;
         }
-        let asked = Asked::send(self, origin::head(self.routed, Purpose::Keyed, caller)?, caller).await?;
-        let reason = match asked.decide(self, &origin::response_head(&asked.exchange)?) {
+        let asked =
+            Asked::send(self, self.cache.attempt(), origin::head(self.routed, Purpose::Keyed, caller)?, caller).await?;
+        let reason = match asked.approve(self, &origin::response_head(&asked.exchange)?) {
             Err(reason) => reason,
             Ok(_) if self.wants.no_store || self.routed.request.method == "HEAD" => "request",
             Ok(_) => return self.deliver(fill().continuing(asked).wait().await?, miss, caller).await,

@@ -1,29 +1,22 @@
 //! Refusals that are true for everybody, such as "sold out": kept in memory and repeated (`Levee-Repeat`).
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
-use levee_shared::{Group, Position, Stamp};
+use levee_shared::{Group, Stamp};
 
 use super::directives::seconds;
 use super::entry::{Content, Entry, Stored};
 use super::key::Key;
 use super::policy::Terms;
-use super::{Cache, groups};
+use super::{Attempt, Cache, groups};
 use crate::answer::{Answer, CacheStatus, Forward, Miss};
 use crate::observe::Source;
 use crate::origin::SMALL_BODY;
 use crate::reply::{Head, Reply};
 use crate::route::Routed;
 use crate::upstream::Failure;
-
-/// The moment before a write went to the origin.
-#[derive(Clone, Copy)]
-pub struct Attempt {
-    position: Position,
-    began: Instant,
-}
 
 /// A response's wish to be repeated.
 pub struct Repeat {
@@ -40,10 +33,6 @@ impl Attempt {
 }
 
 impl Cache {
-    pub fn attempt(&self) -> Attempt {
-        Attempt { position: self.log.position(), began: Instant::now() }
-    }
-
     pub fn repeated(&self, routed: &Routed<'_>) -> Option<Answer> {
         let Stored::Entry(entry) = self.memory.get(Key::new(routed).as_bytes())? else { return None };
         (entry.age(routed.began) < entry.content.terms.lifetime && self.is_current(&entry, routed.began))

@@ -88,7 +88,6 @@ async fn take_back(session: Box<ServerSession>) -> Returned {
 }
 
 /// The stream, whatever is left unread on it.
-#[expect(clippy::boxed_local, reason = "a session is kilobytes large")]
 fn seize(session: Box<ServerSession>) -> Option<Stream> {
     match *session {
         ServerSession::H1(session) => Some(session.into_inner()),

@@ -54,11 +54,8 @@ impl Opening {
                 return Ok(self.streaming(body, source));
             }
             self.reply.body = Rest::new(body, None).gather(SMALL_BODY).await?.ok_or(Failure::Broken)?;
-        } else if let Body::Origin(mut exchange) = body
-            // A HEAD that was asked as a GET leaves a body behind, and so costs the connection.
-            && exchange.session.is_body_done()
-        {
-            exchange.finish().await;
+        } else if let Body::Origin(exchange) = body {
+            super::leave(exchange).await;
         }
         Ok(Answer::new(Arc::new(self.reply), source))
     }

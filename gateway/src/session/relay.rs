@@ -54,13 +54,13 @@ pub fn parse(status: u16, written: &Bytes) -> Option<ResponseHeader> {
 }
 
 /// Pingora's own write timeout covers bodies only.
-pub async fn send_head(site: &Site, session: &mut ServerSession, head: ResponseHeader) -> Option<()> {
-    let sending = session.write_response_header(Box::new(head));
+pub async fn send_head(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>) -> Option<()> {
+    let sending = session.write_response_header(Box::new(head?));
     pingora::prelude::timeout(site.config.client.send_timeout, sending).await.ok()?.ok()
 }
 
 async fn whole(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, body: Bytes) -> Option<()> {
-    send_head(site, session, head?).await?;
+    send_head(site, session, head).await?;
     session.write_response_body(body, true).await.ok()
 }
 
@@ -78,7 +78,7 @@ async fn stream(site: &Site, session: &mut ServerSession, head: Option<ResponseH
     } else if !head.headers.contains_key(CONTENT_LENGTH) {
         session.set_keepalive(None);
     }
-    send_head(site, session, head).await?;
+    send_head(site, session, Some(head)).await?;
 
     let mut is_sending = matches!(rest.body, Body::Duplex(_));
     loop {

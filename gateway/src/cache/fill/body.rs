@@ -6,9 +6,9 @@ use bytes::Bytes;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
 
-use super::fill::{Filled, Work};
-use super::lookup::Lookup;
+use super::duty::{Duty, Filled};
 use crate::answer::{Body, CacheStatus, Forward, Piece};
+use crate::cache::lookup::Lookup;
 use crate::observe::Source;
 use crate::origin::Opening;
 use crate::reply::{Head, conditions};
@@ -22,26 +22,26 @@ const ENDLESS: Duration = Duration::from_secs(3);
 const MAX_PIECES: usize = 1 << 16;
 
 pub struct Gathering<'a> {
-    work: &'a mut Work,
+    duty: &'a mut Duty,
     lookup: &'a Lookup<'a>,
     head: &'a Head<'a>,
     body: Vec<u8>,
-    copy: Copy,
+    tee: Tee,
 }
 
 pub struct Gathered {
     pub body: Bytes,
-    pub copy: Copy,
+    pub tee: Tee,
 }
 
 /// The requester's stream, once it has begun. Dropped without an end, it tells the client that the body was cut short.
 #[derive(Default)]
-pub struct Copy {
+pub struct Tee {
     sender: Option<UnboundedSender<Piece>>,
     pieces: usize,
 }
 
-impl Copy {
+impl Tee {
     fn send(&mut self, piece: Piece) {
         self.pieces += usize::from(self.sender.is_some());
         self.sender.take_if(|sender| sender.send(piece).is_err());
@@ -53,10 +53,10 @@ impl Copy {
 }
 
 impl<'a> Gathering<'a> {
-    pub fn new(work: &'a mut Work, lookup: &'a Lookup<'a>, head: &'a Head<'a>) -> Self {
+    pub fn new(duty: &'a mut Duty, lookup: &'a Lookup<'a>, head: &'a Head<'a>) -> Self {
         // The stated length has passed the object limit.
         let body = Vec::with_capacity(head.length().unwrap_or(0) as usize);
-        Self { work, lookup, head, body, copy: Copy::default() }
+        Self { duty, lookup, head, body, tee: Tee::default() }
     }
 
     /// `None` if the body is not to be stored after all. The requester has then been seen to.
@@ -73,48 +73,48 @@ impl<'a> Gathering<'a> {
             match read.transpose()? {
                 Some(Some(bytes)) => {
                     self.body.extend_from_slice(bytes);
-                    if self.copy.sender.is_some() {
-                        self.copy.send(Piece::Data(Bytes::copy_from_slice(bytes)));
+                    if self.tee.sender.is_some() {
+                        self.tee.send(Piece::Data(Bytes::copy_from_slice(bytes)));
                     }
                 }
                 Some(None) => break,
-                None if alarms.next() == Some(PATIENCE) => self.start_copy(),
+                None if alarms.next() == Some(PATIENCE) => self.start_tee(),
                 None => {
-                    self.work.give_up(self.lookup, self.head.status, "endless").await;
+                    self.duty.give_up(self.lookup, self.head.status, "endless").await;
                     exchange.release_permit();
                 }
             }
-            let is_unwatched = self.head.length().is_none() && alarms.peek().is_none() && self.copy.sender.is_none();
-            if self.body.len() > self.lookup.cache.max_object_size || self.copy.pieces > MAX_PIECES || is_unwatched {
+            let is_unwatched = self.head.length().is_none() && alarms.peek().is_none() && self.tee.sender.is_none();
+            if self.body.len() > self.lookup.cache.max_object_size || self.tee.pieces > MAX_PIECES || is_unwatched {
                 self.hand_over(exchange, !is_unwatched).await;
                 return Ok(None);
             }
         }
         exchange.finish().await;
-        Ok(Some(Gathered { body: self.body.into_boxed_slice().into(), copy: self.copy }))
+        Ok(Some(Gathered { body: self.body.into_boxed_slice().into(), tee: self.tee }))
     }
 
     /// Only a plain GET can be answered before the whole body is known.
-    fn start_copy(&mut self) {
+    fn start_tee(&mut self) {
         let routed = self.lookup.routed;
-        if self.work.requester.is_none() || routed.request.method != "GET" || conditions::are_present(&routed.request) {
+        if self.duty.requester.is_none() || routed.request.method != "GET" || conditions::are_present(&routed.request) {
             return;
         }
         let (sender, pieces) = mpsc::unbounded_channel();
-        self.copy.sender = Some(sender);
-        self.copy.send(Piece::Data(Bytes::copy_from_slice(&self.body)));
-        let forward = Forward { stored: self.head.length().is_some(), ..self.work.miss.forward() };
+        self.tee.sender = Some(sender);
+        self.tee.send(Piece::Data(Bytes::copy_from_slice(&self.body)));
+        let forward = Forward { stored: self.head.length().is_some(), ..self.duty.miss.forward() };
         let answer = Opening::new(routed, self.head.clone()).streaming(Body::Filling(pieces), Source::Origin);
-        self.work.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(forward)))));
+        self.duty.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(forward)))));
     }
 
     async fn hand_over(mut self, mut exchange: Box<Exchange>, is_too_large: bool) {
         if is_too_large {
-            self.work.give_up(self.lookup, self.head.status, "too_large").await;
+            self.duty.give_up(self.lookup, self.head.status, "too_large").await;
         }
-        self.start_copy();
+        self.start_tee();
         exchange.release_permit();
-        self.copy.send(Piece::HandedOver(exchange));
-        self.work.tell(Ok(Filled::AskYourself));
+        self.tee.send(Piece::HandedOver(exchange));
+        self.duty.tell(Ok(Filled::AskYourself));
     }
 }

@@ -1,0 +1,57 @@
+//! A request to the origin whose response has begun, and whether that may be stored.
+
+use std::time::{Instant, SystemTime};
+
+use levee_shared::{Group, Position};
+use pingora::http::RequestHeader;
+
+use super::groups;
+use super::lookup::Lookup;
+use super::policy::{self, JITTER, Receipt, Storable};
+use crate::origin::{self, Caller};
+use crate::reply::Head;
+use crate::upstream::{Exchange, Failure};
+
+/// The moment before a request went to the origin. Only purges from after it can concern the response.
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub(super) position: Position,
+    pub(super) began: Instant,
+}
+
+pub struct Asked {
+    pub exchange: Box<Exchange>,
+    attempt: Attempt,
+    answered: Instant,
+}
+
+/// All that an entry is made of, besides the response.
+pub struct Approval {
+    pub storable: Storable,
+    pub groups: Vec<Group>,
+    pub attempt: Attempt,
+    pub answered: Instant,
+}
+
+impl Asked {
+    pub async fn send(
+        lookup: &Lookup<'_>,
+        attempt: Attempt,
+        head: RequestHeader,
+        caller: &Caller,
+    ) -> Result<Self, Failure> {
+        Ok(Self { exchange: origin::ask(lookup.routed, head, caller).await?, attempt, answered: Instant::now() })
+    }
+
+    /// The error is the reason for not storing.
+    pub fn approve(&self, lookup: &Lookup<'_>, head: &Head<'_>) -> Result<Approval, &'static str> {
+        let (delay, jitter) = (self.answered - self.attempt.began, rand::random_range(0.0..JITTER));
+        let receipt = Receipt { credentials: lookup.credentials, delay, at: SystemTime::now(), jitter };
+        let storable = policy::decide(head, &lookup.routed.route.config, &receipt)?;
+        if head.length().is_some_and(|length| length > lookup.cache.max_object_size as u64) {
+            return Err("too_large");
+        }
+        let groups = groups::of_entry(lookup.routed, head)?;
+        Ok(Approval { storable, groups, attempt: self.attempt, answered: self.answered })
+    }
+}
