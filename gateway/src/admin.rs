@@ -16,26 +16,32 @@ use tokio_util::sync::CancellationToken;
 
 pub use access::check_exposure;
 
+use crate::dashboard::{self, Dashboard};
 use crate::gateway::Gateway;
 pub(crate) use refusal::Refusal;
 
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
-    if let Err(error) = axum::serve(listener, router(gateway)).with_graceful_shutdown(stop.cancelled_owned()).await {
+    let dashboard = dashboard::start(gateway.clone());
+    let router = router(gateway, &dashboard);
+    if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {
         tracing::error!(%error, "the admin API stopped");
     }
+    dashboard.leave().await;
 }
 
-fn router(gateway: Arc<Gateway>) -> Router {
+fn router(gateway: Arc<Gateway>, dashboard: &Dashboard) -> Router {
     let guarded = Router::new()
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
         .layer(DefaultBodyLimit::max(purge::MAX_BODY))
         .with_state(gateway.clone())
+        .merge(dashboard.routes())
         .route_layer(from_fn_with_state(gateway.clone(), access::admit));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .with_state(gateway)
+        .merge(dashboard.open_routes())
         .merge(guarded)
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
 }

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use foldhash::quality::RandomState;
 use levee_shared::{AdminToken, Event};
 use parking_lot::{Mutex, RwLock};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -88,7 +88,7 @@ impl Guards {
 }
 
 /// A guard's figures.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GuardStatus {
     pub name: String,
     /// False while it has no filter to trust, and lets everything through.

@@ -19,7 +19,7 @@ use std::time::Duration;
 use http::HeaderValue;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tokio::task::JoinSet;
 
@@ -45,7 +45,7 @@ pub struct Upstream {
     _upkeep: JoinSet<()>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UpstreamStatus {
     pub name: String,
     pub in_flight: usize,

@@ -12,7 +12,7 @@ mod table;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::appender::{Appender, PurgeError};
 use self::member::Member;
@@ -34,7 +34,7 @@ pub struct PurgeLog {
     member: Option<Arc<Member>>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogStatus {
     /// Whether the log is in Redis.
     pub shared: bool,

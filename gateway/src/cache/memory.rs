@@ -8,7 +8,7 @@ use foldhash::quality::RandomState;
 use moka::Expiry;
 use moka::notification::RemovalCause;
 use moka::sync::Cache;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::entry::Stored;
 
@@ -18,7 +18,7 @@ pub struct Memory {
     evictions: Arc<AtomicU64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct MemoryStatus {
     pub bytes: u64,
     pub capacity: u64,

@@ -1,6 +1,6 @@
 //! What is counted of a request, and sums of that.
 
-use std::array;
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -98,23 +98,22 @@ impl Counts {
         self.classes[4]
     }
 
-    pub fn plus(&self, other: &Self) -> Self {
-        self.combine(other, u64::saturating_add)
-    }
-
     pub fn since(&self, earlier: &Self) -> Self {
-        self.combine(earlier, u64::saturating_sub)
+        let mut difference = self.clone();
+        difference.combine(earlier, u64::saturating_sub);
+        difference
     }
 
-    fn combine(&self, other: &Self, with: fn(u64, u64) -> u64) -> Self {
-        Self {
-            sources: array::from_fn(|at| with(self.sources[at], other.sources[at])),
-            classes: array::from_fn(|at| with(self.classes[at], other.classes[at])),
-            bytes: with(self.bytes, other.bytes),
-            latency: Histogram {
-                buckets: array::from_fn(|at| with(self.latency.buckets[at], other.latency.buckets[at])),
-                micros: with(self.latency.micros, other.latency.micros),
-            },
-        }
+    fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
+        let ours = self.sources.iter_mut().chain(&mut self.classes).chain([&mut self.bytes]);
+        let theirs = other.sources.iter().chain(&other.classes).chain([&other.bytes]);
+        ours.zip(theirs).for_each(|(ours, &theirs)| *ours = with(*ours, theirs));
+        self.latency.combine(&other.latency, with);
+    }
+}
+
+impl AddAssign<&Self> for Counts {
+    fn add_assign(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
     }
 }

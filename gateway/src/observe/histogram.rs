@@ -1,5 +1,6 @@
 //! Durations in fixed buckets, which add up across threads, routes and nodes.
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -52,5 +53,16 @@ impl Histogram {
             lower = upper;
         }
         Some(lower as f64 / 1e6)
+    }
+
+    pub(super) fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
+        self.buckets.iter_mut().zip(other.buckets).for_each(|(ours, theirs)| *ours = with(*ours, theirs));
+        self.micros = with(self.micros, other.micros);
+    }
+}
+
+impl AddAssign<&Self> for Histogram {
+    fn add_assign(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
     }
 }

@@ -63,7 +63,7 @@ impl Shard {
         // A fixed gap would keep landing on the same few keys of a client that goes round a list.
         self.skip.store(rand::random_range(0..2 * weight - 1), Relaxed);
         if samples.len() < MAX_SAMPLES {
-            let mut key = format!("{}{}", request.host, Masked(request.target));
+            let mut key = format!("{}://{}{}", request.scheme, request.host, Masked(request.target));
             key.truncate(key.floor_char_boundary(MAX_KEY_BYTES));
             key.shrink_to(MAX_KEY_BYTES);
             samples.push(Sample { key, weight, is_hit: source.is_hit() });

@@ -54,14 +54,16 @@ impl RouteFigures {
 
     pub(crate) fn counts(&self) -> Counts {
         let read = |counter: &AtomicU64| counter.load(Relaxed);
-        self.shards.iter().fold(Counts::default(), |sum, shard| {
-            sum.plus(&Counts {
+        let mut sum = Counts::default();
+        for shard in self.shards.iter() {
+            sum += &Counts {
                 sources: shard.sources.each_ref().map(read),
                 classes: shard.classes.each_ref().map(read),
                 bytes: read(&shard.bytes),
                 latency: Histogram { buckets: shard.buckets.each_ref().map(read), micros: read(&shard.micros) },
-            })
-        })
+            };
+        }
+        sum
     }
 
     /// How many responses were not stored, by reason.

@@ -47,7 +47,11 @@ fn a_few_hundred_samples_find_a_key_s_share_of_a_round_robin() {
         }
         let samples = observer.take_samples();
         assert!(samples.len() < 700, "{} samples", samples.len());
-        hot += samples.iter().filter(|sample| sample.key == "shop.test/hot").map(|sample| sample.weight).sum::<u64>();
+        hot += samples
+            .iter()
+            .filter(|sample| sample.key == "http://shop.test/hot")
+            .map(|sample| sample.weight)
+            .sum::<u64>();
         all += samples.iter().map(|sample| sample.weight).sum::<u64>();
     }
     assert!((380_000..420_000).contains(&all), "{all} of 400,000");

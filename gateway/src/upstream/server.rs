@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use parking_lot::Mutex;
 use pingora::protocols::l4::stream::Stream;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::net::{TcpStream, UnixStream};
 
 use super::Address;
@@ -68,7 +68,7 @@ struct Trouble {
     logged: Option<Instant>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerStatus {
     pub address: String,
     pub up: bool,

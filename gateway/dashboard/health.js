@@ -1,0 +1,127 @@
+// Warnings, and the state of nodes, upstreams, memory and guards.
+
+import { html, show } from "./dom.js";
+import { bytes, count, counted, latency, percent, rate, span } from "./format.js";
+import { bar, numbers, state, table, withHint } from "./parts.js";
+
+/** @import { FleetNode, Offer, Stats } from "./types.js" */
+
+/** @type {Record<FleetNode["state"], Parameters<typeof state>>} */
+const LEASES = {
+  leased: ["good", "Held"],
+  unleased: ["critical", "Lost"],
+  silent: ["critical", "Not reporting"],
+  alone: ["", "None needed"],
+};
+const SEVERITIES = { critical: "Critical", warning: "Warning", advice: "Advice" };
+
+/** @param {Stats} stats */
+export function showHealth(stats) {
+  const { memory, purges } = stats;
+  const nodes = stats.scope ? 1 : stats.nodes.filter((node) => node.state !== "silent").length;
+  /** @type {(failing: number, well: string, ill: string) => Element} */
+  const verdict = (failing, well, ill) => {
+    if (failing === 0) return state("good", well);
+    return failing < nodes ? state("warning", `${ill} on ${failing} of ${nodes}`) : state("critical", ill);
+  };
+
+  show(
+    "#warnings",
+    ...stats.warnings.map(({ severity, text, nodes: names }) => {
+      const isOfSome = names.length > 0 && names.length < stats.nodes.length;
+      const where = isOfSome && html("span", { class: "hint" }, ` (${names.join(", ")})`);
+      return html("p", { class: `notice ${severity}` }, html("b", {}, `${SEVERITIES[severity]} `), text, where);
+    }),
+  );
+
+  show(
+    "#nodes",
+    table(
+      ["Node", "Lease", "Lag", "Rate", "Up for"],
+      stats.nodes.map((node) => [
+        withHint(node.name, `${node.version}${node.id === stats.node ? ", serves this page" : ""}`),
+        state(...LEASES[node.state]),
+        ...[counted(node.behind, "record"), rate(node.requests.rate), span(node.uptime_seconds)].map((figure) =>
+          node.state === "silent" ? "–" : figure,
+        ),
+      ]),
+      "",
+    ),
+  );
+
+  show(
+    "#upstreams",
+    table(
+      ["Upstream", "Server", "State", "Failures"],
+      Object.entries(stats.upstreams).flatMap(([name, { servers, in_flight, max_in_flight, queued, refused }]) => {
+        const load = `${count(in_flight)} of ${count(max_in_flight)} in flight, ${count(queued)} queued, ${count(refused)} turned away`;
+        return Object.entries(servers).map(([address, { down_on, backup, failures }], index) => [
+          index === 0 && withHint(name, load),
+          withHint(html("code", {}, address), backup ? "backup" : ""),
+          verdict(down_on, "Up", "Down"),
+          count(failures),
+        ]);
+      }),
+      "There is no upstream.",
+    ),
+  );
+
+  const used = memory.bytes / memory.capacity;
+  show(
+    "#memory",
+    numbers([
+      ["Used", `${bytes(memory.bytes)} of ${bytes(memory.capacity)}`],
+      ["Entries", count(memory.entries)],
+      ["Evictions", count(memory.evictions.total)],
+      ["Evicting", rate(memory.evictions.rate)],
+    ]),
+    bar(`${percent(used)} used`, [["memory", used]]),
+  );
+
+  show(
+    "#guards",
+    table(
+      ["Guard", "State", "Ids", "Size", "Age", "Refusals"],
+      Object.entries(stats.guards).map(([name, guard]) => [
+        name,
+        verdict(guard.open_on, "In force", "Open"),
+        count(guard.ids),
+        bytes(guard.bytes),
+        span(guard.age_seconds),
+        count(guard.refusals),
+      ]),
+      "No guard is configured.",
+    ),
+  );
+
+  const median = purges.p50 === null ? "" : ` (median ${latency(purges.p50)})`;
+  show("#purges", `${counted(purges.acknowledged, "purge")} acknowledged${median}, ${count(purges.failed)} failed`);
+  show("#offers", ...stats.offers.map(offered));
+}
+
+/** @type {(offer: Offer) => Element} */
+function offered({ upstream, cache, figures, tables }) {
+  const text = (/** @type {unknown} */ value) => (typeof value === "number" ? value.toLocaleString("en") : String(value ?? "–"));
+  /** @type {[string, string][]} */
+  const ofCache = cache
+    ? [
+        ["Local cache hits", count(cache.hits.total)],
+        ["Hit ratio", percent(cache.hits.total / (cache.hits.total + cache.misses.total))],
+        ["Entries", count(cache.entries)],
+      ]
+    : [];
+  return html(
+    "section",
+    { class: "card" },
+    html("h2", {}, `Upstream ${upstream} `, html("small", {}, "its own figures")),
+    numbers(ofCache.concat(figures.map(({ label, value }) => [label, text(value)]))),
+    ...tables.map(({ title, columns, rows }) =>
+      html(
+        "div",
+        { class: "scrolls" },
+        html("h3", {}, title),
+        table(columns, rows.map((cells) => cells.map(text)), "None."),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,115 @@
+// Asks for the figures once a second, and says so when those on the page are no longer live.
+
+import { Refusal, call, cause, hasToken, useToken } from "./api.js";
+import { showCharts } from "./charts.js";
+import { find, html, show } from "./dom.js";
+import { clock, counted } from "./format.js";
+import { showHealth } from "./health.js";
+import { offerThemes } from "./theme.js";
+import { offerTools, onSubmit } from "./tools.js";
+import { showTraffic } from "./traffic.js";
+import { showWay } from "./way.js";
+
+/** @import { Stats } from "./types.js" */
+
+const POLL_MS = 1_000;
+/** A frozen gateway fails no request, so figures also go stale by age. */
+const LIVE_MS = 4_000;
+
+const [main, lost, signIn] = [find("main"), find("#lost"), find("#sign-in")];
+const [scope, token] = [find("#scope", HTMLSelectElement), find("#token", HTMLInputElement)];
+
+/** @type {{stats: Stats, at: number} | undefined} */
+let latest;
+let polls = 0;
+let nextPoll = 0;
+let staleness = 0;
+
+/** Supersedes a poll that is waiting or under way. */
+async function poll() {
+  const mine = ++polls;
+  clearTimeout(nextPoll);
+  if (document.hidden) return;
+  const path = scope.value ? `stats?${new URLSearchParams({ node: scope.value })}` : "stats";
+  const outcome = /** @type {Stats | Error} */ (await call(path).catch((error) => error));
+  if (mine !== polls) return;
+  if (outcome instanceof Refusal && outcome.status === 401) return askForToken();
+
+  nextPoll = setTimeout(poll, POLL_MS);
+  if (outcome instanceof Refusal && outcome.status === 404 && scope.value) {
+    scope.value = "";
+  } else if (outcome instanceof Error) {
+    showLost(cause(outcome));
+  } else {
+    latest = { stats: outcome, at: Date.now() };
+    showLive(outcome);
+  }
+}
+
+/** @param {Stats} stats */
+function showLive(stats) {
+  clearTimeout(staleness);
+  staleness = setTimeout(() => showLost(document.hidden ? "updates pause in a hidden tab" : cause(null)), LIVE_MS);
+  main.hidden = false;
+  main.classList.remove("stale");
+  lost.hidden = signIn.hidden = true;
+
+  const problems = stats.warnings.filter(({ severity }) => severity !== "advice");
+  const summary = problems.length ? counted(problems.length, "problem") : "all is well";
+  showConnection(problems[0]?.severity ?? "good", `Live, ${summary}`);
+  scope.hidden = stats.nodes.length < 2 && !stats.scope;
+  show(
+    scope,
+    html("option", { value: "" }, `All ${counted(stats.nodes.length, "node")}`),
+    ...stats.nodes.map(({ id, name }) => html("option", { value: id }, name)),
+  );
+  if (scope.value !== (stats.scope ?? "")) scope.value = stats.scope ?? "";
+  draw(stats);
+}
+
+/** @param {Stats} stats */
+function draw(stats) {
+  showWay(stats);
+  showCharts(stats.history);
+  showTraffic(stats);
+  showHealth(stats);
+}
+
+/** @param {string} why */
+function showLost(why) {
+  clearTimeout(staleness);
+  main.classList.add("stale");
+  lost.hidden = false;
+  show(lost, `Not live: ${why}.`, latest ? ` The figures below are from ${clock(latest.at)}.` : "", " Trying again.");
+  showConnection("critical", "Not live");
+}
+
+function askForToken() {
+  clearTimeout(staleness);
+  show("#token-result", hasToken() && "The gateway did not accept that token.");
+  useToken(null);
+  latest = undefined;
+  main.hidden = lost.hidden = scope.hidden = true;
+  signIn.hidden = false;
+  showConnection("", "Locked");
+  token.focus();
+}
+
+/** @type {(tone: string, text: string) => void} */
+function showConnection(tone, text) {
+  find("#connection").className = `state ${tone}`;
+  show("#connection", text);
+  document.title = tone === "good" ? "Levee" : `${text} · Levee`;
+}
+
+onSubmit("#sign-in", () => {
+  useToken(token.value.trim());
+  token.value = "";
+  poll();
+});
+scope.addEventListener("change", poll);
+document.addEventListener("visibilitychange", poll);
+addEventListener("resize", () => latest && draw(latest.stats));
+offerThemes();
+offerTools();
+poll();

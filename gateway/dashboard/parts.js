@@ -1,0 +1,62 @@
+// The pieces that several sections are made of.
+
+import { html, svg } from "./dom.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Source, Traffic } from "./types.js" */
+
+/** Every source with its name on the page, in the order in which charts stack them. @type {[Source, string][]} */
+export const SOURCES = [
+  ["memory", "Memory"],
+  ["redis", "Redis"],
+  ["bloom", "Guard"],
+  ["collapsed", "Shared a fetch"],
+  ["origin", "Origin"],
+  ["file", "Static file"],
+  ["fixed", "Fixed response"],
+  ["limited", "Limited"],
+  ["refused", "Refused"],
+  ["error", "Upstream failed"],
+];
+
+/**
+ * The share of requests that these sources answered lately or, if none came lately, ever. NaN if none ever came.
+ * @type {(traffic: Traffic, ...sources: Source[]) => number}
+ */
+export function share(traffic, ...sources) {
+  const measure = traffic.requests.rate > 0 ? "rate" : "total";
+  return sources.reduce((sum, source) => sum + traffic.sources[source][measure], 0) / traffic.requests[measure];
+}
+
+/** @type {(columns: string[], rows: Child[][], ifEmpty: string) => Element} */
+export function table(columns, rows, ifEmpty) {
+  if (rows.length === 0) return html("p", { class: "empty" }, ifEmpty);
+  const head = html("tr", {}, ...columns.map((name) => html("th", { scope: "col" }, name)));
+  const body = rows.map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, cell))));
+  return html("table", {}, html("thead", {}, head), html("tbody", {}, ...body));
+}
+
+/** Shares of a whole, side by side. @type {(label: string, parts: [hue: string, share: number][]) => Element} */
+export function bar(label, parts) {
+  let left = 0;
+  const pieces = parts.map(([hue, part]) => {
+    const width = (part || 0) * 100;
+    left += width;
+    return svg("rect", { class: hue, x: `${left - width}%`, width: `${width}%`, height: "100%" });
+  });
+  return svg("svg", { class: "bar", role: "img", "aria-label": label }, svg("title", {}, label), ...pieces);
+}
+
+/** @type {(figures: [label: string, value: Child][]) => Element} */
+export const numbers = (figures) =>
+  html(
+    "dl",
+    { class: "numbers" },
+    ...figures.map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))),
+  );
+
+/** @type {(tone: "good" | "warning" | "critical" | "", text: string) => Element} */
+export const state = (tone, text) => html("span", { class: `state ${tone}` }, text);
+
+/** @type {(title: Child, hint: string) => Element} */
+export const withHint = (title, hint) => html("div", {}, title, hint && html("p", { class: "hint" }, hint));

@@ -1,0 +1,20 @@
+// Light or dark: the system's choice until the button says otherwise.
+
+import { find } from "./dom.js";
+
+const CHOICE = "levee-theme";
+
+export function offerThemes() {
+  const [button, system] = [find("#theme"), matchMedia("(prefers-color-scheme: dark)")];
+  const theme = () => localStorage.getItem(CHOICE) ?? (system.matches ? "dark" : "light");
+  const apply = () => {
+    document.documentElement.dataset.theme = theme();
+    button.ariaPressed = String(theme() === "dark");
+  };
+  button.addEventListener("click", () => {
+    localStorage.setItem(CHOICE, theme() === "dark" ? "light" : "dark");
+    apply();
+  });
+  system.addEventListener("change", apply);
+  apply();
+}

@@ -1,0 +1,98 @@
+// Explaining a URL, and purging.
+
+import { call, cause } from "./api.js";
+import { find, html, show } from "./dom.js";
+import { bytes, clock, span } from "./format.js";
+import { state, withHint } from "./parts.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Explanation, Held } from "./types.js" */
+
+const VERDICTS = {
+  refused: "does not exist, so it is refused",
+  passes: "may exist, so it passes",
+  open: "passes, as everything does while the guard is open",
+};
+
+/** @type {(text: string) => Element} */
+const code = (text) => html("code", {}, text);
+
+/** @type {(what: string, error: unknown) => Element} */
+const failure = (what, error) => html("span", { class: "failed" }, `${what}: ${cause(error)}.`);
+
+/** @type {(selector: string, action: () => void) => void} */
+export function onSubmit(selector, action) {
+  find(selector).addEventListener("submit", (event) => {
+    event.preventDefault();
+    action();
+  });
+}
+
+export function offerTools() {
+  const url = find("#explain-url", HTMLInputElement);
+  onSubmit("#explain", () => explain(url.value.trim()));
+  find("#hot-keys").addEventListener("click", ({ target }) => {
+    const key = target instanceof Element && target.closest("button")?.value;
+    if (!key) return;
+    url.value = key;
+    url.focus();
+    explain(key);
+  });
+
+  const [kind, what] = [find("#purge-kind", HTMLSelectElement), find("#purge-what", HTMLInputElement)];
+  kind.addEventListener("change", () => (what.placeholder = kind.value === "urls" ? url.placeholder : "shop-1"));
+  onSubmit("#purge", () => purge({ [kind.value]: [what.value.trim()] }, what.value.trim()));
+
+  const dialog = find("#confirm", HTMLDialogElement);
+  find("#purge-all").addEventListener("click", () => dialog.showModal());
+  find("#confirm-no").addEventListener("click", () => dialog.close());
+  find("#confirm-yes").addEventListener("click", () => {
+    dialog.close();
+    purge({ all: true }, "everything");
+  });
+}
+
+/** @type {(request: object, what: string) => Promise<void>} */
+async function purge(request, what) {
+  show("#purge-result", `Purging ${what}…`);
+  try {
+    await call("purge", request);
+    show("#purge-result", state("good", "Purged"), ` ${what} at ${clock(Date.now())}.`);
+  } catch (error) {
+    show("#purge-result", failure("The purge was not acknowledged", error));
+  }
+}
+
+/** @param {string} url */
+async function explain(url) {
+  try {
+    const explanation = /** @type {Explanation} */ (await call(`explain?${new URLSearchParams({ url })}`));
+    const rows = facts(explanation).flatMap(([name, fact]) => (fact ? [html("dt", {}, name), html("dd", {}, fact)] : []));
+    show("#explanation", html("dl", { class: "facts" }, ...rows));
+  } catch (error) {
+    show("#explanation", failure("It cannot be explained", error));
+  }
+}
+
+/** @type {(explanation: Explanation) => [string, Child][]} */
+function facts({ route, upstream, key, passed, entries, guard }) {
+  const inTier = (/** @type {string} */ name) => key && held(entries.find(({ tier }) => tier === name));
+  return [
+    ["Route", html("span", {}, code(route), upstream && ` to upstream ${upstream}`)],
+    ["Key", key ? code(key) : "None: this route does not cache"],
+    ["Memory", inTier("memory")],
+    ["Redis", inTier("redis")],
+    ["Groups", entries[0]?.groups.join(", ")],
+    ["Varies by", entries[0]?.vary.join(", ")],
+    ["Last response", passed && "Could not be shared, so requests go straight to the origin for now"],
+    ["Guard", guard && `${guard.name}: id ${guard.id} ${VERDICTS[guard.verdict]}`],
+  ];
+}
+
+/** @type {(entry: Held | undefined) => Child} */
+function held(entry) {
+  if (!entry) return "No entry";
+  const left = entry.ttl < 0 ? `expired ${span(-entry.ttl)} ago` : `${span(entry.ttl)} left`;
+  const details = `${span(entry.age)} old, ${left}, status ${entry.status}, ${bytes(entry.bytes)}`;
+  return withHint(state(entry.state === "fresh" ? "good" : "warning", entry.state), details);
+}

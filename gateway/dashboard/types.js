@@ -1,0 +1,100 @@
+// The shapes of what the admin API answers.
+
+/**
+ * @typedef {{total: number, rate: number}} Tally
+ * @typedef {"memory" | "redis" | "bloom" | "collapsed" | "origin" | "fixed" | "file" | "limited" | "refused" | "error"} Source
+ * @typedef {(number | null)[]} Column
+ */
+
+/**
+ * @typedef {object} Traffic
+ * @property {Tally} requests
+ * @property {Record<Source, Tally>} sources
+ * @property {Tally} server_errors
+ * @property {Tally} bytes
+ * @property {number | null} hit_ratio
+ * @property {number | null} p50
+ * @property {number | null} p99
+ */
+
+/**
+ * @typedef {object} History
+ * @property {number} end_ms
+ * @property {number} step_ms
+ * @property {Record<Source, number[]>} sources
+ * @property {number[]} server_errors
+ * @property {Column} hit_ratio
+ * @property {Column} p50
+ * @property {Column} p99
+ */
+
+/**
+ * @typedef {object} FleetNode
+ * @property {string} id
+ * @property {string} name
+ * @property {string} version
+ * @property {number} uptime_seconds
+ * @property {"leased" | "unleased" | "silent" | "alone"} state
+ * @property {number} behind
+ * @property {Tally} requests
+ */
+
+/**
+ * @typedef {object} Upstream
+ * @property {number} in_flight
+ * @property {number} max_in_flight
+ * @property {number} queued
+ * @property {number} refused
+ * @property {Record<string, {down_on: number, backup: boolean, failures: number}>} servers
+ */
+
+/**
+ * @typedef {object} Offer
+ * @property {string} upstream
+ * @property {{hits: Tally, misses: Tally, entries: number} | null} cache
+ * @property {{label: string, value: unknown}[]} figures
+ * @property {{title: string, columns: string[], rows: unknown[][]}[]} tables
+ */
+
+/**
+ * @typedef {object} Stats
+ * @property {string} node
+ * @property {string | null} scope
+ * @property {number} window_seconds
+ * @property {{severity: "critical" | "warning" | "advice", text: string, nodes: string[]}[]} warnings
+ * @property {Traffic} traffic
+ * @property {History} history
+ * @property {Record<string, Traffic>} routes
+ * @property {{key: string, requests: number, hits: number}[]} hot_keys
+ * @property {Record<string, {responses: Tally, routes: Record<string, number>}>} not_stored
+ * @property {{bytes: number, capacity: number, entries: number, evictions: Tally}} memory
+ * @property {{acknowledged: number, failed: number, p50: number | null}} purges
+ * @property {Record<string, {open_on: number, ids: number, bytes: number, age_seconds: number | null, refusals: number}>} guards
+ * @property {Record<string, Upstream>} upstreams
+ * @property {Offer[]} offers
+ * @property {FleetNode[]} nodes
+ */
+
+/**
+ * @typedef {object} Held
+ * @property {string} tier
+ * @property {string} state
+ * @property {number} status
+ * @property {number} bytes
+ * @property {number} age
+ * @property {number} ttl
+ * @property {string[]} groups
+ * @property {string[]} vary
+ */
+
+/**
+ * @typedef {object} Explanation
+ * @property {string} route
+ * @property {string | null} upstream
+ * @property {string | null} key
+ * @property {boolean} passed
+ * @property {Held[]} entries
+ * @property {{name: string, id: string, verdict: "refused" | "passes" | "open"} | null} guard
+ */
+
+export {};

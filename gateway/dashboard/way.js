@@ -1,0 +1,167 @@
+// The request's way through the levels, as a river that loses a stream to each.
+
+import { find, html, show, svg } from "./dom.js";
+import { bytes, count, latency, percent, rate } from "./format.js";
+import { SOURCES, bar, numbers, share } from "./parts.js";
+
+/** @import { Source, Stats, Tally } from "./types.js" */
+
+/**
+ * @typedef {object} Level
+ * @property {string} hue
+ * @property {string} name
+ * @property {Tally} tally
+ * @property {number} share of all requests
+ * @property {string} [absent] why there is no such level here
+ */
+
+const ORIGIN = 3;
+const HEIGHT = 150;
+const TOP = 24;
+const DEPTH = 84;
+const THINNEST = 2;
+const GAP = 2;
+const BEND = 16;
+
+/** @param {Stats} stats */
+export function showWay(stats) {
+  const { traffic } = stats;
+  const levels = levelsOf(stats);
+  const isIdle = traffic.requests.rate === 0;
+  const last = `the last ${stats.window_seconds} seconds`;
+  const since = traffic.requests.total ? `Since the start, as no request came in ${last}` : "No request has come yet";
+  const spared = html(
+    "div",
+    { class: "spared" },
+    html("strong", { id: "spared" }, percent(1 - share(traffic, "origin", "error"))),
+    html("div", {}, html("h2", {}, "of requests never reached the origin"), hint(isIdle ? since : `Over ${last}`)),
+  );
+  show(
+    "#headline",
+    spared,
+    numbers([
+      ["Requests", rate(traffic.requests.rate)],
+      ["Sent", `${bytes(traffic.bytes.rate)}/s`],
+      ["Median", latency(traffic.p50)],
+      ["99th percentile", latency(traffic.p99)],
+      ["5xx errors", rate(traffic.server_errors.rate)],
+    ]),
+  );
+  show("#levels", ...levels.map(card));
+
+  const others = SOURCES.filter(([source]) => !levels.some(({ hue }) => hue === source));
+  show(
+    "#others",
+    ...others.map(([source, name]) =>
+      html(
+        "p",
+        { class: `swatch ${source}` },
+        `${name} `,
+        html("b", {}, percent(share(traffic, source))),
+        html("span", { class: "hint" }, " ", total(traffic.sources[source])),
+      ),
+    ),
+  );
+
+  const river = find("#river", SVGSVGElement);
+  river.classList.toggle("idle", isIdle);
+  show(river, ...streams(levels, river.clientWidth / levels.length));
+}
+
+/** @type {(stats: Stats) => Level[]} */
+function levelsOf({ traffic, offers, memory, guards, nodes }) {
+  /** @type {(source: Source, name: string, absent?: string | false) => Level} */
+  const level = (source, name, absent) => {
+    const tally = traffic.sources[source];
+    return { hue: source, name, tally, share: share(traffic, source), absent: (!tally.total && absent) || undefined };
+  };
+  const caches = offers.flatMap(({ cache }) => cache ?? []);
+  /** @type {(kind: "hits" | "misses", measure: keyof Tally) => number} */
+  const sum = (kind, measure) => caches.reduce((all, cache) => all + cache[kind][measure], 0);
+  const measure = traffic.requests.rate > 0 && sum("hits", "rate") + sum("misses", "rate") > 0 ? "rate" : "total";
+  const lookups = sum("hits", measure) + sum("misses", measure);
+  /** The origin's share is split as its lookups are. @type {(hue: string, name: string, kind: "hits" | "misses") => Level} */
+  const behind = (hue, name, kind) => ({
+    hue,
+    name,
+    tally: { total: sum(kind, "total"), rate: sum(kind, "rate") },
+    share: (share(traffic, "origin") * sum(kind, measure)) / lookups,
+    absent: caches.length ? undefined : "not reported",
+  });
+  return [
+    level("memory", "Memory", memory.capacity === 0 && "turned off"),
+    level("redis", "Redis", nodes.every((node) => node.state === "alone") && "not configured"),
+    level("bloom", "Guard", Object.keys(guards).length === 0 && "not configured"),
+    level("origin", "Origin"),
+    behind("backend", "Backend cache", "hits"),
+    behind("database", "Database", "misses"),
+  ];
+}
+
+/** @type {(...children: (Node | string)[]) => Element} */
+const hint = (...children) => html("p", { class: "hint" }, ...children);
+
+/** @type {(tally: Tally) => Element} */
+const total = (tally) => html("span", {}, html("span", { class: "total" }, count(tally.total)), " in all");
+
+/** @type {(level: Level) => Element} */
+function card({ hue, name, tally, share, absent }) {
+  if (absent) {
+    return html("li", { class: `${hue} absent` }, html("h3", {}, name), html("p", { class: "share" }, "–"), hint(absent));
+  }
+  return html(
+    "li",
+    { class: hue },
+    html("h3", {}, name),
+    html("p", { class: "share" }, percent(share)),
+    html("p", {}, rate(tally.rate)),
+    hint(total(tally)),
+    bar(percent(share), [[hue, share]]),
+  );
+}
+
+/**
+ * The streams lie one on another, and the lowest turns off first. What passes the origin goes on to the levels behind.
+ * @type {(levels: Level[], columnWidth: number) => Element[]}
+ */
+function streams(levels, columnWidth) {
+  const middle = (/** @type {number} */ index) => (index + 0.5) * columnWidth;
+  const depth = (/** @type {Level} */ { share }) => (share > 0 ? Math.max(share * DEPTH, THINNEST) : 0);
+  /** @type {(hue: string, from: number, top: number, width: number, to: number) => Element} */
+  const stream = (hue, from, top, width, to) => {
+    const [y, radius] = [top + width / 2, Math.min(width / 2 + BEND, columnWidth / 2)];
+    const d = `M${from} ${y}H${to - radius}A${radius} ${radius} 0 0 1 ${to} ${y + radius}V${HEIGHT}`;
+    return svg("path", { class: hue, d, "stroke-width": width });
+  };
+
+  const wall = ORIGIN * columnWidth;
+  const beds = levels.map((_, index) => stream("bed", 6, TOP, THINNEST, middle(index)));
+  const flowing = [];
+  let top = TOP;
+  const [backend, database] = levels.slice(ORIGIN + 1).map(depth);
+  const reaching = Math.max(backend + database, depth(levels[ORIGIN]));
+  const fork = middle(ORIGIN);
+  flowing.push(stream("stream database", fork, top, database, middle(ORIGIN + 2)));
+  flowing.push(stream("stream backend", fork, top + database, backend, middle(ORIGIN + 1)));
+  flowing.push(stream("stream origin", 6, top, reaching, fork));
+  flowing.push(
+    svg("path", {
+      class: "stream origin",
+      d: `M6 ${top + reaching / 2}H${fork}`,
+      "stroke-width": backend + database ? reaching : 0,
+    }),
+  );
+  top += reaching && reaching + GAP;
+  for (let index = ORIGIN - 1; index >= 0; index--) {
+    const width = depth(levels[index]);
+    flowing.push(stream(`stream ${levels[index].hue}`, 6, top, width, middle(index)));
+    top += width && width + GAP;
+  }
+  return [
+    ...beds.map((bed, index) => (levels[index].share > 0 ? svg("g") : bed)),
+    svg("line", { class: "wall", x1: wall, x2: wall, y1: 2, y2: HEIGHT }),
+    svg("text", { x: wall - 10, y: 13, "text-anchor": "end" }, "Gateway"),
+    svg("text", { x: wall + 10, y: 13 }, "Upstream"),
+    ...flowing,
+  ];
+}
