@@ -40,6 +40,9 @@ struct Cli {
     /// The Redis that the gateways use too [default: redis://127.0.0.1:6379]
     #[arg(long, value_name = "URL", env = "LEVEE_REDIS_URL", hide_env_values = true)]
     redis: Option<String>,
+    /// Pass orders through this RabbitMQ: amqp://USER:PASSWORD@HOST:5672/%2f
+    #[arg(long, value_name = "URL", env = "LEVEE_AMQP_URL", hide_env_values = true)]
+    amqp: Option<String>,
     /// Fill an empty database with invented shops and a running sale, and log login codes
     #[arg(long)]
     demo_data: bool,
@@ -93,6 +96,7 @@ impl Cli {
         if let Some(url) = &self.redis {
             config.redis.set_url(url);
         }
+        config.sale.amqp = self.amqp.or(config.sale.amqp);
         config.login.log_codes |= self.demo_data;
         config.validate().map_err(|(key, cause)| anyhow!("{key}: {cause}"))?;
         Ok(config)

@@ -7,7 +7,7 @@ use chrono_tz::Tz;
 use levee_shared::{LogFormat, RedisConfig, TrustedProxies};
 use serde::Deserialize;
 
-use crate::{cache::CacheConfig, time::Zones, users::LoginConfig};
+use crate::{cache::CacheConfig, sale::SaleConfig, time::Zones, users::LoginConfig};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +27,7 @@ pub struct Config {
     pub log: LogConfig,
     pub cache: CacheConfig,
     pub login: LoginConfig,
+    pub sale: SaleConfig,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +52,7 @@ impl Default for Config {
             log: LogConfig::default(),
             cache: CacheConfig::default(),
             login: LoginConfig::default(),
+            sale: SaleConfig::default(),
         }
     }
 }
@@ -70,6 +72,7 @@ impl Config {
         }
         self.redis.validate().map_err(under("redis"))?;
         self.cache.validate().map_err(under("cache"))?;
+        self.sale.validate().map_err(under("sale"))?;
         self.login.validate().map_err(under("login"))
     }
 

@@ -6,6 +6,7 @@ use crate::{
     app::App,
     db::{Int, sql},
     outbox::Purge,
+    sale,
     shops::{self, ShopFields},
 };
 
@@ -38,6 +39,7 @@ pub async fn fill(app: &App) -> anyhow::Result<()> {
     for shop in &demo.shops {
         purge = purge.adding("shops", shops::insert(&mut tx, shop).await?);
     }
+    let purge = sale::add_demo(&mut tx, app.zones, purge).await?;
     app.outbox.commit(tx, purge).await?;
     tracing::info!("added {} demo shops", demo.shops.len());
     Ok(())

@@ -9,6 +9,7 @@ mod demo;
 mod error;
 mod metrics;
 mod outbox;
+mod sale;
 mod server;
 mod shops;
 mod status;

@@ -28,6 +28,7 @@ use crate::{
     error::Error,
     metrics::Metrics,
     outbox::Outbox,
+    sale::Sales,
     shops, status, storefront,
     users::Users,
     web::{self, Answer, RequestFigures},
@@ -41,10 +42,11 @@ pub async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: boo
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
     let app = connect(&config, admin_token).await?;
+    let sales = Sales::start(&app, &config.sale)?;
     if demo_data {
         demo::fill(&app).await.context("cannot add the demo data")?;
     }
-    let router = router(&app, &config).await?;
+    let router = router(&app, &sales, &config).await?;
     app.spawn({
         let app = app.clone();
         async move { app.outbox.relay().await }
@@ -100,13 +102,14 @@ struct Front {
     figures: RequestFigures,
 }
 
-async fn router(app: &Arc<App>, config: &Config) -> anyhow::Result<Router> {
+async fn router(app: &Arc<App>, sales: &Arc<Sales>, config: &Config) -> anyhow::Result<Router> {
     let users = Users::new(app, &config.login)?;
     status::warn_of_hmdp_orders(app).await;
     let routes = Router::new()
         .merge(shops::routes(app))
         .merge(users.routes())
-        .merge(status::routes(app))
+        .merge(sales.routes())
+        .merge(status::routes(app, sales))
         .merge(storefront::routes()?)
         .fallback(async || Answer::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {

@@ -1,1 +1,73 @@
-//! A running RabbitMQ.
+//! A RabbitMQ server of its own, on loopback.
+
+use std::fs;
+use std::net::SocketAddr;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use crate::{Process, command, free_address, free_port};
+
+/// Debian's `rabbitmq-server` is a wrapper that changes to the system's user and folders. This is what it wraps.
+const SERVER: &str = "/usr/lib/rabbitmq/bin/rabbitmq-server";
+
+pub struct RabbitMq {
+    pub address: SocketAddr,
+    process: Mutex<Option<Process>>,
+    /// Erlang would otherwise start a port mapper that listens everywhere and outlives the test.
+    _port_mapper: Process,
+    port_mapper_port: u16,
+    folder: TempDir,
+}
+
+impl RabbitMq {
+    pub async fn start() -> Self {
+        let (address, mapper) = (free_address(), free_address());
+        let mut epmd = command("epmd");
+        let epmd = Process::spawn("epmd", epmd.args(["-address", "127.0.0.1", "-port", &mapper.port().to_string()]));
+        epmd.wait_for_port(mapper).await;
+        let folder = TempDir::with_prefix("levee-rabbitmq-").expect("a folder for RabbitMQ");
+        let config = format!(
+            "listeners.tcp.1 = {address}\ndistribution.listener.interface = 127.0.0.1\n\
+             disk_free_limit.absolute = 1MB\nlog.console = true\nlog.file = false\n"
+        );
+        fs::write(folder.path().join("rabbitmq.conf"), config).expect("the folder is writable");
+        let rabbitmq =
+            Self { address, process: Mutex::default(), _port_mapper: epmd, port_mapper_port: mapper.port(), folder };
+        rabbitmq.restart().await;
+        rabbitmq
+    }
+
+    /// For `levee-backend --amqp`.
+    pub fn url(&self) -> String {
+        format!("amqp://guest:guest@{}/%2f", self.address)
+    }
+
+    pub fn kill(&self) {
+        *self.process.lock() = None;
+    }
+
+    /// Kills it if it still runs, and starts it again with its data.
+    pub async fn restart(&self) {
+        self.kill();
+        let folder = self.folder.path();
+        let mut server = command(SERVER);
+        server.current_dir(folder).env("HOME", folder).env("RABBITMQ_NODENAME", "rabbit@localhost");
+        for (name, file) in [
+            ("CONFIG_FILE", "rabbitmq.conf"),
+            ("CONF_ENV_FILE", "rabbitmq-env.conf"),
+            ("ENABLED_PLUGINS_FILE", "plugins"),
+            ("MNESIA_BASE", "data"),
+            ("LOG_BASE", "log"),
+        ] {
+            server.env(format!("RABBITMQ_{name}"), folder.join(file));
+        }
+        server.env("ERL_EPMD_PORT", self.port_mapper_port.to_string()).env("ERL_EPMD_ADDRESS", "127.0.0.1");
+        server.env("RABBITMQ_DIST_PORT", free_port().to_string());
+        // Schedulers that spin while idle would starve the tests beside it.
+        server.env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none");
+        let process = Process::spawn("rabbitmq-server", &mut server);
+        process.wait_for_log("Server startup complete").await;
+        *self.process.lock() = Some(process);
+    }
+}

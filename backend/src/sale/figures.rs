@@ -1,0 +1,90 @@
+//! What sales tell the operator: metrics, the dashboard's table, and log lines about lasting trouble.
+
+use std::fmt::Display;
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use serde_json::{Value, json};
+
+use super::{
+    Sales,
+    survey::{Row, Snapshot},
+};
+use crate::metrics::Metrics;
+
+/// Only the newest live sales get a series and a line on the dashboard.
+const SALES_SHOWN: usize = 20;
+
+pub struct Figures {
+    attempts: Family<[(&'static str, &'static str); 1], Counter>,
+    stock: Family<[(&'static str, i64); 1], Gauge>,
+    queued: Gauge,
+    pub written: Counter,
+    pub dead_letters: Gauge,
+    pub rebuilds: Counter,
+    table: Mutex<Vec<Value>>,
+}
+
+impl Figures {
+    pub fn new(metrics: &Metrics) -> Self {
+        Self {
+            attempts: metrics.register("sale_attempts", "Attempts to buy, by outcome", Family::default()),
+            stock: metrics.register("sale_stock", "Units left in the newest live sales", Family::default()),
+            queued: metrics.register("orders_queued", "Accepted orders not yet in the database", Gauge::default()),
+            written: metrics.register("orders_written", "Orders that this backend wrote", Counter::default()),
+            dead_letters: metrics.register("dead_letters", "Failed orders and malformed messages", Gauge::default()),
+            rebuilds: metrics.register("sale_rebuilds", "Generations that this backend began", Counter::default()),
+            table: Mutex::default(),
+        }
+    }
+
+    pub fn attempted(&self, outcome: &'static str) {
+        self.attempts.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub fn show(&self, sales: &[(&Row, Snapshot)]) {
+        self.queued.set(sales.iter().map(|(_, snapshot)| snapshot.pending).sum());
+        self.stock.clear();
+        let mut table = Vec::new();
+        for (row, snapshot) in sales.iter().filter(|(_, snapshot)| snapshot.open).take(SALES_SHOWN) {
+            self.stock.get_or_create(&[("voucher", row.voucher.0)]).set(snapshot.stock);
+            let name = format!("{} (#{})", row.title.as_deref().unwrap_or_default(), row.voucher);
+            table.push(json!([name, snapshot.stock, snapshot.buyers, snapshot.pending]));
+        }
+        *self.table.lock() = table;
+    }
+}
+
+impl Sales {
+    /// The dashboard's figures and its table of sales, as of the last sweep.
+    pub fn stats(&self) -> ([Value; 2], Value) {
+        let Figures { queued, dead_letters, table, .. } = &self.figures;
+        let figures = [("Queued orders", queued), ("Dead letters", dead_letters)]
+            .map(|(label, gauge)| json!({ "label": label, "value": gauge.get() }));
+        let columns = ["Sale", "Stock left", "Orders", "Queued"];
+        (figures, json!({ "title": "Sales", "columns": columns, "rows": *table.lock() }))
+    }
+}
+
+/// Logs when a repeated job starts to fail and when it works again, not at every try.
+pub struct Trouble {
+    job: &'static str,
+    failing: bool,
+}
+
+impl Trouble {
+    pub fn new(job: &'static str) -> Self {
+        Self { job, failing: false }
+    }
+
+    /// Returns whether the job worked.
+    pub fn note(&mut self, outcome: Result<(), impl Display>) -> bool {
+        match &outcome {
+            Err(error) if !self.failing => tracing::warn!("{} has to wait: {error}", self.job),
+            Ok(()) if self.failing => tracing::info!("{} works again", self.job),
+            _ => {}
+        }
+        self.failing = outcome.is_err();
+        !self.failing
+    }
+}

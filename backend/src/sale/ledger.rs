@@ -1,0 +1,175 @@
+//! Writes orders to the database, which is the last guard: it takes stock only where enough is left, and holds one
+//! order for each buyer and voucher.
+//!
+//! A batch's statements hold nothing but integers. They go as text, since a prepared one would fit only one size.
+
+mod verdict;
+
+use sqlx::{AssertSqlSafe, mysql::MySqlDatabaseError};
+use verdict::{Failure, Known};
+
+use super::{order::Order, survey::Row};
+use crate::{
+    db::{Db, Id, Int, Tx, sql},
+    error::{Error, Result},
+};
+
+/// How much of a malformed message is kept.
+const EXCERPT: usize = 160;
+
+/// Records each order of one sale as created or failed, unless it is recorded already. Returns how many it created.
+pub async fn write(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64> {
+    for care in [Care::Trusting, Care::Checking] {
+        match transact(db, voucher, orders, care).await {
+            Err(error) if is_refusal(&error) => {}
+            outcome => return outcome?.ok_or_else(changed_by_hand),
+        }
+    }
+    // A rule that only the database knows refuses some of them.
+    let mut created = 0;
+    for order in orders.chunks(1) {
+        let outcome = match transact(db, voucher, order, Care::Checking).await {
+            Err(error) if is_refusal(&error) => {
+                tracing::warn!("the database refuses order {}: {error}", order[0].id);
+                transact(db, voucher, order, Care::GivingUp).await
+            }
+            outcome => outcome,
+        };
+        created += outcome?.ok_or_else(changed_by_hand)?;
+    }
+    Ok(created)
+}
+
+fn changed_by_hand() -> Error {
+    Error::unavailable("the database", "a sale's stock was lowered while a batch was written")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Care {
+    /// Looks nothing up where the sale gives no cause, and leaves replays to the unique keys.
+    Trusting,
+    Checking,
+    GivingUp,
+}
+
+/// `None` if the stock fell under the transaction's feet.
+async fn transact(db: &Db, voucher: Id, orders: &[Order], care: Care) -> sqlx::Result<Option<u64>> {
+    let mut tx = db.begin().await?;
+    let row = Row::lock(&mut tx, voucher).await?;
+    // A failure spoils its generation, so none of these orders can have failed before.
+    let untroubled = row.spoiled == Int(0)
+        && row.units() >= orders.len() as i64
+        && orders.iter().all(|order| order.generation == row.generation.0);
+    let (mut created, mut failed) = if care == Care::Trusting && untroubled {
+        (orders.to_vec(), Vec::new())
+    } else {
+        look_up(&mut tx, voucher, orders).await?.judge(orders, row.generation.0, row.units())
+    };
+    if care == Care::GivingUp {
+        failed.extend(created.drain(..).map(|order| (order, Failure::Refused)));
+    }
+
+    if !created.is_empty() && !create(&mut tx, voucher, &created).await? {
+        return Ok(None);
+    }
+    for (order, failure) in &failed {
+        add_dead_letter(&mut tx, &order.to_string(), failure.word(), Some(order)).await?;
+    }
+    if !failed.is_empty() {
+        execute(&mut tx, format!("UPDATE levee_sale SET spoiled = 1 WHERE voucher_id = {voucher}")).await?;
+    }
+    tx.commit().await?;
+    if let Some((_, failure)) = failed.first() {
+        tracing::warn!("{} orders of sale {voucher} failed, the first as {}", failed.len(), failure.word());
+    }
+    Ok(Some(created.len() as u64))
+}
+
+async fn create(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<bool> {
+    let units = orders.len();
+    let take = format!(
+        "UPDATE tb_seckill_voucher SET stock = stock - {units}, update_time = CURRENT_TIMESTAMP
+         WHERE voucher_id = {voucher} AND stock >= {units}"
+    );
+    if execute(tx, take).await? == 0 {
+        return Ok(false);
+    }
+    let rows = listed(orders, |order| format!("({},{},{voucher})", order.id, order.buyer));
+    execute(tx, format!("INSERT INTO levee_buyer (order_id, user_id, voucher_id) VALUES {rows}")).await?;
+    execute(tx, format!("INSERT INTO tb_voucher_order (id, user_id, voucher_id) VALUES {rows}")).await?;
+    Ok(true)
+}
+
+async fn look_up(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<Known> {
+    let ids = listed(orders, |order| order.id.to_string());
+    let buyers = listed(orders, |order| order.buyer.to_string());
+    let stored = format!("SELECT id, user_id, voucher_id FROM tb_voucher_order WHERE id IN ({ids})");
+    let failed = format!("SELECT order_id, user_id, voucher_id FROM levee_dead_letter WHERE order_id IN ({ids})");
+    let bought = format!(
+        "SELECT order_id, user_id, voucher_id FROM levee_buyer WHERE voucher_id = {voucher} AND user_id IN ({buyers})"
+    );
+    Ok(Known::new(triples(tx, stored).await?, triples(tx, failed).await?, triples(tx, bought).await?))
+}
+
+async fn triples(tx: &mut Tx, select: String) -> sqlx::Result<Vec<(Id, Id, Id)>> {
+    sql!(tx, |on| sqlx::query_as(AssertSqlSafe(select)).persistent(false).fetch_all(on).await)
+}
+
+async fn execute(tx: &mut Tx, statement: String) -> sqlx::Result<u64> {
+    Ok(sql!(tx, |on| sqlx::raw_sql(AssertSqlSafe(statement)).execute(on).await?.rows_affected()))
+}
+
+fn listed(orders: &[Order], item: impl Fn(&Order) -> String) -> String {
+    orders.iter().map(item).collect::<Vec<_>>().join(",")
+}
+
+/// Whether the database objects to the rows themselves, so that waiting would not help.
+fn is_refusal(error: &sqlx::Error) -> bool {
+    const SQLITE_CONSTRAINT: u32 = 19;
+    let Some(error) = error.as_database_error() else { return false };
+    let code = error.code().unwrap_or_default();
+    match error.try_downcast_ref::<MySqlDatabaseError>() {
+        // The SQLSTATE classes of bad data, a broken constraint and a trigger's signal.
+        Some(_) => error.is_check_violation() || ["22", "23", "45"].iter().any(|class| code.starts_with(class)),
+        None => code.parse::<u32>().is_ok_and(|code| code & 0xff == SQLITE_CONSTRAINT),
+    }
+}
+
+/// Keeps a message that is no order as a dead letter.
+pub async fn set_aside(db: &Db, message: &[u8]) -> Result<()> {
+    let excerpt: String = message.escape_ascii().take(EXCERPT).map(char::from).collect();
+    let mut tx = db.begin().await?;
+    add_dead_letter(&mut tx, &excerpt, "malformed", None).await?;
+    tx.commit().await?;
+    tracing::warn!("a malformed message in the order queue is set aside: {excerpt}");
+    Ok(())
+}
+
+async fn add_dead_letter(tx: &mut Tx, message: &str, reason: &str, order: Option<&Order>) -> sqlx::Result<()> {
+    let insert = AssertSqlSafe(format!(
+        "INSERT {} INTO levee_dead_letter (message, reason, order_id, user_id, voucher_id) VALUES (?, ?, ?, ?, ?)",
+        tx.dialect("OR IGNORE", "IGNORE")
+    ));
+    let (id, buyer, voucher) = (order.map(|o| o.id), order.map(|o| o.buyer), order.map(|o| o.voucher));
+    sql!(tx, |on| {
+        sqlx::query(insert).bind(message).bind(reason).bind(id).bind(buyer).bind(voucher).execute(on).await.map(drop)
+    })
+}
+
+pub async fn count_dead_letters(db: &Db) -> Result<i64> {
+    let Int(count) = sql!(db, |on| sqlx::query_scalar("SELECT COUNT(*) FROM levee_dead_letter").fetch_one(on).await?);
+    Ok(count)
+}
+
+/// A locked sale's buyers with their order ids, after taking in those whose orders somebody else inserted.
+pub async fn buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
+    let adopt = "INSERT INTO levee_buyer (voucher_id, user_id, order_id)
+                 SELECT voucher_id, user_id, MIN(id) FROM tb_voucher_order o
+                 WHERE voucher_id = ?
+                     AND NOT EXISTS (SELECT 1 FROM levee_buyer b WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
+                 GROUP BY voucher_id, user_id";
+    sql!(tx, |on| sqlx::query(adopt).bind(voucher).execute(on).await.map(drop)?);
+    let select = "SELECT user_id, order_id FROM levee_buyer WHERE voucher_id = ?";
+    let rows: Vec<(Id, Id)> = sql!(tx, |on| sqlx::query_as(select).bind(voucher).fetch_all(on).await?);
+    Ok(rows.into_iter().map(|(buyer, order)| (buyer.0, order.0)).collect())
+}

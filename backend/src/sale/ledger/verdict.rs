@@ -1,0 +1,104 @@
+//! Decides what becomes of each order in a batch.
+
+use std::collections::HashSet;
+
+use crate::{db::Id, sale::order::Order};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The sale was rebuilt without this order, so its unit may have been sold again.
+    Superseded,
+    IdTaken,
+    AlreadyBought,
+    NoStock,
+    /// By a constraint or trigger that is not Levee's.
+    Refused,
+}
+
+impl Failure {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Superseded => "superseded",
+            Self::IdTaken => "id_taken",
+            Self::AlreadyBought => "already_bought",
+            Self::NoStock => "no_stock",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+/// Order id, buyer and voucher.
+type Triple = (Id, Id, Id);
+
+/// What the database holds about a batch's ids and buyers.
+pub struct Known {
+    decided: HashSet<Triple>,
+    ids: HashSet<Id>,
+    buyers: HashSet<Id>,
+}
+
+impl Known {
+    pub fn new(stored: Vec<Triple>, failed: Vec<Triple>, bought: Vec<Triple>) -> Self {
+        Self {
+            ids: stored.iter().map(|&(id, ..)| id).collect(),
+            buyers: bought.iter().map(|&(_, buyer, _)| buyer).collect(),
+            decided: stored.into_iter().chain(failed).collect(),
+        }
+    }
+
+    /// The orders to create and those that fail. A replay is in neither.
+    pub fn judge(mut self, orders: &[Order], generation: i64, units: i64) -> (Vec<Order>, Vec<(Order, Failure)>) {
+        let (mut created, mut failed) = (Vec::new(), Vec::new());
+        for &order in orders {
+            if !self.decided.insert((order.id, order.buyer, order.voucher)) {
+                continue;
+            }
+            let objections = [
+                (order.generation != generation, Failure::Superseded),
+                (self.ids.contains(&order.id), Failure::IdTaken),
+                (self.buyers.contains(&order.buyer), Failure::AlreadyBought),
+                (created.len() as i64 >= units, Failure::NoStock),
+            ];
+            if let Some((_, failure)) = objections.into_iter().find(|&(holds, _)| holds) {
+                failed.push((order, failure));
+            } else {
+                self.ids.insert(order.id);
+                self.buyers.insert(order.buyer);
+                created.push(order);
+            }
+        }
+        (created, failed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn triples<'a>(orders: impl IntoIterator<Item = &'a Order>) -> Vec<Triple> {
+        orders.into_iter().map(|order| (order.id, order.buyer, order.voucher)).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_batch_never_oversells_and_its_replay_changes_nothing(
+            batch in prop::collection::vec((0..12_i64, 0..12_i64, 1..3_i64), 0..30),
+            units in 0..8_i64,
+        ) {
+            let order = |&(id, buyer, generation)| Order { voucher: Id(1), buyer: Id(buyer), id: Id(id), generation };
+            let orders: Vec<_> = batch.iter().map(order).collect();
+            let (created, failed) = Known::new(Vec::new(), Vec::new(), Vec::new()).judge(&orders, 2, units);
+
+            prop_assert!(created.len() as i64 <= units && created.iter().all(|order| order.generation == 2));
+            prop_assert_eq!(created.iter().map(|order| order.buyer).collect::<HashSet<_>>().len(), created.len());
+            prop_assert_eq!(created.iter().map(|order| order.id).collect::<HashSet<_>>().len(), created.len());
+
+            let known = Known::new(triples(&created), triples(failed.iter().map(|(order, _)| order)), triples(&created));
+            prop_assert_eq!(known.judge(&orders, 2, 100), (Vec::new(), Vec::new()));
+        }
+    }
+}

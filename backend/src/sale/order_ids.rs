@@ -1,0 +1,83 @@
+//! Order ids: `(seconds since 2022) << 32 | counter`, with the counter reserved from the database in blocks.
+
+use std::ops::Range;
+
+use chrono::Utc;
+use parking_lot::Mutex;
+
+use crate::{
+    db::{Db, Id, Int, sql},
+    error::Result,
+};
+
+/// 2022-01-01T00:00:00Z.
+const EPOCH: i64 = 1_640_995_200;
+/// Half a block is always in hand, so admission outlasts a database outage by that many attempts.
+const BLOCK: i64 = 1 << 20;
+
+pub struct OrderIds {
+    db: Db,
+    block: Mutex<Range<i64>>,
+    reserving: tokio::sync::Mutex<()>,
+}
+
+impl OrderIds {
+    pub fn new(db: Db) -> Self {
+        Self { db, block: Mutex::default(), reserving: tokio::sync::Mutex::default() }
+    }
+
+    pub async fn next(&self) -> Result<Id> {
+        loop {
+            let counter = self.block.lock().next();
+            match counter {
+                Some(counter) => return Ok(compose(Utc::now().timestamp(), counter)),
+                None => self.top_up().await?,
+            }
+        }
+    }
+
+    /// Reserves a new block once half of this one is used.
+    pub async fn top_up(&self) -> Result<()> {
+        let _reserving = self.reserving.lock().await;
+        let block = self.block.lock().clone();
+        if block.end - block.start < BLOCK / 2 {
+            let start = self.reserve().await?;
+            *self.block.lock() = start..start + BLOCK;
+        }
+        Ok(())
+    }
+
+    /// The migration put the counter above every stored one. hmdp may have gone on selling since, with ids that lie
+    /// hours ahead, so those that can still be met are looked at again.
+    async fn reserve(&self) -> Result<i64> {
+        let mut tx = self.db.begin().await?;
+        let lock = tx.dialect(
+            "SELECT reserved FROM levee_order_counter WHERE id = 1",
+            "SELECT reserved FROM levee_order_counter WHERE id = 1 FOR UPDATE",
+        );
+        let Int(reserved) = sql!(tx, |on| sqlx::query_scalar(lock).fetch_one(on).await?);
+        let ahead = "SELECT MAX(id & 4294967295) FROM tb_voucher_order WHERE id >= ?";
+        let now = compose(Utc::now().timestamp(), 0);
+        let ahead: Option<Int> = sql!(tx, |on| sqlx::query_scalar(ahead).bind(now).fetch_one(on).await?);
+        let start = reserved.max(ahead.unwrap_or_default().0 + 1);
+        let advance = "UPDATE levee_order_counter SET reserved = ? WHERE id = 1";
+        sql!(tx, |on| sqlx::query(advance).bind(start + BLOCK).execute(on).await.map(drop)?);
+        tx.commit().await?;
+        Ok(start)
+    }
+}
+
+/// The counter wraps. By then the seconds differ.
+fn compose(unix_seconds: i64, counter: i64) -> Id {
+    Id((unix_seconds - EPOCH).max(0) << 32 | counter & 0xffff_ffff)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_that_wraps_leaves_the_seconds_alone() {
+        assert_eq!(compose(EPOCH + 3, (5 << 32) + 7), Id(3 << 32 | 7));
+    }
+}

@@ -1,0 +1,99 @@
+//! What became of a buyer's orders.
+//!
+//! An order leaves the pending ones only after its commit, so reading them first and the database second misses none.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use axum::extract::State;
+use futures::future::try_join_all;
+use serde::{Serialize, Serializer};
+use sqlx::{AssertSqlSafe, FromRow};
+
+use super::{Sales, keys::Keys, order::Order, survey::Row};
+use crate::{
+    db::{Id, sql},
+    error::Result,
+    users::User,
+    web::{Answer, PathId},
+};
+
+const LISTED: usize = 200;
+
+#[derive(FromRow, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    #[serde(serialize_with = "as_text")]
+    id: Id,
+    voucher_id: Option<Id>,
+    title: Option<String>,
+    #[sqlx(skip)]
+    state: &'static str,
+}
+
+/// An order id has more digits than JavaScript's numbers.
+fn as_text<S: Serializer>(id: &Id, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(id)
+}
+
+pub async fn one(user: User, PathId(id): PathId, State(sales): State<Arc<Sales>>) -> Result<Answer> {
+    let remembered = sales.live.lock().clone();
+    let mut found = sales.find(&remembered, user.id, id).await?;
+    if found.is_none() {
+        // The sale may be newer than what this backend remembers.
+        found = sales.find(&sales.read_live().await?, user.id, id).await?;
+    }
+    Ok(Answer::data(found.unwrap_or(Status { id, voucher_id: None, title: None, state: "unknown" })))
+}
+
+pub async fn mine(user: User, State(sales): State<Arc<Sales>>) -> Result<Answer> {
+    let queued = sales.queued(&sales.read_live().await?, user.id).await?;
+    let mut orders = sales.recorded(user.id, Id(0), Id(i64::MAX)).await?;
+    orders.extend(queued);
+    // The sort is stable, so of an order that was met twice the database's word stays.
+    orders.sort_by_key(|order| Reverse(order.id));
+    orders.dedup_by_key(|order| order.id);
+    orders.truncate(LISTED);
+    Ok(Answer::data(orders))
+}
+
+impl Sales {
+    async fn find(&self, live: &[Row], buyer: Id, id: Id) -> Result<Option<Status>> {
+        match self.queued(live, buyer).await?.into_iter().find(|order| order.id == id) {
+            None => Ok(self.recorded(buyer, id, id).await?.into_iter().next()),
+            queued => Ok(queued),
+        }
+    }
+
+    async fn queued(&self, live: &[Row], buyer: Id) -> Result<Vec<Status>> {
+        let mut asked = Vec::new();
+        for row in live {
+            asked.push(async move {
+                let mut get = redis::cmd("HGET");
+                get.arg(Keys::new(&self.redis, row.voucher).pending()).arg(buyer.0);
+                let message: Option<Vec<u8>> = get.query_async(&mut self.redis.clone()).await?;
+                redis::RedisResult::Ok(message.as_deref().and_then(Order::parse).map(|order| Status {
+                    id: order.id,
+                    voucher_id: Some(row.voucher),
+                    title: row.title.clone(),
+                    state: "queued",
+                }))
+            });
+        }
+        Ok(try_join_all(asked).await?.into_iter().flatten().collect())
+    }
+
+    /// The buyer's newest created and failed orders with ids from `first` to `last`.
+    async fn recorded(&self, buyer: Id, first: Id, last: Id) -> Result<Vec<Status>> {
+        let mut orders = Vec::new();
+        for (state, table, id) in [("created", "tb_voucher_order", "id"), ("failed", "levee_dead_letter", "order_id")] {
+            let select = AssertSqlSafe(format!(
+                "SELECT o.{id} AS id, o.voucher_id, v.title FROM {table} o LEFT JOIN tb_voucher v ON v.id = o.voucher_id
+                 WHERE o.user_id = ? AND o.{id} BETWEEN ? AND ? ORDER BY o.{id} DESC LIMIT {LISTED}"
+            ));
+            let found: Vec<Status> =
+                sql!(self.app.db, |on| sqlx::query_as(select).bind(buyer).bind(first).bind(last).fetch_all(on).await?);
+            orders.extend(found.into_iter().map(|order| Status { state, ..order }));
+        }
+        Ok(orders)
+    }
+}

@@ -1,0 +1,4 @@
+-- Removes messages that are safely elsewhere. KEYS: the stream. ARGV: entry ids.
+
+redis.call('XACK', KEYS[1], 'writers', unpack(ARGV))
+redis.call('XDEL', KEYS[1], unpack(ARGV))

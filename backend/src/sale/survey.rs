@@ -1,0 +1,133 @@
+//! Reads a sale as the database has it and as Redis has it.
+
+use std::sync::{Arc, LazyLock};
+
+use chrono::{DateTime, Utc};
+use redis::Script;
+use sqlx::{AssertSqlSafe, FromRow};
+
+use super::{ENDED, NOT_FOUND, Sales, keys::Keys};
+use crate::{
+    db::{Id, Int, Tx, sql},
+    error::{Refusal, Result},
+    time::Zones,
+};
+
+static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("survey/snapshot.lua")));
+
+const ONE: &str = "SELECT voucher_id FROM levee_sale WHERE voucher_id = ?
+                   UNION SELECT voucher_id FROM tb_seckill_voucher WHERE voucher_id = ?";
+const LIVE: &str = "SELECT voucher_id FROM levee_sale WHERE live = 1";
+
+/// A sale in the database. The migration explains the columns of `levee_sale`.
+#[derive(Clone, FromRow)]
+pub struct Row {
+    pub voucher: Id,
+    pub title: Option<String>,
+    status: Option<Int>,
+    /// `None` if the sale's row is gone.
+    pub stock: Option<Int>,
+    begin_time: Option<DateTime<Utc>>,
+    end_time: Option<DateTime<Utc>>,
+    captcha: Int,
+    pub generation: Int,
+    pub restocked: Int,
+    pub spoiled: Int,
+    pub live: Int,
+}
+
+fn select(vouchers: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(format!(
+        "SELECT k.voucher_id AS voucher, v.title, v.status, s.stock, s.begin_time, s.end_time,
+             COALESCE(l.captcha, 0) AS captcha, COALESCE(l.generation, 0) AS generation,
+             COALESCE(l.restocked, 0) AS restocked, COALESCE(l.spoiled, 0) AS spoiled, COALESCE(l.live, 0) AS live
+         FROM ({vouchers}) k
+         LEFT JOIN tb_voucher v ON v.id = k.voucher_id
+         LEFT JOIN tb_seckill_voucher s ON s.voucher_id = k.voucher_id
+         LEFT JOIN levee_sale l ON l.voucher_id = k.voucher_id
+         ORDER BY k.voucher_id DESC"
+    ))
+}
+
+impl Row {
+    /// Locks the sale until the transaction ends. It has to be the transaction's first statement, or MySQL would
+    /// go on reading from a snapshot older than the lock.
+    pub async fn lock(tx: &mut Tx, voucher: Id) -> sqlx::Result<Self> {
+        let lock = tx.dialect(
+            "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON CONFLICT DO UPDATE SET live = 1",
+            "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON DUPLICATE KEY UPDATE live = 1",
+        );
+        sql!(tx, |on| sqlx::query(lock).bind(voucher).execute(on).await.map(drop)?);
+        sql!(tx, |on| sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_one(on).await)
+    }
+
+    pub fn units(&self) -> i64 {
+        self.stock.unwrap_or_default().0.max(0)
+    }
+
+    /// What the sale is sold under at `now`, or why it is not sold. hmdp's zero date counts as long ago.
+    pub fn terms(&self, zones: Zones, now: i64) -> Result<Terms, Refusal> {
+        if self.stock.is_none() || self.status != Some(Int(1)) {
+            return Err(NOT_FOUND);
+        }
+        let millis = |time: Option<_>| time.map_or(0, |time| zones.read(time).epoch_millis());
+        let terms = Terms { begin: millis(self.begin_time), end: millis(self.end_time), captcha: self.captcha.0 };
+        if now > terms.end { Err(ENDED) } else { Ok(terms) }
+    }
+}
+
+/// The window is in epoch milliseconds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Terms {
+    pub begin: i64,
+    pub end: i64,
+    pub captcha: i64,
+}
+
+/// A sale in Redis at one instant. What is missing reads as 0.
+#[derive(Clone, Copy)]
+pub struct Snapshot {
+    pub open: bool,
+    pub generation: i64,
+    pub stock: i64,
+    pub restocked: i64,
+    pub terms: Terms,
+    pub buyers: i64,
+    pub pending: i64,
+    pub in_stream: i64,
+    /// Redis's clock, in epoch milliseconds.
+    pub now: i64,
+}
+
+impl Snapshot {
+    /// Whether Redis sells the sale that this row describes.
+    pub fn follows(&self, row: &Row, zones: Zones) -> bool {
+        self.open && self.generation == row.generation.0 && row.terms(zones, self.now) == Ok(self.terms)
+    }
+}
+
+impl Sales {
+    pub(super) async fn row(&self, voucher: Id) -> Result<Row> {
+        let row = sql!(self.app.db, |on| {
+            sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_optional(on).await?
+        });
+        Ok(row.ok_or(NOT_FOUND)?)
+    }
+
+    /// Reads the sales that may have keys in Redis, newest first, and remembers them.
+    pub(super) async fn read_live(&self) -> Result<Arc<[Row]>> {
+        let rows: Arc<[Row]> = sql!(self.app.db, |on| sqlx::query_as(select(LIVE)).fetch_all(on).await?).into();
+        *self.live.lock() = rows.clone();
+        Ok(rows)
+    }
+
+    pub(super) async fn snapshot(&self, voucher: Id) -> Result<Snapshot> {
+        let keys = Keys::new(&self.redis, voucher);
+        let mut call = SNAPSHOT.key(&keys.sale);
+        call.key(keys.buyers()).key(keys.pending()).key(keys.stream());
+        let (open, generation, stock, restocked, begin, end, captcha, buyers, pending, in_stream, now) =
+            call.invoke_async(&mut self.redis.clone()).await?;
+        let terms = Terms { begin, end, captcha };
+        Ok(Snapshot { open, generation, stock, restocked, terms, buyers, pending, in_stream, now })
+    }
+}

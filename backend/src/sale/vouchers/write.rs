@@ -1,0 +1,156 @@
+//! Creates vouchers and sales, and restocks.
+
+use std::sync::Arc;
+
+use axum::{extract::State, response::Response};
+use serde::Deserialize;
+
+use super::{GUARD, list_group};
+use crate::{
+    app::App,
+    db::{Id, Int, NewId, Tx, sql},
+    error::{Error, Result},
+    outbox::Purge,
+    sale::{CATCH_UP, NOT_FOUND, Sales, sale_group, sale_purge, survey::Row},
+    time::{Time, TimeInput, Zones},
+    web::{Admin, Json, PathId, check_range, check_text, require},
+};
+
+/// What `tb_seckill_voucher.stock` holds.
+const MAX_STOCK: i64 = i32::MAX as i64;
+/// What a JavaScript client can read back.
+const MAX_FEN: i64 = (1 << 53) - 1;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct VoucherFields {
+    pub(super) shop_id: Option<Id>,
+    pub(super) title: Option<String>,
+    pub(super) sub_title: Option<String>,
+    pub(super) rules: Option<String>,
+    pub(super) pay_value: Option<i64>,
+    pub(super) actual_value: Option<i64>,
+    #[serde(rename = "type")]
+    pub(super) kind: Option<u8>,
+    pub(super) status: Option<u8>,
+    pub(super) stock: Option<i64>,
+    pub(super) begin_time: Option<TimeInput>,
+    pub(super) end_time: Option<TimeInput>,
+    pub(super) captcha: Option<bool>,
+}
+
+pub(super) struct NewSale {
+    pub stock: i64,
+    pub begin: Time,
+    pub end: Time,
+    pub captcha: bool,
+}
+
+impl VoucherFields {
+    /// Returns the shop.
+    fn check(&self, kind: u8) -> Result<Id> {
+        check_text("title", require("title", self.title.as_deref())?, 1..=255)?;
+        check_text("subTitle", self.sub_title.as_deref().unwrap_or_default(), 0..=255)?;
+        check_text("rules", self.rules.as_deref().unwrap_or_default(), 0..=1024)?;
+        check_range("payValue", require("payValue", self.pay_value)?, 0..=MAX_FEN)?;
+        check_range("actualValue", require("actualValue", self.actual_value)?, 0..=MAX_FEN)?;
+        check_range("status", self.status.unwrap_or(1), 1..=3)?;
+        if self.kind.is_some_and(|given| given != kind) {
+            return Err(Error::invalid("type", "must be 0 for POST /voucher, and 1 for POST /voucher/seckill"));
+        }
+        require("shopId", self.shop_id)
+    }
+
+    fn sale(&self, zones: Zones) -> Result<NewSale> {
+        let stock = check_range("stock", require("stock", self.stock)?, 0..=MAX_STOCK)?;
+        let begin = zones.resolve("beginTime", require("beginTime", self.begin_time)?)?;
+        let end = zones.resolve("endTime", require("endTime", self.end_time)?)?;
+        if end <= begin {
+            return Err(Error::invalid("endTime", "must be after beginTime"));
+        }
+        Ok(NewSale { stock, begin, end, captcha: self.captcha.unwrap_or_default() })
+    }
+}
+
+pub async fn create(_: Admin, State(sales): State<Arc<Sales>>, Json(fields): Json<VoucherFields>) -> Result<Response> {
+    let of_a_sale = [
+        ("stock", fields.stock.is_some()),
+        ("beginTime", fields.begin_time.is_some()),
+        ("endTime", fields.end_time.is_some()),
+        ("captcha", fields.captcha == Some(true)),
+    ];
+    if let Some((field, _)) = of_a_sale.into_iter().find(|&(_, given)| given) {
+        return Err(Error::invalid(field, "belongs to a flash sale, which POST /voucher/seckill creates"));
+    }
+    commit(&sales.app, &fields, None).await
+}
+
+pub async fn create_sale(
+    _: Admin,
+    State(sales): State<Arc<Sales>>,
+    Json(fields): Json<VoucherFields>,
+) -> Result<Response> {
+    commit(&sales.app, &fields, Some(fields.sale(sales.app.zones)?)).await
+}
+
+async fn commit(app: &App, fields: &VoucherFields, sale: Option<NewSale>) -> Result<Response> {
+    let shop = fields.check(sale.is_some().into())?;
+    let mut tx = app.db.begin().await?;
+    let find = "SELECT id FROM tb_shop WHERE id = ?";
+    if sql!(tx, |on| sqlx::query(find).bind(shop).fetch_optional(on).await?.is_none()) {
+        return Err(Error::invalid("shopId", format!("there is no shop {shop}")));
+    }
+    let id = insert(&mut tx, app.zones, fields, sale.as_ref()).await?;
+    let purge = Purge::groups([list_group(shop), sale_group(id)]).adding(GUARD, id);
+    app.outbox.commit(tx, if sale.is_some() { purge.after(CATCH_UP, id) } else { purge }).await?.answer(id)
+}
+
+pub(super) async fn insert(tx: &mut Tx, zones: Zones, fields: &VoucherFields, sale: Option<&NewSale>) -> Result<Id> {
+    let insert = "INSERT INTO tb_voucher (shop_id, title, sub_title, rules, pay_value, actual_value, type, status)
+                  VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    let id = sql!(tx, |on| {
+        let query = sqlx::query(insert).bind(fields.shop_id).bind(&fields.title).bind(&fields.sub_title);
+        let query = query.bind(&fields.rules).bind(fields.pay_value).bind(fields.actual_value);
+        query.bind(sale.is_some()).bind(fields.status.unwrap_or(1)).execute(on).await?.new_id()
+    });
+    if let Some(sale) = sale {
+        let insert = "INSERT INTO tb_seckill_voucher (voucher_id, stock, begin_time, end_time) VALUES (?, ?, ?, ?)";
+        let [begin, end] = [sale.begin, sale.end].map(|time| zones.write(time).naive_utc());
+        sql!(tx, |on| sqlx::query(insert)
+            .bind(id)
+            .bind(sale.stock)
+            .bind(begin)
+            .bind(end)
+            .execute(on)
+            .await
+            .map(drop)?);
+        let insert = "INSERT INTO levee_sale (voucher_id, captcha, live) VALUES (?, ?, 1)";
+        sql!(tx, |on| sqlx::query(insert).bind(id).bind(sale.captcha).execute(on).await.map(drop)?);
+    }
+    Ok(id)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Restock {
+    add: i64,
+}
+
+/// Commits a running total, from which Redis adds what it has not seen: telling it twice does no harm.
+pub async fn restock(
+    _: Admin,
+    PathId(voucher): PathId,
+    State(sales): State<Arc<Sales>>,
+    Json(Restock { add }): Json<Restock>,
+) -> Result<Response> {
+    let mut tx = sales.app.db.begin().await?;
+    let Int(stock) = Row::lock(&mut tx, voucher).await?.stock.ok_or(NOT_FOUND)?;
+    check_range("add", add, 1..=MAX_STOCK - stock.max(0))?;
+    for update in [
+        "UPDATE tb_seckill_voucher SET stock = stock + ?, update_time = CURRENT_TIMESTAMP WHERE voucher_id = ?",
+        "UPDATE levee_sale SET restocked = restocked + ? WHERE voucher_id = ?",
+    ] {
+        sql!(tx, |on| sqlx::query(update).bind(add).bind(voucher).execute(on).await.map(drop)?);
+    }
+    sales.app.outbox.commit(tx, sale_purge(voucher)).await?.answer(())
+}
