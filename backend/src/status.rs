@@ -50,7 +50,9 @@ async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<Sales>)>) -> 
     }
     let ([queued, dead_letters], table) = sales.stats();
     let figures = [queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
-    axum::Json(json!({ "cache": app.caches.stats().await, "figures": figures, "tables": [table], "warnings": warnings }))
+    axum::Json(
+        json!({ "cache": app.caches.stats().await, "figures": figures, "tables": [table], "warnings": warnings }),
+    )
 }
 
 /// hmdp queues orders in `stream.orders`, which Levee does not read.

@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::SocketAddr;
 
+use lapin::{Connection, options::QueueDeclareOptions};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -41,6 +42,16 @@ impl RabbitMq {
     /// For `levee-backend --amqp`.
     pub fn url(&self) -> String {
         format!("amqp://guest:guest@{}/%2f", self.address)
+    }
+
+    /// How many messages wait in a queue for a consumer.
+    pub async fn waiting(&self, queue: &str) -> u32 {
+        let count = async {
+            let connection = Connection::connect(&self.url(), Default::default()).await?;
+            let look = QueueDeclareOptions { passive: true, ..Default::default() };
+            connection.create_channel().await?.queue_declare(queue.into(), look, Default::default()).await
+        };
+        count.await.expect("RabbitMQ has the queue").message_count()
     }
 
     pub fn kill(&self) {
