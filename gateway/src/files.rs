@@ -1,9 +1,7 @@
 //! Static files: a route's `root`.
 
-mod conditions;
 mod folder;
 
-use std::fs::Metadata;
 use std::io::{self, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,14 +9,17 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::header::{ACCEPT_RANGES, ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG};
 use http::header::{HeaderName, LAST_MODIFIED, LOCATION, X_CONTENT_TYPE_OPTIONS};
+use httpdate::HttpDate;
 use mime_guess::{Mime, mime};
 use pingora::http::ResponseHeader;
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, Take};
 
-use conditions::{Selection, Version};
 use folder::Found;
 
+use crate::fields;
+use crate::reply::conditions::{self, Part};
+use crate::reply::{Head, Reply};
 use crate::request::Request;
 
 pub struct Root {
@@ -75,19 +76,26 @@ fn answer(request: &Request, found: Found) -> io::Result<FileAnswer> {
     }
 
     let Found { mut file, metadata, kind, .. } = found;
-    let version = version(&metadata)?;
-    let mut headers = vec![(ETAG, version.etag.clone()), (LAST_MODIFIED, version.modified.to_string())];
+    let (size, modified) = (metadata.len(), metadata.modified()?.max(UNIX_EPOCH));
+    let etag = format!("\"{:x}-{size:x}\"", modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos());
+    // A date in the future must not be sent (RFC 9110 §8.8.2.1).
+    let modified = HttpDate::from(modified.min(SystemTime::now()));
+    if !is_expected_version(request, &etag, modified) {
+        return empty(412, []);
+    }
+    let modified = modified.to_string();
+    let validators = Reply::without_body(&Head::new(200, &[("ETag", &etag), ("Last-Modified", &modified)]), None);
+    let mut headers = vec![(ETAG, etag), (LAST_MODIFIED, modified)];
     if kind == mime::TEXT_HTML {
         // Browsers would otherwise guess a lifetime, and keep a page whose scripts a deployment has removed.
         headers.push((CACHE_CONTROL, "no-cache".into()));
     }
-    let (status, range) = match conditions::select(request, &version) {
-        Selection::NotModified => return Ok(FileAnswer { head: head(304, headers)?, body: None }),
-        Selection::PreconditionFailed => return empty(412, []),
-        Selection::Unsatisfiable => return empty(416, [(CONTENT_RANGE, format!("bytes */{}", version.length))]),
-        Selection::Whole => (200, 0..version.length),
-        Selection::Part(range) => {
-            headers.push((CONTENT_RANGE, format!("bytes {}-{}/{}", range.start, range.end - 1, version.length)));
+    let (status, range) = match conditions::part(request, &validators, size) {
+        Part::NotModified => return Ok(FileAnswer { head: head(304, headers)?, body: None }),
+        Part::Unsatisfiable => return empty(416, [(CONTENT_RANGE, format!("bytes */{size}"))]),
+        Part::Whole => (200, 0..size),
+        Part::Bytes(range) => {
+            headers.push((CONTENT_RANGE, format!("bytes {}-{}/{size}", range.start, range.end - 1)));
             file.seek(SeekFrom::Start(range.start))?;
             (206, range)
         }
@@ -103,15 +111,12 @@ fn answer(request: &Request, found: Found) -> io::Result<FileAnswer> {
     Ok(FileAnswer { head: head(status, headers)?, body })
 }
 
-fn version(metadata: &Metadata) -> io::Result<Version> {
-    let modified = metadata.modified()?.max(UNIX_EPOCH);
-    let nanos = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-    Ok(Version {
-        etag: format!("\"{nanos:x}-{:x}\"", metadata.len()),
-        // A date in the future must not be sent (RFC 9110, section 8.8.2.1).
-        modified: modified.min(SystemTime::now()).into(),
-        length: metadata.len(),
-    })
+/// The two conditions that a cache leaves to the origin (RFC 9110 §13.2.2), which for a file is Levee.
+fn is_expected_version(request: &Request, etag: &str, modified: HttpDate) -> bool {
+    if request.header("if-match").is_some() {
+        return request.lines("if-match").flat_map(fields::members).any(|tag| tag == etag.as_bytes() || tag == b"*");
+    }
+    request.header("if-unmodified-since").and_then(fields::date).is_none_or(|since| modified <= since.into())
 }
 
 fn content_type(kind: &Mime) -> String {

@@ -82,7 +82,7 @@ impl LimitConfig {
             return Err(("max_keys", format!("must be between 1 and {MOST_KEYS}")));
         }
         match &self.by {
-            // Cookie names are tokens, as header names are (RFC 6265, section 4.1.1).
+            // Cookie names are tokens, as header names are (RFC 6265 §4.1.1).
             By::Header(name) | By::Cookie(name) if http::HeaderName::try_from(name).is_err() => {
                 Err(("by", format!("{name:?} cannot be the name of a header or cookie")))
             }
