@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use bytes::Bytes;
 use pingora::protocols::http::compression::{Algorithm, Encode};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -13,7 +14,21 @@ use crate::request::Request;
 /// Below this many bytes the coding's own framing eats the gain.
 const SMALLEST: u64 = 256;
 
-pub type Encoder = Box<dyn Encode + Send + Sync>;
+/// A last meta-block that is empty (RFC 7932 §9.2).
+const BROTLI_END: u8 = 0b11;
+
+pub struct Encoder {
+    coding: Coding,
+    compressor: Box<dyn Encode + Send + Sync>,
+}
+
+impl Encoder {
+    pub fn encode(&mut self, input: &[u8], is_last: bool) -> pingora::Result<Bytes> {
+        let output = self.compressor.encode(input, is_last)?;
+        // Pingora only flushes brotli, to a whole byte, which a strict decoder takes for a body cut short.
+        Ok(if is_last && self.coding == Coding::Brotli { [&output[..], &[BROTLI_END]].concat().into() } else { output })
+    }
+}
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Coding {
@@ -35,7 +50,7 @@ impl Coding {
     }
 
     pub fn encoder(self) -> Option<Encoder> {
-        self.algorithm().compressor(5)
+        Some(Encoder { coding: self, compressor: self.algorithm().compressor(5)? })
     }
 
     /// The coding that the client weighs highest (RFC 9110 §12.5.3).

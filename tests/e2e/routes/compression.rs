@@ -18,6 +18,7 @@ fn script(request: &Received) -> Reply {
         "/untouchable" => Reply::cacheable(text()).cache_control("no-transform"),
         "/streamed" => Reply::ok("")
             .parts(stream::iter(text().into_bytes().chunks(999).map(Bytes::copy_from_slice).collect::<Vec<_>>())),
+        "/empty" => Reply::ok("").parts(stream::empty()),
         "/private" => Reply::ok(text()).cache_control("private"),
         _ => Reply::cacheable(text()),
     };
@@ -59,6 +60,9 @@ async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
             }
         }
         assert_eq!(origin.count("/stored"), 1);
+        for coding in ["gzip", "br", "zstd"] {
+            assert_eq!(decoded(&gateway.get("/empty").header("accept-encoding", coding).await), "");
+        }
 
         let call = || gateway.get("/stored").header("accept-encoding", "gzip");
         assert_eq!(call().header("if-none-match", "W/\"a\"").await.status, 304);
