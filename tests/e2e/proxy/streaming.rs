@@ -60,6 +60,26 @@ async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
 }
 
 #[tokio::test]
+async fn a_chunked_body_arrives_unchanged_and_is_stored_only_within_the_object_limit() {
+    both_ways(async |lane| {
+        let body = |size: u64| Bytes::from_iter((0..size).map(|at| (at % 251) as u8));
+        let script = move |request: &Received| {
+            let body = body(request.path()[1..].parse().unwrap());
+            Reply::cacheable("").parts(stream::iter(Vec::from_iter(body.chunks(50_000).map(Bytes::copy_from_slice))))
+        };
+        let (_origin, gateway) = lane.route("[memory]\nmax_object_size = '1MiB'", script).await;
+
+        for (size, second_source) in [(MIB, "memory"), (MIB + 1, "origin")] {
+            for source in ["origin", second_source] {
+                let answer = gateway.get(&format!("/{size}")).await;
+                assert!(answer.source() == source && answer.body == body(size), "{size}: {}", answer.cache_status());
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_gibibyte_upload_adds_under_32_mib() {
     both_ways(async |lane| {
         let script = |request: &Received| Reply::ok(request.body_length.to_string());

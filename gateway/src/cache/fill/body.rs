@@ -20,12 +20,17 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const ENDLESS: Duration = Duration::from_secs(3);
 /// Bounds the requester's queue in pieces, as the object limit does in bytes.
 const MAX_PIECES: usize = 1 << 16;
+/// A body of no stated length is gathered in blocks. One growing buffer would cost four times what it holds.
+const BLOCK: usize = 256 * 1024;
 
 pub struct Gathering<'a> {
     duty: &'a mut Duty,
     lookup: &'a Lookup<'a>,
     head: &'a Head<'a>,
+    /// The body so far is `blocks`, then `body`: `size` bytes in all.
+    blocks: Vec<Bytes>,
     body: Vec<u8>,
+    size: usize,
     tee: Tee,
 }
 
@@ -56,7 +61,7 @@ impl<'a> Gathering<'a> {
     pub fn new(duty: &'a mut Duty, lookup: &'a Lookup<'a>, head: &'a Head<'a>) -> Self {
         // The stated length has passed the object limit.
         let body = Vec::with_capacity(head.length().unwrap_or(0) as usize);
-        Self { duty, lookup, head, body, tee: Tee::default() }
+        Self { duty, lookup, head, blocks: Vec::new(), body, size: 0, tee: Tee::default() }
     }
 
     /// `None` if the body is not to be stored after all. The requester has then been seen to.
@@ -71,12 +76,7 @@ impl<'a> Gathering<'a> {
                 None => Some(reading.await),
             };
             match read.transpose()? {
-                Some(Some(bytes)) => {
-                    self.body.extend_from_slice(bytes);
-                    if self.tee.sender.is_some() {
-                        self.tee.send(Piece::Data(Bytes::copy_from_slice(bytes)));
-                    }
-                }
+                Some(Some(bytes)) => self.add(bytes),
                 Some(None) => break,
                 None if alarms.next() == Some(PATIENCE) => self.start_tee(),
                 None => {
@@ -85,13 +85,28 @@ impl<'a> Gathering<'a> {
                 }
             }
             let is_unwatched = self.head.length().is_none() && alarms.peek().is_none() && self.tee.sender.is_none();
-            if self.body.len() > self.lookup.cache.max_object_size || self.tee.pieces > MAX_PIECES || is_unwatched {
+            if self.size > self.lookup.cache.max_object_size || self.tee.pieces > MAX_PIECES || is_unwatched {
                 self.hand_over(exchange, !is_unwatched).await;
                 return Ok(None);
             }
         }
         exchange.finish().await;
+        if !self.blocks.is_empty() {
+            self.blocks.push(self.body.into());
+            self.body = self.blocks.concat();
+        }
         Ok(Some(Gathered { body: self.body.into_boxed_slice().into(), tee: self.tee }))
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        if self.body.len() >= BLOCK && self.body.len() + bytes.len() > self.body.capacity() {
+            self.blocks.push(std::mem::replace(&mut self.body, Vec::with_capacity(BLOCK)).into());
+        }
+        self.body.extend_from_slice(bytes);
+        self.size += bytes.len();
+        if self.tee.sender.is_some() {
+            self.tee.send(Piece::Data(Bytes::copy_from_slice(bytes)));
+        }
     }
 
     /// Only a plain GET can be answered before the whole body is known.
@@ -102,7 +117,9 @@ impl<'a> Gathering<'a> {
         }
         let (sender, pieces) = mpsc::unbounded_channel();
         self.tee.sender = Some(sender);
-        self.tee.send(Piece::Data(Bytes::copy_from_slice(&self.body)));
+        for bytes in self.blocks.iter().cloned().chain([Bytes::copy_from_slice(&self.body)]) {
+            self.tee.send(Piece::Data(bytes));
+        }
         let forward = Forward { stored: self.head.length().is_some(), ..self.duty.miss.forward() };
         let answer = Opening::new(routed, self.head.clone()).streaming(Body::Filling(pieces), Source::Origin);
         self.duty.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(forward)))));
