@@ -145,7 +145,10 @@ fn headers(head: &RequestHeader, has_body: bool) -> Vec<Header<'_>> {
 /// The path and query, also of a target that was sent as a whole URL.
 fn target(head: &RequestHeader) -> &str {
     let as_sent = str::from_utf8(head.raw_path()).unwrap_or_default();
-    head.uri.authority().and(head.uri.path_and_query()).map_or(as_sent, |target| target.as_str())
+    // Pingora leaves a whole URL's authority out of an HTTP/1 `uri`, having checked that it agrees with `Host`.
+    let is_url =
+        head.uri.authority().is_some() || ["http://", "https://"].iter().any(|s| fields::has_prefix(as_sent, s));
+    head.uri.path_and_query().filter(|_| is_url).map_or(as_sent, |target| target.as_str())
 }
 
 fn check(site: &Site, head: &RequestHeader, request: &Request<'_>) -> Result<(), Problem> {

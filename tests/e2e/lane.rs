@@ -45,12 +45,12 @@ fn steady(answer: &Answer) -> String {
     let lines = answer.headers.iter().map(|(name, value)| match name.as_str() {
         "date" | "age" | "x-request-id" => name.to_string(),
         "cache-status" => answer.cache_status().split("; ttl=").next().unwrap().to_owned(),
-        _ => format!("{name}: {value:?}"),
+        _ => format!("{name}: {}", String::from_utf8_lossy(value.as_bytes())),
     });
     let mut lines: Vec<String> = lines.collect();
     lines.sort();
     let sum = answer.body.iter().fold(0u32, |sum, &byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
-    format!("{} {lines:?} {} bytes, sum {sum:x}", answer.status, answer.body.len())
+    format!("{} | {} | {} bytes, sum {sum:x}", answer.status, lines.join(" | "), answer.body.len())
 }
 
 /// Everything that the gateway says until it closes the connection.

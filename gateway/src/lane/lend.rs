@@ -27,11 +27,10 @@ pub async fn request(gateway: &Gateway, site: &Site, wire: Wire, input: &[u8], p
         super::refuse(site, Wire::new(seize(session)?), peer, MALFORMED).await;
         return None;
     }
-    let headers = &session.req_header().headers;
-    if fields::members(session.get_header_bytes("connection")).any(|option| option.eq_ignore_ascii_case(b"close"))
-        || headers.get_all("connection").iter().count() > 1
-        || gateway.is_draining()
-    {
+    let lines = session.req_header().headers.get_all("connection").iter();
+    let wants_close =
+        lines.flat_map(|line| fields::members(line.as_bytes())).any(|option| option.eq_ignore_ascii_case(b"close"));
+    if wants_close || gateway.is_draining() {
         session.set_keepalive(None);
     }
     let (mut head, body) = match session::serve(site, &mut session, peer, began).await {

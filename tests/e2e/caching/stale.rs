@@ -8,7 +8,7 @@ use levee_tests::{Gate, Received, Reply, eventually};
 use crate::site::{both_ways, head, send_each};
 
 fn expired(directives: &str) -> Reply {
-    Reply::ok("old").cache_control(format!("max-age=100, {directives}")).header("Age", "200").header("ETag", "\"a\"")
+    Reply::ok("old").cache_control(format!("max-age=100, {directives}")).header("Age", "110").header("ETag", "\"a\"")
 }
 
 #[tokio::test]
@@ -83,7 +83,7 @@ async fn past_its_window_an_entry_is_waited_for_and_fetched_once() {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| match request.nth {
-            1 => expired("stale-while-revalidate=50"),
+            1 => expired("stale-while-revalidate=5"),
             _ => Reply::cacheable("new").after(&held),
         };
         let (origin, gateway) = lane.plain(script).await;
@@ -111,7 +111,7 @@ async fn an_error_is_covered_by_a_stale_entry_only_as_far_as_the_origin_allowed(
         // The directives, and whether the entry is served when the origin answers 503, and when it is gone.
         let cases = [
             ("stale-if-error=3600", true, true),
-            ("stale-if-error=50", false, false),
+            ("stale-if-error=5", false, false),
             ("public", false, true),
             ("must-revalidate", false, false),
             ("proxy-revalidate", false, false),
@@ -141,7 +141,7 @@ async fn a_request_can_accept_a_stale_answer() {
         gateway.get("/").await;
 
         assert_eq!(gateway.get("/").header("cache-control", "max-stale=3600").await.text(), "old");
-        assert_eq!(gateway.get("/").header("cache-control", "max-stale=50").await.text(), "new");
+        assert_eq!(gateway.get("/").header("cache-control", "max-stale=5").await.text(), "new");
     })
     .await;
 }
