@@ -7,7 +7,7 @@ use lapin::{Connection, options::QueueDeclareOptions};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::{Process, command, free_address, free_port};
+use crate::{PATIENCE, Process, command, eventually_within, free_address, free_port};
 
 /// Debian's `rabbitmq-server` is a wrapper that changes to the system's user and folders. This is what it wraps.
 const SERVER: &str = "/usr/lib/rabbitmq/bin/rabbitmq-server";
@@ -78,7 +78,12 @@ impl RabbitMq {
         // Schedulers that spin while idle would starve the tests beside it.
         server.env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none");
         let process = Process::spawn("rabbitmq-server", &mut server);
-        process.wait_for_log("Server startup complete").await;
+        // Booting takes many seconds of CPU, which a busy machine stretches to minutes.
+        eventually_within(PATIENCE * 5, "RabbitMQ has started", async || {
+            assert!(process.is_running(), "RabbitMQ ended while it started");
+            process.logs().contains("Server startup complete")
+        })
+        .await;
         *self.process.lock() = Some(process);
     }
 }
