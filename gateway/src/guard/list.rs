@@ -140,6 +140,18 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_filter_holds_all_of_a_long_list_and_little_else() {
+        let hasher = RandomState::default();
+        let mut list = List::new(Ids::Integer, u64::MAX, hasher.clone());
+        (0..100_000).for_each(|id| list.feed(format!("{id}\n").as_bytes()).unwrap());
+        let filter = list.into_filter(0.001).unwrap();
+        let holds = |id: &u32| filter.bloom.check(&hasher.hash_one(id.to_string().as_str()));
+        assert_eq!((0..100_000).filter(holds).count(), 100_000);
+        let false_positives = (100_000..200_000).filter(holds).count();
+        assert!(false_positives < 200, "{false_positives}");
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
