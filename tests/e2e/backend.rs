@@ -1,6 +1,7 @@
 //! The backend: shops, logins, and its place behind a gateway.
 
-use levee_tests::backend::{Backend, BackendLaunch};
+use levee_tests::Launch;
+use levee_tests::backend::{ADMIN_TOKEN, Backend, BackendLaunch};
 use levee_tests::database::{Database, Engine};
 use levee_tests::redis::TestRedis;
 use serde_json::Value;
@@ -24,12 +25,17 @@ macro_rules! on_both_engines {
     )+};
 }
 
+mod behind_gateway;
 mod codes;
+mod hmdp;
 mod login;
 mod outbox;
 mod process;
 mod reads;
+mod storefront;
 mod writes;
+
+const SHIPPED_GATEWAY: &str = include_str!("../../config/levee.toml");
 
 /// What backends run on.
 struct Site {
@@ -45,6 +51,18 @@ impl Site {
     /// With time for a Redis on a busy machine.
     fn backend(&self) -> BackendLaunch {
         Backend::builder(&self.database, &format!("{}\ntimeout = \"5s\"\n", self.redis.toml()))
+    }
+
+    /// A shipped file, turned to this site's Redis.
+    fn adapt(&self, file: &str) -> String {
+        let shipped = "\nurl = \"redis://127.0.0.1:6379\"";
+        assert!(file.contains(shipped), "the file no longer names the usual Redis");
+        file.replace(shipped, &format!("\ntimeout = \"5s\"\nurl = \"{}\"", self.redis.url()))
+    }
+
+    /// A gateway with a shipped file, before this backend.
+    fn gateway(&self, file: &str, backend: &Backend) -> Launch {
+        Launch::config(&self.adapt(file).replace("127.0.0.1:8081", &backend.address.to_string())).token(ADMIN_TOKEN)
     }
 
     /// Inserts shops behind the backend's back: each a name, a type, a longitude and a latitude.

@@ -117,3 +117,15 @@ async fn an_unreadable_outbox_row_purges_everything() {
     site.database.execute("INSERT INTO levee_outbox (purge_json) VALUES ('not JSON')").await;
     eventually("the gateway drops its entries", async || gateway.has_purged()).await;
 }
+
+#[tokio::test]
+async fn a_change_made_in_sql_shows_once_its_outbox_row_is_relayed() {
+    let site = Site::start(Engine::Sqlite).await;
+    let backend = site.backend().config("cache.local_ttl = '1h'").start().await;
+    backend.create_shop("old").await;
+    backend.get("/shop/1").await;
+    let row = r#"INSERT INTO levee_outbox (purge_json) VALUES ('{"groups": ["shop-1"], "added": [["shops", 1]]}')"#;
+    site.database.execute(&format!("UPDATE tb_shop SET name = 'new'; {row}")).await;
+    eventually("the change shows", async || backend.get("/shop/1").await.data()["name"] == "new").await;
+    assert!(!backend.process.logs().contains("unreadable"));
+}

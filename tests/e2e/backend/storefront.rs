@@ -1,0 +1,121 @@
+//! The storefront in Chromium, through a gateway that runs the shipped configuration.
+
+use levee_tests::backend::Backend;
+use levee_tests::browser::{Browser, key};
+use levee_tests::database::Engine;
+use levee_tests::{Gateway, eventually};
+use serde_json::{Value, json};
+
+use super::{SHIPPED_GATEWAY, Site};
+
+struct Market {
+    gateway: Gateway,
+    backend: Backend,
+    site: Site,
+}
+
+impl Market {
+    async fn start() -> Self {
+        let site = Site::start(Engine::Sqlite).await;
+        let backend = site.backend().demo().start().await;
+        Self { gateway: site.gateway(SHIPPED_GATEWAY, &backend).start().await, backend, site }
+    }
+
+    fn url(&self, fragment: &str) -> String {
+        format!("http://{}/#{fragment}", self.gateway.address)
+    }
+
+    /// Adds a running sale of one unit, but for `changes`, and gives its ticket's selector.
+    async fn add_sale(&self, shop: u64, changes: Value) -> String {
+        let mut sale = json!({
+            "shopId": shop, "title": "<b>Last pot</b>", "payValue": 950, "actualValue": 2000, "stock": 1,
+            "beginTime": "2022-01-01T00:00:00", "endTime": "2037-01-01T00:00:00",
+        });
+        sale.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        format!("#voucher-{}", self.backend.admin.post("/voucher/seckill").json(&sale).await.data())
+    }
+
+    /// Fills in the open login dialog.
+    async fn log_in(&self, browser: &Browser, phone: &str) {
+        browser.fill("#phone", phone).await;
+        browser.click("#send-code").await;
+        browser.text("#login-note.notice").await;
+        browser.press(&format!("{}{}", self.backend.logged_code(phone), key::ENTER)).await;
+        browser.text("#my-orders").await;
+    }
+}
+
+#[tokio::test]
+async fn a_visitor_finds_a_shop_logs_in_and_buys_the_last_unit() {
+    let (market, browser) = tokio::join!(Market::start(), Browser::start());
+    let name = "<img src=x onerror=alert(1)> & 100%";
+    let shop = market.backend.create_shop(name).await;
+    let ticket = market.add_sale(shop, json!({})).await;
+
+    browser.open(&market.url("/")).await;
+    browser.click("#more").await;
+    eventually("the second page is added", async || browser.texts(".card").await.len() == 20).await;
+    browser.click("#type-4").await;
+    eventually("only bookshops are left", async || browser.texts(".card").await.len() == 3).await;
+    browser.fill("#search", &format!("%{}", key::ENTER)).await;
+    browser.wait_for_texts(".card h2", &[name]).await;
+    browser.click(".card").await;
+    browser.wait_for_texts(".shop h1, .ticket h3, .price b", &[name, "¥9.50", "<b>Last pot</b>"]).await;
+    browser.wait_for_text("#tier", "the backend").await;
+    browser.run("location.reload()").await;
+    browser.wait_for_text("#tier", "gateway memory").await;
+
+    browser.click(&format!("{ticket} .buy")).await;
+    market.log_in(&browser, "13800000001").await;
+    browser.wait_for_text(&format!("{ticket} .outcome"), "It’s yours").await;
+    browser.wait_for_text(&format!("{ticket} .buy:disabled"), "Yours").await;
+    browser.click(&format!("{ticket} .outcome a")).await;
+    let order = market.site.database.number("SELECT id FROM tb_voucher_order").await;
+    browser.wait_for_texts(".order p, .order .state", &[&format!("Order {order}"), "Confirmed"]).await;
+    assert_eq!(browser.run("return document.cookie").await, "");
+
+    browser.click("#log-out").await;
+    browser.text("#log-in").await;
+    browser.open(&market.url(&format!("/shop/{shop}"))).await;
+    browser.wait_for_text(&format!("{ticket} .buy:disabled"), "Sold out").await;
+    browser.open(&market.url("/shop/404")).await;
+    browser.wait_for_text("main", "There is no such shop").await;
+    browser.wait_for_text("#tier", "bloom guard").await;
+    assert_eq!(browser.problems().await, [""; 0]);
+
+    let page = market.gateway.get("/").await;
+    assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'; script-src 'self';"));
+    assert_eq!(market.gateway.get("/").await.source(), "memory");
+}
+
+#[tokio::test]
+async fn a_chinese_phone_with_a_wrong_clock_counts_down_and_solves_a_captcha() {
+    let (market, browser) = tokio::join!(Market::start(), Browser::with_language("zh-CN"));
+    let shop = market.backend.create_shop("白鹭茶舍").await;
+    let later = market.add_sale(shop, json!({ "beginTime": "2036-01-01T00:00:00" })).await;
+    let guarded = market.add_sale(shop, json!({ "captcha": true })).await;
+    let fits = async || browser.run("return document.documentElement.scrollWidth <= innerWidth").await == true;
+
+    browser.resize(360, 740).await;
+    browser.open(&market.url("/")).await;
+    browser.wait_for_text("h1", "河边").await;
+    assert!(fits().await);
+    browser
+        .run(&format!("const real = Date.now; Date.now = () => real() + 1e12; location.hash = '/shop/{shop}'"))
+        .await;
+    browser.wait_for_text(&format!("{later} .buy:disabled"), "即将开始").await;
+    let clock = browser.wait_for_text(&format!("{later} .clock"), "距开始").await;
+    eventually("the countdown moves", async || browser.text(&format!("{later} .clock")).await != clock).await;
+
+    browser.click(&format!("{guarded} .buy")).await;
+    market.log_in(&browser, "13800000002").await;
+    browser.fill(".captcha input", &format!("0{}", key::ENTER)).await;
+    browser.text(&format!("{guarded} .problem")).await;
+    browser.click(&format!("{guarded} .buy")).await;
+    browser.text(".captcha").await;
+    assert!(fits().await && browser.run("return document.querySelector('.captcha img').naturalWidth").await != 0);
+    let answer: String = market.site.redis.run(&["GET", &market.site.redis.keys("*captcha*").await[0]]).await;
+    browser.press(&format!("{answer}{}", key::ENTER)).await;
+    browser.wait_for_text(&format!("{guarded} .outcome"), "抢到了").await;
+    assert_eq!(browser.problems().await, [""; 0]);
+}
