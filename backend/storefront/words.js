@@ -74,7 +74,7 @@ const english = {
     already_bought: "You already have this one.",
     not_started: "The sale has not started.",
     ended: "The sale has ended.",
-    sale_not_found: "This sale is no longer on.",
+    voucher_not_found: "This sale is no longer on.",
     bad_captcha: "Those were not the digits. Try again.",
     captcha_required: "That took too long. Try again.",
   },
