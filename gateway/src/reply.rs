@@ -87,8 +87,10 @@ impl Reply {
         head
     }
 
+    /// The memory that it takes. The allocator has four sizes to each doubling, and rounds a body up to one of them.
     pub fn size(&self) -> usize {
-        self.head.len() + self.earlier_caches.len() + self.body.len()
+        let step = (self.body.len().next_power_of_two() / 8).max(1);
+        self.head.len() + self.earlier_caches.len() + self.body.len().next_multiple_of(step)
     }
 }
 

@@ -65,8 +65,9 @@ async fn an_entry_copied_from_redis_keeps_its_age_and_expires_on_time() {
 
 #[tokio::test]
 async fn ten_times_the_memory_tiers_size_in_responses_stays_within_its_bound() {
-    const SIZE: u64 = 32 * MIB;
-    const BODY: u64 = 32 * 1024;
+    const SIZE: u64 = 64 * MIB;
+    // Just above a power of two, where the allocator wastes most.
+    const BODY: u64 = 66_000;
     let script = |_: &Received| Reply::cacheable(vec![7; BODY as usize]);
     let (_origin, gateway) = Lane::On.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
 
