@@ -186,3 +186,19 @@ async fn a_backend_killed_in_the_middle_of_a_restock_adds_the_units_once(engine:
     assert_eq!(shop.redis.run::<u64>(&["HGET", &sale.key(), "stock"]).await, 7);
     shop.assert_books(&sale, 0, 7).await;
 }
+
+#[tokio::test]
+async fn a_full_redis_admits_nothing_and_still_gives_up_its_orders() {
+    let shop = Shop::with(Engine::Sqlite, TestRedis::plain().await, NO_WRITERS).await;
+    let (sale, buyers) = (shop.sale(5).await, shop.buyers(1..3).await);
+    shop.order(&sale, &buyers[0]).await;
+
+    shop.redis.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    assert_eq!(sale.buy(&shop.backend.client, &buyers[1]).await.status, 503);
+    let _writer = shop.another_backend().start().await;
+    shop.assert_books(&sale, 1, 4).await;
+
+    shop.redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
+    shop.order(&sale, &buyers[1]).await;
+    shop.assert_books(&sale, 2, 3).await;
+}

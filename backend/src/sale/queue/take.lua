@@ -1,3 +1,4 @@
+#!lua flags=allow-oom
 -- Takes a batch from a sale's stream: first what another writer left, then new messages.
 -- KEYS: the stream. ARGV: the batch size, milliseconds after which a message counts as left.
 -- Returns entry id, message, entry id, message...

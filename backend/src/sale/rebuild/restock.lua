@@ -1,3 +1,4 @@
+#!lua flags=allow-oom
 -- Adds the restocked units that Redis has not seen yet. Returns 0 unless the sale is open in this generation.
 -- KEYS: the sale. ARGV: the generation, the running total of restocked units.
 
