@@ -88,6 +88,7 @@ export class SalePanel {
   #go(step, outcome) {
     this.#step = step;
     fill(this.outcome, outcome);
+    this.outcome.scrollIntoView({ block: "nearest" });
     this.show();
   }
 }

@@ -1,6 +1,7 @@
 // The front page: shops by type or by name.
 
 import { failureOf, get } from "../api.js";
+import { now } from "../clock.js";
 import { element, whileDisabled } from "../dom.js";
 import { showTier } from "../tier.js";
 import { words } from "../words.js";
@@ -69,7 +70,16 @@ async function pagedList(typeId, name) {
 /** @param {Shop} shop */
 function card(shop) {
   const text = element("div", "", element("h2", {}, shop.name), element("p", "muted", shop.area), rating(shop));
-  return element("li", {}, element("a", { className: "card", href: `#/shop/${shop.id}` }, picture(shop), text));
+  const cover = picture(shop);
+  hasSale(shop).then((has) => has && cover.append(element("b", "on-sale", words.flashSale)), failureOf);
+  return element("li", {}, element("a", { className: "card", href: `#/shop/${shop.id}` }, cover, text));
+}
+
+/** @param {Shop} shop */
+async function hasSale(shop) {
+  /** @type {import("../api.js").Voucher[]} */
+  const vouchers = await get(`/voucher/list/${shop.id}`);
+  return vouchers.some((voucher) => voucher.type === 1 && voucher.stock > 0 && voucher.endMillis > now());
 }
 
 /**

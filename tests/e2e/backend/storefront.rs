@@ -59,7 +59,7 @@ async fn a_visitor_finds_a_shop_logs_in_and_buys_the_last_unit() {
     eventually("only bookshops are left", async || browser.texts(".card").await.len() == 3).await;
     browser.fill("#search", &format!("%{}", key::ENTER)).await;
     browser.wait_for_texts(".card h2", &[name]).await;
-    browser.click(".card").await;
+    browser.click(".card .on-sale").await;
     browser.wait_for_texts(".shop h1, .ticket h3, .price b", &[name, "¥9.50", "<b>Last pot</b>"]).await;
     browser.wait_for_text("#tier", "the backend").await;
     browser.run("location.reload()").await;
