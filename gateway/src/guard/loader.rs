@@ -92,7 +92,10 @@ async fn download(guard: &Guard, token: Option<&AdminToken>) -> anyhow::Result<F
         list = spawn_blocking(move || list.feed(&chunk).map(|()| list)).await??;
     }
     let false_positive_rate = config.false_positive_rate;
-    Ok(spawn_blocking(move || list.into_filter(false_positive_rate)).await??)
+    let filter = spawn_blocking(move || list.into_filter(false_positive_rate)).await??;
+    let had_ids = guard.members.read().filter().is_some_and(|last| last.ids > 0);
+    ensure!(filter.ids > 0 || !had_ids, "the list is suddenly empty, which is what a failed export leaves");
+    Ok(filter)
 }
 
 /// Refuses a response that may not be the whole list.

@@ -38,7 +38,8 @@ async fn a_source_that_is_silent_at_start_neither_blocks_the_node_nor_is_given_u
 #[tokio::test]
 async fn a_bad_download_is_reported_and_never_replaces_a_good_filter() {
     type Script = fn() -> Reply;
-    const BAD: [(Script, &str); 9] = [
+    const BAD: [(Script, &str); 10] = [
+        (|| Reply::ok(""), "the list is suddenly empty"),
         (|| Reply::status(500).body("2\n"), "the source answered 500"),
         (|| Reply::status(200).parts(stream::iter([Bytes::from("2\n")])).cut_short(), "the list was cut short"),
         (|| Reply::status(302).header("location", "/elsewhere"), "the source answered 302"),

@@ -25,7 +25,8 @@ pub fn read(path: &Path, base: &Url) -> anyhow::Result<Vec<Url>> {
         if line.is_empty() || line.starts_with('#') || !seen.insert(line) {
             continue;
         }
-        urls.push(parse(line, base).map_err(|cause| anyhow!("{name}:{number}: {cause}, but found {line:.80?}"))?);
+        let excerpt = || line.chars().take(80).collect::<String>();
+        urls.push(parse(line, base).map_err(|cause| anyhow!("{name}:{number}: {cause}, but found {:?}", excerpt()))?);
     }
     ensure!(!urls.is_empty(), "{name} holds no URLs");
     Ok(urls)
