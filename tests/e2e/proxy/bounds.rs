@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream;
-use levee_tests::{Received, Reply, eventually, in_time};
+use levee_tests::{Received, Reply, in_time};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 
 use crate::site::{both_ways, head, route};
@@ -67,14 +67,17 @@ async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
 }
 
 #[tokio::test]
-async fn a_head_that_trickles_is_cut_off_however_often_a_byte_comes() {
+async fn a_head_that_trickles_is_cut_off_however_often_a_line_comes() {
     both_ways(async |lane| {
         let (_origin, gateway) = lane.route("[client]\nheader_timeout = '1s'\nidle_timeout = '1h'", page).await;
         let (mut silent, mut trickling) = (gateway.raw().await, gateway.raw().await);
         trickling.ask(head("GET", "/", "")).await;
 
-        trickling.send("GET / HTTP/1.1\r\nX-Slow: ").await;
-        eventually("the gateway hangs up", async || trickling.stream.write_all(b"a").await.is_err()).await;
+        trickling.send("GET / HTTP/1.1\r\n").await;
+        while tokio::time::timeout(Duration::from_millis(200), trickling.stream.fill_buf()).await.is_err() {
+            trickling.send("X-Slow: 1\r\n").await;
+        }
+        assert_eq!(trickling.read(false).await.unwrap().status, 408);
 
         let said = silent.rest().await;
         assert!(said.is_empty() || said.starts_with(b"HTTP/1.1 408"), "{}", said.escape_ascii());
