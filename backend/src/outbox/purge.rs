@@ -56,7 +56,7 @@ impl Purge {
     }
 
     pub(super) fn for_backends(&self) -> Record {
-        let groups = self.groups.iter().map(|name| Group::named(name)).chain(self.all.then_some(Group::ALL));
+        let groups = self.groups.iter().map(Group::named).chain(self.all.then_some(Group::ALL));
         Record { groups: groups.collect(), added: Vec::new() }
     }
 
