@@ -166,7 +166,8 @@ pub async fn buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
     let adopt = "INSERT INTO levee_buyer (voucher_id, user_id, order_id)
                  SELECT voucher_id, user_id, MIN(id) FROM tb_voucher_order o
                  WHERE voucher_id = ?
-                     AND NOT EXISTS (SELECT 1 FROM levee_buyer b WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
+                     AND NOT EXISTS (SELECT 1 FROM levee_buyer b
+                                     WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
                  GROUP BY voucher_id, user_id";
     sql!(tx, |on| sqlx::query(adopt).bind(voucher).execute(on).await.map(drop)?);
     let select = "SELECT user_id, order_id FROM levee_buyer WHERE voucher_id = ?";

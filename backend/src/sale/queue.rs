@@ -131,8 +131,8 @@ impl Sales {
         loop {
             let mut scan = redis::cmd("HSCAN");
             scan.arg(&pending).arg(cursor).arg("COUNT").arg(BATCH);
-            let (next, found): (u64, Vec<(Vec<u8>, Vec<u8>)>) = scan.query_async(&mut self.bulk.clone()).await?;
-            self.store(&found.into_iter().map(|(_, message)| message).collect::<Vec<_>>()).await?;
+            let (next, found): (u64, BTreeMap<String, Vec<u8>>) = scan.query_async(&mut self.bulk.clone()).await?;
+            self.store(&Vec::from_iter(found.into_values())).await?;
             cursor = next;
             if cursor == 0 {
                 return Ok(());

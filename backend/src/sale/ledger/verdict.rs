@@ -97,7 +97,8 @@ mod tests {
             prop_assert_eq!(created.iter().map(|order| order.buyer).collect::<HashSet<_>>().len(), created.len());
             prop_assert_eq!(created.iter().map(|order| order.id).collect::<HashSet<_>>().len(), created.len());
 
-            let known = Known::new(triples(&created), triples(failed.iter().map(|(order, _)| order)), triples(&created));
+            let failed = triples(failed.iter().map(|(order, _)| order));
+            let known = Known::new(triples(&created), failed, triples(&created));
             prop_assert_eq!(known.judge(&orders, 2, 100), (Vec::new(), Vec::new()));
         }
     }
