@@ -26,6 +26,9 @@ impl Metrics {
     pub fn render(&self) -> Result<String> {
         let mut text = String::new();
         encode(&mut text, &self.0.lock()).map_err(Error::internal)?;
-        Ok(text)
+        // The library writes OpenMetrics, which describes a counter without its `_total`. Prometheus's own format, which
+        // every scraper and `promtool` read, differs only in that.
+        let counters = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+        Ok(counters.fold(text.clone(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total "))))
     }
 }

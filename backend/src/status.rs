@@ -38,7 +38,7 @@ async fn ready(State(app): State<Arc<App>>) -> Answer {
 
 async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
     app.caches.stats().await;
-    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let content_type = "text/plain; version=0.0.4; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, content_type)], app.metrics.render()?))
 }
 
