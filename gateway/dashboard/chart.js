@@ -35,7 +35,8 @@ export function logarithmic(values) {
   const powers = (values.length ? values : [1e-5, 1e-2]).map((value) => Math.log10(Math.max(value, 1e-6)));
   const low = Math.floor(Math.min(...powers));
   const high = Math.max(Math.ceil(Math.max(...powers)), low + 2);
-  const marks = Array.from({ length: high - low + 1 }, (_, index) => 10 ** (low + index));
+  const all = Array.from({ length: high - low + 1 }, (_, index) => 10 ** (high - index));
+  const marks = all.filter((_, index) => all.length <= 5 || index % 2 === 0);
   return { marks, place: (value) => Math.max(Math.log10(value) - low, 0) / (high - low) };
 }
 

@@ -25,14 +25,16 @@ export function showHealth(stats) {
     return failing < nodes ? state("warning", `${ill} on ${failing} of ${nodes}`) : state("critical", ill);
   };
 
-  show(
-    "#warnings",
-    ...stats.warnings.map(({ severity, text, nodes: names }) => {
-      const isOfSome = names.length > 0 && names.length < stats.nodes.length;
-      const where = isOfSome && html("span", { class: "hint" }, ` (${names.join(", ")})`);
-      return html("p", { class: `notice ${severity}` }, html("b", {}, `${SEVERITIES[severity]} `), text, where);
-    }),
-  );
+  /** @type {(warning: Stats["warnings"][number]) => Element} */
+  const notice = ({ severity, text, nodes: names }) => {
+    const isOfSome = names.length > 0 && names.length < stats.nodes.length;
+    const where = isOfSome && html("span", { class: "hint" }, ` (${names.join(", ")})`);
+    const words = text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+    return html("p", { class: `notice ${severity}` }, html("b", {}, `${SEVERITIES[severity]} `), ...words, where);
+  };
+  // Advice can stand for months. At the top it would teach people to look past warnings.
+  show("#warnings", ...stats.warnings.filter(({ severity }) => severity !== "advice").map(notice));
+  show("#advice", ...stats.warnings.filter(({ severity }) => severity === "advice").map(notice));
 
   show(
     "#nodes",

@@ -60,7 +60,7 @@ function showLive(stats) {
   scope.hidden = stats.nodes.length < 2 && !stats.scope;
   show(
     scope,
-    html("option", { value: "" }, `All ${counted(stats.nodes.length, "node")}`),
+    html("option", { value: "" }, `Fleet of ${counted(stats.nodes.length, "node")}`),
     ...stats.nodes.map(({ id, name }) => html("option", { value: id }, name)),
   );
   if (scope.value !== (stats.scope ?? "")) scope.value = stats.scope ?? "";

@@ -18,7 +18,10 @@ const REASONS = {
   authorization: ["The request had Authorization", "Send public or s-maxage if it is the same for everybody."],
   vary: ["Vary cannot be matched", ""],
   endless: ["An endless stream", ""],
-  too_large: ["Larger than an entry may be", ""],
+  too_large: ["Larger than an entry may be", "See memory.max_object_size."],
+  bad_groups: ["Cache-Groups is malformed or too long", ""],
+  request: ["The request said no-store, or was a HEAD", ""],
+  bypass: ["The route or the request bypasses the cache", ""],
 };
 
 /** @param {Stats} stats */
@@ -67,7 +70,7 @@ export function showTraffic({ routes, hot_keys, not_stored }) {
         const where = rest.length ? `Mostly on ${first}.` : `On ${first}.`;
         return [withHint(name, `${where} ${advice}`), rate(responses.rate), count(responses.total)];
       }),
-      "No response has been turned down.",
+      "The cache has refused no response.",
     ),
   );
 }

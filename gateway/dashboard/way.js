@@ -29,12 +29,14 @@ export function showWay(stats) {
   const levels = levelsOf(stats);
   const isIdle = traffic.requests.rate === 0;
   const last = `the last ${stats.window_seconds} seconds`;
-  const since = traffic.requests.total ? `Since the start, as no request came in ${last}` : "No request has come yet";
+  const [claim, period] = traffic.requests.total
+    ? ["of requests never reached the origin", isIdle ? `Since the start, as none came in ${last}` : `Over ${last}`]
+    : ["Waiting for the first request", "Its way through the levels will show below"];
   const spared = html(
     "div",
     { class: "spared" },
-    html("strong", { id: "spared" }, percent(1 - share(traffic, "origin", "error"))),
-    html("div", {}, html("h2", {}, "of requests never reached the origin"), hint(isIdle ? since : `Over ${last}`)),
+    traffic.requests.total > 0 && html("strong", { id: "spared" }, percent(1 - share(traffic, "origin", "error"))),
+    html("div", {}, html("h2", {}, claim), hint(period)),
   );
   show(
     "#headline",

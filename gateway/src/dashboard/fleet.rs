@@ -29,6 +29,11 @@ impl Member {
     pub fn is_running(&self) -> bool {
         !self.report.has_left && self.age < SILENCE
     }
+
+    /// How far its clock is behind one that now says this.
+    pub fn behind_ms(&self, clock_ms: u64) -> i64 {
+        clock_ms.wrapping_sub(self.age.as_millis() as u64).wrapping_sub(self.report.clock_ms).cast_signed()
+    }
 }
 
 pub struct Fleet {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::fleet::Member;
 use super::traffic::hit_ratio;
 use crate::observe::{Counts, Source};
 
@@ -46,14 +45,13 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn new(members: &[&Member], clock_ms: u64) -> Self {
+    /// Each history comes with how many milliseconds its node's clock is behind this one.
+    pub fn new<'a>(histories: impl Iterator<Item = (&'a History, i64)>, clock_ms: u64) -> Self {
         let end = slot(clock_ms.saturating_sub(SETTLING_MS));
         let mut slots = vec![Counts::default(); SLOTS as usize];
-        for member in members {
-            // A node whose clock is wrong is moved by whole slots to where it belongs.
-            let behind_ms = clock_ms as f64 - member.age.as_millis() as f64 - member.report.clock_ms as f64;
-            let shift = (behind_ms / SLOT_MS as f64).round() as i64;
-            for (slot, counts) in &member.history.0 {
+        for (history, behind_ms) in histories {
+            let shift = (behind_ms as f64 / SLOT_MS as f64).round() as i64;
+            for (slot, counts) in &history.0 {
                 let place = slot.saturating_add_signed(shift).checked_sub(end.saturating_sub(SLOTS));
                 if let Some(sum) = place.and_then(|place| slots.get_mut(place as usize)) {
                     *sum += counts;
@@ -72,5 +70,37 @@ impl Series {
             p50: slots.iter().map(|counts| counts.latency.quantile(0.5)).collect(),
             p99: slots.iter().map(|counts| counts.latency.quantile(0.99)).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR_MS: u64 = 3_600_000;
+
+    fn counts(source: Source, requests: u64) -> Counts {
+        let mut counts = Counts::default();
+        counts.sources[source as usize] = requests;
+        counts
+    }
+
+    #[test]
+    fn a_node_whose_clock_is_an_hour_behind_adds_to_the_right_slot() {
+        let (mut right, mut behind) = (History::default(), History::default());
+        right.add(9 * HOUR_MS + 1_000, &counts(Source::Memory, 15));
+        behind.add(8 * HOUR_MS + 1_000, &counts(Source::Origin, 5));
+        let series = Series::new([(&right, 0), (&behind, HOUR_MS as i64)].into_iter(), 9 * HOUR_MS + 12_000);
+        assert_eq!(series.end_ms, 9 * HOUR_MS + 10_000);
+        assert_eq!(series.hit_ratio[177..], [None, Some(0.75), None]);
+        assert_eq!(series.sources["memory"][177..], [0.0, 3.0, 0.0]);
+    }
+
+    #[test]
+    fn an_hour_of_traffic_fills_the_chart_and_keeps_little_more() {
+        let mut history = History::default();
+        (0..HOUR_MS).step_by(1_000).for_each(|clock_ms| history.add(clock_ms, &counts(Source::Memory, 7)));
+        assert!(history.0.len() < 190);
+        assert_eq!(Series::new([(&history, 0)].into_iter(), HOUR_MS).sources["memory"], [7.0; 180]);
     }
 }

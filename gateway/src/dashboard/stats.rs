@@ -83,13 +83,14 @@ impl Stats {
             *routes.entry(name).or_default() += &route.counted;
         }
         let traffic = Traffic::from(&all);
+        let clock_ms = own.report.clock_ms;
         Some(Self {
             node: own.report.id.clone(),
             scope,
             window_seconds: WINDOW.as_secs(),
             warnings: notices(&listed, found.as_ref().err(), &offers, &traffic),
             traffic,
-            history: Series::new(&chosen, own.report.clock_ms),
+            history: Series::new(chosen.iter().map(|member| (&member.history, member.behind_ms(clock_ms))), clock_ms),
             routes: routes.into_iter().map(|(name, counted)| (name.clone(), Traffic::from(&counted))).collect(),
             hot_keys: hottest(reports.iter().flat_map(|report| report.hot_keys.iter().cloned()), HOT_KEYS),
             not_stored: Reason::all(&reports),

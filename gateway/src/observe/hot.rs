@@ -62,7 +62,8 @@ impl Shard {
         let weight = 1 << (samples.len() / STAGE);
         // A fixed gap would keep landing on the same few keys of a client that goes round a list.
         self.skip.store(rand::random_range(0..2 * weight - 1), Relaxed);
-        if samples.len() < MAX_SAMPLES {
+        // A request that could not be read has no URL.
+        if samples.len() < MAX_SAMPLES && request.target.starts_with('/') {
             let mut key = format!("{}://{}{}", request.scheme, request.host, Masked(request.target));
             key.truncate(key.floor_char_boundary(MAX_KEY_BYTES));
             key.shrink_to(MAX_KEY_BYTES);
