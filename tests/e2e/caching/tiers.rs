@@ -68,13 +68,19 @@ async fn ten_times_the_memory_tiers_size_in_responses_stays_within_its_bound() {
     const SIZE: u64 = 64 * MIB;
     // Just above a power of two, where the allocator wastes most.
     const BODY: u64 = 66_000;
+    const ALLOCATED: u64 = 80 * 1024;
     let script = |_: &Received| Reply::cacheable(vec![7; BODY as usize]);
     let (_origin, gateway) = Lane::On.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
+    let idle = gateway.process.resident();
 
     let answers =
         stream::iter(0..10 * SIZE / BODY).map(|n| gateway.get(&format!("/{n}")).into_future()).buffer_unordered(16);
     answers.for_each(async |answer| assert_eq!(answer.cache_parameter("stored"), Some(""))).await;
 
-    let resident = gateway.process.resident();
-    assert!((SIZE..=SIZE * 13 / 10 + 40 * MIB).contains(&resident), "{} MiB resident", resident / MIB);
+    // The bound allows 40 MiB for the program itself, most of which a debug build's code takes. So this leaves out
+    // the idle process and allows the other half; the benchmark holds a release build to the whole bound.
+    let grown = gateway.process.resident() - idle;
+    assert!((SIZE * 3 / 4..=SIZE * 13 / 10 + 20 * MIB).contains(&grown), "it grew by {} MiB", grown / MIB);
+    let entries = gateway.metric("levee_memory_entries", &[]).await as u64;
+    assert!((SIZE / 2..=SIZE).contains(&(entries * ALLOCATED)), "{entries} entries are kept");
 }
