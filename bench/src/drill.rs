@@ -1,6 +1,134 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! The freshness checker, the fault drill and the soak, with their tables.
 
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("drill is not built yet")
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use clap::{Subcommand, ValueEnum};
+use indicatif::{HumanBytes, ProgressBar};
+use levee_tests::drill::{self, Fault, Outcome, Setup};
+use levee_tests::redis::Kind;
+
+const RECOVERY: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Without one: `freshness`, then `faults`
+    #[command(subcommand)]
+    part: Option<Part>,
+}
+
+#[derive(Subcommand)]
+enum Part {
+    /// Look for stale reads on a healthy fleet
+    Freshness {
+        #[arg(long, default_value_t = READS)]
+        reads: u64,
+        #[arg(long, default_value_t = WRITES)]
+        writes: u64,
+        #[arg(long, value_enum, default_value_t = Kind::Plain)]
+        redis: Kind,
+        /// Turn acknowledgement off, to see the checker find violations
+        #[arg(long)]
+        no_acknowledgement: bool,
+    },
+    /// Break one thing at a time under reads, writes and a sale
+    Faults {
+        /// All of them, unless some are named
+        #[arg(value_enum)]
+        faults: Vec<Fault>,
+        /// Decides the order of the faults, their moments and their victims
+        #[arg(long, default_value_t = SEED)]
+        seed: u64,
+    },
+    /// Watch memory, descriptors and Redis keys under mixed load
+    Soak {
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+        minutes: u64,
+    },
+}
+
+const READS: u64 = 1_000_000;
+const WRITES: u64 = 5000;
+const SEED: u64 = 1;
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    match args.part {
+        Some(Part::Freshness { reads, writes, redis, no_acknowledgement }) => {
+            freshness(Setup { redis, acknowledge: !no_acknowledgement, ..Setup::default() }, reads, writes).await
+        }
+        Some(Part::Faults { faults: named, seed }) => faults(&named, seed).await,
+        Some(Part::Soak { minutes }) => soak(minutes).await,
+        None => freshness(Setup::default(), READS, WRITES).await.and(faults(&[], SEED).await),
+    }
+}
+
+async fn freshness(setup: Setup, reads: u64, writes: u64) -> anyhow::Result<()> {
+    let (bar, began) = (ProgressBar::new(reads), Instant::now());
+    let counts = drill::check_freshness(setup, reads, writes, |counts| bar.set_position(counts.reads)).await;
+    bar.finish_and_clear();
+    let failed = counts.failed_reads + counts.failed_refills;
+    println!("reads       {} ({failed} failed) in {:.0?}", counts.reads, began.elapsed());
+    println!("writes      {} ({} failed)", counts.writes, counts.failed_writes);
+    println!("new shops   {} ({} reads refused)", counts.created, counts.refused);
+    println!("violations  {} (stalest {:.1?})", counts.stale_reads, counts.stalest);
+    ensure!(counts.stale_reads + counts.refused == 0, "reads were older than an acknowledged write");
+    ensure!(failed == 0 && counts.writes >= writes, "requests failed on a healthy fleet");
+    Ok(())
+}
+
+async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
+    println!(
+        "{:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>9}{:>8}{:>10}{:>13}{:>10}",
+        "fault",
+        "reads",
+        "writes",
+        "failed reads",
+        "failed refills",
+        "stale reads",
+        "stalest",
+        "orders",
+        "oversold",
+        "lost orders",
+        "recovery"
+    );
+    let mut broken = Vec::new();
+    drill::run_faults(if named.is_empty() { Fault::value_variants() } else { named }, seed, |outcome| {
+        let Outcome { fault, counts, books, recovery } = &outcome;
+        println!(
+            "{fault:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>8.2}s{:>8}{:>10}{:>13}{:>9.1}s",
+            counts.reads,
+            counts.writes,
+            counts.failed_reads,
+            counts.failed_refills,
+            counts.stale_reads,
+            counts.stalest.as_secs_f64(),
+            books.stored,
+            books.oversold,
+            books.lost,
+            recovery.as_secs_f64()
+        );
+        if !outcome.is_correct() || *recovery > RECOVERY {
+            broken.push(outcome);
+        }
+    })
+    .await;
+    ensure!(broken.is_empty(), "promises were broken, with --seed {seed}: {broken:#?}");
+    Ok(())
+}
+
+async fn soak(minutes: u64) -> anyhow::Result<()> {
+    println!("{:>6}{:>14}{:>14}{:>13}{:>14}{:>12}", "time", "gateway", "backend", "descriptors", "Redis", "Redis keys");
+    let counts = drill::soak(Duration::from_secs(60 * minutes), |elapsed, usage| {
+        let [gateway, backend, redis] =
+            [usage.gateway_memory, usage.backend_memory, usage.redis_memory].map(|bytes| HumanBytes(bytes).to_string());
+        println!(
+            "{:>5}s{gateway:>14}{backend:>14}{:>13}{redis:>14}{:>12}",
+            elapsed.as_secs(),
+            usage.descriptors,
+            usage.redis_keys
+        );
+    })
+    .await?;
+    println!("{} checked reads, {} writes, {} stale reads", counts.reads, counts.writes, counts.stale_reads);
+    Ok(())
 }

@@ -1,5 +1,11 @@
 //! Several nodes on one Redis.
 
 mod connection;
+mod drill;
 mod lock;
 mod log;
+mod one_fetch;
+mod outage;
+mod purges;
+mod races;
+mod site;

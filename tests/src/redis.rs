@@ -16,7 +16,7 @@ pub use self::server::Server;
 pub use self::tls::TlsFiles;
 use crate::{PATIENCE, Signal, eventually};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
     Plain,
     /// A primary, a replica and three sentinels.

@@ -1,0 +1,43 @@
+//! Short runs of the freshness checker and the fault drill.
+
+use levee_tests::database::Engine;
+use levee_tests::drill::{Counts, Fault, Setup, check_freshness, run_faults};
+use levee_tests::redis::Kind;
+
+async fn check(redis: Kind, acknowledge: bool) -> Counts {
+    check_freshness(Setup { redis, acknowledge, database: Engine::Sqlite, ..Setup::default() }, 5000, 100, |_| ()).await
+}
+
+async fn no_read_is_stale(redis: Kind) {
+    let counts = check(redis, true).await;
+    assert!(counts.writes >= 100 && counts.created > 0, "{counts:?}");
+    assert_eq!((counts.stale_reads, counts.refused, counts.failed_reads), (0, 0, 0), "{counts:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_read_is_stale_on_a_single_server() {
+    no_read_is_stale(Kind::Plain).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_read_is_stale_on_sentinel() {
+    no_read_is_stale(Kind::Sentinel).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_read_is_stale_on_a_cluster() {
+    no_read_is_stale(Kind::Cluster).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_acknowledgement_the_checker_finds_stale_reads() {
+    assert!(check(Kind::Plain, false).await.stale_reads > 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_promises_hold_through_a_short_drill() {
+    let mut outcomes = Vec::new();
+    run_faults(&[Fault::RedisFlushed, Fault::GatewayFrozen, Fault::BackendKilled], 1, |outcome| outcomes.push(outcome))
+        .await;
+    assert!(outcomes.len() == 3 && outcomes.iter().all(|outcome| outcome.is_correct()), "{outcomes:#?}");
+}

@@ -1,0 +1,176 @@
+//! Writers that raise version numbers, readers that check them on every gateway, and a creator of shops.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::history::{Counts, History};
+use super::stack::{GATEWAYS, Stack, as_admin};
+use crate::{Answer, Call, Client, eventually};
+
+/// One writer each. They are named `drill <version>`.
+const WRITTEN_SHOPS: usize = 4;
+const LIST: &str = "/shop/of/name?name=drill";
+/// Nobody writes this one.
+pub const CACHED_PAGE: &str = "/shop/1";
+const READERS_PER_GATEWAY: usize = 4;
+const BETWEEN_WRITES: Duration = Duration::from_millis(25);
+const BETWEEN_CREATIONS: Duration = Duration::from_millis(200);
+/// A write that failed on its way may still be carried out, and must not overtake the next.
+const AFTER_FAILED_WRITE: Duration = Duration::from_secs(1);
+
+/// Runs until it is dropped.
+pub struct Load {
+    shared: Arc<Shared>,
+    _tasks: JoinSet<()>,
+}
+
+struct Shared {
+    gateways: Vec<Client>,
+    shops: Vec<u64>,
+    history: Mutex<History>,
+    /// A gateway that is dead on purpose, whose failures do not count.
+    victim: Mutex<Option<usize>>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    data: Shops,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Shops {
+    Many(Vec<Shop>),
+    One(Shop),
+}
+
+#[derive(Deserialize)]
+struct Shop {
+    id: u64,
+    name: String,
+}
+
+impl Load {
+    /// Each reader rests for `pause` between reads.
+    pub async fn start(stack: &Stack, pause: Duration) -> Self {
+        let mut shops = Vec::new();
+        for _ in 0..WRITTEN_SHOPS {
+            shops.push(stack.backends[0].create_shop("drill 0").await);
+        }
+        for gateway in &stack.gateways {
+            eventually("the page is cached", async || gateway.get(CACHED_PAGE).await.source() == "memory").await;
+        }
+        let shared =
+            Arc::new(Shared { gateways: stack.clients(), shops, history: Mutex::default(), victim: Mutex::default() });
+        let mut tasks = JoinSet::new();
+        for reader in 0..GATEWAYS * READERS_PER_GATEWAY {
+            tasks.spawn(shared.clone().keep_reading(reader % GATEWAYS, pause));
+        }
+        for shop in &shared.shops {
+            tasks.spawn(shared.clone().keep_writing(*shop));
+        }
+        tasks.spawn(shared.clone().keep_creating());
+        Self { shared, _tasks: tasks }
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.shared.history.lock().counts
+    }
+
+    /// The counts since the last call.
+    pub fn take_counts(&self) -> Counts {
+        std::mem::take(&mut self.shared.history.lock().counts)
+    }
+
+    pub fn excuse(&self, gateway: Option<usize>) {
+        *self.shared.victim.lock() = gateway;
+    }
+}
+
+impl Shared {
+    async fn keep_reading(self: Arc<Self>, gateway: usize, pause: Duration) {
+        loop {
+            let target = match rand::random_range(0..10) {
+                0 | 1 => CACHED_PAGE.to_owned(),
+                2 => LIST.to_owned(),
+                _ => format!("/shop/{}", self.shops[rand::random_range(0..WRITTEN_SHOPS)]),
+            };
+            if !self.read(gateway, &target).await {
+                sleep(Duration::from_millis(20)).await;
+            } else if !pause.is_zero() {
+                sleep(pause).await;
+            }
+        }
+    }
+
+    /// Every target here is of shops that exist.
+    async fn read(&self, gateway: usize, target: &str) -> bool {
+        let is_excused = || *self.victim.lock() == Some(gateway);
+        let (was_excused, began) = (is_excused(), Instant::now());
+        let answer = self.gateways[gateway].get(target).attempt().await;
+        let page = answer.as_ref().ok().and_then(|answer| serde_json::from_slice::<Page>(&answer.body).ok());
+        let mut history = self.history.lock();
+        let Some(page) = page else {
+            match answer {
+                Ok(answer) if answer.status < 500 => history.counts.refused += 1,
+                _ if was_excused || is_excused() => {}
+                _ if target == CACHED_PAGE => history.counts.failed_reads += 1,
+                _ => history.counts.failed_refills += 1,
+            }
+            return false;
+        };
+        let shops = match page.data {
+            Shops::Many(shops) => shops,
+            Shops::One(shop) => vec![shop],
+        };
+        history.read(
+            began,
+            shops.iter().filter_map(|shop| Some((shop.id, shop.name.strip_prefix("drill ")?.parse().ok()?))),
+        );
+        true
+    }
+
+    /// Gives the answer if the write was acknowledged.
+    async fn write(&self, call: impl FnOnce(Client) -> Call) -> Option<Answer> {
+        let answer = call(as_admin(&self.gateways[rand::random_range(0..GATEWAYS)])).attempt().await;
+        let answer = answer.ok().filter(is_acknowledged);
+        if answer.is_none() {
+            self.history.lock().counts.failed_writes += 1;
+            sleep(AFTER_FAILED_WRITE).await;
+        }
+        answer
+    }
+
+    async fn keep_writing(self: Arc<Self>, shop: u64) {
+        for version in 1.. {
+            let change = json!({ "id": shop, "name": format!("drill {version}") });
+            if self.write(|admin| admin.call("PUT", "/shop").json(&change)).await.is_some() {
+                self.history.lock().wrote(shop, version, Instant::now());
+            }
+            sleep(BETWEEN_WRITES).await;
+        }
+    }
+
+    async fn keep_creating(self: Arc<Self>) {
+        loop {
+            let shop = json!({ "name": "new", "typeId": 1, "x": 120.15, "y": 30.33 });
+            if let Some(answer) = self.write(|admin| admin.post("/shop").json(&shop)).await {
+                self.history.lock().counts.created += 1;
+                let target = format!("/shop/{}", answer.data());
+                futures::future::join_all((0..GATEWAYS).map(|gateway| self.read(gateway, &target))).await;
+            }
+            sleep(BETWEEN_CREATIONS).await;
+        }
+    }
+}
+
+/// The backend's word is enough: it has purged the gateways itself, whatever became of the gateway's own purge.
+pub fn is_acknowledged(answer: &Answer) -> bool {
+    answer.status == 200 && answer.json()["success"] == true
+}

@@ -1,0 +1,92 @@
+//! One fault at a time, each under reads, writes and a sale of its own.
+
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::load::{CACHED_PAGE, Load, is_acknowledged};
+use super::sale::{Books, RunningSale};
+use super::stack::{BACKENDS, GATEWAYS, Stack, as_admin};
+use super::{Counts, Fault};
+use crate::eventually;
+
+/// Leaves the machine room to keep time.
+pub const BETWEEN_READS: Duration = Duration::from_millis(4);
+/// Lasts into the fault, and sells out soon after.
+const STOCK: u64 = 100;
+/// Reads go on for this long after the recovery, so that an entry which stayed stale exceeds the bound.
+const AFTERMATH: Duration = Duration::from_millis(1500);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub fault: Fault,
+    pub counts: Counts,
+    pub books: Books,
+    /// From the server's return until every node holds a lease, writes are acknowledged and an order is stored.
+    pub recovery: Duration,
+}
+
+impl Outcome {
+    /// Every promise but the time to recover.
+    pub fn is_correct(&self) -> bool {
+        self.counts.is_within_bounds() && self.books.are_sound() && (self.books.lost == 0 || self.fault.loses_data())
+    }
+}
+
+/// The seed decides the order of the faults, their moments and their victims.
+pub async fn run_faults(faults: &[Fault], seed: u64, mut report: impl FnMut(Outcome)) {
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut waiting = faults.to_vec();
+    waiting.shuffle(&mut random);
+    while let Some(setup) = waiting.first().map(|fault| fault.setup()) {
+        let mut stack = Stack::start(setup).await;
+        let load = Load::start(&stack, BETWEEN_READS).await;
+        for fault in waiting.extract_if(.., |fault| fault.setup() == setup) {
+            report(round(&mut stack, &load, fault, &mut random).await);
+        }
+    }
+}
+
+async fn round(stack: &mut Stack, load: &Load, fault: Fault, random: &mut StdRng) -> Outcome {
+    if matches!(fault, Fault::SentinelFailover | Fault::ClusterFailover) {
+        stack.redis.wait_until_able_to_fail_over().await;
+    }
+    let sale = RunningSale::open(stack, STOCK).await;
+    sleep(Duration::from_millis(random.random_range(500..1000))).await;
+    fault.inflict(stack, load, random.random_range(0..GATEWAYS * BACKENDS)).await;
+
+    let returned = Instant::now();
+    tokio::join!(wait_for_caches(stack), sale.wait_for_an_order(stack));
+    let recovery = returned.elapsed();
+
+    let (books, ()) = tokio::join!(sale.close(stack), sleep(AFTERMATH));
+    stack.redis.revive().await;
+    Outcome { fault, counts: load.take_counts(), books, recovery }
+}
+
+async fn wait_for_caches(stack: &Stack) {
+    let change = json!({ "id": 2, "name": "recovered" });
+    join_all(stack.gateways.iter().map(async |gateway| {
+        let admin = as_admin(&gateway.client);
+        eventually("a gateway passes on a write and serves from memory", async || {
+            let written = admin.call("PUT", "/shop").json(&change).await;
+            is_acknowledged(&written)
+                && written.cache_parameter("detail") != Some("purge-pending")
+                && gateway.get(CACHED_PAGE).await.source() == "memory"
+        })
+        .await;
+    }))
+    .await;
+    for (log, nodes) in [("gateways", GATEWAYS), ("backends", BACKENDS)] {
+        eventually(&format!("the {log} hold their leases"), async || {
+            let fields: Vec<String> = stack.redis.run(&["HKEYS", &format!("levee:{{{log}}}:leases")]).await;
+            fields.iter().filter(|field| field.starts_with("lease:")).count() == nodes
+        })
+        .await;
+    }
+}

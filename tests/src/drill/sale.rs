@@ -1,0 +1,121 @@
+//! A sale that runs through a fault, and its books afterwards.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::stack::{Stack, as_admin};
+use crate::sale::{Buyer, Sale, log_in};
+use crate::{Client, eventually};
+
+const BETWEEN_BUYERS: Duration = Duration::from_millis(40);
+/// Buyers beyond the stock.
+const LOSERS: u64 = 200;
+/// How long the books are given to balance.
+const SETTLING: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Books {
+    pub stored: u64,
+    /// Orders beyond the stock, and second orders of one buyer.
+    pub oversold: u64,
+    /// Accepted and never stored.
+    pub lost: u64,
+    /// Lost orders whose buyer is not told so.
+    pub hidden: u64,
+    /// Everything is sold, and Redis and the database agree on it.
+    pub balanced: bool,
+}
+
+impl Books {
+    pub fn are_sound(&self) -> bool {
+        self.oversold == 0 && self.hidden == 0 && self.balanced
+    }
+}
+
+type Accepted = Arc<Mutex<HashMap<String, Buyer>>>;
+
+pub struct RunningSale {
+    sale: Sale,
+    /// Nobody buys here until the fault is over.
+    spare: Sale,
+    stock: u64,
+    buyers: Vec<Buyer>,
+    accepted: Accepted,
+    buying: JoinSet<()>,
+}
+
+impl RunningSale {
+    pub async fn open(stack: &Stack, stock: u64) -> Self {
+        let (admin, fields) = (as_admin(&stack.gateways[0].client), Sale::fields(3, stock));
+        let (sale, spare) = tokio::join!(Sale::create(&admin, "", &fields), Sale::create(&admin, "", &fields));
+        let buyers = log_in(&stack.redis.client(), 1..1 + stock + LOSERS).await;
+        let (accepted, mut buying) = (Accepted::default(), JoinSet::new());
+        buying.spawn(keep_buying(sale.clone(), stack.clients(), buyers.clone(), accepted.clone()));
+        Self { sale, spare, stock, buyers, accepted, buying }
+    }
+
+    /// Returns when an order that was placed after the call is in the database.
+    pub async fn wait_for_an_order(&self, stack: &Stack) {
+        let (buyer, clients) = (&self.buyers[0], stack.clients());
+        buyer.log_in(&stack.redis.client()).await;
+        let stored = format!("SELECT COUNT(*) FROM tb_voucher_order WHERE voucher_id = {}", self.spare.id);
+        eventually("a new order is stored", async || {
+            self.spare.buy(&clients[0], buyer).await;
+            stack.database.number(&stored).await > 0
+        })
+        .await;
+    }
+
+    /// Lets the buyers, logged in again if Redis has forgotten them, take what is left.
+    pub async fn close(mut self, stack: &Stack) -> Books {
+        let redis = stack.redis.client();
+        join_all(self.buyers.iter().map(|buyer| buyer.log_in(&redis))).await;
+        let (began, mut balanced) = (Instant::now(), false);
+        while !balanced && began.elapsed() < SETTLING {
+            sleep(Duration::from_millis(200)).await;
+            let audit = self.sale.audit().await;
+            balanced = audit["agree"] == true && audit["database"]["stock"] == 0;
+        }
+        self.buying.shutdown().await;
+
+        let column = |name| format!("SELECT {name} FROM tb_voucher_order WHERE voucher_id = {}", self.sale.id);
+        let orders = HashSet::<_>::from_iter(stack.database.texts(&column("id")).await);
+        let owners = stack.database.number(&column("COUNT(DISTINCT user_id)")).await as u64;
+        let stored = orders.len() as u64;
+        let oversold = stored.saturating_sub(self.stock) + (stored - owners);
+        let mut books = Books { stored, oversold, lost: 0, hidden: 0, balanced: balanced && stored == self.stock };
+        let accepted = std::mem::take(&mut *self.accepted.lock());
+        for (order, buyer) in accepted.iter().filter(|(order, _)| !orders.contains(*order)) {
+            let state = self.sale.state(&stack.gateways[0].client, buyer, order).await;
+            books.lost += 1;
+            books.hidden += u64::from(state != "unknown" && state != "failed");
+        }
+        books
+    }
+}
+
+/// Buyers come at a steady rate however slowly they are answered, and each asks two gateways at once.
+async fn keep_buying(sale: Sale, gateways: Vec<Client>, buyers: Vec<Buyer>, accepted: Accepted) {
+    let mut asking = JoinSet::new();
+    for (turn, buyer) in buyers.iter().cycle().enumerate() {
+        for gateway in [turn, turn + 1] {
+            let (call, buyer, accepted) =
+                (sale.buy(&gateways[gateway % gateways.len()], buyer), buyer.clone(), accepted.clone());
+            asking.spawn(async move {
+                if let Some(answer) = call.attempt().await.ok().filter(|answer| answer.status == 200)
+                    && let Some(order) = answer.json()["data"].as_str()
+                {
+                    accepted.lock().insert(order.to_owned(), buyer);
+                }
+            });
+        }
+        while asking.try_join_next().is_some() {}
+        sleep(BETWEEN_BUYERS).await;
+    }
+}

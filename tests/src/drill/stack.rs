@@ -1,0 +1,115 @@
+//! The fleet under test.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use crate::backend::{ADMIN_TOKEN, Backend};
+use crate::database::{Database, Engine};
+use crate::rabbitmq::RabbitMq;
+use crate::redis::{Kind, Link, TestRedis};
+use crate::{Client, Gateway, Launch};
+
+pub const GATEWAYS: usize = 3;
+pub const BACKENDS: usize = 2;
+/// Levee's default.
+pub const CUT_OFF_TTL: Duration = Duration::from_secs(1);
+/// Small bounds, which ten minutes of load reach many times over.
+pub const MEMORY_SIZE: u64 = 8 << 20;
+pub const REDIS_SIZE: u64 = 8 << 20;
+pub const LOG_LENGTH: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setup {
+    pub redis: Kind,
+    pub database: Engine,
+    pub rabbitmq: bool,
+    /// `redis.acknowledge`, which is turned off only to show that the checker notices.
+    pub acknowledge: bool,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { redis: Kind::Plain, database: Engine::MariaDb, rabbitmq: false, acknowledge: true }
+    }
+}
+
+pub struct Stack {
+    pub gateways: Vec<Gateway>,
+    pub backends: Vec<Backend>,
+    /// On a single server: the first gateway's way to Redis, then the first backend's.
+    pub links: Vec<Link>,
+    pub rabbitmq: Option<RabbitMq>,
+    pub database: Database,
+    pub redis: TestRedis,
+}
+
+impl Stack {
+    pub async fn start(setup: Setup) -> Self {
+        let (redis, database, rabbitmq) = tokio::join!(
+            TestRedis::launch(setup.redis, "maxmemory-policy noeviction", TestRedis::DURABLE),
+            Database::start(setup.database),
+            async { if setup.rabbitmq { Some(RabbitMq::start().await) } else { None } },
+        );
+        let links = match setup.redis {
+            Kind::Plain => vec![Link::to(redis.address()).await, Link::to(redis.address()).await],
+            _ => Vec::new(),
+        };
+        let redis_table = |link: Option<&Link>| {
+            let table = link.map_or_else(|| redis.toml(), Link::toml);
+            format!("{table}acknowledge = {}\nsize = \"{REDIS_SIZE}\"\nlog_length = {LOG_LENGTH}\n", setup.acknowledge)
+        };
+
+        let mut backends = Vec::new();
+        for index in 0..BACKENDS {
+            let mut launch = Backend::builder(&database, &redis_table(links.get(1).filter(|_| index == 0))).demo();
+            if let Some(rabbitmq) = &rabbitmq {
+                launch = launch.args(&["--amqp", &rabbitmq.url()]);
+            }
+            backends.push(launch.start().await);
+        }
+        let gateways = join_all((0..GATEWAYS).map(|index| {
+            let config = gateway_config(&backends, index) + &redis_table(links.first().filter(|_| index == 0));
+            Launch::config(&config).token(ADMIN_TOKEN).start()
+        }))
+        .await;
+        Self { gateways, backends, links, rabbitmq, database, redis }
+    }
+
+    /// One for each gateway. They stay good over its restarts.
+    pub fn clients(&self) -> Vec<Client> {
+        self.gateways.iter().map(|gateway| gateway.client.clone()).collect()
+    }
+}
+
+pub fn as_admin(client: &Client) -> Client {
+    client.clone().with_header("authorization", &format!("Bearer {ADMIN_TOKEN}"))
+}
+
+fn gateway_config(backends: &[Backend], index: usize) -> String {
+    let servers: Vec<_> = backends.iter().map(|backend| backend.address.to_string()).collect();
+    let ids = backends[index % BACKENDS].url("/internal/ids/shops");
+    format!(
+        r#"
+        threads = 2
+        memory.size = "{MEMORY_SIZE}"
+        upstreams.backend.servers = {servers:?}
+        guards.shops = {{ source = "{ids}", ids = "integer", send_admin_token = true }}
+
+        [[routes]]
+        path = "/shop/{{id}}"
+        upstream = "backend"
+        guard = "shops"
+
+        [[routes]]
+        path = "/voucher-order/seckill/{{id}}"
+        upstream = "backend"
+        cache = false
+        repeat_refusals = true
+
+        [[routes]]
+        path = "/{{*rest}}"
+        upstream = "backend"
+        "#
+    )
+}
