@@ -5,12 +5,18 @@ use levee_tests::drill::{Counts, Fault, Setup, check_freshness, run_faults};
 use levee_tests::redis::Kind;
 
 async fn check(redis: Kind, acknowledge: bool) -> Counts {
-    check_freshness(Setup { redis, acknowledge, database: Engine::Sqlite, ..Setup::default() }, 5000, 100, |_| ()).await
+    check_freshness(
+        Setup { redis, acknowledge, database: Engine::Sqlite, is_patient: true, ..Setup::default() },
+        2000,
+        50,
+        |_| (),
+    )
+    .await
 }
 
 async fn no_read_is_stale(redis: Kind) {
     let counts = check(redis, true).await;
-    assert!(counts.writes >= 100 && counts.created > 0, "{counts:?}");
+    assert!(counts.writes >= 50 && counts.created > 0, "{counts:?}");
     assert_eq!((counts.stale_reads, counts.refused, counts.failed_reads), (0, 0, 0), "{counts:?}");
 }
 

@@ -10,12 +10,12 @@ use levee_tests::{Gate, Gateway, eventually};
 use super::site::{PATIENT, Site};
 
 /// Sends 300 requests, and lets the origin answer only when all are with the gateways.
-async fn stampede(gateways: &[Gateway], gate: &Gate) -> Vec<String> {
+async fn stampede(gateways: &[Gateway], gate: &Gate, target: &str) -> Vec<String> {
     gate.close();
     let mut clients = Vec::new();
     for gateway in gateways.iter().cycle().take(300) {
         let mut client = gateway.raw().await;
-        client.send("GET /hot HTTP/1.1\r\nHost: levee.test\r\n\r\n").await;
+        client.send(format!("GET {target} HTTP/1.1\r\nHost: levee.test\r\n\r\n")).await;
         clients.push(client);
     }
     for gateway in gateways {
@@ -26,21 +26,22 @@ async fn stampede(gateways: &[Gateway], gate: &Gate) -> Vec<String> {
 }
 
 async fn a_cold_key_and_its_expiry_each_cost_one_fetch(kind: Kind) {
-    const LIFETIME: Duration = Duration::from_secs(4);
+    const LIFETIME: Duration = Duration::from_secs(2);
     let gate = Gate::new();
     let held = gate.clone();
     let site = Site::with(move |request, page| match (request.path(), request.nth) {
-        ("/hot", 1) => page.cache_control(format!("max-age={}", LIFETIME.as_secs())).after(&held),
-        ("/hot", _) => page.after(&held),
+        ("/hot", 1) => page.cache_control(format!("max-age={}", LIFETIME.as_secs())),
+        ("/hot" | "/cold", _) => page.after(&held),
         _ => page.cache_control("no-store"),
     })
     .await;
     let redis = TestRedis::start(kind).await;
     let gateways: [_; 3] = site.gateways(&(redis.toml() + PATIENT)).await;
 
-    assert_eq!(stampede(&gateways, &gate).await, ["v1"; 300]);
-    assert_eq!(site.origin.count("/hot"), 1);
+    assert_eq!(stampede(&gateways, &gate, "/cold").await, ["v1"; 300]);
+    assert_eq!(site.origin.count("/cold"), 1);
 
+    assert_eq!(gateways[0].get("/hot").await.text(), "v1");
     site.write();
     let busy = gateways.iter().cycle().take(12).map(async |gateway| {
         eventually("the entry is replaced", async || gateway.get("/hot").await.text() == "v2").await;
@@ -49,8 +50,8 @@ async fn a_cold_key_and_its_expiry_each_cost_one_fetch(kind: Kind) {
     let (_, pages) = tokio::join!(join_all(busy), async {
         site.origin.wait_for("/hot", 2).await;
         // Every node's copy has run out by now, whatever share was taken off its lifetime.
-        tokio::time::sleep(LIFETIME / 4).await;
-        stampede(&gateways, &gate).await
+        tokio::time::sleep(LIFETIME / 2).await;
+        stampede(&gateways, &gate, "/hot").await
     });
     assert_eq!(pages, ["v2"; 300]);
     assert_eq!(site.origin.count("/hot"), 2);

@@ -9,7 +9,10 @@ use super::site::{STRICT, Site, assert_all_serve, entry_keys, purge_url, strict,
 async fn nobody_who_comes_after_a_purge_gets_the_fetch_that_began_before_it() {
     let gate = Gate::new();
     let held = gate.clone();
-    let site = Site::with(move |request, page| if request.nth == 1 { page.after(&held) } else { page }).await;
+    let site = Site::with(
+        move |request, page| if (request.path(), request.nth) == ("/a", 1) { page.after(&held) } else { page },
+    )
+    .await;
     let redis = TestRedis::plain().await;
     let [a, b] = site.strict_gateways(&redis).await;
     let early = a.get("/a").spawn();

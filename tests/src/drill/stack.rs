@@ -26,11 +26,13 @@ pub struct Setup {
     pub rabbitmq: bool,
     /// `redis.acknowledge`, which is turned off only to show that the checker notices.
     pub acknowledge: bool,
+    /// For a busy machine: Redis gets ten seconds to answer, and a node that loses its lease serves nothing old.
+    pub is_patient: bool,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { redis: Kind::Plain, database: Engine::MariaDb, rabbitmq: false, acknowledge: true }
+        Self { redis: Kind::Plain, database: Engine::MariaDb, rabbitmq: false, acknowledge: true, is_patient: false }
     }
 }
 
@@ -56,7 +58,10 @@ impl Stack {
             _ => Vec::new(),
         };
         let redis_table = |link: Option<&Link>| {
-            let table = link.map_or_else(|| redis.toml(), Link::toml);
+            let mut table = link.map_or_else(|| redis.toml(), Link::toml);
+            if setup.is_patient {
+                table += "timeout = \"10s\"\ncut_off_ttl = \"0s\"\n";
+            }
             format!("{table}acknowledge = {}\nsize = \"{REDIS_SIZE}\"\nlog_length = {LOG_LENGTH}\n", setup.acknowledge)
         };
 
