@@ -125,7 +125,7 @@ impl ServerApp for Lane {
         let address = stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip().to_canonical();
         let peer = Peer { address, scheme: if stream.get_ssl_digest().is_some() { "https" } else { "http" } };
         if stream.selected_alpn_proto() == Some(ALPN::H2) {
-            Http2::new(self.gateway.clone(), peer).process_new(stream, shutdown).await;
+            Box::pin(Http2::serve(self.gateway.clone(), peer, stream, shutdown)).await;
         } else {
             self.serve(stream, peer, shutdown).await;
         }

@@ -4,6 +4,7 @@ mod admin;
 mod authority;
 mod balancing;
 mod connections;
+mod http2;
 mod reload;
 mod retries;
 mod shutdown;

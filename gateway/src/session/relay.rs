@@ -97,12 +97,14 @@ async fn stream(site: &Site, session: &mut ServerSession, head: Option<ResponseH
             },
             piece = from_client => {
                 let (Body::Duplex(exchange), piece) = (&mut rest.body, piece.ok()?) else { return None };
+                // Pingora never calls an HTTP/2 body done that ends in trailers.
+                let has_ended = piece.is_none() || session.is_body_done();
                 match piece {
                     Some(bytes) if !bytes.is_empty() => drop(exchange.session.write_body(&bytes).await.ok()?),
                     None if switches => return Some(()),
                     _ => {}
                 }
-                if !switches && session.is_body_done() {
+                if !switches && has_ended {
                     exchange.session.finish_body().await.ok()?;
                     is_sending = false;
                 }

@@ -17,6 +17,8 @@ use crate::upstream::{Exchange, Failure};
 /// An upload that takes longer is waiting for its client, and no longer counts as work in flight at the upstream.
 const SLOW_UPLOAD: Duration = Duration::from_secs(1);
 
+const STALLED: Problem = Problem::new(408, "The request's body paused for longer than body_timeout.");
+
 enum Stop {
     Client(Problem),
     Origin(Failure),
@@ -62,14 +64,15 @@ async fn forward(
         session.write_continue_response().await.map_err(client_fault)?;
     }
     // A small body is read first, so that a slow client holds nothing of the upstream's.
-    let mut small = Vec::new();
-    while request.length().is_some_and(|length| length <= SMALL_BODY as u64) && !session.is_body_done() {
-        small.extend_from_slice(&session.read_request_body().await.map_err(client_fault)?.unwrap_or_default());
+    let (mut body, mut small) =
+        (Incoming { session, timeout: site.config.client.body_timeout, has_ended: false }, Vec::new());
+    while request.length().is_some_and(|length| length <= SMALL_BODY as u64) && !body.has_ended {
+        small.extend_from_slice(&body.next().await?);
     }
     let attempt = site.lasting.cache.attempt();
     let head = origin::head(routed, Purpose::Pass, caller)?;
     let mut exchange = Box::new(origin::upstream(routed)?.open(head, request.client).await?);
-    let sent = send_body(session, &mut exchange, small.into(), site.max_body_size(routed), caller).await?;
+    let sent = send_body(body, &mut exchange, small.into(), site.max_body_size(routed), caller).await?;
     if sent != Sent::Answered {
         // From here on the client may hang up: the response is still read, for the purges that it asks for.
         exchange.session.read_response().await.map_err(Failure::from)?;
@@ -87,8 +90,25 @@ enum Sent {
     Answered,
 }
 
+/// A request's body. Over HTTP/2 Pingora gives it no timeout, and never calls one done that ends in trailers.
+struct Incoming<'a> {
+    session: &'a mut ServerSession,
+    timeout: Duration,
+    has_ended: bool,
+}
+
+impl Incoming<'_> {
+    /// Cancelling this loses nothing.
+    async fn next(&mut self) -> Result<Bytes, Stop> {
+        let reading = pingora::prelude::timeout(self.timeout, self.session.read_request_body());
+        let piece = reading.await.map_err(|_| Stop::Client(STALLED))?.map_err(client_fault)?;
+        self.has_ended = piece.is_none() || self.session.is_body_done();
+        Ok(piece.unwrap_or_default())
+    }
+}
+
 async fn send_body(
-    session: &mut ServerSession,
+    mut body: Incoming<'_>,
     exchange: &mut Exchange,
     mut piece: Bytes,
     limit: u64,
@@ -96,7 +116,7 @@ async fn send_body(
 ) -> Result<Sent, Stop> {
     let mut slow = std::pin::pin!(futures::FutureExt::fuse(tokio::time::sleep(SLOW_UPLOAD)));
     loop {
-        if session.body_bytes_read() as u64 > limit {
+        if body.session.body_bytes_read() as u64 > limit {
             return Err(Stop::Client(BODY_TOO_LARGE));
         }
         let bytes = std::mem::take(&mut piece);
@@ -109,7 +129,7 @@ async fn send_body(
                 Ok(Sent::Refused)
             };
         }
-        if session.is_body_done() {
+        if body.has_ended {
             return Ok(exchange.session.finish_body().await.map_or(Sent::Refused, |_| Sent::Whole));
         }
         tokio::select! {
@@ -121,7 +141,7 @@ async fn send_body(
                 }
             }
             () = &mut slow => exchange.release_permit(),
-            read = session.read_request_body() => piece = read.map_err(client_fault)?.unwrap_or_default(),
+            read = body.next() => piece = read?,
         }
     }
 }
@@ -129,7 +149,7 @@ async fn send_body(
 #[expect(clippy::boxed_local, reason = "Pingora's errors come boxed")]
 fn client_fault(error: Box<pingora::Error>) -> Stop {
     Stop::Client(match error.etype() {
-        ErrorType::ReadTimedout => Problem::new(408, "The request's body paused for longer than body_timeout."),
+        ErrorType::ReadTimedout => STALLED,
         _ => Problem::new(400, "The request's body is malformed or cut short."),
     })
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use levee_tests::{Client, free_address};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -39,16 +41,28 @@ impl Authority {
         Client::builder().add_root_certificate(root).resolve(name, address)
     }
 
-    /// Puts TLS for `name` in front of a plain server, for as long as the test runs.
-    pub async fn front(&self, name: &str, plain: SocketAddr, wants_client_certificate: bool) -> SocketAddr {
-        #[expect(deprecated, reason = "ring is the workspace's only provider")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+    /// A connection that has agreed on HTTP/2, and sent nothing of it.
+    pub async fn connect_for_http2(&self, name: &'static str, address: SocketAddr) -> TlsStream<TcpStream> {
+        let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let mut config = config.with_root_certificates(self.roots()).with_no_client_auth();
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        let stream = TcpStream::connect(address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        TlsConnector::from(Arc::new(config)).connect(name.try_into().unwrap(), stream).await.unwrap()
+    }
+
+    fn roots(&self) -> Arc<RootCertStore> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        roots.into()
+    }
+
+    /// Puts TLS for `name` in front of a plain server, for as long as the test runs.
+    pub async fn front(&self, name: &str, plain: SocketAddr, wants_client_certificate: bool) -> SocketAddr {
+        let clients = WebPkiClientVerifier::builder_with_provider(self.roots(), provider());
         let clients = if wants_client_certificate { clients } else { clients.allow_unauthenticated() };
         let [certificate, key] = self.issue(name);
-        let config = ServerConfig::builder_with_provider(provider)
+        let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_client_cert_verifier(clients.build().unwrap())
@@ -69,4 +83,9 @@ impl Authority {
         });
         address
     }
+}
+
+#[expect(deprecated, reason = "ring is the workspace's only provider")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -11,7 +11,7 @@ use super::startup::assert_refused;
 use super::{named, proxy_to, proxy_to_listed};
 
 /// A gateway that serves TLS at `address` from these files, each a certificate with its key.
-fn secure(origin: &Origin, address: SocketAddr, files: &[&str], keys: &str) -> String {
+pub fn secure(origin: &Origin, address: SocketAddr, files: &[&str], keys: &str) -> String {
     let certificates: Vec<_> = files.iter().map(|file| format!("{{ certificate = \"{file}\" }}")).collect();
     let tls = format!("[tls]\nlisten = \"{address}\"\ncertificates = [{}]\n{keys}", certificates.join(", "));
     proxy_to(&[origin.address], &tls)
