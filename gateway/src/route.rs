@@ -137,8 +137,10 @@ pub struct Routed<'a> {
 }
 
 impl<'a> Routed<'a> {
-    /// A forwarding header's value, if the peer is a proxy whose word counts.
-    pub fn vouched(&self, name: &str) -> Option<&'a [u8]> {
-        self.route.trusted_proxies.trusts(self.request.peer).then(|| self.request.header(name)).flatten()
+    /// The host that a trusted proxy says the client asked for, if that is not the request's own.
+    pub fn forwarded_host(&self) -> Option<&'a [u8]> {
+        let request = &self.request;
+        let said = self.route.trusted_proxies.trusts(request.peer).then(|| request.header("x-forwarded-host"))?;
+        said.filter(|host| *host != request.host.as_bytes())
     }
 }

@@ -26,10 +26,12 @@ impl Key {
         text.make_ascii_lowercase();
         text.extend_from_slice(routed.route.keyed(request.target).as_bytes());
         let mut key = Self { text, base: 0 };
+        // A write purges the groups of its own upstream, so it would miss what a route stored from the one before.
+        key.add_line(":from", routed.route.config.upstream.as_deref().unwrap_or_default().as_bytes());
         if !request.is_read() {
             key.add_line(":method", request.method.as_bytes());
         }
-        if let Some(host) = routed.vouched("x-forwarded-host").filter(|host| *host != request.host.as_bytes()) {
+        if let Some(host) = routed.forwarded_host() {
             key.add_line(":for", host);
         }
         key.base = key.text.len();
@@ -64,19 +66,19 @@ impl Key {
             // RFC 9111 §4.1 lets a cache equate spellings only where it knows that they mean the same.
             let is_known = matches!(name.as_str(), "accept-encoding" | "accept-language" | "accept-charset");
             for (index, line) in request.lines(name).enumerate() {
-                self.text.extend_from_slice(if index == 0 {
-                    b"="
-                } else if is_known {
-                    b","
-                } else {
-                    b", "
-                });
                 if is_known {
-                    self.text
-                        .extend(line.iter().filter(|byte| !byte.is_ascii_whitespace()).map(u8::to_ascii_lowercase));
+                    for (place, member) in line.split(|&byte| byte == b',').enumerate() {
+                        self.text.push(if index + place == 0 { b'=' } else { b',' });
+                        self.text.extend(member.trim_ascii().iter().map(u8::to_ascii_lowercase));
+                    }
                 } else {
+                    self.text.extend_from_slice(if index == 0 { b"=" } else { b", " });
                     self.text.extend_from_slice(line);
                 }
+            }
+            if name == "x-forwarded-for" {
+                // The origin gets this header with the peer added.
+                self.add_line(":peer", request.peer.to_string().as_bytes());
             }
         }
     }

@@ -38,7 +38,9 @@ pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<Re
     let method = if purpose == Purpose::Fill { "GET" } else { request.method };
     let mut head = RequestHeader::build(method, target.as_bytes(), Some(request.headers.len() + 8))?;
 
-    head.append_header("Host", request.host)?;
+    // The key has the host in lower case, and an origin may answer another spelling differently.
+    let host = if purpose == Purpose::Pass { request.host.into() } else { request.host.to_ascii_lowercase() };
+    head.append_header("Host", &host)?;
     let is_trusted = route.trusted_proxies.trusts(request.peer);
     for header in request.headers {
         let name = header.name;
@@ -63,7 +65,7 @@ pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<Re
     let peer = request.peer.to_string();
     let hops = request.lines("x-forwarded-for").filter(|_| is_trusted).chain([peer.as_bytes()]);
     head.append_header("X-Forwarded-For", Vec::from_iter(hops).join(b", ".as_slice()))?;
-    head.append_header("X-Forwarded-Host", routed.vouched("x-forwarded-host").unwrap_or(request.host.as_bytes()))?;
+    head.append_header("X-Forwarded-Host", routed.forwarded_host().unwrap_or(host.as_bytes()))?;
     head.append_header("X-Forwarded-Proto", HeaderValue::from_static(request.scheme))?;
     head.append_header("X-Request-Id", &caller.request_id)?;
     head.append_header("Via", HeaderValue::from_static("1.1 levee"))?;

@@ -163,3 +163,22 @@ async fn levees_own_headers_stop_at_the_gateway_and_mean_nothing_in_a_request() 
     })
     .await;
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_response_that_varies_by_the_forwarded_address_stays_with_that_address() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            Reply::cacheable(request.header("x-forwarded-for").unwrap().to_owned()).header("Vary", "X-Forwarded-For")
+        };
+        let (origin, gateway) = lane.plain(script).await;
+
+        for address in ["127.0.0.1", "127.0.0.2", "127.0.0.1"] {
+            let client = levee_tests::Client::builder().local_address(address.parse().ok()).build().unwrap();
+            let response = client.get(format!("http://{}/", gateway.address)).send().await.unwrap();
+            assert_eq!(response.text().await.unwrap(), address);
+        }
+        assert_eq!(origin.total(), 2);
+    })
+    .await;
+}

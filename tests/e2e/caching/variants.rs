@@ -134,3 +134,31 @@ async fn a_client_that_does_not_accept_gzip_gets_bytes_that_it_can_read() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_host_in_capitals_cannot_shape_the_entry_that_it_shares() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            Reply::cacheable(["host", "x-forwarded-host"].map(|name| request.header(name).unwrap()).join(" "))
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+        gateway.get("/").header("host", "A.Test").await;
+
+        let answer = gateway.get("/").header("host", "a.test").await;
+        assert_eq!((answer.text(), answer.source()), ("a.test a.test", "memory"));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_space_inside_a_language_makes_another_variant_and_one_beside_it_does_not() {
+    both_ways(async |lane| {
+        let script = |request: &Received| Reply::cacheable(version(request)).header("Vary", "Accept-Language");
+        let (_origin, gateway) = lane.plain(script).await;
+
+        for (languages, expected) in [("d e,en", "v1"), ("de,en", "v2"), ("DE , en", "v2")] {
+            assert_eq!(gateway.get("/").header("accept-language", languages).await.text(), expected, "{languages}");
+        }
+    })
+    .await;
+}

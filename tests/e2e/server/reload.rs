@@ -126,3 +126,19 @@ async fn an_upgrade_that_lacks_one_side_leaves_the_old_process_serving() {
     gateway.process.wait_for_log("upgrade failed").await;
     assert_eq!(gateway.get("/").await.text(), "page");
 }
+
+#[tokio::test]
+async fn a_route_that_moves_to_another_upstream_leaves_the_entries_that_its_writes_could_not_purge() {
+    let site = |name: &'static str| {
+        Origin::start(move |request| match request.method.as_str() {
+            "GET" => Reply::cacheable(name).header("Cache-Groups", "\"pages\""),
+            _ => Reply::ok("").header("Cache-Group-Invalidation", "\"pages\""),
+        })
+    };
+    let (blue, green) = (site("blue").await, site("green").await);
+    let gateway = Gateway::start(&proxy_to(&[blue.address], "")).await;
+    assert_eq!(gateway.get("/page").await.text(), "blue");
+    reload(&gateway, &proxy_to(&[green.address], "").replace("app", "green")).await;
+    gateway.post("/write").await;
+    assert_eq!(gateway.get("/page").await.text(), "green");
+}
