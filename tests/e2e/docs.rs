@@ -43,6 +43,7 @@ fn relocate(value: &mut Value) {
                     ("certificate" | "ca", true) => *value = "certificate.pem".into(),
                     ("key", true) if has_certificate => *value = "key.pem".into(),
                     ("root", true) => *value = ".".into(),
+                    ("fallback", true) => *value = "levee.toml".into(),
                     ("error_pages", _) => {
                         value.as_table_mut().unwrap().iter_mut().for_each(|(_, page)| *page = "levee.toml".into());
                     }

@@ -69,6 +69,10 @@ impl RouteConfig {
         }
         let may_fall_back = self.fallback.is_none() || self.root.is_some() && self.upstream.is_none();
         require(may_fall_back, "fallback", || "needs a `root` and no `upstream`".into())?;
+        if let (Some(root), Some(fallback)) = (&self.root, &self.fallback) {
+            let file = root.join(fallback.trim_start_matches('/'));
+            require(file.is_file(), "fallback", || format!("{} is not a file", file.display()))?;
+        }
         self.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(at("respond"))?;
         self.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(at("redirect"))?;
         require(self.prefix().is_empty() || pattern.starts_with(self.prefix()), "strip_prefix", || {
@@ -78,6 +82,8 @@ impl RouteConfig {
 
     fn check_protection(&self, pattern: &Pattern, named: &Named<'_>) -> Result<(), Fault> {
         if let Some(name) = &self.guard {
+            let has_effect = self.respond.is_none() && self.redirect.is_none();
+            require(has_effect, "guard", || "needs an `upstream` or a `root` to guard".into())?;
             look_up(named.guards, name, "guard").and(pattern.place(&self.guard_parameter)).map_err(at("guard"))?;
         }
         for method in &self.guard_methods {

@@ -31,6 +31,8 @@ async fn a_bad_file_is_refused_with_its_line_and_key_by_check_and_at_the_start()
         (proxy_to(&[free_address()], "backup = [\"app.test/api\"]"), ["levee.toml:7", "has a path"]),
         (proxy_to(&[], ""), ["levee.toml:6", "at least one server"]),
         (good.replace("upstream = \"app\"", "upstream = \"shop\""), ["levee.toml:3", "shop"]),
+        (good.replace("upstream = \"app\"", "root = '.'\nfallback = 'app.html'"), ["levee.toml:4", "app.html"]),
+        (good.replace("upstream = \"app\"", "respond = {}\nguard = 'ids'"), ["levee.toml:4", "to guard"]),
     ] {
         let launch = Launch::config(&text);
         assert_refused(&launch.check().await, &words);
