@@ -57,10 +57,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let (call, at) = (catalogue.pick(client, args.token.as_deref(), &mut rng), began + due);
         async move {
             tokio::time::sleep_until(at.into()).await;
-            call.attempt()
+            call
         }
     });
-    let answers = calls.buffer_unordered(CONNECTIONS).take_until(tokio::signal::ctrl_c());
+    let answers = calls.map(|call| call.attempt()).buffer_unordered(CONNECTIONS).take_until(tokio::signal::ctrl_c());
 
     let (progress, mut tally) = (ProgressBar::new_spinner(), BTreeMap::<String, u64>::new());
     let summary = |tally: &BTreeMap<String, u64>| {
