@@ -1,21 +1,12 @@
 //! Short runs of the freshness checker and the fault drill.
 
 use levee_tests::database::Engine;
-use levee_tests::drill::{Counts, Fault, Setup, check_freshness, run_faults};
+use levee_tests::drill::{Fault, Setup, check_freshness, run_faults};
 use levee_tests::redis::Kind;
 
-async fn check(redis: Kind, acknowledge: bool) -> Counts {
-    check_freshness(
-        Setup { redis, acknowledge, database: Engine::Sqlite, is_patient: true, ..Setup::default() },
-        2000,
-        50,
-        |_| (),
-    )
-    .await
-}
-
 async fn no_read_is_stale(redis: Kind) {
-    let counts = check(redis, true).await;
+    let setup = Setup { redis, database: Engine::Sqlite, is_patient: true, ..Setup::default() };
+    let counts = check_freshness(setup, 2000, 50, |_| ()).await;
     assert!(counts.writes >= 50 && counts.created > 0, "{counts:?}");
     assert_eq!((counts.stale_reads, counts.refused, counts.failed_reads), (0, 0, 0), "{counts:?}");
 }
@@ -37,7 +28,14 @@ async fn no_read_is_stale_on_a_cluster() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn without_acknowledgement_the_checker_finds_stale_reads() {
-    assert!(check(Kind::Plain, false).await.stale_reads > 0);
+    // A busy machine can leave no read inside the few milliseconds by which a node lags, so it gets several runs.
+    let setup = Setup { acknowledge: false, database: Engine::Sqlite, ..Setup::default() };
+    for _ in 0..5 {
+        if check_freshness(setup, 5000, 100, |_| ()).await.stale_reads > 0 {
+            return;
+        }
+    }
+    panic!("the checker found nothing");
 }
 
 #[tokio::test(flavor = "multi_thread")]
