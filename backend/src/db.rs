@@ -56,7 +56,13 @@ impl Db {
     pub async fn begin(&self) -> sqlx::Result<Tx> {
         Ok(match self {
             Self::Sqlite(pool) => Driver::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
-            Self::MySql(pool) => Driver::MySql(pool.begin().await?),
+            // A task of its own, which a client that hangs up cannot cancel. Dropped during `BEGIN`, sqlx returns the
+            // connection to the pool inside the transaction, and all later reads on it see one old snapshot.
+            Self::MySql(pool) => {
+                let pool = pool.clone();
+                let begun = tokio::spawn(async move { pool.begin().await });
+                Driver::MySql(begun.await.map_err(|_| sqlx::Error::WorkerCrashed)??)
+            }
         })
     }
 

@@ -100,17 +100,22 @@ impl Database {
 
     /// The first column of a query's rows, as text. NULL is empty.
     pub async fn texts(&self, sql: &str) -> Vec<String> {
+        self.column(sql, 0).await
+    }
+
+    /// Like [`Self::texts`], for any column.
+    pub async fn column(&self, sql: &str, nth: usize) -> Vec<String> {
         // Unprepared, so that MySQL sends numbers as text too.
         let query = sqlx::raw_sql(AssertSqlSafe(sql));
         let cells: sqlx::Result<Vec<Option<String>>> = match self.direct_url() {
             Some(url) => {
                 let mut connection = MySqlConnection::connect(url.as_str()).await.expect("the database answers");
                 let rows = query.fetch_all(&mut connection).await;
-                rows.and_then(|rows| rows.iter().map(|row| row.try_get_unchecked(0)).collect())
+                rows.and_then(|rows| rows.iter().map(|row| row.try_get_unchecked(nth)).collect())
             }
             None => {
                 let rows = query.fetch_all(&mut self.open_sqlite().await).await;
-                rows.and_then(|rows| rows.iter().map(|row| row.try_get_unchecked(0)).collect())
+                rows.and_then(|rows| rows.iter().map(|row| row.try_get_unchecked(nth)).collect())
             }
         };
         cells.unwrap_or_else(|error| panic!("{error} in {sql}")).into_iter().map(Option::unwrap_or_default).collect()

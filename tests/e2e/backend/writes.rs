@@ -1,7 +1,11 @@
 //! Creating and changing shops.
 
-use levee_tests::backend::ADMIN_TOKEN;
+use std::time::Duration;
+
+use levee_tests::backend::{ADMIN_TOKEN, BackendLaunch};
 use levee_tests::database::Engine;
+use levee_tests::eventually;
+use levee_tests::redis::Link;
 use serde_json::{Value, json};
 
 use super::{Site, ids};
@@ -93,4 +97,37 @@ async fn only_the_admin_token_may_write_and_without_one_nobody_may() {
     let refused = client.post("/shop").header("authorization", "Bearer ").json(&shop).await;
     assert!(refused.status == 401 && refused.text().contains("LEVEE_ADMIN_TOKEN"), "{refused:?}");
     assert_eq!(site.database.number("SELECT COUNT(*) FROM tb_shop").await, 0);
+}
+
+#[tokio::test]
+async fn a_client_that_hangs_up_as_its_transaction_begins_leaves_no_connection_reading_old_rows() {
+    let site = Site::start(Engine::MariaDb).await;
+    let url = site.database.url();
+    let server = reqwest::Url::parse(&url).unwrap().socket_addrs(|| None).unwrap()[0];
+    let link = Link::to(server).await;
+    let url = url.replace(&server.to_string(), &link.address.to_string());
+    let backend = BackendLaunch::new(&url, &site.redis.toml()).config("database_connections = 4").start().await;
+    backend.create_shop("Tea").await;
+
+    link.slow(Duration::from_millis(250));
+    let count = "SHOW GLOBAL STATUS LIKE 'Com_begin'";
+    let begun = async || site.database.column(count, 1).await;
+    let before = begun().await;
+    let write = async {
+        loop {
+            backend.admin.call("PUT", "/shop").json(&json!({ "id": 1, "name": "Coffee" })).await;
+        }
+    };
+    tokio::select! {
+        () = write => {}
+        () = eventually("the database has seen BEGIN", async || begun().await != before) => {}
+    }
+    // Over the slow link, this takes as long as that connection needs to return to the pool.
+    backend.get("/readyz").await;
+    link.mend();
+
+    for shops in 2..30 {
+        site.insert_shops([("Tea".to_owned(), 1, 0.0, 0.0)]).await;
+        assert_eq!(backend.admin.get("/internal/ids/shops").await.text().lines().count(), shops);
+    }
 }
