@@ -19,6 +19,9 @@ use crate::{
     metrics::Metrics,
 };
 
+/// With this many purges overdue, writes are refused.
+const MAX_OVERDUE: i64 = 100_000;
+
 type Step = Arc<dyn Fn(Id) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 pub struct Outbox {
@@ -51,6 +54,9 @@ impl Outbox {
 
     /// Commits the transaction and purges. An error means that the commit failed; a failed purge is left to the relay.
     pub async fn commit(&self, mut tx: Tx, purge: Purge) -> Result<Written> {
+        if self.overdue() >= MAX_OVERDUE {
+            return Err(Error::unavailable("writing", format!("{MAX_OVERDUE} purges are waiting for Redis")));
+        }
         let row = self.record(&mut tx, &purge).await?;
         tx.commit().await?;
         let purged = self.purge(&purge).await;

@@ -1,6 +1,6 @@
 //! Finishes the purges that their own requests did not. Every backend runs a relay.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Outbox, Purge};
 use crate::{
@@ -35,29 +35,49 @@ impl Outbox {
             sql!(self.db, |on| sqlx::query_as(look).bind(*newest_seen).fetch_one(on).await?);
         let up_to = std::mem::replace(newest_seen, newest.unwrap_or(Id(0)));
         self.overdue.set(overdue);
+
+        let (mut after, mut outcome) = (Id(-1), Ok(()));
         for _ in 0..overdue.unsigned_abs().div_ceil(BATCH.into()) {
-            self.relay_batch(up_to).await?;
+            let rows = self.read(after, up_to).await?;
+            after = rows.last().map_or(up_to, |(row, _)| *row);
+            let (plain, with_steps): (Vec<_>, _) = rows.into_iter().partition(|(_, purge)| purge.steps().is_empty());
+            self.finish(plain).await?;
+            // A step can fail while Redis answers, and must not hold up the other rows then.
+            for row in with_steps {
+                match self.finish(vec![row]).await {
+                    Err(error) if self.backends.is_leased(Instant::now()) => outcome = Err(error),
+                    finished => finished?,
+                }
+            }
         }
-        self.overdue.set(0);
-        Ok(())
+        outcome
     }
 
-    async fn relay_batch(&self, up_to: Id) -> Result<()> {
-        let select = "SELECT id, purge_json FROM levee_outbox WHERE id <= ? ORDER BY id LIMIT ?";
+    async fn read(&self, after: Id, up_to: Id) -> Result<Vec<(Id, Purge)>> {
+        let select = "SELECT id, purge_json FROM levee_outbox WHERE id > ? AND id <= ? ORDER BY id LIMIT ?";
         let rows: Vec<(Id, String)> =
-            sql!(self.db, |on| sqlx::query_as(select).bind(up_to).bind(BATCH).fetch_all(on).await?);
+            sql!(self.db, |on| sqlx::query_as(select).bind(after).bind(up_to).bind(BATCH).fetch_all(on).await?);
+        let parse = |(row, json): (Id, String)| {
+            let purge = serde_json::from_str(&json).unwrap_or_else(|error| {
+                tracing::error!("outbox row {row} is unreadable, so everything is purged: {error}");
+                Purge::everything()
+            });
+            (row, purge)
+        };
+        Ok(rows.into_iter().map(parse).collect())
+    }
+
+    /// Carries these rows out as one purge.
+    async fn finish(&self, rows: Vec<(Id, Purge)>) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
+        let (rows, purges): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         let mut merged = Purge::default();
-        for (row, json) in &rows {
-            merged.merge(serde_json::from_str(json).unwrap_or_else(|error| {
-                tracing::error!("outbox row {row} is unreadable, so everything is purged: {error}");
-                Purge::everything()
-            }));
-        }
+        purges.into_iter().for_each(|purge| merged.merge(purge));
         self.purge(&merged).await?;
-        self.forget(&rows.iter().map(|(row, _)| *row).collect::<Vec<_>>()).await;
+        self.forget(&rows).await;
+        self.overdue.set((self.overdue() - rows.len() as i64).max(0));
         Ok(())
     }
 }

@@ -129,3 +129,32 @@ async fn a_change_made_in_sql_shows_once_its_outbox_row_is_relayed() {
     eventually("the change shows", async || backend.get("/shop/1").await.data()["name"] == "new").await;
     assert!(!backend.process.logs().contains("unreadable"));
 }
+
+#[tokio::test]
+async fn a_row_whose_step_fails_holds_no_other_up() {
+    let site = Site::start(Engine::Sqlite).await;
+    let _backend = site.backend().start().await;
+    let gateway = Holder::join(site.redis.client(), Audience::Gateways).await;
+    let rows = r#"('{"steps": [["of a newer version", 1]]}'), ('{"groups": ["shop-1"]}')"#;
+    site.database.execute(&format!("INSERT INTO levee_outbox (purge_json) VALUES {rows}")).await;
+    eventually("the gateway hears of the second row", async || gateway.has_purged()).await;
+    eventually("the first row stays", async || site.database.numbers("SELECT id FROM levee_outbox").await == [1]).await;
+}
+
+#[tokio::test]
+async fn a_full_outbox_refuses_writes_until_redis_is_back() {
+    let site = Site::start(Engine::Sqlite).await;
+    site.redis.kill();
+    let backend = Backend::builder(&site.database, &site.redis.toml()).start().await;
+    backend.create_shop("old").await;
+    let fill = "WITH RECURSIVE counted(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM counted WHERE n < 100000)
+                INSERT INTO levee_outbox (purge_json) SELECT '{}' FROM counted";
+    site.database.execute(fill).await;
+    let is_full = async || backend.get("/metrics").await.text().contains("outbox_overdue 100000\n");
+    eventually("the relay has counted the rows", is_full).await;
+
+    assert_eq!(rename(&backend, "new").await.status, 503);
+    assert_eq!(backend.get("/shop/1").await.data()["name"], "old");
+    site.redis.restart().await;
+    eventually("writes are taken again", async || rename(&backend, "new").await.status == 200).await;
+}
