@@ -61,7 +61,7 @@ impl Codes {
                 Delivery::Nowhere
             }
         };
-        Ok(Self { redis, key_prefix: format!("{}code:", config.key_prefix), delivery })
+        Ok(Self { key_prefix: format!("{}code:", config.key_prefix(&redis)), redis, delivery })
     }
 
     /// Stores a new code and delivers it if `allowed` agrees. A code that was not delivered is withdrawn.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use levee_shared::{Redis, RedisConfig};
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -15,8 +16,8 @@ pub struct LoginConfig {
     /// How long a login lasts after its last request.
     #[serde(with = "humantime_serde")]
     pub ttl: Duration,
-    /// What the keys of codes and tokens start with. The default is hmdp's.
-    pub key_prefix: String,
+    /// What the keys of codes and tokens start with. By default `login:`, after `redis.prefix` if that is changed.
+    pub key_prefix: Option<String>,
     /// The most codes sent to one phone in an hour.
     pub codes_per_phone: u32,
     /// The most codes asked for from one address in an hour.
@@ -33,7 +34,7 @@ impl Default for LoginConfig {
             sms_webhook: None,
             log_codes: false,
             ttl: Duration::from_mins(30),
-            key_prefix: "login:".into(),
+            key_prefix: None,
             codes_per_phone: 10,
             codes_per_address: 60,
             failures_per_phone: 10,
@@ -43,6 +44,16 @@ impl Default for LoginConfig {
 }
 
 impl LoginConfig {
+    /// hmdp's keys have no prefix. Only the installation with the default one shares them: a token names a user by
+    /// id, and another installation's user of that id is somebody else.
+    pub fn key_prefix(&self, redis: &Redis) -> String {
+        match &self.key_prefix {
+            Some(prefix) => prefix.clone(),
+            None if redis.prefix() == RedisConfig::default().prefix => "login:".into(),
+            None => redis.key("login:"),
+        }
+    }
+
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
         let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         if !self.sms_webhook.as_deref().is_none_or(is_http) {
@@ -51,7 +62,7 @@ impl LoginConfig {
         if !(Duration::from_secs(1)..=Duration::from_hours(365 * 24)).contains(&self.ttl) {
             return Err(("ttl", "must be from a second to a year".into()));
         }
-        if self.key_prefix.contains(['{', '}']) {
+        if self.key_prefix.as_ref().is_some_and(|prefix| prefix.contains(['{', '}'])) {
             return Err(("key_prefix", "must not hold braces, which choose a slot in Redis Cluster".into()));
         }
         Ok(())

@@ -48,15 +48,18 @@ pub async fn log_in(
 ) -> Result<impl IntoResponse> {
     let phone = Phone::parse(given.phone.as_deref())?;
     let code = given.code.unwrap_or_default();
-    users.quotas.take(Quota::FailuresFrom(address)).await?;
-    let user = match given.password {
-        Some(password) if code.is_empty() => by_password(&users, &phone, password).await?,
-        _ => {
-            users.codes.redeem(&phone, &code).await?;
-            account::find_or_register(&users.app, &phone).await?
+    let attempt = async {
+        match given.password {
+            Some(password) if code.is_empty() => {
+                users.quotas.guess(Quota::FailuresFor(&phone), by_password(&users, &phone, password)).await
+            }
+            _ => {
+                users.codes.redeem(&phone, &code).await?;
+                account::find_or_register(&users.app, &phone).await
+            }
         }
     };
-    users.quotas.give_back(Quota::FailuresFrom(address)).await?;
+    let user = users.quotas.guess(Quota::FailuresFrom(address), attempt).await?;
     let token = users.tokens.issue(&user).await?;
     Ok((cookie(&token, &headers), Answer::data(token)))
 }
@@ -65,13 +68,11 @@ async fn by_password(users: &Users, phone: &Phone, password: String) -> Result<U
     check_text("password", &password, 0..=MAX_PASSWORD)?;
     let (user, stored) = account::find(&users.app.db, phone).await?.map(|found| (found.user, found.password)).unzip();
     let stored = stored.flatten().unwrap_or_default();
-    users.quotas.take(Quota::FailuresFor(phone)).await?;
     let verdict = users.passwords.check(password, stored.clone()).await?;
     let user = user.filter(|_| verdict != Verdict::Wrong).ok_or(BAD_PASSWORD)?;
     if let Verdict::Outdated(replacement) = verdict {
         account::set_password(&users.app.db, user.id, &replacement, Some(&stored)).await?;
     }
-    users.quotas.give_back(Quota::FailuresFor(phone)).await?;
     Ok(user)
 }
 
@@ -85,12 +86,19 @@ pub struct NewPassword {
     password: String,
 }
 
-pub async fn set_password(user: User, State(users): State<Arc<Users>>, Json(new): Json<NewPassword>) -> Result<Answer> {
+/// The old password is not asked for, since logging in by code is how a user who forgot it sets a new one.
+pub async fn set_password(
+    user: User,
+    State(users): State<Arc<Users>>,
+    headers: HeaderMap,
+    Json(new): Json<NewPassword>,
+) -> Result<Answer> {
     check_text("password", &new.password, 8..=MAX_PASSWORD)?;
     let hash = users.passwords.hash(new.password).await?;
     if !account::set_password(&users.app.db, user.id, &hash, None).await? {
         return Err(Error::Unauthorized("用户不存在"));
     }
+    users.tokens.revoke_others(user.id, &headers).await?;
     Ok(Answer::data(()))
 }
 

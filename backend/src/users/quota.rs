@@ -7,7 +7,7 @@ use levee_shared::Redis;
 use redis::Script;
 
 use super::{LoginConfig, phone::Phone};
-use crate::error::{Refusal, Result};
+use crate::error::{Error, Refusal, Result};
 
 const TOO_MANY: Refusal = Refusal { code: "too_many_attempts", message: "操作过于频繁，请稍后再试" };
 const WINDOW_SECONDS: u32 = 3600;
@@ -32,14 +32,20 @@ impl Quotas {
         Self { redis, config: config.clone() }
     }
 
-    /// Counts one use. A guess is counted before it is checked, so that guesses made together cannot pass the limit.
+    /// Counts one use.
     pub async fn take(&self, quota: Quota<'_>) -> Result<()> {
         if self.count(quota, 1).await? { Ok(()) } else { Err(TOO_MANY.into()) }
     }
 
-    /// Returns the use of a guess that was right.
-    pub async fn give_back(&self, quota: Quota<'_>) -> Result<()> {
-        self.count(quota, -1).await.map(drop)
+    /// Counts a guess before it is checked, so that guesses made together cannot pass the limit. Only a refused one
+    /// stays counted: an outage must not lock out those who tried during it.
+    pub async fn guess<T>(&self, quota: Quota<'_>, check: impl Future<Output = Result<T>>) -> Result<T> {
+        self.take(quota).await?;
+        let outcome = check.await;
+        if !matches!(outcome, Err(Error::Refused(_))) {
+            self.count(quota, -1).await?;
+        }
+        outcome
     }
 
     async fn count(&self, quota: Quota<'_>, change: i8) -> Result<bool> {

@@ -16,6 +16,10 @@ use crate::{
 
 pub const COOKIE: &str = "levee_token";
 const NOT_LOGGED_IN: Error = Error::Unauthorized("请先登录");
+/// A login ends once its user has made this many newer ones.
+const MAX_LOGINS: isize = 20;
+/// How long the list of a user's tokens outlasts the newest of them, if that is never used.
+const LISTED_SECONDS: i64 = 30 * 24 * 3600;
 
 /// What anybody who is logged in may know of a user. As an extractor: the user who is asking.
 #[derive(Clone, FromRow, Serialize)]
@@ -46,7 +50,7 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn new(redis: Redis, config: &LoginConfig) -> Self {
-        Self { redis, key_prefix: format!("{}token:", config.key_prefix), ttl: config.ttl }
+        Self { key_prefix: format!("{}token:", config.key_prefix(&redis)), redis, ttl: config.ttl }
     }
 
     pub async fn issue(&self, user: &User) -> Result<String> {
@@ -60,12 +64,34 @@ impl Tokens {
         let mut store = redis::pipe();
         store.atomic().hset_multiple(&key, &fields).expire(&key, self.seconds());
         store.exec_async(&mut self.redis.clone()).await?;
+
+        let list = self.list(user.id);
+        let mut enlist = redis::pipe();
+        enlist.atomic().lpush(&list, &token).ignore().lrange(&list, MAX_LOGINS, -1);
+        enlist.ltrim(&list, 0, MAX_LOGINS - 1).ignore().expire(&list, self.seconds() + LISTED_SECONDS).ignore();
+        let (oldest,): (Vec<String>,) = enlist.query_async(&mut self.redis.clone()).await?;
+        self.end(oldest).await?;
         Ok(token)
     }
 
     pub async fn revoke(&self, headers: &HeaderMap) -> Result<()> {
-        let key = self.key(presented(headers).ok_or(NOT_LOGGED_IN)?);
-        Ok(redis::cmd("DEL").arg(key).exec_async(&mut self.redis.clone()).await?)
+        self.end(vec![presented(headers).ok_or(NOT_LOGGED_IN)?.to_owned()]).await
+    }
+
+    /// Ends the user's logins, except the one that this request carries.
+    pub async fn revoke_others(&self, user: Id, headers: &HeaderMap) -> Result<()> {
+        let read = redis::Cmd::lrange(self.list(user), 0, -1);
+        let mut tokens: Vec<String> = read.query_async(&mut self.redis.clone()).await?;
+        tokens.retain(|token| Some(token.as_str()) != presented(headers));
+        self.end(tokens).await
+    }
+
+    /// One at a time, since on Cluster each has a slot of its own.
+    async fn end(&self, tokens: Vec<String>) -> Result<()> {
+        for token in tokens {
+            redis::cmd("DEL").arg(self.key(&token)).exec_async(&mut self.redis.clone()).await?;
+        }
+        Ok(())
     }
 
     pub async fn identify(&self, headers: &HeaderMap, admin_token: Option<&AdminToken>) -> Login {
@@ -88,6 +114,11 @@ impl Tokens {
 
     fn key(&self, token: &str) -> String {
         format!("{}{token}", self.key_prefix)
+    }
+
+    /// The key of a user's tokens, newest first. Some may have expired.
+    fn list(&self, user: Id) -> String {
+        self.redis.key(&format!("login:of:{user}"))
     }
 
     fn seconds(&self) -> i64 {

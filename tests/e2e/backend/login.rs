@@ -85,6 +85,60 @@ async fn a_password_logs_in_once_it_is_set(engine: Engine) {
 }
 
 #[tokio::test]
+async fn installations_under_different_prefixes_share_no_logins() {
+    let site = Site::start(Engine::Sqlite).await;
+    let under = |prefix| {
+        let redis = format!("{}\ntimeout = '5s'\nprefix = '{prefix}'\n", site.redis.toml());
+        Backend::builder(&site.database, &redis).config(LOG_CODES)
+    };
+    let (usual, other, joined) = tokio::join!(
+        under("levee:").start(),
+        under("other:").start(),
+        under("joined:").config("login.key_prefix = 'login:'").start()
+    );
+    let me = async |backend: &Backend, token: &str| backend.get("/user/me").header("authorization", token).await.status;
+
+    let token = other.log_in(PHONE).await;
+    assert_eq!((me(&other, &token).await, me(&usual, &token).await), (200, 401));
+    usual.post(&format!("/user/code?phone={PHONE}")).await.data();
+    let login = json!({ "phone": PHONE, "code": usual.logged_code(PHONE) });
+    assert_eq!(other.post("/user/login").json(&login).await.error_code(), "bad_code");
+    let token = usual.log_in("13800000002").await;
+    assert_eq!((me(&other, &token).await, me(&joined, &token).await), (401, 200));
+}
+
+#[tokio::test]
+async fn a_new_password_or_twenty_newer_logins_end_a_login() {
+    let site = Site::start(Engine::Sqlite).await;
+    let backend = site.backend().config(LOG_CODES).start().await;
+    let stranger = backend.log_in("13800000002").await;
+    let mut tokens = Vec::new();
+    for _ in 0..21 {
+        site.redis.run::<()>(&["SET", &format!("login:code:{PHONE}"), "123456"]).await;
+        let login = backend.post("/user/login").json(&json!({ "phone": PHONE, "code": "123456" })).await;
+        tokens.push(login.data().as_str().unwrap().to_owned());
+    }
+    let me = async |token: &str| backend.get("/user/me").header("authorization", token).await.status;
+    let before = [me(&tokens[0]).await, me(&tokens[1]).await];
+
+    let set = backend.client.call("PUT", "/user/password").json(&json!({ "password": "a new password" }));
+    set.header("authorization", &tokens[5]).await.data();
+    let after = [me(&tokens[1]).await, me(&tokens[20]).await, me(&tokens[5]).await, me(&stranger).await];
+    assert_eq!((before, after), ([401, 200], [401, 401, 200, 200]));
+}
+
+#[tokio::test]
+async fn a_login_that_the_database_fails_is_not_counted_as_a_guess() {
+    let site = Site::start(Engine::Sqlite).await;
+    let backend = site.backend().config("login.failures_per_address = 1\nlogin.failures_per_phone = 1").start().await;
+    site.database.execute("ALTER TABLE tb_user RENAME TO away").await;
+    assert_eq!(by_password(&backend, PHONE, "a password").await.status, 500);
+    site.database.execute("ALTER TABLE away RENAME TO tb_user").await;
+    assert_eq!(by_password(&backend, PHONE, "a password").await.error_code(), "bad_password");
+    assert_eq!(by_password(&backend, PHONE, "a password").await.error_code(), "too_many_attempts");
+}
+
+#[tokio::test]
 async fn wrong_passwords_are_limited_and_right_ones_are_not_counted() {
     let site = Site::start(Engine::Sqlite).await;
     let backend = site.backend().config(LOG_CODES).config("login.failures_per_phone = 2").start().await;
