@@ -1,5 +1,6 @@
 //! Measures Levee beside nginx, HAProxy and Varnish. `docs/performance.md` describes the method.
 
+mod backend;
 mod chart;
 mod growth;
 mod load;
@@ -67,6 +68,8 @@ enum Row {
     Ceiling,
     /// Ten times the keys, groups, guard ids and routes
     Growth,
+    /// Ten times the shops
+    Shops,
 }
 
 /// What all the rows share.
@@ -106,6 +109,7 @@ impl Bench {
             Row::Connections => requests::connections(self, report).await,
             Row::Ceiling => purges::ceiling(self, report).await,
             Row::Growth => growth::gateway(self, report).await,
+            Row::Shops => backend::shops(self, report).await,
         }
     }
 }

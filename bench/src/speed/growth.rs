@@ -11,7 +11,7 @@ use super::server::{Server, Setup};
 use super::{Bench, purges};
 
 /// Measures at `size` and at ten times that, and reports how each cost grew.
-async fn compare<const N: usize>(
+pub async fn compare<const N: usize>(
     report: &mut Report,
     (size, things): (u64, &str),
     costs: [(&str, &str); N],

@@ -1,0 +1,48 @@
+//! The backend's rows: orders, and growth in shops and buyers.
+
+use std::time::Instant;
+
+use anyhow::ensure;
+use levee_tests::backend::Backend;
+use levee_tests::database::{Database, Engine};
+
+use super::machine::Cores;
+use super::race::median;
+use super::report::Report;
+use super::{Bench, growth};
+
+/// Shops of ten types, scattered over a square of one degree: a large city.
+const SCATTER_SHOPS: &str = "\
+    WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < @count@)
+    INSERT INTO tb_shop (name, type_id, images, address, x, y, sold, comments, score)
+    SELECT 'shop ' || n, n % 10 + 1, '', '', 120 + ABS(RANDOM() % 1000000) / 1e6, 30 + ABS(RANDOM() % 1000000) / 1e6,
+           0, 0, 0
+    FROM numbers";
+
+/// The median milliseconds of 50 requests. They differ, so that no cache answers them.
+async fn time(backend: &Backend, target: impl Fn(u32) -> String) -> anyhow::Result<f64> {
+    let mut times = Vec::new();
+    for number in 1..=50 {
+        let start = Instant::now();
+        let answer = backend.get(&target(number)).await;
+        times.push(start.elapsed().as_secs_f64() * 1e3);
+        ensure!(answer.json()["success"] == true, "{} answered {}", target(number), answer.text());
+    }
+    Ok(median(times))
+}
+
+pub async fn shops(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
+    Cores::BOTH.enter()?;
+    let measure = async |count: u64| {
+        let database = Database::start(Engine::Sqlite).await;
+        let backend = Backend::builder(&database, &bench.redis.toml()).start().await;
+        database.execute(&SCATTER_SHOPS.replace("@count@", &count.to_string())).await;
+        Ok([
+            time(&backend, |number| format!("/shop/{}", number * 1999)).await?,
+            time(&backend, |number| format!("/shop/of/type?typeId=1&current=1&x=120.5&y=30.{}", 20 + number)).await?,
+            time(&backend, |number| format!("/shop/of/name?name=absent{number}&current=1")).await?,
+        ])
+    };
+    let costs = [("reading a shop", "ms"), ("a nearby search", "ms"), ("a name search that finds nothing", "ms")];
+    growth::compare(report, (100_000, "shops"), costs, measure).await.map(drop)
+}
