@@ -4,7 +4,7 @@
 //! rules are pure functions in `policy`, `directives` and `entry`.
 
 mod asked;
-mod directives;
+pub mod directives;
 mod entry;
 mod explain;
 mod fill;
@@ -15,7 +15,7 @@ mod key;
 mod lookup;
 mod memory;
 mod miss;
-mod policy;
+pub mod policy;
 mod purges;
 mod redis_tier;
 mod repeat;
@@ -28,7 +28,8 @@ use levee_shared::{PurgeLog, Redis};
 use moka::policy::EvictionPolicy;
 
 pub use self::asked::Attempt;
-use self::entry::{Entry, Stored, Varies};
+use self::entry::{Entry, Varies};
+pub use self::entry::Stored;
 pub use self::explain::Explanation;
 use self::flights::Flights;
 use self::key::Key;

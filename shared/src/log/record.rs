@@ -68,7 +68,7 @@ impl Record {
         self.groups.iter().copied().chain(self.added.iter().map(|(guard, id)| Group::guard_id(guard, id)))
     }
 
-    pub(super) fn encode(&self) -> Vec<String> {
+    pub fn encode(&self) -> Vec<String> {
         let part = |groups: &[Group], added: &[(String, String)]| {
             serde_json::json!({ "groups": groups, "added": added }).to_string()
         };
@@ -78,7 +78,7 @@ impl Record {
         added.chain(self.groups.chunks(PART_SIZE / GROUP_SIZE).map(|groups| part(groups, &[]))).collect()
     }
 
-    pub(super) fn decode(part: &[u8]) -> Option<Self> {
+    pub fn decode(part: &[u8]) -> Option<Self> {
         serde_json::from_slice(part).ok()
     }
 }
