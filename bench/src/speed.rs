@@ -52,6 +52,8 @@ enum Row {
     Uncached,
     /// The time until three nodes acknowledge a purge
     Purge,
+    /// Orders accepted, and orders stored
+    Orders,
     /// Memory when idle, when full, in a download and for each connection
     Memory,
     /// Memory hits over TLS
@@ -70,6 +72,8 @@ enum Row {
     Growth,
     /// Ten times the shops
     Shops,
+    /// Ten times the buyers
+    Buyers,
 }
 
 /// What all the rows share.
@@ -101,6 +105,7 @@ impl Bench {
             Row::Redis => requests::redis(self, report).await,
             Row::Uncached => requests::uncached(self, report).await,
             Row::Purge => purges::acknowledgement(self, report).await,
+            Row::Orders => backend::orders(self, report).await,
             Row::Memory => memory::all(self, report).await,
             Row::Tls => requests::tls(self, report).await,
             Row::Http2 => requests::http2(self, report).await,
@@ -110,6 +115,7 @@ impl Bench {
             Row::Ceiling => purges::ceiling(self, report).await,
             Row::Growth => growth::gateway(self, report).await,
             Row::Shops => backend::shops(self, report).await,
+            Row::Buyers => backend::buyers(report).await,
         }
     }
 }

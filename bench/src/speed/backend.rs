@@ -8,8 +8,9 @@ use levee_tests::database::{Database, Engine};
 
 use super::machine::Cores;
 use super::race::median;
-use super::report::Report;
+use super::report::{Finding, Report, rounded};
 use super::{Bench, growth};
+use crate::orders::{self, Round};
 
 /// Shops of ten types, scattered over a square of one degree: a large city.
 const SCATTER_SHOPS: &str = "\
@@ -18,6 +19,27 @@ const SCATTER_SHOPS: &str = "\
     SELECT 'shop ' || n, n % 10 + 1, '', '', 120 + ABS(RANDOM() % 1000000) / 1e6, 30 + ABS(RANDOM() % 1000000) / 1e6,
            0, 0, 0
     FROM numbers";
+
+pub async fn orders(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
+    Cores::BOTH.enter()?;
+    let accepted = orders::accepted(bench.fewer_rounds()).await?;
+    judge(report, "orders accepted a second", &accepted, "`redis-benchmark` on the same script").at_least(0.25, 0.5);
+    let stored = orders::stored(bench.fewer_rounds()).await?;
+    judge(report, "orders stored a second in MariaDB", &stored, "one transaction an order").at_least(10.0, 50.0);
+    Ok(())
+}
+
+fn judge<'a>(report: &'a mut Report, what: &str, rounds: &[Round], reference: &str) -> &'a mut Finding {
+    let usual = |figure: fn(&Round) -> f64| median(rounds.iter().map(figure));
+    let [ours, theirs] = [usual(|round| round.levee), usual(|round| round.reference)].map(rounded);
+    report.add(what, usual(|round| round.levee / round.reference), "×", format!("{ours} against {theirs} for {reference}"))
+}
+
+pub async fn buyers(report: &mut Report) -> anyhow::Result<()> {
+    Cores::BOTH.enter()?;
+    let measure = async |buyers| Ok([orders::rebuild(buyers).await?.as_secs_f64()]);
+    growth::compare(report, (100_000, "buyers"), [("rebuilding a sale", "s")], measure).await.map(drop)
+}
 
 /// The median milliseconds of 50 requests. They differ, so that no cache answers them.
 async fn time(backend: &Backend, target: impl Fn(u32) -> String) -> anyhow::Result<f64> {
