@@ -10,7 +10,7 @@ use super::flights::{Outcome, Role};
 use super::lookup::Lookup;
 use crate::answer::{Answer, CacheStatus, Forward, Miss};
 use crate::observe::Source;
-use crate::origin::{self, Caller, Purpose};
+use crate::origin::{self, Caller, Opening, Purpose};
 use crate::reply::conditions::{self, Part};
 use crate::reply::pages::Problem;
 use crate::upstream::{Exchange, Failure};
@@ -119,13 +119,14 @@ impl Lookup<'_> {
         }
         let asked =
             Asked::send(self, self.cache.attempt(), origin::head(self.routed, Purpose::Keyed, caller)?, caller).await?;
-        let reason = match asked.approve(self, &origin::response_head(&asked.exchange)?) {
+        let head = origin::response_head(&asked.exchange)?;
+        let reason = match asked.approve(self, &head) {
             Err(reason) => reason,
             Ok(_) if self.wants.no_store || self.routed.request.method == "HEAD" => "request",
             Ok(_) => return self.deliver(fill().continuing(asked).wait().await?, miss, caller).await,
         };
         self.routed.route.figures.not_stored(reason);
-        Ok(origin::answer(self.routed, asked.exchange).await?.with_status(miss.into()))
+        Ok(Opening::new(self.routed, head).read(asked.exchange, false).await?.with_status(miss.into()))
     }
 
     async fn deliver(&self, filled: Filled, miss: Miss, caller: &Caller) -> Result<Answer, Failure> {
