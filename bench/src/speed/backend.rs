@@ -32,7 +32,12 @@ pub async fn orders(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
 fn judge<'a>(report: &'a mut Report, what: &str, rounds: &[Round], reference: &str) -> &'a mut Finding {
     let usual = |figure: fn(&Round) -> f64| median(rounds.iter().map(figure));
     let [ours, theirs] = [usual(|round| round.levee), usual(|round| round.reference)].map(rounded);
-    report.add(what, usual(|round| round.levee / round.reference), "×", format!("{ours} against {theirs} for {reference}"))
+    report.add(
+        what,
+        usual(|round| round.levee / round.reference),
+        "×",
+        format!("{ours} against {theirs} for {reference}"),
+    )
 }
 
 pub async fn buyers(report: &mut Report) -> anyhow::Result<()> {
