@@ -29,7 +29,7 @@ fn unused_group() -> String {
 }
 
 async fn purge_another(appender: &Appender) -> anyhow::Result<()> {
-    appender.purge(&Record { groups: vec![Group::named(&unused_group())], added: Vec::new() }).await?;
+    appender.purge(&Record { groups: vec![Group::named(unused_group())], added: Vec::new() }).await?;
     Ok(())
 }
 
