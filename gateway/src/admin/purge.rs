@@ -44,6 +44,10 @@ pub(super) async fn purge(
 ) -> Result<Json<Value>, Refusal> {
     let Purge { urls, groups, all } = parse(body)?;
     check_count(urls.len() + groups.len() + usize::from(all), "give \"urls\", \"groups\" or \"all\": true")?;
+    // What a script sends when its variable is unset. A 200 would hide that nothing was purged.
+    if groups.iter().any(|name| name.trim().is_empty()) {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, "a group's name is blank"));
+    }
     gateway.purge(&urls, &groups, all).await?;
     Ok(Json(json!({ "purged": { "urls": urls.len(), "groups": groups.len(), "all": all } })))
 }

@@ -36,6 +36,7 @@ async fn a_malformed_purge_gets_400_and_purges_nothing() {
         (r#"{"all": true"#, "EOF"),
         ("{}", "nothing to do"),
         (r#"{"all": false, "urls": []}"#, "nothing to do"),
+        (r#"{"groups": ["pages", ""]}"#, "blank"),
         (r#"{"all": "yes"}"#, "boolean"),
         (r#"{"all": true, "url": "x"}"#, "`url`"),
         (r#"{"groups": ["pages"], "urls": ["page"]}"#, "page"),
