@@ -18,9 +18,17 @@ export async function ordersView(left) {
     /** @type {Order[]} */
     const orders = await get("/voucher-order/of/me");
     fill(list, ...orders.map(row), orders.length === 0 && element("li", "empty", words.noOrders));
-    if (orders.some(({ state }) => state === "queued")) {
-      setTimeout(() => left.aborted || refresh().catch(failureOf), REFRESH);
-    }
+    if (orders.some(({ state }) => state === "queued")) refreshLater();
+  }
+
+  /** A look that fails is tried again, or an order would stay "queued" on the page for good. */
+  function refreshLater() {
+    /** @param {unknown} error */
+    const retry = (error) => {
+      session.notice(failureOf(error));
+      if (session.user) refreshLater();
+    };
+    setTimeout(() => left.aborted || refresh().catch(retry), REFRESH);
   }
 
   if (session.user) await refresh();
