@@ -1,9 +1,11 @@
 //! What the features share.
 
-use levee_shared::{AdminToken, Redis, TrustedProxies};
+use std::sync::Arc;
+
+use levee_shared::Redis;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{cache::Caches, db::Db, metrics::Metrics, outbox::Outbox, time::Zones};
+use crate::{cache::Caches, db::Db, metrics::Metrics, outbox::Outbox, time::Zones, web::Trust};
 
 /// One for the process, in an `Arc`.
 pub struct App {
@@ -13,8 +15,7 @@ pub struct App {
     pub caches: Caches,
     pub outbox: Outbox,
     pub metrics: Metrics,
-    pub admin_token: Option<AdminToken>,
-    pub trusted_proxies: TrustedProxies,
+    pub trust: Arc<Trust>,
     /// Background tasks. Shutdown gives them a few seconds to end once `stopping` is cancelled.
     pub tasks: TaskTracker,
     /// Cancelled when the last request has been answered.

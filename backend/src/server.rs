@@ -31,7 +31,7 @@ use crate::{
     sale::Sales,
     shops, status, storefront,
     users::Users,
-    web::{self, Answer, RequestFigures},
+    web::{self, Answer, RequestFigures, Trust},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -88,8 +88,7 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
         redis,
         zones,
         metrics,
-        admin_token,
-        trusted_proxies: config.trusted_proxies.clone(),
+        trust: Arc::new(Trust { admin_token, proxies: config.trusted_proxies.clone() }),
         tasks: TaskTracker::new(),
         stopping: CancellationToken::new(),
     }))
@@ -125,7 +124,7 @@ async fn around(State(front): State<Arc<Front>>, request: Request, next: Next) -
         let answer = async {
             let login = front.users.identify(request.headers()).await;
             request.extensions_mut().insert(login);
-            request.extensions_mut().insert(front.app.clone());
+            request.extensions_mut().insert(front.app.trust.clone());
             next.run(request).await
         };
         let mut response = timeout(REQUEST_TIMEOUT, answer).await.unwrap_or_else(|_| {

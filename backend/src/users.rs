@@ -67,6 +67,6 @@ impl Users {
     /// Looks a request's token up, which extends its login. The [`User`] extractor reads the result from the
     /// request's extensions; a public route ignores it.
     pub async fn identify(&self, headers: &HeaderMap) -> Login {
-        self.tokens.identify(headers, self.app.admin_token.as_ref()).await
+        self.tokens.identify(headers, self.app.trust.admin_token.as_ref()).await
     }
 }

@@ -8,7 +8,7 @@ mod observe;
 mod public;
 
 pub use answer::Answer;
-pub use caller::{Admin, ClientAddress};
+pub use caller::{Admin, ClientAddress, Trust};
 pub use ids::id_list;
 pub use input::{Json, PathId, Query, check_range, check_text, require};
 pub use observe::{RequestFigures, observe};

@@ -7,11 +7,15 @@ use std::{
 
 use axum::extract::{ConnectInfo, FromRequestParts};
 use http::{HeaderValue, header, request::Parts};
+use levee_shared::{AdminToken, TrustedProxies};
 
-use crate::{
-    app::App,
-    error::{Error, Result},
-};
+use crate::error::{Error, Result};
+
+/// Whom the backend believes. The server puts it into every request's extensions, in an `Arc`.
+pub struct Trust {
+    pub admin_token: Option<AdminToken>,
+    pub proxies: TrustedProxies,
+}
 
 /// Proof that the request carries the admin token.
 pub struct Admin;
@@ -20,7 +24,7 @@ impl<S: Sync> FromRequestParts<S> for Admin {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let Some(token) = &extension::<Arc<App>>(parts)?.admin_token else {
+        let Some(token) = &extension::<Arc<Trust>>(parts)?.admin_token else {
             return Err(Error::Unauthorized("admin routes are off: start the backend with LEVEE_ADMIN_TOKEN set"));
         };
         match parts.headers.get(header::AUTHORIZATION) {
@@ -39,7 +43,7 @@ impl<S: Sync> FromRequestParts<S> for ClientAddress {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let peer = extension::<ConnectInfo<SocketAddr>>(parts)?.ip();
         let forwarded = parts.headers.get_all("x-forwarded-for").iter().map(HeaderValue::as_bytes);
-        Ok(Self(extension::<Arc<App>>(parts)?.trusted_proxies.client(peer, forwarded)))
+        Ok(Self(extension::<Arc<Trust>>(parts)?.proxies.client(peer, forwarded)))
     }
 }
 
