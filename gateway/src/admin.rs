@@ -1,6 +1,7 @@
 //! The admin API, on a listener of its own.
 
 mod access;
+mod inspect;
 mod purge;
 mod refusal;
 
@@ -18,7 +19,7 @@ pub use access::check_exposure;
 
 use crate::dashboard::{self, Dashboard};
 use crate::gateway::Gateway;
-pub(crate) use refusal::Refusal;
+use refusal::Refusal;
 
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
     let dashboard = dashboard::start(gateway.clone());
@@ -34,14 +35,17 @@ fn router(gateway: Arc<Gateway>, dashboard: &Dashboard) -> Router {
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
         .layer(DefaultBodyLimit::max(purge::MAX_BODY))
+        .route("/explain", get(inspect::explain))
         .with_state(gateway.clone())
-        .merge(dashboard.routes())
+        .route("/stats", get(inspect::stats))
+        .route("/metrics", get(inspect::metrics))
+        .with_state(dashboard.figures())
         .route_layer(from_fn_with_state(gateway.clone(), access::admit));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .with_state(gateway)
-        .merge(dashboard.open_routes())
+        .merge(dashboard::page())
         .merge(guarded)
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
 }

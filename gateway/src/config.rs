@@ -1,6 +1,8 @@
 //! The gateway's configuration file.
 
+mod process;
 mod tables;
+mod tls;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -9,18 +11,19 @@ use std::path::Path;
 use levee_shared::{ConfigError, RedisConfig, TrustedProxies, read_config};
 use serde::Deserialize;
 
+pub use self::process::ProcessConfig;
 pub use self::tables::{AdminConfig, ClientConfig, LogConfig, MemoryConfig};
+pub use self::tls::{CertificateFiles, TlsConfig};
 use crate::guard::GuardConfig;
 use crate::limit::LimitConfig;
 use crate::route::{Named, RouteConfig, Table};
-use crate::server::{self, ProcessConfig, TlsConfig};
 use crate::upstream::UpstreamConfig;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// One address or several, for plain HTTP.
-    #[serde(deserialize_with = "server::addresses")]
+    #[serde(deserialize_with = "tls::addresses")]
     pub listen: Vec<SocketAddr>,
     /// Worker threads. By default one per core.
     pub threads: Option<usize>,

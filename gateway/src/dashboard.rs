@@ -18,34 +18,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use axum::extract::{Query, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
-use serde::Deserialize;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+pub use self::assets::routes as page;
 use self::fleet::{Fleet, Member};
 use self::offered::Offers;
 use self::report::Reporter;
-use self::stats::Stats;
-use crate::admin::Refusal;
+pub use self::stats::Stats;
 use crate::gateway::Gateway;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Dashboard {
-    sources: Arc<Sources>,
+    figures: Arc<Figures>,
     stop: CancellationToken,
     reporting: TaskTracker,
     _polling: AbortOnDropHandle<()>,
 }
 
-/// Where the figures come from.
-struct Sources {
+/// What the admin API reads.
+pub struct Figures {
     gateway: Arc<Gateway>,
     own: ArcSwap<Member>,
     fleet: Option<Fleet>,
@@ -57,25 +51,16 @@ pub fn start(gateway: Arc<Gateway>) -> Dashboard {
     let offers = Arc::new(Offers::default());
     let polling = AbortOnDropHandle::new(tokio::spawn(offers.clone().poll(gateway.clone())));
     let fleet = gateway.redis().map(Fleet::new);
-    let sources = Arc::new(Sources { own: ArcSwap::from_pointee(reporter.report()), gateway, fleet, offers });
+    let figures = Arc::new(Figures { own: ArcSwap::from_pointee(reporter.report()), gateway, fleet, offers });
     let (stop, reporting) = (CancellationToken::new(), TaskTracker::new());
-    reporting.spawn(keep_reporting(sources.clone(), reporter, stop.clone()));
+    reporting.spawn(keep_reporting(figures.clone(), reporter, stop.clone()));
     reporting.close();
-    Dashboard { sources, stop, reporting, _polling: polling }
+    Dashboard { figures, stop, reporting, _polling: polling }
 }
 
 impl Dashboard {
-    /// The page itself, which holds no figures and needs no token.
-    pub fn open_routes(&self) -> Router {
-        assets::routes()
-    }
-
-    pub fn routes(&self) -> Router {
-        Router::new()
-            .route("/stats", get(stats))
-            .route("/metrics", get(metrics))
-            .route("/explain", get(explain))
-            .with_state(self.sources.clone())
+    pub fn figures(&self) -> Arc<Figures> {
+        self.figures.clone()
     }
 
     /// Tells the fleet that this node stops on purpose, so that nobody is warned of its silence.
@@ -85,7 +70,23 @@ impl Dashboard {
     }
 }
 
-async fn keep_reporting(sources: Arc<Sources>, mut reporter: Reporter, stop: CancellationToken) {
+impl Figures {
+    /// The fleet's, or those of the node with this id. `None` if there is no such node.
+    pub async fn stats(&self, node: Option<String>) -> Option<Stats> {
+        let others = match &self.fleet {
+            Some(fleet) => fleet.members().await.map_err(|error| error.to_string()),
+            None => Ok(Vec::new()),
+        };
+        Stats::new(&self.own.load(), others, self.offers.latest(), node)
+    }
+
+    /// This node's, in Prometheus's text format.
+    pub fn metrics(&self) -> String {
+        metrics::render(&self.gateway, self.own.load().report.started_ms)
+    }
+}
+
+async fn keep_reporting(figures: Arc<Figures>, mut reporter: Reporter, stop: CancellationToken) {
     let mut ticks = interval(REPORT_EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let mut shared_slot = None;
@@ -94,8 +95,8 @@ async fn keep_reporting(sources: Arc<Sources>, mut reporter: Reporter, stop: Can
         let mut own = reporter.report();
         own.report.has_left = has_left;
         let own = Arc::new(own);
-        sources.own.store(own.clone());
-        if let Some(fleet) = &sources.fleet {
+        figures.own.store(own.clone());
+        if let Some(fleet) = &figures.fleet {
             // The history is the bulk of a report, and changes only once a slot.
             let slot = Some(history::slot(own.report.clock_ms));
             match fleet.publish(&own, has_left || slot != shared_slot).await {
@@ -107,35 +108,4 @@ async fn keep_reporting(sources: Arc<Sources>, mut reporter: Reporter, stop: Can
             return;
         }
     }
-}
-
-#[derive(Deserialize)]
-struct Scope {
-    node: Option<String>,
-}
-
-async fn stats(State(sources): State<Arc<Sources>>, Query(scope): Query<Scope>) -> Result<Json<Stats>, Refusal> {
-    let others = match &sources.fleet {
-        Some(fleet) => fleet.members().await.map_err(|error| error.to_string()),
-        None => Ok(Vec::new()),
-    };
-    Stats::new(&sources.own.load(), others, sources.offers.latest(), scope.node)
-        .map(Json)
-        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no node has that id"))
-}
-
-async fn metrics(State(sources): State<Arc<Sources>>) -> Response {
-    let text = metrics::render(&sources.gateway, sources.own.load().report.started_ms);
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
-}
-
-#[derive(Deserialize)]
-struct Question {
-    #[serde(default)]
-    url: String,
-}
-
-async fn explain(State(sources): State<Arc<Sources>>, Query(question): Query<Question>) -> Response {
-    let explanation = sources.gateway.explain(&question.url).await;
-    explanation.map(Json).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause)).into_response()
 }

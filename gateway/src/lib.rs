@@ -8,7 +8,7 @@ pub mod cache;
 pub mod cli;
 pub mod commands;
 pub mod config;
-pub mod dashboard;
+mod dashboard;
 pub mod fields;
 pub mod files;
 pub mod gateway;

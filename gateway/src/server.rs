@@ -1,10 +1,8 @@
 //! Listeners, signals and the life of the process.
 
-mod config;
 mod settings;
 mod signals;
 mod sockets;
-mod tls;
 mod upgrade;
 mod workers;
 
@@ -17,12 +15,10 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use config::ProcessConfig;
 pub use settings::Settings;
-pub use tls::{CertificateFiles, TlsConfig, addresses};
 
 use crate::admin;
-use crate::config::Config;
+use crate::config::{Config, ProcessConfig, TlsConfig};
 use crate::gateway::Gateway;
 use crate::lane::Lane;
 use signals::{Order, Signals};

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 
 use crate::gateway::PurgeFailure;
 
-pub(crate) struct Refusal {
+pub(super) struct Refusal {
     status: StatusCode,
     cause: String,
 }

@@ -14,6 +14,7 @@ struct Files;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
+/// The page holds no figures, so these need no token.
 pub fn routes() -> Router {
     Router::new()
         .route("/", get(async || file("index.html")))

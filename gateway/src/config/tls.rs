@@ -69,7 +69,7 @@ impl TlsConfig {
         self.server_config().map(drop).map_err(|cause| ("certificates", cause))
     }
 
-    pub(super) fn server_config(&self) -> Result<ServerConfig, String> {
+    pub(crate) fn server_config(&self) -> Result<ServerConfig, String> {
         let certificates = Arc::new(Certificates::read(&self.certificates)?);
         let mut config = ServerConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
