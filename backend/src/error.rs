@@ -6,7 +6,7 @@ use sqlx::mysql::MySqlDatabaseError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A business refusal. It travels as HTTP 200, because hmdp's web client drops the message of any other status.
+/// A business refusal. It travels as HTTP 200, the only status whose message hmdp's web client shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}")]
 pub struct Refusal {

@@ -1,4 +1,4 @@
-//! The purge log: the only record of what is out of date. `docs/consistency.md` explains the rules.
+//! The purge log: every tier asks it whether an entry still holds. `docs/consistency.md` explains the rules.
 
 mod appender;
 mod member;

@@ -1,4 +1,4 @@
-//! The hit lane is an optimisation that no client can observe: the same bytes get the same answers with it on or off.
+//! The same bytes get the same answers with the hit lane on or off.
 
 mod conversation;
 

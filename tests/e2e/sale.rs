@@ -1,4 +1,4 @@
-//! Vouchers and flash sales: never more orders than stock, never two for one buyer, each accepted order stored once.
+//! Vouchers and flash sales: the books balance, whatever the crowd does and whichever server fails.
 
 /// Runs each of these `async fn(Engine)` as one test on SQLite and one on MariaDB.
 macro_rules! on_both_databases {

@@ -15,7 +15,7 @@ const MAX_HEURISTIC: Duration = Duration::from_secs(24 * 3600);
 const MAX_LIFETIME: Duration = Duration::from_secs(1 << 31);
 /// How long past its lifetime an entry with a validator is kept, for a cheap revalidation.
 const KEPT_FOR_REVALIDATION: Duration = Duration::from_secs(600);
-/// The largest share by which a lifetime is shortened, so that keys filled together do not expire together.
+/// The largest share by which a lifetime is shortened, which spreads the refetches after a cold start.
 pub const JITTER: f64 = 0.05;
 const MAX_VARY: usize = 16;
 

@@ -1,4 +1,4 @@
-//! One client's response reaches another only if the origin or the operator said so.
+//! What is personal is not served to other clients, unless headers or the route allow it.
 
 use futures::future::join_all;
 use levee_tests::{Gate, Received, Reply};
