@@ -30,7 +30,7 @@ pub async fn relay(
     let head = parse(answer.status(), &written.into());
     let sent = match answer.rest.take() {
         Some(mut rest) => {
-            let sent = Box::pin(stream(site, session, head, &mut rest)).await;
+            let sent = Box::pin(stream(site, session, head, &mut rest, site.max_body_size(routed))).await;
             site.record(routed, &answer, session.body_bytes_sent() as u64, request_id);
             sent
         }
@@ -65,7 +65,13 @@ async fn whole(site: &Site, session: &mut ServerSession, head: Option<ResponseHe
 }
 
 /// A failure leaves the body without its end, so the client can tell that it was cut short.
-async fn stream(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, rest: &mut Rest) -> Option<()> {
+async fn stream(
+    site: &Site,
+    session: &mut ServerSession,
+    head: Option<ResponseHeader>,
+    rest: &mut Rest,
+    max_body_size: u64,
+) -> Option<()> {
     let mut head = head?;
     let switches = head.status == 101;
     let framing: Option<(HeaderName, &str)> = match session.req_header().version {
@@ -97,6 +103,9 @@ async fn stream(site: &Site, session: &mut ServerSession, head: Option<ResponseH
             },
             piece = from_client => {
                 let (Body::Duplex(exchange), piece) = (&mut rest.body, piece.ok()?) else { return None };
+                if !switches && session.body_bytes_read() as u64 > max_body_size {
+                    return None;
+                }
                 // Pingora never calls an HTTP/2 body done that ends in trailers.
                 let has_ended = piece.is_none() || session.is_body_done();
                 match piece {

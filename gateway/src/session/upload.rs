@@ -61,7 +61,10 @@ async fn forward(
 ) -> Result<Answer, Stop> {
     let request = &routed.request;
     if request.header("expect").is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue")) {
+        // Pingora would take this for an answer that comes before the body's end, and close afterwards.
+        session.set_close_on_response_before_downstream_finish(false);
         session.write_continue_response().await.map_err(client_fault)?;
+        session.set_close_on_response_before_downstream_finish(true);
     }
     // A small body is read first, so that a slow client holds nothing of the upstream's.
     let (mut body, mut small) =

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream;
-use levee_tests::{Received, Reply, in_time};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use levee_tests::{Gateway, Received, Reply, free_address, in_time};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 
 use crate::site::{both_ways, head, route};
 
@@ -137,4 +137,22 @@ async fn a_client_that_stops_reading_is_dropped_from_a_hit_and_from_a_stream() {
         }
     })
     .await;
+}
+
+#[tokio::test]
+async fn an_upload_that_the_origin_answers_early_is_still_cut_off_at_the_limit() {
+    let origin = tokio::net::TcpListener::bind(free_address()).await.unwrap();
+    let upstream = format!("[upstreams.origin]\nservers = ['{}']\n", origin.local_addr().unwrap());
+    let gateway = Gateway::start(&(route("/{*rest}", "max_body_size = '1KiB'") + &upstream)).await;
+    let mut client = gateway.raw().await;
+
+    client.send(head("POST", "/", "Transfer-Encoding: chunked\r\n") + "1\r\nb\r\n").await;
+    let (mut at_origin, _) = in_time("the origin is asked", origin.accept()).await.unwrap();
+    at_origin.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\ngo\r\n").await.unwrap();
+    assert_eq!(client.read(true).await.unwrap().status, 200);
+    client.send(format!("800\r\n{}\r\n", "Z".repeat(0x800))).await;
+
+    let mut received = Vec::new();
+    in_time("the gateway hangs up", at_origin.read_to_end(&mut received)).await.ok();
+    assert!(received.iter().filter(|&&byte| byte == b'Z').count() <= 1024);
 }

@@ -128,6 +128,7 @@ async fn a_client_that_expects_100_continue_is_told_to_go_on() {
 
         assert_eq!(client.ask(head("PUT", "/", "Expect: 100-continue\r\nContent-Length: 4\r\n")).await.status, 100);
         assert_eq!(client.ask("body").await.text(), "body");
+        assert_eq!(client.ask(head("GET", "/", "")).await.status, 200);
     })
     .await;
 }
