@@ -74,7 +74,7 @@ pub fn run() -> anyhow::Result<()> {
         None => {
             let demo_data = cli.demo_data;
             let config = cli.into_config()?;
-            init_logging(config.log.format, &config.log.level)?;
+            init_logging(&config.log);
             tokio::runtime::Runtime::new()?.block_on(server::run(config, AdminToken::from_env()?, demo_data))?;
         }
     }

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::Context;
 use chrono_tz::Tz;
-use levee_shared::{LogFormat, RedisConfig, TrustedProxies};
+use levee_shared::{LogConfig, RedisConfig, TrustedProxies};
 use serde::Deserialize;
 
 use crate::{cache::CacheConfig, sale::SaleConfig, time::Zones, users::LoginConfig};
@@ -30,15 +30,6 @@ pub struct Config {
     pub sale: SaleConfig,
 }
 
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct LogConfig {
-    /// Whether each request gets a line.
-    pub access: bool,
-    pub format: LogFormat,
-    pub level: String,
-}
-
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -54,12 +45,6 @@ impl Default for Config {
             login: LoginConfig::default(),
             sale: SaleConfig::default(),
         }
-    }
-}
-
-impl Default for LogConfig {
-    fn default() -> Self {
-        Self { access: false, format: LogFormat::default(), level: "info".into() }
     }
 }
 

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use levee_shared::{ConfigError, RedisConfig, TrustedProxies, read_config};
+use levee_shared::{ConfigError, LogConfig, RedisConfig, TrustedProxies, read_config};
 use serde::Deserialize;
 
 pub use self::process::ProcessConfig;
-pub use self::tables::{AdminConfig, ClientConfig, LogConfig, MemoryConfig};
+pub use self::tables::{AdminConfig, ClientConfig, MemoryConfig};
 pub use self::tls::{CertificateFiles, TlsConfig};
 use crate::guard::GuardConfig;
 use crate::limit::LimitConfig;

@@ -81,7 +81,7 @@ impl Server {
         admin::check_exposure(config.admin.listen, token.as_ref())?;
         let upgrade_socket = upgrading.then(|| upgrade::prepare(&config)).transpose()?;
         let mut listeners = sockets::bind_all(&config, upgrading)?;
-        levee_shared::init_logging(config.log.format, &config.log.level)?;
+        levee_shared::init_logging(&config.log);
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
         }

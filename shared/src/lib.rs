@@ -13,7 +13,7 @@ pub use crate::lock::Lock;
 pub use crate::log::{
     Appender, Audience, Event, Group, LEASE, LogStatus, Position, PurgeError, PurgeLog, Record, Stamp,
 };
-pub use crate::logging::{LogFormat, LoggingError, init_logging};
+pub use crate::logging::{LogConfig, LogFormat, LogLevel, init_logging};
 pub use crate::proxies::TrustedProxies;
 pub use crate::redis::{Redis, RedisConfig, RedisFailure};
 pub use crate::token::{AdminToken, TokenError};

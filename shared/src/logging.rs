@@ -1,11 +1,20 @@
 //! Logs to standard error.
 
 use std::io::{self, IsTerminal};
-use std::str::FromStr;
 
 use serde::Deserialize;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::ParseError;
+
+/// The `[log]` table.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogConfig {
+    /// One line for every request.
+    pub access: bool,
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -15,30 +24,31 @@ pub enum LogFormat {
     Json,
 }
 
-impl FromStr for LogFormat {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "text" => Ok(Self::Text),
-            "json" => Ok(Self::Json),
-            _ => Err("expected `text` or `json`"),
-        }
-    }
+/// Not a `tracing` filter, which would read a mistyped level as a module's name and log nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+    Trace,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the log level is not understood: {0}")]
-pub struct LoggingError(#[from] ParseError);
-
-/// `level` is a level or a `tracing` filter such as `info,levee=debug`; `RUST_LOG` overrides it. Only the first call in
-/// a process takes effect.
-pub fn init_logging(format: LogFormat, level: &str) -> Result<(), LoggingError> {
-    let filter = EnvFilter::try_new(std::env::var("RUST_LOG").as_deref().unwrap_or(level))?;
+/// A filter in `RUST_LOG` overrides the level. Only the first call in a process takes effect.
+pub fn init_logging(config: &LogConfig) {
+    let level = match config.level {
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
+        LogLevel::Trace => LevelFilter::TRACE,
+    };
+    let filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
     let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
-    let _already_set = match format {
+    let _already_set = match config.format {
         LogFormat::Text => builder.with_ansi(io::stderr().is_terminal()).try_init(),
         LogFormat::Json => builder.json().flatten_event(true).try_init(),
     };
-    Ok(())
 }

@@ -29,6 +29,7 @@ async fn a_bad_file_is_refused_with_its_line_and_key_by_check_and_at_the_start()
         (proxy_to(&[free_address()], "read_timeuot = \"1s\""), ["levee.toml:7", "read_timeuot"]),
         (proxy_to(&[free_address()], "max_in_flight = 0"), ["levee.toml:7", "upstreams.app.max_in_flight"]),
         (proxy_to(&[free_address()], "backup = [\"app.test/api\"]"), ["levee.toml:7", "has a path"]),
+        (good.clone() + "\n[log]\nlevel = 'inof'", ["levee.toml:", "inof"]),
         (proxy_to(&[], ""), ["levee.toml:6", "at least one server"]),
         (good.replace("upstream = \"app\"", "upstream = \"shop\""), ["levee.toml:3", "shop"]),
         (good.replace("upstream = \"app\"", "root = '.'\nfallback = 'app.html'"), ["levee.toml:4", "app.html"]),
