@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::Context;
 use chrono_tz::Tz;
-use levee_shared::{LogConfig, RedisConfig, TrustedProxies};
+use levee_shared::{LogConfig, Networks, RedisConfig};
 use serde::Deserialize;
 
 use crate::{cache::CacheConfig, sale::SaleConfig, time::Zones, users::LoginConfig};
@@ -22,7 +22,7 @@ pub struct Config {
     /// For a database that hmdp wrote: the zone of its server. By default the same as `time_zone`.
     pub database_time_zone: Option<Tz>,
     /// The gateways, whose `X-Forwarded-For` is believed. By default loopback.
-    pub trusted_proxies: TrustedProxies,
+    pub trusted_proxies: Networks,
     pub redis: RedisConfig,
     pub log: LogConfig,
     pub cache: CacheConfig,

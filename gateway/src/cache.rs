@@ -28,8 +28,8 @@ use levee_shared::{PurgeLog, Redis};
 use moka::policy::EvictionPolicy;
 
 pub use self::asked::Attempt;
-use self::entry::{Entry, Varies};
 pub use self::entry::Stored;
+use self::entry::{Entry, Varies};
 pub use self::explain::Explanation;
 use self::flights::Flights;
 use self::key::Key;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use levee_shared::{ConfigError, LogConfig, RedisConfig, TrustedProxies, read_config};
+use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, read_config};
 use serde::Deserialize;
 
 pub use self::process::ProcessConfig;
@@ -30,7 +30,7 @@ pub struct Config {
     /// Off, every request goes through a Pingora session: slower, and otherwise the same.
     pub hit_lane: bool,
     /// The addresses and networks whose `X-Forwarded-*` headers are believed.
-    pub trusted_proxies: TrustedProxies,
+    pub trusted_proxies: Networks,
     pub tls: Option<TlsConfig>,
     pub process: ProcessConfig,
     pub admin: AdminConfig,
@@ -53,7 +53,7 @@ impl Default for Config {
             listen: vec![SocketAddr::from(([127, 0, 0, 1], 8080))],
             threads: None,
             hit_lane: true,
-            trusted_proxies: TrustedProxies::default(),
+            trusted_proxies: Networks::default(),
             tls: None,
             process: ProcessConfig::default(),
             admin: AdminConfig::default(),

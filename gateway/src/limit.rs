@@ -112,7 +112,7 @@ impl Limit {
 
     /// `None` for an exempt client. Leaving out the header or cookie is no way round: then the address counts.
     fn subject<'a>(&self, request: &Request<'a>, parameter: Option<&'a str>) -> Option<(Subject<'a>, Key)> {
-        if self.config.exempt.trusts(request.client) {
+        if self.config.exempt.contains(request.client) {
             return None;
         }
         let value = match &self.config.by {

@@ -30,8 +30,8 @@ impl Site {
     pub fn at_once(&self, routed: &Routed<'_>) -> Result<Answer, Waiting> {
         let Routed { request, route, path, began } = routed;
         let config = &route.config;
-        if config.deny.trusts(request.client)
-            || config.allow.as_ref().is_some_and(|allow| !allow.trusts(request.client))
+        if config.deny.contains(request.client)
+            || config.allow.as_ref().is_some_and(|allow| !allow.contains(request.client))
         {
             return Ok(Answer::refusal(Problem::new(403, "This address is not allowed here.")));
         }

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 use http::HeaderValue;
-use levee_shared::TrustedProxies;
+use levee_shared::Networks;
 
 pub use self::check::Named;
 pub use self::config::{RouteConfig, is_listed};
@@ -43,7 +43,7 @@ pub struct Route {
     pub limits: Vec<(Arc<Limit>, Option<Place>)>,
     pub guard: Option<Guarded>,
     pub touch: Option<Arc<Touch>>,
-    pub trusted_proxies: TrustedProxies,
+    pub trusted_proxies: Networks,
     pub request_headers: Vec<(String, HeaderValue)>,
     pub response_headers: Overrides,
     pub error_pages: BTreeMap<u16, Arc<Reply>>,
@@ -63,7 +63,7 @@ pub struct Parts<'a> {
     pub touches: &'a [Arc<Touch>],
     pub guards: &'a Guards,
     pub observer: &'a Observer,
-    pub trusted_proxies: &'a TrustedProxies,
+    pub trusted_proxies: &'a Networks,
 }
 
 impl Route {
@@ -140,7 +140,7 @@ impl<'a> Routed<'a> {
     /// The host that a trusted proxy says the client asked for, if that is not the request's own.
     pub fn forwarded_host(&self) -> Option<&'a [u8]> {
         let request = &self.request;
-        let said = self.route.trusted_proxies.trusts(request.peer).then(|| request.header("x-forwarded-host"))?;
+        let said = self.route.trusted_proxies.contains(request.peer).then(|| request.header("x-forwarded-host"))?;
         said.filter(|host| *host != request.host.as_bytes())
     }
 }

@@ -86,7 +86,7 @@ impl Site {
     /// Also takes a trusted proxy's word for who the client is, and which scheme it used.
     pub fn route<'a>(&'a self, mut request: Request<'a>, began: Instant) -> Routed<'a> {
         let proxies = &self.config.trusted_proxies;
-        if proxies.trusts(request.peer) {
+        if proxies.contains(request.peer) {
             request.client = proxies.client(request.peer, request.lines("x-forwarded-for"));
             let said = request.lines("x-forwarded-proto").flat_map(crate::fields::members).next().unwrap_or_default();
             let scheme = ["http", "https"].into_iter().find(|scheme| said.eq_ignore_ascii_case(scheme.as_bytes()));

@@ -4,7 +4,7 @@ mod config;
 mod lock;
 mod log;
 mod logging;
-mod proxies;
+mod networks;
 mod redis;
 mod token;
 
@@ -14,6 +14,6 @@ pub use crate::log::{
     Appender, Audience, Event, Group, LEASE, LogStatus, Position, PurgeError, PurgeLog, Record, Stamp,
 };
 pub use crate::logging::{LogConfig, LogFormat, LogLevel, init_logging};
-pub use crate::proxies::TrustedProxies;
+pub use crate::networks::Networks;
 pub use crate::redis::{Redis, RedisConfig, RedisFailure};
 pub use crate::token::{AdminToken, TokenError};

@@ -7,14 +7,14 @@ use std::{
 
 use axum::extract::{ConnectInfo, FromRequestParts};
 use http::{HeaderValue, header, request::Parts};
-use levee_shared::{AdminToken, TrustedProxies};
+use levee_shared::{AdminToken, Networks};
 
 use crate::error::{Error, Result};
 
 /// Whom the backend believes. The server puts it into every request's extensions, in an `Arc`.
 pub struct Trust {
     pub admin_token: Option<AdminToken>,
-    pub proxies: TrustedProxies,
+    pub proxies: Networks,
 }
 
 /// Proof that the request carries the admin token.

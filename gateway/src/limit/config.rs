@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use levee_shared::TrustedProxies;
+use levee_shared::Networks;
 use serde::Deserialize;
 
 use super::Rate;
@@ -28,7 +28,7 @@ pub struct LimitConfig {
     pub scope: Scope,
     /// Addresses and networks that the limit leaves alone. Default: none.
     #[serde(default)]
-    pub exempt: TrustedProxies,
+    pub exempt: Networks,
     /// The most buckets kept. Default: 65,536.
     #[serde(default = "max_keys")]
     pub max_keys: usize,

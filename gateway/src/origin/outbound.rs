@@ -41,7 +41,7 @@ pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<Re
     // The key has the host in lower case, and an origin may answer another spelling differently.
     let host = if purpose == Purpose::Pass { request.host.into() } else { request.host.to_ascii_lowercase() };
     head.append_header("Host", &host)?;
-    let is_trusted = route.trusted_proxies.trusts(request.peer);
+    let is_trusted = route.trusted_proxies.contains(request.peer);
     for header in request.headers {
         let name = header.name;
         let is_left_out = fields::is_hop_by_hop(name)

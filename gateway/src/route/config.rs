@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use levee_shared::TrustedProxies as Networks;
+use levee_shared::Networks;
 use serde::{Deserialize, Deserializer};
 
 use super::redirect::RedirectConfig;

@@ -1,25 +1,25 @@
-//! Finds the client's address behind the proxies that the operator trusts.
+//! Lists of addresses and networks, and the client behind those that are trusted proxies.
 
 use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
 use serde::Deserialize;
 
-/// Addresses and networks whose `X-Forwarded-For` is believed. Empty by default.
+/// Empty by default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Vec<String>")]
-pub struct TrustedProxies(Vec<IpNet>);
+pub struct Networks(Vec<IpNet>);
 
-impl TrustedProxies {
-    pub fn trusts(&self, address: IpAddr) -> bool {
+impl Networks {
+    pub fn contains(&self, address: IpAddr) -> bool {
         self.0.iter().any(|network| network.contains(&address.to_canonical()))
     }
 
-    /// Walks `X-Forwarded-For` from its end for as long as each hop is trusted: anything further left is the client's
+    /// Walks `X-Forwarded-For` from its end for as long as each hop is listed: anything further left is the client's
     /// own word.
     pub fn client<'a>(&self, peer: IpAddr, forwarded_for: impl IntoIterator<Item = &'a [u8]>) -> IpAddr {
         let peer = peer.to_canonical();
-        if !self.trusts(peer) {
+        if !self.contains(peer) {
             return peer;
         }
         let hops = forwarded_for.into_iter().flat_map(|line| line.split(|byte| *byte == b','));
@@ -27,7 +27,7 @@ impl TrustedProxies {
         // The same walk, left to right: a trusted hop vouches for what stands before it.
         let client = hops.fold(None, |vouched_for, hop| {
             let hop = parse_hop(hop)?;
-            if self.trusts(hop) { vouched_for.or(Some(hop)) } else { Some(hop) }
+            if self.contains(hop) { vouched_for.or(Some(hop)) } else { Some(hop) }
         });
         client.unwrap_or(peer)
     }
@@ -39,7 +39,7 @@ fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
     address.ok().map(|address| address.to_canonical())
 }
 
-impl TryFrom<Vec<String>> for TrustedProxies {
+impl TryFrom<Vec<String>> for Networks {
     type Error = String;
 
     fn try_from(list: Vec<String>) -> Result<Self, String> {
@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     fn client(peer: &str, lines: &[&str]) -> String {
-        let trusted = TrustedProxies::try_from(vec!["10.0.0.0/8".to_owned(), "::1".to_owned()]).unwrap();
+        let trusted = Networks::try_from(vec!["10.0.0.0/8".to_owned(), "::1".to_owned()]).unwrap();
         trusted.client(peer.parse().unwrap(), lines.iter().map(|line| line.as_bytes())).to_string()
     }
 
