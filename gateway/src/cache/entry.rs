@@ -145,3 +145,25 @@ impl Stored {
             }
     }
 }
+
+#[cfg(test)]
+impl Entry {
+    pub fn example(body: Vec<u8>, group: &str, received: Instant) -> Arc<Self> {
+        let content = Content {
+            reply: Arc::new(Reply::new(&Head::new(200, &[("ETag", "\"a\"")]), body.into())),
+            compressed: Vec::new(),
+            hidden: "Levee-Cache-Control: max-age=9\r\n".into(),
+            vary: vec!["accept".into()],
+            groups: vec![Group::named(group)],
+            terms: Terms { lifetime: Duration::from_secs(9), kept: Duration::from_secs(600), ..Terms::default() },
+        };
+        let stamp = Stamp::new(levee_shared::Position { epoch: 3, seq: 4 });
+        Arc::new(Self {
+            content,
+            stamp,
+            received,
+            age_when_received: Duration::from_secs(2),
+            fetch_began: Some(received),
+        })
+    }
+}

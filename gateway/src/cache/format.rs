@@ -57,31 +57,9 @@ pub fn decode(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<
 
 #[cfg(test)]
 mod tests {
-    use levee_shared::Group;
     use proptest::prelude::*;
 
-    use super::super::policy::Terms;
     use super::*;
-    use crate::reply::{Head, Reply};
-
-    fn entry(body: Vec<u8>, group: &str, received: Instant) -> Arc<Entry> {
-        let content = Content {
-            reply: Arc::new(Reply::new(&Head::new(200, &[("ETag", "\"a\"")]), body.into())),
-            compressed: Vec::new(),
-            hidden: "Levee-Cache-Control: max-age=9\r\n".into(),
-            vary: vec!["accept".into()],
-            groups: vec![Group::named(group)],
-            terms: Terms { lifetime: Duration::from_secs(9), ..Terms::default() },
-        };
-        let stamp = Stamp::new(Position { epoch: 3, seq: 4 });
-        Arc::new(Entry {
-            content,
-            stamp,
-            received,
-            age_when_received: Duration::from_secs(2),
-            fetch_began: Some(received),
-        })
-    }
 
     proptest! {
         #![proptest_config(crate::seeded())]
@@ -89,7 +67,7 @@ mod tests {
         #[test]
         fn an_entry_comes_back_whole_and_older_by_its_time_in_redis(body: Vec<u8>, group: String, waited in 0..60u64) {
             let (now, ttl) = (Instant::now(), Duration::from_secs(60));
-            let entry = entry(body, &group, now);
+            let entry = Entry::example(body, &group, now);
             let bytes = encode(&Stored::Entry(entry.clone()), ttl, now).unwrap();
             let Some(Stored::Entry(back)) = decode(&bytes, Some(ttl - Duration::from_secs(waited)), now) else { panic!() };
             prop_assert_eq!(&back.content, &entry.content);
@@ -100,7 +78,7 @@ mod tests {
         #[test]
         fn a_value_cut_short_or_of_another_version_is_a_miss(cut in any::<prop::sample::Index>(), version in 2..=255u8) {
             let now = Instant::now();
-            let mut bytes = encode(&Stored::Entry(entry(vec![7; 50], "a", now)), Duration::from_secs(60), now).unwrap();
+            let mut bytes = encode(&Stored::Entry(Entry::example(vec![7; 50], "a", now)), Duration::from_secs(60), now).unwrap();
             prop_assert!(decode(&bytes[..cut.index(bytes.len())], None, now).is_none());
             bytes[0] = version;
             prop_assert!(decode(&bytes, None, now).is_none());
