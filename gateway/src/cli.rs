@@ -55,9 +55,8 @@ enum Command {
 pub fn run() -> anyhow::Result<()> {
     let cli = Cli::parse();
     crate::pem::provider();
-    // Two threads, so that one long step of a background task cannot delay the renewal of the lease.
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_name("control").enable_all().build()?;
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
     let outcome = runtime.block_on(dispatch(cli));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

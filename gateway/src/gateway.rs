@@ -55,7 +55,9 @@ impl Gateway {
                     Err(failure) if failure.is_misconfigured() => return Err(failure.into()),
                     Err(failure) => tracing::warn!("starting without Redis, and trying on: {failure}"),
                 }
-                PurgeLog::join(redis.clone(), Audience::Gateways, on_event).await
+                // A thread of its own, so that no other work delays a lease, and a purge wakes no second thread.
+                let thread = crate::threads::start("purge-log".into())?;
+                thread.spawn(PurgeLog::join(redis.clone(), Audience::Gateways, on_event)).await?
             }
             None => PurgeLog::in_memory(on_event),
         };

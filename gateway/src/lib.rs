@@ -26,6 +26,7 @@ pub mod route;
 pub mod server;
 pub mod session;
 mod site;
+mod threads;
 pub mod touch;
 pub mod upstream;
 

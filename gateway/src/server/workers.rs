@@ -12,7 +12,7 @@ use arc_swap::ArcSwapOption;
 use pingora::listeners::tls::Acceptor;
 use pingora::protocols::{GetSocketDigest, SocketDigest, Stream, UniqueID, l4};
 use pingora::services::listening::Service;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
@@ -35,12 +35,7 @@ pub(super) struct Workers {
 impl Workers {
     /// The threads last as long as the process.
     pub fn start(threads: usize, max_connections: usize, lane: Lane) -> io::Result<Arc<Self>> {
-        let start_one = |number| {
-            let runtime = Builder::new_current_thread().enable_all().build()?;
-            let handle = runtime.handle().clone();
-            let thread = std::thread::Builder::new().name(format!("worker-{number}"));
-            thread.spawn(move || runtime.block_on(std::future::pending::<()>())).map(|_| handle)
-        };
+        let start_one = |number| crate::threads::start(format!("worker-{number}"));
         let (close, closing) = watch::channel(false);
         Ok(Arc::new(Self {
             runtimes: (0..threads).map(start_one).collect::<io::Result<_>>()?,
