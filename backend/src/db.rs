@@ -3,11 +3,16 @@
 mod number;
 mod open;
 
+use std::{io, time::Duration};
+
 pub use number::{Id, Int};
 use sqlx::{
     MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction, mysql::MySqlQueryResult,
     sqlite::SqliteQueryResult,
 };
+
+/// sqlx sets no TCP keepalive, so without this a statement would wait for ever on a host that has vanished.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One thing in its SQLite or its MySQL form.
 #[derive(Clone)]
@@ -23,16 +28,23 @@ pub type Db = Driver<SqlitePool, MySqlPool>;
 pub type Tx = Driver<Transaction<'static, Sqlite>, Transaction<'static, MySql>>;
 
 /// Runs a query on a [`Db`] or a [`Tx`]: `sql!(db, |on| sqlx::query("…").execute(on).await?.rows_affected())`.
-/// The expression is compiled for each driver, and both must yield the same type.
+/// The expression is compiled for each driver, and both must yield the same type. A timeout leaves by `?`.
 macro_rules! sql {
     ($handle:expr, |$on:ident| $query:expr) => {
-        match $handle.executor() {
-            $crate::db::Driver::Sqlite($on) => $query,
-            $crate::db::Driver::MySql($on) => $query,
-        }
+        $crate::db::in_time(async {
+            Ok(match $handle.executor() {
+                $crate::db::Driver::Sqlite($on) => $query,
+                $crate::db::Driver::MySql($on) => $query,
+            })
+        })
+        .await?
     };
 }
 pub(crate) use sql;
+
+pub async fn in_time<T>(statement: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(STATEMENT_TIMEOUT, statement).await.map_err(io::Error::from)?
+}
 
 impl<S, M> Driver<S, M> {
     /// Chooses between two spellings of a statement, where the dialects disagree.
@@ -60,14 +72,17 @@ impl Db {
             // connection to the pool inside the transaction, and all later reads on it see one old snapshot.
             Self::MySql(pool) => {
                 let pool = pool.clone();
-                let begun = tokio::spawn(async move { pool.begin().await });
+                let begun = tokio::spawn(async move { in_time(pool.begin()).await });
                 Driver::MySql(begun.await.map_err(|_| sqlx::Error::WorkerCrashed)??)
             }
         })
     }
 
     pub async fn close(&self) {
-        sql!(self, |pool| pool.close().await);
+        match self {
+            Self::Sqlite(pool) => pool.close().await,
+            Self::MySql(pool) => pool.close().await,
+        }
     }
 }
 
@@ -82,7 +97,7 @@ impl Tx {
     pub async fn commit(self) -> sqlx::Result<()> {
         match self {
             Self::Sqlite(tx) => tx.commit().await,
-            Self::MySql(tx) => tx.commit().await,
+            Self::MySql(tx) => in_time(tx.commit()).await,
         }
     }
 }

@@ -97,16 +97,19 @@ impl Outbox {
 
     /// Deletes rows whose purge is done. A row that stays is only purged again.
     async fn forget(&self, rows: &[Id]) {
-        let deleted = sql!(self.db, |on| {
+        if let Err(error) = self.delete(rows).await {
+            tracing::warn!("cannot clear the outbox: {error}");
+        }
+    }
+
+    async fn delete(&self, rows: &[Id]) -> sqlx::Result<()> {
+        sql!(self.db, |on| {
             let mut delete = QueryBuilder::new("DELETE FROM levee_outbox WHERE id IN (");
             let mut list = delete.separated(", ");
             for row in rows {
                 list.push_bind(*row);
             }
             delete.push(")").build().persistent(rows.len() == 1).execute(on).await.map(drop)
-        });
-        if let Err(error) = deleted {
-            tracing::warn!("cannot clear the outbox: {error}");
-        }
+        })
     }
 }

@@ -29,8 +29,8 @@ pub fn routes(app: &Arc<App>, sales: &Arc<Sales>) -> Router {
 
 /// Ready means that the database answers. Redis is only reported, since browsing goes on without it.
 async fn ready(State(app): State<Arc<App>>) -> Answer {
-    let ping = async { sql!(app.db, |on| sqlx::query("SELECT 1").execute(on).await.is_ok()) };
-    if timeout(PROBE_TIMEOUT, ping).await != Ok(true) {
+    let ping = async { sql!(app.db, |on| sqlx::query("SELECT 1").execute(on).await.map(drop)) };
+    if !matches!(timeout(PROBE_TIMEOUT, ping).await, Ok(Ok(()))) {
         return Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the database does not answer");
     }
     Answer::data(json!({ "redis": app.redis.is_up() }))

@@ -1,6 +1,6 @@
 //! Opens the database and brings its tables up to date.
 
-use std::{str::FromStr, time::Duration};
+use std::{io, str::FromStr, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use sqlx::{
@@ -68,6 +68,10 @@ async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
     first.close().await?;
 
     let pool = MySqlPoolOptions::new().max_connections(connections).acquire_timeout(ACQUIRE_TIMEOUT);
+    // sqlx's own check of a returned connection has no timeout, so a silent one would keep its place in the pool.
+    let pool = pool.after_release(|connection, _| {
+        Box::pin(async { timeout(ACQUIRE_TIMEOUT, connection.ping()).await.map_err(io::Error::from)?.map(|()| true) })
+    });
     Ok(Db::MySql(pool.connect_lazy_with(options)))
 }
 

@@ -92,7 +92,7 @@ pub async fn insert(tx: &mut Tx, shop: &ShopFields) -> Result<Id> {
                                        open_hours)
                   VALUES (?, ?, COALESCE(?, ''), ?, COALESCE(?, ''), ?, ?, ?, COALESCE(?, 0), COALESCE(?, 0),
                           COALESCE(?, 0), ?)";
-    Ok(sql!(tx, |on| with_columns!(insert, shop).execute(on).await.map_err(explain)?.new_id()))
+    sql!(tx, |on| with_columns!(insert, shop).execute(on).await.map(|done| done.new_id())).map_err(explain)
 }
 
 pub async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<ShopFields>) -> Result<Response> {
@@ -106,8 +106,8 @@ pub async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<Shop
                   WHERE id = ?";
     let mut tx = app.db.begin().await?;
     let matched =
-        sql!(tx, |on| with_columns!(update, shop).bind(id).execute(on).await.map_err(explain)?.rows_affected());
-    if matched == 0 {
+        sql!(tx, |on| with_columns!(update, shop).bind(id).execute(on).await.map(|done| done.rows_affected()));
+    if matched.map_err(explain)? == 0 {
         return Err(NOT_FOUND.into());
     }
     app.outbox.commit(tx, purge_of(id)).await?.answer(())

@@ -76,6 +76,33 @@ async fn a_database_that_is_away_for_ten_seconds_is_waited_for(engine: Engine) {
     shop.assert_stored(&during).await;
 }
 
+#[tokio::test]
+async fn a_writer_whose_database_host_vanishes_mid_statement_goes_on_with_the_next() {
+    let shop = Shop::with(Engine::MariaDb, TestRedis::plain().await, NO_WRITERS).await;
+    let sale = shop.sale(5).await;
+    let mut url: reqwest::Url = shop.database.url().parse().unwrap();
+    let link = Link::to(url.socket_addrs(|| None).unwrap()[0]).await;
+    url.set_ip_host(link.address.ip()).and(url.set_port(Some(link.address.port()))).unwrap();
+    let writer = BackendLaunch::new(url.as_str(), &shop.redis.toml());
+    let _writer = writer.config("database_connections = 2\n[sale]\nwriters = 1").start().await;
+
+    let lock = format!("BEGIN; SELECT * FROM levee_sale WHERE voucher_id = {} FOR UPDATE; DO SLEEP(60)", sale.id);
+    let runs = async |statement: &str| {
+        let running = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE";
+        shop.database.numbers(&format!("{running} '{statement}'")).await.pop()
+    };
+    let strand_the_writer = async {
+        eventually("the sale's row is locked", async || runs("DO SLEEP%").await.is_some()).await;
+        shop.order(&sale, &shop.buyer(1).await).await;
+        eventually("the writer waits for the row", async || runs("INSERT INTO levee_sale%").await.is_some()).await;
+        link.strand();
+        shop.database.execute(&format!("KILL {}", runs("DO SLEEP%").await.unwrap())).await;
+    };
+    let _ = tokio::join!(shop.database.try_execute(&lock), strand_the_writer);
+
+    shop.assert_books(&sale, 1, 4).await;
+}
+
 async fn a_durable_redis_killed_mid_sale_loses_no_order(engine: Engine) {
     let shop = Shop::with(engine, TestRedis::durable().await, NO_WRITERS).await;
     let clients = [shop.backend.client.clone()];

@@ -18,6 +18,7 @@ type Delay = Option<Duration>;
 pub struct Link {
     pub address: SocketAddr,
     delay: watch::Sender<Delay>,
+    strandings: watch::Sender<()>,
     _task: JoinSet<()>,
 }
 
@@ -26,15 +27,17 @@ impl Link {
         let address = free_address();
         let listener = TcpListener::bind(address).await.expect("the link's port is free");
         let (delay, watched) = watch::channel(Some(Duration::ZERO));
+        let (strandings, mut stranded) = watch::channel(());
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(connect(client, server, watched.clone()));
+                stranded.mark_unchanged();
+                connections.spawn(connect(client, server, watched.clone(), stranded.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Self { address, delay, _task: task }
+        Self { address, delay, strandings, _task: task }
     }
 
     /// The `[redis]` table of a node behind this link.
@@ -47,6 +50,11 @@ impl Link {
         self.delay.send_replace(None);
     }
 
+    /// The server's host is replaced: open connections hear nothing ever again, and new ones work.
+    pub fn strand(&self) {
+        self.strandings.send_replace(());
+    }
+
     pub fn slow(&self, each_way: Duration) {
         self.delay.send_replace(Some(each_way));
     }
@@ -56,15 +64,23 @@ impl Link {
     }
 }
 
-async fn connect(mut client: TcpStream, server: SocketAddr, delay: watch::Receiver<Delay>) -> io::Result<()> {
+async fn connect(
+    mut client: TcpStream,
+    server: SocketAddr,
+    delay: watch::Receiver<Delay>,
+    mut stranded: watch::Receiver<()>,
+) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     tokio::select! {
-        ended = carry(from_client, to_server, delay.clone()) => ended,
-        ended = carry(from_server, to_client, delay) => ended,
+        ended = carry(from_client, to_server, delay.clone()) => return ended,
+        ended = carry(from_server, to_client, delay) => return ended,
+        _ = stranded.changed() => {}
     }
+    drop(server);
+    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
 }
 
 async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, mut delay: watch::Receiver<Delay>) -> io::Result<()> {
