@@ -14,8 +14,8 @@ use tempfile::SpooledTempFile;
 use super::ids::{self, Ids};
 use super::members::Filter;
 
-/// Holds half a million fingerprints.
-const SPOOL_MEMORY: usize = 4 << 20;
+/// Holds 131,072 fingerprints. The allocator may keep what a larger one grew through.
+const SPOOL_MEMORY: usize = 1 << 20;
 const MAX_LINE: usize = 4 * ids::MAX_LENGTH;
 /// A tiny filter's rate of false positives is a matter of luck.
 const MIN_CAPACITY: usize = 1000;
