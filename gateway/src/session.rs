@@ -2,6 +2,7 @@
 
 mod http2;
 mod relay;
+mod tunnel;
 mod upload;
 
 use std::net::IpAddr;

@@ -4,3 +4,4 @@ mod bounds;
 mod forwarding;
 mod framing;
 mod streaming;
+mod websockets;

@@ -42,8 +42,7 @@ impl Opening {
     }
 
     /// `is_sending` says that the client has not finished its request, which rules out using the connection again.
-    pub async fn read(self, mut exchange: Box<Exchange>, is_sending: bool) -> Result<Answer, Failure> {
-        exchange.session.maybe_upgrade_body_writer();
+    pub async fn read(self, exchange: Box<Exchange>, is_sending: bool) -> Result<Answer, Failure> {
         let is_duplex = is_sending || exchange.session.was_upgraded();
         self.complete(if is_duplex { Body::Duplex(exchange) } else { Body::Origin(exchange) }, Source::Origin).await
     }

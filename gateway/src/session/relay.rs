@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::Version;
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderName, Version};
 use pingora::http::ResponseHeader;
 use pingora::protocols::http::ServerSession;
 
-use super::Served;
+use super::{Served, tunnel};
 use crate::answer::{Answer, Body, Rest};
 use crate::fields;
 use crate::route::Routed;
@@ -29,6 +29,11 @@ pub async fn relay(
     answer.write_head(&mut written, &routed.route.response_headers);
     let head = parse(answer.status(), &written.into());
     let sent = match answer.rest.take() {
+        Some(rest) if answer.status() == 101 => {
+            let carried = Box::pin(switch(site, session, head, rest.body)).await;
+            site.record(routed, &answer, carried.unwrap_or(0), request_id);
+            None
+        }
         Some(mut rest) => {
             let sent = Box::pin(stream(site, session, head, &mut rest, site.max_body_size(routed))).await;
             site.record(routed, &answer, session.body_bytes_sent() as u64, request_id);
@@ -64,6 +69,13 @@ async fn whole(site: &Site, session: &mut ServerSession, head: Option<ResponseHe
     session.write_response_body(body, true).await.ok()
 }
 
+async fn switch(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, body: Body) -> Option<u64> {
+    let (mut head, Body::Duplex(exchange)) = (head?, body) else { return None };
+    head.insert_header(CONNECTION, "Upgrade").ok()?;
+    send_head(site, session, Some(head)).await?;
+    Some(tunnel::carry(session, *exchange, site.config.client.body_timeout).await)
+}
+
 /// A failure leaves the body without its end, so the client can tell that it was cut short.
 async fn stream(
     site: &Site,
@@ -73,16 +85,10 @@ async fn stream(
     max_body_size: u64,
 ) -> Option<()> {
     let mut head = head?;
-    let switches = head.status == 101;
-    let framing: Option<(HeaderName, &str)> = match session.req_header().version {
-        _ if switches => Some((CONNECTION, "Upgrade")),
-        Version::HTTP_11 if !head.headers.contains_key(CONTENT_LENGTH) => Some((TRANSFER_ENCODING, "chunked")),
-        _ => None,
-    };
-    if let Some((name, value)) = framing {
-        head.insert_header(name, value).ok()?;
-    } else if !head.headers.contains_key(CONTENT_LENGTH) {
-        session.set_keepalive(None);
+    match session.req_header().version {
+        _ if head.headers.contains_key(CONTENT_LENGTH) => {}
+        Version::HTTP_11 => head.insert_header(TRANSFER_ENCODING, "chunked").ok()?,
+        _ => session.set_keepalive(None),
     }
     send_head(site, session, Some(head)).await?;
 
@@ -103,17 +109,15 @@ async fn stream(
             },
             piece = from_client => {
                 let (Body::Duplex(exchange), piece) = (&mut rest.body, piece.ok()?) else { return None };
-                if !switches && session.body_bytes_read() as u64 > max_body_size {
+                if session.body_bytes_read() as u64 > max_body_size {
                     return None;
                 }
                 // Pingora never calls an HTTP/2 body done that ends in trailers.
                 let has_ended = piece.is_none() || session.is_body_done();
-                match piece {
-                    Some(bytes) if !bytes.is_empty() => drop(exchange.session.write_body(&bytes).await.ok()?),
-                    None if switches => return Some(()),
-                    _ => {}
+                if let Some(bytes) = piece.filter(|bytes| !bytes.is_empty()) {
+                    exchange.session.write_body(&bytes).await.ok()?;
                 }
-                if !switches && has_ended {
+                if has_ended {
                     exchange.session.finish_body().await.ok()?;
                     is_sending = false;
                 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use levee_tests::{Gate, Gateway, Received, Reply, in_time};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::site::{both_ways, head, route};
+use crate::site::{both_ways, head};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -178,56 +177,4 @@ impl Drop for OpensOnDrop {
     fn drop(&mut self) {
         self.0.open();
     }
-}
-
-#[tokio::test]
-async fn a_websocket_carries_bytes_both_ways_though_its_url_is_cached() {
-    both_ways(async |lane| {
-        let script = |request: &Received| match (request.header("upgrade"), request.header("sec-websocket-key")) {
-            (Some("websocket"), Some(key)) => Reply::echo("websocket").header("Sec-WebSocket-Accept", key),
-            _ => Reply::cacheable("page"),
-        };
-        let (origin, gateway) = lane.plain(script).await;
-        let mut client = gateway.raw().await;
-        assert_eq!(client.ask(head("GET", "/chat", "")).await.text(), "page");
-
-        let lines = "Connection: keep-alive, Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: k\r\n";
-        let switch = client.ask(head("GET", "/chat", lines)).await;
-        assert_eq!((switch.status, switch.header("upgrade")), (101, Some("websocket")));
-        assert_eq!(switch.header("sec-websocket-accept"), Some("k"));
-        assert!(switch.header("connection").unwrap().eq_ignore_ascii_case("upgrade"));
-
-        // The last is larger than the sockets' buffers, so it passes only if both directions move at once.
-        for message in [b"\x81\x02hi".to_vec(), head("GET", "/inner", "").into_bytes(), vec![9; 16 * MIB as usize]] {
-            let (mut reader, mut writer) = tokio::io::split(&mut client.stream);
-            let mut echoed = vec![0; message.len()];
-            let exchange = async { tokio::try_join!(writer.write_all(&message), reader.read_exact(&mut echoed)) };
-            in_time("the message comes back", exchange).await.unwrap();
-            assert!(echoed == message);
-        }
-        origin.stop().await;
-        assert_eq!(client.rest().await, b"");
-        assert_eq!(origin.total(), 2);
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn an_upgrade_that_the_origin_declines_opens_no_tunnel() {
-    both_ways(async |lane| {
-        let config = route("/{*rest}", "") + "[[routes]]\npath = '/secret'\nrespond = { status = 403 }";
-        let (origin, gateway) = lane.config(&config, |_: &Received| Reply::ok("declined")).await;
-        let mut client = gateway.raw().await;
-
-        let upgrade = head("GET", "/chat", "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-        assert_eq!(client.ask(upgrade + &head("GET", "/secret", "")).await.text(), "declined");
-        if let Ok(next) = client.read(false).await {
-            assert_eq!(next.status, 403);
-        }
-
-        gateway.get("/other").header("connection", "Upgrade, HTTP2-Settings").header("upgrade", "h2c").await;
-        assert_eq!(origin.last().header("upgrade"), None);
-        assert_eq!(origin.total(), 2);
-    })
-    .await;
 }
