@@ -66,10 +66,10 @@ impl Lane {
                             lend::stream(site, &routed, wire, &input[..length], answer, request_id, is_last);
                         (wire, ahead) = Box::pin(streaming).await?;
                     } else {
-                        let body = &answer.reply.body[answer.span(request.method)];
+                        let span = answer.span(request.method);
                         answer.write_head(&mut wire.out, &routed.route.response_headers);
-                        site.record(&routed, &answer, body.len() as u64, request_id.as_deref());
-                        wire.send(body, is_last, limits).await?;
+                        site.record(&routed, &answer, span.len() as u64, request_id.as_deref());
+                        wire.send_span(&answer.reply, span, is_last, limits).await?;
                     }
                     (length, ahead)
                 }

@@ -5,6 +5,7 @@ pub mod conditions;
 mod fixed;
 mod head;
 pub mod pages;
+mod sealed;
 
 use bytes::Bytes;
 use httparse::Header;
@@ -12,9 +13,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fixed::Fixed;
 pub use self::head::Head;
+pub use self::sealed::Sealed;
 use crate::fields;
 
-#[derive(Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Reply {
     pub status: u16,
     /// The status line and the header lines, without the blank line: each answer adds lines of its own.
@@ -23,6 +25,9 @@ pub struct Reply {
     pub earlier_caches: Bytes,
     pub has_date: bool,
     pub body: Bytes,
+    /// The file that `body` is a view of, if it is in one.
+    #[serde(skip)]
+    pub file: Option<Sealed>,
 }
 
 impl Reply {
@@ -56,7 +61,19 @@ impl Reply {
             earlier_caches: earlier_caches.join(b", ".as_slice()).into(),
             has_date: head.header("date").is_some(),
             body: Bytes::new(),
+            file: None,
         }
+    }
+
+    pub fn is_worth_sealing(&self) -> bool {
+        self.body.len() >= sealed::MIN_SIZE && self.file.is_none()
+    }
+
+    /// The same reply with its body in a file. `None` if that gains nothing, or no more files may be open.
+    pub fn sealed(&self) -> Option<Self> {
+        let (file, body) = self.is_worth_sealing().then(|| Sealed::copy(&self.body))??;
+        let (head, earlier_caches) = (self.head.clone(), self.earlier_caches.clone());
+        Some(Self { head, earlier_caches, body, file: Some(file), ..*self })
     }
 
     /// The status line with its line ending, and the header lines.

@@ -4,6 +4,8 @@ mod collapsing;
 mod conditions;
 mod freshness;
 mod invalidation;
+#[cfg(target_os = "linux")]
+mod large;
 mod privacy;
 mod stale;
 mod tiers;

@@ -43,7 +43,7 @@ pub struct Entry {
 }
 
 /// The part of an entry that is the same on every node.
-#[derive(Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Content {
     pub reply: Arc<Reply>,
     pub compressed: Vec<(Coding, Arc<Reply>)>,
@@ -113,6 +113,17 @@ impl Entry {
         let chosen =
             compressed.iter().find(|(stored, _)| Some(Some(*stored)) == coding).map_or(reply, |(_, reply)| reply);
         Answer { age: Some(self.age(now).as_secs()), ..Answer::new(chosen.clone(), source) }.narrowed(request)
+    }
+
+    /// The same entry with its large bodies in files, if the plain one can be.
+    pub fn sealed(&self) -> Option<Self> {
+        let mut content = Content { reply: self.content.reply.sealed()?.into(), ..self.content.clone() };
+        for (_, reply) in &mut content.compressed {
+            if let Some(sealed) = reply.sealed() {
+                *reply = sealed.into();
+            }
+        }
+        Some(Self { content, stamp: self.stamp.clone(), ..*self })
     }
 
     /// The head as the origin sent it, less what was never stored.

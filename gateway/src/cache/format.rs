@@ -70,7 +70,7 @@ mod tests {
             let entry = Entry::example(body, &group, now);
             let bytes = encode(&Stored::Entry(entry.clone()), ttl, now).unwrap();
             let Some(Stored::Entry(back)) = decode(&bytes, Some(ttl - Duration::from_secs(waited)), now) else { panic!() };
-            prop_assert_eq!(&back.content, &entry.content);
+            prop_assert_eq!(format!("{:?}", back.content), format!("{:?}", entry.content));
             prop_assert_eq!(back.stamp.position(), entry.stamp.position());
             prop_assert_eq!(back.age(now).as_secs(), 2 + waited);
         }

@@ -10,14 +10,20 @@ use foldhash::quality::RandomState;
 use moka::Expiry;
 use moka::notification::RemovalCause;
 use moka::sync::Cache;
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use self::shortcuts::Shortcuts;
-use super::entry::Stored;
+use super::entry::{Entry, Stored};
+
+/// One read in this many moves a large body to a file, so the files go to the entries that are read most.
+const SEALING_ODDS: u32 = 8;
 
 pub struct Memory {
     entries: Option<Cache<Box<[u8]>, Stored, RandomState>>,
     shortcuts: Shortcuts,
+    /// Shared by inserts and removals, which sealing shuts out so as not to undo one.
+    changes: RwLock<()>,
     capacity: u64,
     evictions: Arc<AtomicU64>,
 }
@@ -62,17 +68,34 @@ impl Memory {
                 counter.fetch_add(u64::from(cause == RemovalCause::Size), Relaxed);
             });
         let entries = (capacity > 0).then(|| builder.build_with_hasher(RandomState::default()));
-        Self { entries, shortcuts: Shortcuts::new(), capacity, evictions }
+        Self { entries, shortcuts: Shortcuts::new(), changes: RwLock::default(), capacity, evictions }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Stored> {
         let entries = self.entries.as_ref()?;
-        self.shortcuts.get(key, || entries.get(key))
+        let stored = self.shortcuts.get(key, || entries.get(key))?;
+        if let Stored::Entry(entry) = &stored
+            && entry.content.reply.is_worth_sealing()
+            && rand::random_ratio(1, SEALING_ODDS)
+        {
+            self.seal(key, entry);
+        }
+        Some(stored)
+    }
+
+    fn seal(&self, key: &[u8], entry: &Arc<Entry>) {
+        let (Some(entries), Some(sealed)) = (&self.entries, entry.sealed()) else { return };
+        let _alone = self.changes.write();
+        if matches!(entries.get(key), Some(Stored::Entry(current)) if Arc::ptr_eq(&current, entry)) {
+            entries.insert(key.into(), Stored::Entry(sealed.into()));
+            self.shortcuts.end(key);
+        }
     }
 
     /// When the tier is full, moka may prefer what it has.
     pub fn insert(&self, key: &[u8], stored: &Stored) {
         let Some(entries) = &self.entries else { return };
+        let _changing = self.changes.read();
         entries.insert(key.into(), stored.clone());
         self.shortcuts.end(key);
         // moka evicts once per 64 writes, and as many large entries would overshoot the bound by far.
@@ -82,6 +105,7 @@ impl Memory {
     }
 
     pub fn remove(&self, key: &[u8]) {
+        let _changing = self.changes.read();
         self.entries.iter().for_each(|entries| entries.invalidate(key));
         self.shortcuts.end(key);
     }
@@ -101,7 +125,6 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cache::entry::Entry;
 
     #[test]
     fn a_hot_key_shows_a_change_by_another_thread_at_once() {
@@ -118,5 +141,17 @@ mod tests {
         }
         memory.remove(b"key");
         assert_eq!(body(), None);
+    }
+
+    #[test]
+    fn sealing_an_entry_that_was_replaced_or_removed_does_not_bring_it_back() {
+        let memory = Memory::new(1 << 20);
+        let [old, new] = [1, 2].map(|byte| Entry::example(vec![byte; 50_000], "a", Instant::now()));
+        memory.insert(b"key", &Stored::Entry(new));
+        memory.seal(b"key", &old);
+        assert!(matches!(memory.get(b"key"), Some(Stored::Entry(entry)) if entry.content.reply.body[0] == 2));
+        memory.remove(b"key");
+        memory.seal(b"key", &old);
+        assert!(memory.get(b"key").is_none());
     }
 }

@@ -1,5 +1,6 @@
 //! The lane's reads and writes, and how long it waits for them.
 
+use std::ops::Range;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep};
 
 use crate::config::ClientConfig;
+use crate::reply::Reply;
 use crate::reply::pages::Problem;
 
 /// What a connection keeps of each buffer between requests.
@@ -33,13 +35,37 @@ impl Wire {
     }
 
     /// Ends the head in `out`, and sends it with the body. `None` if the connection cannot be used again.
-    pub async fn send(&mut self, mut body: &[u8], is_last: bool, limits: &ClientConfig) -> Option<()> {
+    pub fn send(&mut self, body: &[u8], is_last: bool, limits: &ClientConfig) -> impl Future<Output = Option<()>> {
+        self.end_head(is_last);
+        self.write(body, 0, is_last, limits)
+    }
+
+    /// Like [`send`](Self::send), from the reply's file if it has one.
+    pub fn send_span(
+        &mut self,
+        reply: &Reply,
+        span: Range<usize>,
+        is_last: bool,
+        limits: &ClientConfig,
+    ) -> impl Future<Output = Option<()>> {
+        self.end_head(is_last);
+        let file = reply.file.as_ref().filter(|_| span.len() > COPIED_BODY && self.stream.get_ssl_digest().is_none());
+        let sent = file.map_or(0, |file| file.send(self.stream.id(), &self.out, span.clone()));
+        self.write(&reply.body[span], sent, is_last, limits)
+    }
+
+    fn end_head(&mut self, is_last: bool) {
         self.out.extend_from_slice(if is_last { b"Connection: close\r\n\r\n" } else { b"\r\n" });
+    }
+
+    /// Writes the head and the body, less the first `sent` bytes.
+    async fn write(&mut self, mut body: &[u8], sent: usize, is_last: bool, limits: &ClientConfig) -> Option<()> {
         if body.len() <= COPIED_BODY {
             self.out.reserve_exact(body.len());
             self.out.extend_from_slice(std::mem::take(&mut body));
         }
         let mut unsent = Buf::chain(self.out.as_slice(), body);
+        unsent.advance(sent);
         while unsent.has_remaining() {
             let written = if body.is_empty() {
                 timeout(limits.send_timeout, self.stream.write(unsent.chunk()))

@@ -41,6 +41,19 @@ async fn the_certificate_is_chosen_by_name_then_wildcard_then_order() {
 }
 
 #[tokio::test]
+async fn a_large_body_that_is_read_often_stays_encrypted() {
+    let origin = Origin::start(|_| Reply::cacheable(vec![7; 50_000])).await;
+    let (authority, address) = (Authority::new(), free_address());
+    let launch = Launch::config(&secure(&origin, address, &["a.pem"], ""));
+    let _gateway = launch.file("a.pem", authority.issue("a.test").concat()).start().await;
+    let client = authority.client("a.test", address).http1_only().build().unwrap();
+    for _ in 0..200 {
+        let response = client.get(format!("https://a.test:{}/", address.port())).send().await.unwrap();
+        assert!(response.bytes().await.unwrap() == vec![7; 50_000]);
+    }
+}
+
+#[tokio::test]
 async fn http2_and_http1_share_entries_that_plain_http_does_not() {
     let origin = Origin::start(|request| {
         Reply::cacheable(format!("{}{}", request.header("x-forwarded-proto").unwrap(), request.body_length))

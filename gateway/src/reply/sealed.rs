@@ -1,0 +1,84 @@
+//! Large bodies in sealed memory files, which Linux sends to a socket without copying them.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::RawFd;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// A smaller body is copied to a socket faster than the further system calls return.
+pub const MIN_SIZE: usize = 32 << 10;
+const MAX_FILES: u64 = 4096;
+
+/// Connections come first: these files take an eighth of the process's limit at most.
+static PLACES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
+    let limit = rlimit::Resource::NOFILE.get_soft().unwrap_or_default();
+    Arc::new(Semaphore::new(MAX_FILES.min(limit / 8) as usize))
+});
+
+#[derive(Debug)]
+pub struct Sealed {
+    file: File,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Sealed {
+    /// The file, and the same bytes as a view of it, so that the body is in memory once.
+    pub fn copy(body: &[u8]) -> Option<(Self, Bytes)> {
+        let place = PLACES.clone().try_acquire_owned().ok()?;
+        let (file, view) = system::seal(body).ok()?;
+        Some((Self { file, _place: place }, view))
+    }
+
+    /// Sends as much of `head`, and then of the body's `span`, as a plain TCP socket takes now, and says how much that
+    /// was. An error is left for the next ordinary write to meet.
+    pub fn send(&self, socket: RawFd, head: &[u8], span: Range<usize>) -> usize {
+        system::send(&self.file, socket, head, span).unwrap_or(0)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::io::Write;
+
+    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
+    use rustix::net::SendFlags;
+
+    use super::*;
+
+    pub fn seal(body: &[u8]) -> io::Result<(File, Bytes)> {
+        let mut file = File::from(memfd_create("levee-body", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        file.write_all(body)?;
+        fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        // SAFETY: a mapping is sound while its file does not change, and the seals forbid any process to change it.
+        #[expect(unsafe_code, reason = "docs/performance.md has what it gains")]
+        let view = unsafe { memmap2::MmapOptions::new().populate().map_copy_read_only(&file) }?;
+        Ok((file, Bytes::from_owner(view)))
+    }
+
+    pub fn send(file: &File, socket: RawFd, head: &[u8], span: Range<usize>) -> io::Result<usize> {
+        // Pingora lends only the descriptor's number.
+        let socket = filedescriptor::FileDescriptor::dup(&socket).map_err(io::Error::other)?;
+        let sent = rustix::net::send(&socket, head, SendFlags::MORE)?;
+        if sent < head.len() {
+            return Ok(sent);
+        }
+        Ok(sent + sendfile(&socket, file, Some(&mut (span.start as u64)), span.len()).unwrap_or(0))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::*;
+
+    pub fn seal(_: &[u8]) -> io::Result<(File, Bytes)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn send(_: &File, _: RawFd, _: &[u8], _: Range<usize>) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
