@@ -21,10 +21,18 @@ fn listen(port: u16) -> Option<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()
 }
 
+/// Binds without listening. A child that another thread is starting holds a copy of the socket for a moment, and a
+/// listening copy would keep the port from its user.
+fn probe(port: u16) -> std::io::Result<()> {
+    let socket = tokio::net::TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())
+}
+
 pub fn free_port() -> u16 {
     let mut blocks = BLOCKS.lock();
     loop {
-        if let Some(port) = blocks.unused.find(|&port| listen(port).is_some()) {
+        if let Some(port) = blocks.unused.find(|&port| probe(port).is_ok()) {
             return port;
         }
         let (first, claim) = PORTS
