@@ -3,16 +3,18 @@
 //! A key is text: the URL, then a line for each thing that selects a variant. No host holds a slash, and no target or
 //! header value a line feed, so different requests never spell one key.
 
+use smallvec::SmallVec;
+
 use super::policy::Credentials;
 use crate::request::Request;
 use crate::route::Routed;
 
-/// Room for the scheme and a usual variant.
-const USUAL_REST: usize = 64;
+/// A key of up to this length costs a hit no allocation.
+const USUAL_LENGTH: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Key {
-    text: Vec<u8>,
+    text: SmallVec<[u8; USUAL_LENGTH]>,
     /// Where the variant's lines begin.
     base: usize,
 }
@@ -20,7 +22,7 @@ pub struct Key {
 impl Key {
     pub fn new(routed: &Routed<'_>) -> Self {
         let request = &routed.request;
-        let mut text = Vec::with_capacity(request.host.len() + request.target.len() + USUAL_REST);
+        let mut text = SmallVec::new();
         text.extend_from_slice(request.scheme.as_bytes());
         text.extend_from_slice(b"://");
         text.extend_from_slice(request.host.as_bytes());
@@ -101,7 +103,7 @@ mod tests {
 
     fn variant(names: &[&str], lines: &[(&str, &str)]) -> Key {
         let headers: Vec<_> = lines.iter().map(|(name, value)| Header { name, value: value.as_bytes() }).collect();
-        let mut key = Key { text: Vec::new(), base: 0 };
+        let mut key = Key { text: SmallVec::new(), base: 0 };
         key.select(
             &Vec::from_iter(names.iter().map(ToString::to_string)),
             &Request { headers: &headers, ..Request::plain("http", "a", "/") },

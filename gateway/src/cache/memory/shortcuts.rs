@@ -16,7 +16,9 @@ use crate::cache::entry::{Entry, Stored};
 
 const SLOTS: usize = 8192;
 /// A key gets its shortcut after this many reads in a row, and then one read in this many still goes to moka.
-const STREAK: u32 = 16;
+const STREAK: u16 = 16;
+/// A key loses its slot after this many reads in a row of other keys. At one, two hot keys would both go without.
+const PATIENCE: u16 = 4;
 const MAX_KEY: usize = 256;
 
 pub struct Shortcuts {
@@ -30,7 +32,8 @@ pub struct Shortcuts {
 struct Slot {
     hash: u64,
     version: u32,
-    reads: u32,
+    reads: u16,
+    patience: u16,
     key: Box<[u8]>,
     /// Weak, so that an evicted entry's memory is freed.
     entry: Weak<Entry>,
@@ -48,9 +51,14 @@ impl Shortcuts {
         let version = self.versions[hash as usize % SLOTS].load(Acquire);
         let mut slots = self.slots.get_or(|| RefCell::new(vec![Slot::default(); SLOTS])).borrow_mut();
         let slot = &mut slots[hash as usize % SLOTS];
+        if slot.hash != hash && slot.patience > 1 {
+            slot.patience -= 1;
+            return long_way();
+        }
         if (slot.hash, slot.version) != (hash, version) {
             *slot = Slot { hash, version, ..Slot::default() };
         }
+        slot.patience = PATIENCE;
         slot.reads = (slot.reads + 1) % STREAK;
         if slot.reads != 0
             && *slot.key == *key
