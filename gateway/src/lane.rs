@@ -51,6 +51,8 @@ impl Lane {
             let (site, began) = (sites.load(), Instant::now());
             let limits = &site.config.client;
             let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+            // An answer that waited for nothing spares a reading of the clock.
+            let mut has_waited = true;
             let (used, ahead) = match head::parse(&input, &mut slots, peer, limits) {
                 Parsed::Plain { request, length } if site.config.hit_lane => {
                     let routed = site.route(request, began);
@@ -69,7 +71,10 @@ impl Lane {
                         let span = answer.span(request.method);
                         answer.write_head(&mut wire.out, &routed.route.response_headers);
                         site.record(&routed, &answer, span.len() as u64, request_id.as_deref());
-                        wire.send_span(&answer.reply, span, is_last, limits).await?;
+                        match wire.start(&answer.reply, span, is_last) {
+                            Some(unsent) => wire.finish(unsent, limits).await?,
+                            None => has_waited = request_id.is_some(),
+                        }
                     }
                     (length, ahead)
                 }
@@ -88,9 +93,11 @@ impl Lane {
                 input.clear();
             } else {
                 input.advance(used);
+                // Such answers never reach the runtime, so a client that pipelines would keep the thread to itself.
+                tokio::task::coop::consume_budget().await;
             }
             input.extend_from_slice(&ahead.unwrap_or_default());
-            patience.rest(limits);
+            patience.rest(if has_waited { Instant::now() } else { began }.into(), limits);
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The lane's reads and writes, and how long it waits for them.
 
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use pingora::prelude::timeout;
 use pingora::protocols::Stream;
+use rustix::net::{self, SendFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep};
 
@@ -29,6 +31,13 @@ pub struct Wire {
     pub out: Vec<u8>,
 }
 
+/// The head in a wire's `out` and then `body`, of which the bytes before `from` have been sent.
+pub struct Unsent<'a> {
+    body: &'a [u8],
+    from: usize,
+    is_last: bool,
+}
+
 impl Wire {
     pub fn new(stream: Stream) -> Self {
         Self { stream, out: Vec::new() }
@@ -36,36 +45,52 @@ impl Wire {
 
     /// Ends the head in `out`, and sends it with the body. `None` if the connection cannot be used again.
     pub fn send(&mut self, body: &[u8], is_last: bool, limits: &ClientConfig) -> impl Future<Output = Option<()>> {
-        self.end_head(is_last);
-        self.write(body, 0, is_last, limits)
+        let unsent = self.end_head(body, is_last);
+        self.finish(unsent, limits)
     }
 
-    /// Like [`send`](Self::send), from the reply's file if it has one.
-    pub fn send_span(
-        &mut self,
-        reply: &Reply,
-        span: Range<usize>,
-        is_last: bool,
-        limits: &ClientConfig,
-    ) -> impl Future<Output = Option<()>> {
-        self.end_head(is_last);
-        let file = reply.file.as_ref().filter(|_| span.len() > COPIED_BODY && self.stream.get_ssl_digest().is_none());
-        let sent = file.map_or(0, |file| file.send(self.stream.id(), &self.out, span.clone()));
-        self.write(&reply.body[span], sent, is_last, limits)
+    /// Starts like [`send`](Self::send), with as much as a plain socket takes now, and gives what is left to
+    /// [`finish`](Self::finish). An error is left for that to meet.
+    pub fn start<'a>(&mut self, reply: &'a Reply, span: Range<usize>, is_last: bool) -> Option<Unsent<'a>> {
+        let mut unsent = self.end_head(&reply.body[span.clone()], is_last);
+        unsent.from = match (self.plain_socket(), &reply.file) {
+            (Some(socket), _) if unsent.body.is_empty() => {
+                net::send(socket, &self.out, SendFlags::empty()).unwrap_or(0)
+            }
+            (Some(socket), Some(file)) => file.send(socket, &self.out, span),
+            _ => 0,
+        };
+        if is_last || unsent.from < self.out.len() + unsent.body.len() {
+            return Some(unsent);
+        }
+        self.clear();
+        None
     }
 
-    fn end_head(&mut self, is_last: bool) {
+    /// Pingora lends only the descriptor's number.
+    #[expect(unsafe_code, reason = "docs/performance.md has what it gains")]
+    fn plain_socket(&self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: every stream is an accepted socket, whose id is its descriptor, and closes it only when dropped.
+        self.stream.get_ssl_digest().is_none().then(|| unsafe { BorrowedFd::borrow_raw(self.stream.id()) })
+    }
+
+    fn end_head<'a>(&mut self, mut body: &'a [u8], is_last: bool) -> Unsent<'a> {
         self.out.extend_from_slice(if is_last { b"Connection: close\r\n\r\n" } else { b"\r\n" });
-    }
-
-    /// Writes the head and the body, less the first `sent` bytes.
-    async fn write(&mut self, mut body: &[u8], sent: usize, is_last: bool, limits: &ClientConfig) -> Option<()> {
         if body.len() <= COPIED_BODY {
             self.out.reserve_exact(body.len());
             self.out.extend_from_slice(std::mem::take(&mut body));
         }
+        Unsent { body, from: 0, is_last }
+    }
+
+    fn clear(&mut self) {
+        self.out.clear();
+        self.out.shrink_to(2 * BUFFER);
+    }
+
+    pub async fn finish(&mut self, Unsent { body, from, is_last }: Unsent<'_>, limits: &ClientConfig) -> Option<()> {
         let mut unsent = Buf::chain(self.out.as_slice(), body);
-        unsent.advance(sent);
+        unsent.advance(from);
         while unsent.has_remaining() {
             let written = if body.is_empty() {
                 timeout(limits.send_timeout, self.stream.write(unsent.chunk()))
@@ -78,8 +103,7 @@ impl Wire {
             written.ok().filter(|&count| count > 0)?;
         }
         timeout(limits.send_timeout, self.stream.flush()).await.ok()?.ok()?;
-        self.out.clear();
-        self.out.shrink_to(2 * BUFFER);
+        self.clear();
         if is_last {
             let _ = Box::pin(tokio::time::timeout(LINGER, self.linger())).await;
             return None;
@@ -111,14 +135,13 @@ impl<'a, F: Future> Patience<'a, F> {
         patience
     }
 
-    /// A request has been answered.
-    pub fn rest(&mut self, limits: &ClientConfig) {
+    pub fn rest(&mut self, answered: Instant, limits: &ClientConfig) {
         self.is_in_head = false;
-        self.wait_for(if self.closing.is_some() { limits.idle_timeout } else { LAST_CALL });
+        self.wait_until(answered + if self.closing.is_some() { limits.idle_timeout } else { LAST_CALL });
     }
 
-    fn wait_for(&mut self, span: Duration) {
-        self.deadline = Instant::now() + span;
+    fn wait_until(&mut self, deadline: Instant) {
+        self.deadline = deadline;
         if self.deadline < self.alarm.deadline() {
             self.alarm.as_mut().reset(self.deadline);
         }
@@ -137,7 +160,7 @@ impl<'a, F: Future> Patience<'a, F> {
             return Ok(());
         }
         if !std::mem::replace(&mut self.is_in_head, true) {
-            self.wait_for(limits.header_timeout);
+            self.wait_until(Instant::now() + limits.header_timeout);
         }
         let before = input.len();
         loop {
@@ -169,7 +192,7 @@ impl<'a, F: Future> Patience<'a, F> {
                     self.closing = None;
                     if input.is_empty() {
                         self.is_in_head = false;
-                        self.wait_for(LAST_CALL);
+                        self.wait_until(Instant::now() + LAST_CALL);
                     }
                 }
             }

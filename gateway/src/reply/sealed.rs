@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::RawFd;
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
@@ -35,7 +35,7 @@ impl Sealed {
 
     /// Sends as much of `head`, and then of the body's `span`, as a plain TCP socket takes now, and says how much that
     /// was. An error is left for the next ordinary write to meet.
-    pub fn send(&self, socket: RawFd, head: &[u8], span: Range<usize>) -> usize {
+    pub fn send(&self, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> usize {
         system::send(&self.file, socket, head, span).unwrap_or(0)
     }
 }
@@ -59,14 +59,12 @@ mod system {
         Ok((file, Bytes::from_owner(view)))
     }
 
-    pub fn send(file: &File, socket: RawFd, head: &[u8], span: Range<usize>) -> io::Result<usize> {
-        // Pingora lends only the descriptor's number.
-        let socket = filedescriptor::FileDescriptor::dup(&socket).map_err(io::Error::other)?;
-        let sent = rustix::net::send(&socket, head, SendFlags::MORE)?;
+    pub fn send(file: &File, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> io::Result<usize> {
+        let sent = rustix::net::send(socket, head, SendFlags::MORE)?;
         if sent < head.len() {
             return Ok(sent);
         }
-        Ok(sent + sendfile(&socket, file, Some(&mut (span.start as u64)), span.len()).unwrap_or(0))
+        Ok(sent + sendfile(socket, file, Some(&mut (span.start as u64)), span.len()).unwrap_or(0))
     }
 }
 
@@ -78,7 +76,7 @@ mod system {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn send(_: &File, _: RawFd, _: &[u8], _: Range<usize>) -> io::Result<usize> {
+    pub fn send(_: &File, _: BorrowedFd<'_>, _: &[u8], _: Range<usize>) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
