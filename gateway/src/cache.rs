@@ -15,6 +15,7 @@ mod key;
 mod lookup;
 mod memory;
 mod miss;
+mod passes;
 pub mod policy;
 mod purges;
 mod redis_tier;
@@ -23,9 +24,7 @@ mod repeat;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::quality::RandomState;
 use levee_shared::{PurgeLog, Redis};
-use moka::policy::EvictionPolicy;
 
 pub use self::asked::Attempt;
 pub use self::entry::Stored;
@@ -36,41 +35,32 @@ use self::key::Key;
 pub use self::lookup::Lookup;
 use self::memory::Memory;
 pub use self::memory::MemoryStatus;
+use self::passes::Passes;
 pub use self::purges::Purges;
 use self::redis_tier::RedisTier;
 use crate::answer::{Answer, CacheStatus};
 use crate::observe::Source;
 use crate::route::Routed;
 
-/// How long after its last request a key is still known to give private answers.
-const PASS_TIME: Duration = Duration::from_secs(10);
-const PASSES_SIZE: u64 = 4 << 20;
-
 pub struct Cache {
     log: PurgeLog,
     memory: Memory,
     redis: Option<RedisTier>,
     flights: Flights,
-    /// The keys for which nobody queues, because their last response could not be shared.
-    passes: moka::sync::Cache<Box<[u8]>, (), RandomState>,
+    passes: Passes,
     cut_off_ttl: Duration,
     max_object_size: usize,
 }
 
 impl Cache {
     pub fn new(log: PurgeLog, redis: Option<Redis>, memory_size: u64, max_object_size: usize) -> Arc<Self> {
-        let passes = moka::sync::Cache::<Box<[u8]>, ()>::builder()
-            .max_capacity(PASSES_SIZE)
-            .weigher(|key, ()| key.len() as u32 + 300)
-            .eviction_policy(EvictionPolicy::lru())
-            .time_to_idle(PASS_TIME);
         Arc::new(Self {
             log,
             memory: Memory::new(memory_size),
             cut_off_ttl: redis.as_ref().map_or(Duration::ZERO, |redis| redis.config().cut_off_ttl),
             redis: redis.map(RedisTier::new),
             flights: Flights::default(),
-            passes: passes.build_with_hasher(RandomState::default()),
+            passes: Passes::new(),
             max_object_size,
         })
     }

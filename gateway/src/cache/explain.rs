@@ -68,7 +68,7 @@ impl Cache {
             explanation
                 .entries
                 .extend(found.into_iter().filter_map(|(tier, entry)| Some(self.describe(&*entry?, tier))));
-            explanation.passed = self.passes.contains_key(lookup.key.of_pass(lookup.credentials).as_bytes());
+            explanation.passed = self.passes.has(lookup.key.of_pass(lookup.credentials).as_bytes(), routed.began);
             explanation.key = Some(String::from_utf8_lossy(lookup.key.as_bytes()).replace('\n', " "));
         }
         explanation

@@ -31,7 +31,7 @@ impl Lookup<'_> {
         self.arrived = cache.log.is_leased(routed.began).then(|| cache.log.position());
         let near = self.in_memory();
         let is_passed = near.as_ref().is_none_or(|entry| !cache.is_unpurged(entry))
-            && cache.passes.get(self.key.of_pass(self.credentials).as_bytes()).is_some();
+            && cache.passes.renew(self.key.of_pass(self.credentials).as_bytes(), routed.began);
         let seen = if is_passed { None } else { self.youngest(near).await };
         if let Some(answer) = seen.as_ref().and_then(|(entry, source)| self.hit(entry, *source, Instant::now())) {
             return answer;
@@ -55,8 +55,11 @@ impl Lookup<'_> {
         };
         let is_alone =
             is_passed || self.wants.no_store || stale.as_ref().is_some_and(|entry| !entry.content.terms.is_shareable());
-        let fetched =
-            if is_alone { self.alone(&stale, miss, caller).await } else { self.together(&stale, miss, caller).await };
+        let fetched = if is_alone {
+            self.alone(&stale, miss, caller).await
+        } else {
+            Box::pin(self.together(&stale, miss, caller)).await
+        };
         match fetched {
             Ok(answer) => self.stand_in(&stale, Trouble::Status(answer.reply.status)).unwrap_or(answer),
             Err(failure) => self.stand_in(&stale, Trouble::Failure(failure)).unwrap_or_else(|| {
@@ -114,8 +117,10 @@ impl Lookup<'_> {
     /// Asks the origin without waiting for anybody, and still stores a response that allows it.
     async fn alone(&self, stale: &Option<Arc<Entry>>, miss: Miss, caller: &Caller) -> Result<Answer, Failure> {
         let fill = || Fill::new(self, stale.clone(), miss, caller.clone());
+        // Boxed, so that a private answer does not pay for the size of a fill.
+        let finish = |fill: Box<Fill>| Box::pin(async move { self.deliver(fill.wait().await?, miss, caller).await });
         if stale.is_some() && !self.wants.no_store {
-            return self.deliver(fill().wait().await?, miss, caller).await;
+            return finish(fill()).await;
         }
         let asked =
             Asked::send(self, self.cache.attempt(), origin::head(self.routed, Purpose::Keyed, caller)?, caller).await?;
@@ -123,7 +128,7 @@ impl Lookup<'_> {
         let reason = match asked.approve(self, &head) {
             Err(reason) => reason,
             Ok(_) if self.wants.no_store || self.routed.request.method == "HEAD" => "request",
-            Ok(_) => return self.deliver(fill().continuing(asked).wait().await?, miss, caller).await,
+            Ok(_) => return finish(fill().continuing(asked)).await,
         };
         self.routed.route.figures.not_stored(reason);
         Ok(Opening::new(self.routed, head).read(asked.exchange, false).await?.with_status(miss.into()))

@@ -1,7 +1,7 @@
 //! Who is waiting for a fill, and how they are let go.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use levee_shared::Lock;
 use tokio::sync::oneshot;
@@ -45,7 +45,7 @@ impl Duty {
         // request.
         if !matches!(status, 400 | 406 | 408 | 411..=431 | 500..) {
             let (cache, pass) = (lookup.cache.clone(), lookup.key.of_pass(lookup.credentials));
-            cache.passes.insert(pass.as_bytes().into(), ());
+            cache.passes.note(pass.as_bytes(), Instant::now());
             if self.stale.take().is_some() {
                 cache.remove(&lookup.key).await;
             }

@@ -50,7 +50,7 @@ impl Duty {
             _ => compress::variants(reply.clone()).await,
         };
 
-        lookup.cache.passes.invalidate(lookup.key.of_pass(lookup.credentials).as_bytes());
+        lookup.cache.passes.forget(lookup.key.of_pass(lookup.credentials).as_bytes());
         lookup.key.select(&vary, request);
         let entry = Arc::new(Entry {
             content: Content { reply, compressed, hidden, vary, groups, terms },
