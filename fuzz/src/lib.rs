@@ -75,7 +75,7 @@ fn response(input: &[u8]) -> Option<()> {
     groups::names(&head);
     let at = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     let receipt = policy::Receipt { credentials: Default::default(), delay: Duration::ZERO, at, jitter: 0.0 };
-    if let Ok(storable) = policy::decide(&head, &RouteConfig::default(), &receipt) {
+    if let Ok(storable) = policy::decide(&head, &RouteConfig::default(), || receipt) {
         assert!(!directives::Directives::of(&head).private);
         assert!(!storable.vary.iter().any(|name| name == "*"));
     }

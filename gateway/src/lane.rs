@@ -103,7 +103,7 @@ impl Lane {
 }
 
 /// The answer that takes I/O, and the request's id.
-async fn wait(site: &Site, routed: &Routed<'_>, waiting: Waiting, wire: &mut Wire) -> (Answer, Option<String>) {
+async fn wait(site: &Site, routed: &Routed<'_>, waiting: Waiting<'_>, wire: &mut Wire) -> (Answer, Option<String>) {
     let mut later = Later::new(site, routed, waiting);
     loop {
         match later.next().await {

@@ -19,15 +19,17 @@ use crate::site::Site;
 pub const BODY_TOO_LARGE: Problem = Problem::new(413, "The request's body is larger than max_body_size.");
 
 /// A request that cannot be answered without waiting.
-#[derive(Clone, Copy)]
-pub struct Waiting {
+#[derive(Default)]
+pub struct Waiting<'a> {
     /// A bit for each of the route's limits that has to ask Redis.
     fleet_limits: u32,
+    /// The search of the cache, if it has begun.
+    lookup: Option<Box<Lookup<'a>>>,
 }
 
 impl Site {
     /// Everything that takes no I/O.
-    pub fn at_once(&self, routed: &Routed<'_>) -> Result<Answer, Waiting> {
+    pub fn at_once<'a>(&'a self, routed: &'a Routed<'a>) -> Result<Answer, Waiting<'a>> {
         let Routed { request, route, path, began } = routed;
         let config = &route.config;
         if config.deny.contains(request.client)
@@ -43,12 +45,11 @@ impl Site {
                 Admission::AskFleet => fleet_limits |= 1 << index,
             }
         }
-        let answer = if fleet_limits == 0 { self.admitted(routed) } else { None };
-        answer.ok_or(Waiting { fleet_limits })
+        if fleet_limits == 0 { self.admitted(routed) } else { Err(Waiting { fleet_limits, lookup: None }) }
     }
 
     /// Finishes what [`at_once`](Self::at_once) had to leave to a limit in Redis.
-    pub async fn ask_fleet(&self, routed: &Routed<'_>, waiting: Waiting) -> Option<Answer> {
+    pub async fn ask_fleet(&self, routed: &Routed<'_>, waiting: &Waiting<'_>) -> Option<Answer> {
         if waiting.fleet_limits == 0 {
             return None;
         }
@@ -60,34 +61,33 @@ impl Site {
                 return Some(Answer::new(pages::too_many(), Source::Limited).retry_after(wait));
             }
         }
-        self.admitted(routed)
+        self.admitted(routed).ok()
     }
 
-    fn admitted(&self, routed: &Routed<'_>) -> Option<Answer> {
+    fn admitted<'a>(&'a self, routed: &'a Routed<'a>) -> Result<Answer, Waiting<'a>> {
         let (Routed { request, route, path, .. }, cache) = (routed, &self.lasting.cache);
         if let Some(reply) = &route.fixed {
-            return Some(Answer::new(reply.clone(), Source::Fixed));
+            return Ok(Answer::new(reply.clone(), Source::Fixed));
         }
         if let Some(redirect) = &route.redirect {
-            return Some(Answer::new(redirect.reply(request, path).into(), Source::Fixed));
+            return Ok(Answer::new(redirect.reply(request, path).into(), Source::Fixed));
         }
         if let Some(touch) = &route.touch {
             touch.notice(request);
         }
-        let mut asks_redis_first = false;
         if route.config.repeat_refusals && request.is_write() {
             if let Some(answer) = cache.repeated(routed) {
-                return Some(answer);
+                return Ok(answer);
             }
         } else if route.upstream.is_some()
             && let Ok(mut lookup) = Lookup::new(cache, routed)
         {
-            if let Some(answer) = lookup.at_once() {
-                return Some(answer);
-            }
-            asks_redis_first = cache.has_redis() && route.guard.as_ref().is_some_and(|guard| !guard.before_redis);
+            let asks_redis_first =
+                || cache.has_redis() && route.guard.as_ref().is_some_and(|guard| !guard.before_redis);
+            let answer = lookup.at_once().or_else(|| if asks_redis_first() { None } else { cache.refusal(routed) });
+            return answer.ok_or_else(|| Waiting { fleet_limits: 0, lookup: Some(Box::new(lookup)) });
         }
-        if asks_redis_first { None } else { cache.refusal(routed) }
+        cache.refusal(routed).ok_or_else(Waiting::default)
     }
 
     /// The last step before an answer is sent.

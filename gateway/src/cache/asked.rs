@@ -45,9 +45,12 @@ impl Asked {
 
     /// The error is the reason for not storing.
     pub fn approve(&self, lookup: &Lookup<'_>, head: &Head<'_>) -> Result<Approval, &'static str> {
-        let (delay, jitter) = (self.answered - self.attempt.began, rand::random_range(0.0..JITTER));
-        let receipt = Receipt { credentials: lookup.credentials, delay, at: SystemTime::now(), jitter };
-        let storable = policy::decide(head, &lookup.routed.route.config, &receipt)?;
+        let storable = policy::decide(head, &lookup.routed.route.config, || Receipt {
+            credentials: lookup.credentials,
+            delay: self.answered - self.attempt.began,
+            at: SystemTime::now(),
+            jitter: rand::random_range(0.0..JITTER),
+        })?;
         if head.length().is_some_and(|length| length > lookup.cache.max_object_size as u64) {
             return Err("too_large");
         }

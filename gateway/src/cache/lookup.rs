@@ -27,6 +27,8 @@ pub struct Lookup<'a> {
     pub(super) key: Key,
     /// The log's position when a request that has to wait arrived, if the node held a lease.
     pub(super) arrived: Option<Position>,
+    /// Whether [`at_once`](Self::at_once) found no entry at all.
+    pub(super) is_absent: bool,
 }
 
 /// An entry that this request's credentials may use and that is not known to be purged, and its tier.
@@ -61,13 +63,15 @@ impl<'a> Lookup<'a> {
             wants,
             key: Key::new(routed),
             arrived: None,
+            is_absent: false,
         }
     }
 
     /// A memory hit.
     pub fn at_once(&mut self) -> Option<Answer> {
-        let entry = self.in_memory()?;
-        self.hit(&entry, Source::Memory, self.routed.began)
+        let entry = self.in_memory();
+        self.is_absent = entry.is_none();
+        self.hit(&entry?, Source::Memory, self.routed.began)
     }
 
     /// Answers from the entry if nothing has to be asked first.

@@ -26,10 +26,10 @@ enum Trouble {
 }
 
 impl Lookup<'_> {
-    pub async fn later(mut self, caller: &Caller) -> Answer {
+    pub async fn later(&mut self, caller: &Caller) -> Answer {
         let (cache, routed) = (self.cache, self.routed);
         self.arrived = cache.log.is_leased(routed.began).then(|| cache.log.position());
-        let near = self.in_memory();
+        let near = if self.is_absent { None } else { self.in_memory() };
         let is_passed = near.as_ref().is_none_or(|entry| !cache.is_unpurged(entry))
             && cache.passes.renew(self.key.of_pass(self.credentials).as_bytes(), routed.began);
         let seen = if is_passed { None } else { self.youngest(near).await };
@@ -40,7 +40,7 @@ impl Lookup<'_> {
         Box::pin(self.miss(seen.map(|(entry, _)| entry), is_passed, caller)).await
     }
 
-    async fn miss(mut self, stale: Option<Arc<Entry>>, is_passed: bool, caller: &Caller) -> Answer {
+    async fn miss(&mut self, stale: Option<Arc<Entry>>, is_passed: bool, caller: &Caller) -> Answer {
         if let Some(refusal) = self.cache.refusal(self.routed) {
             return refusal;
         }

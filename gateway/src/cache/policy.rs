@@ -82,12 +82,17 @@ impl Terms {
     }
 }
 
-/// The error is the reason for not storing, as the dashboard shows it.
-pub fn decide(head: &Head<'_>, route: &RouteConfig, receipt: &Receipt) -> Result<Storable, &'static str> {
+/// The error is the reason for not storing, as the dashboard shows it. A response that forbids it needs no receipt.
+pub fn decide(
+    head: &Head<'_>,
+    route: &RouteConfig,
+    receipt: impl FnOnce() -> Receipt,
+) -> Result<Storable, &'static str> {
     let said = Directives::of(head);
     check_allowed(head, &said, route)?;
     let vary = vary(head, route)?;
-    let age = age(head, receipt);
+    let receipt = receipt();
+    let age = age(head, &receipt);
 
     let explicit = explicit_lifetime(head, &said, receipt.at);
     let from_origin = if said.no_cache { Some(Duration::ZERO) } else { explicit };

@@ -28,7 +28,7 @@ pub enum Event {
 }
 
 impl<'a> Later<'a> {
-    pub fn new(site: &'a Site, routed: &'a Routed<'a>, waiting: Waiting) -> Self {
+    pub fn new(site: &'a Site, routed: &'a Routed<'a>, waiting: Waiting<'a>) -> Self {
         let (caller, interim) = Caller::new(routed);
         let request_id = caller.request_id.clone();
         let making = Box::pin(async move { site.later(routed, waiting, &caller).await });
@@ -56,8 +56,8 @@ impl<'a> Later<'a> {
 }
 
 impl Site {
-    async fn later(&self, routed: &Routed<'_>, waiting: Waiting, caller: &Caller) -> Answer {
-        if let Some(answer) = self.ask_fleet(routed, waiting).await {
+    async fn later<'a>(&'a self, routed: &'a Routed<'a>, waiting: Waiting<'a>, caller: &Caller) -> Answer {
+        if let Some(answer) = self.ask_fleet(routed, &waiting).await {
             return answer;
         }
         if routed.route.root.is_some()
@@ -65,8 +65,8 @@ impl Site {
         {
             return answer;
         }
-        match Lookup::new(&self.lasting.cache, routed) {
-            Ok(lookup) => lookup.later(caller).await,
+        match waiting.lookup.map_or_else(|| Lookup::new(&self.lasting.cache, routed).map(Box::new), Ok) {
+            Ok(mut lookup) => lookup.later(caller).await,
             Err(miss) => Box::pin(self.pass(routed, miss, caller)).await,
         }
     }
