@@ -9,6 +9,7 @@ pub mod cli;
 pub mod commands;
 pub mod config;
 mod dashboard;
+mod deadlines;
 pub mod fields;
 pub mod files;
 pub mod gateway;

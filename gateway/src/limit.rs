@@ -13,11 +13,11 @@ use std::time::{Duration, Instant};
 use levee_shared::Redis;
 
 pub use buckets::Buckets;
-use buckets::Key;
 pub use config::{By, Count, LimitConfig, Scope};
 use fleet::Fleet;
 pub use rate::Rate;
 
+use crate::deadlines::Key;
 use crate::guard::Ids;
 use crate::request::Request;
 

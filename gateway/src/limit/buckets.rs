@@ -1,31 +1,16 @@
 //! A table of token buckets in fixed memory.
 //!
-//! A bucket is one number, the time at which it is full again; taking a token moves that on by one interval. A key
-//! belongs to one set of eight buckets. A newcomer replaces the fullest bucket of its set, so a flood of new keys
-//! pushes out other newcomers, and never frees a client that is deeper in debt than they are.
+//! A bucket is one number, the time at which it is full again; taking a token moves that on by one interval. A newcomer
+//! replaces the fullest bucket of its set, so a flood of new keys never frees a client that is deeper in debt.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use foldhash::quality::RandomState;
-use parking_lot::Mutex;
+use crate::deadlines::{Deadlines, Key, nanos};
 
-pub const SET_SIZE: usize = 8;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Key(u64);
-
-/// Times are nanoseconds since the table was made.
-#[derive(Clone, Copy, Default)]
-struct Bucket {
-    key: Key,
-    full_at: u64,
-}
-
+/// Times are nanoseconds.
 pub struct Buckets {
-    sets: Box<[Mutex<[Bucket; SET_SIZE]>]>,
-    hasher: RandomState,
-    made: Instant,
+    full_at: Deadlines,
     interval: u64,
     /// The time in which an empty bucket fills.
     refill: u64,
@@ -33,27 +18,21 @@ pub struct Buckets {
 
 impl Buckets {
     pub fn new(interval: Duration, burst: u32, max_keys: usize) -> Buckets {
-        Buckets {
-            sets: (0..max_keys.div_ceil(SET_SIZE)).map(|_| Mutex::default()).collect(),
-            hasher: RandomState::default(),
-            made: Instant::now(),
-            interval: nanos(interval),
-            refill: nanos(interval * burst),
-        }
+        Buckets { full_at: Deadlines::new(max_keys), interval: nanos(interval), refill: nanos(interval * burst) }
     }
 
     pub fn key(&self, subject: impl Hash) -> Key {
-        Key(self.hasher.hash_one(subject))
+        self.full_at.key(subject)
     }
 
     /// Whether a token is left, or else how long until one is.
     pub fn peek(&self, key: Key, now: Instant) -> Result<(), Duration> {
-        self.update(key, now, |full_in| (None, self.token(full_in)))
+        self.full_at.update(key, now, |full_in| (None, self.token(full_in)))
     }
 
     /// Takes a token, or says how long until there is one.
     pub fn take(&self, key: Key, now: Instant) -> Result<(), Duration> {
-        self.update(key, now, |full_in| {
+        self.full_at.update(key, now, |full_in| {
             let token = self.token(full_in);
             (token.is_ok().then_some(full_in + self.interval), token)
         })
@@ -61,12 +40,12 @@ impl Buckets {
 
     /// Takes a token for a request that was already answered. The bucket may be overdrawn by its own size.
     pub fn charge(&self, key: Key, now: Instant) {
-        self.update(key, now, |full_in| (Some((full_in + self.interval).min(2 * self.refill)), ()));
+        self.full_at.update(key, now, |full_in| (Some((full_in + self.interval).min(2 * self.refill)), ()));
     }
 
     /// Drains the bucket to where the fleet's stood at `then`.
     pub fn follow(&self, key: Key, then: Instant, fleet_full_in: Duration) {
-        self.update(key, then, |full_in| (Some(full_in.max(nanos(fleet_full_in).min(2 * self.refill))), ()));
+        self.full_at.update(key, then, |full_in| (Some(full_in.max(nanos(fleet_full_in).min(2 * self.refill))), ()));
     }
 
     fn token(&self, full_in: u64) -> Result<(), Duration> {
@@ -75,24 +54,6 @@ impl Buckets {
             wait => Err(Duration::from_nanos(wait)),
         }
     }
-
-    /// Gives `change` the time until the bucket is full, and stores the new time if it returns one.
-    fn update<T>(&self, key: Key, now: Instant, change: impl FnOnce(u64) -> (Option<u64>, T)) -> T {
-        let now = nanos(now.saturating_duration_since(self.made));
-        let mut set = self.sets[key.0 as usize % self.sets.len()].lock();
-        let found = set.iter().position(|bucket| bucket.key == key);
-        let (changed, result) = change(found.map_or(0, |at| set[at].full_at.saturating_sub(now)));
-        if let Some(full_in) = changed
-            && let Some(at) = found.or_else(|| (0..SET_SIZE).min_by_key(|&at| set[at].full_at))
-        {
-            set[at] = Bucket { key, full_at: now + full_in };
-        }
-        result
-    }
-}
-
-fn nanos(duration: Duration) -> u64 {
-    duration.as_nanos() as u64
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use redis::{RedisResult, Script};
 use tokio::sync::Semaphore;
 
 use super::LimitConfig;
-use super::buckets::SET_SIZE;
+use crate::deadlines::SET_SIZE;
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));
 
