@@ -93,7 +93,7 @@ impl Lane {
                 input.clear();
             } else {
                 input.advance(used);
-                // Such answers never reach the runtime, so a client that pipelines would keep the thread to itself.
+                // A ready answer never reaches the runtime, so a client that pipelines would keep the thread to itself.
                 tokio::task::coop::consume_budget().await;
             }
             input.extend_from_slice(&ahead.unwrap_or_default());

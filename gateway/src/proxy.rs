@@ -49,19 +49,19 @@ impl Site {
     }
 
     /// Finishes what [`at_once`](Self::at_once) had to leave to a limit in Redis.
-    pub async fn ask_fleet(&self, routed: &Routed<'_>, waiting: &Waiting<'_>) -> Option<Answer> {
+    pub async fn ask_fleet<'a>(&'a self, routed: &'a Routed<'a>, waiting: Waiting<'a>) -> Result<Answer, Waiting<'a>> {
         if waiting.fleet_limits == 0 {
-            return None;
+            return Err(waiting);
         }
         for (index, (limit, place)) in routed.route.limits.iter().enumerate() {
             if waiting.fleet_limits & 1 << index != 0
                 && let Admission::Wait(wait) =
                     Box::pin(limit.ask_fleet(&routed.request, place.map(|place| place.value(&routed.path)))).await
             {
-                return Some(Answer::new(pages::too_many(), Source::Limited).retry_after(wait));
+                return Ok(Answer::new(pages::too_many(), Source::Limited).retry_after(wait));
             }
         }
-        self.admitted(routed).ok()
+        self.admitted(routed)
     }
 
     fn admitted<'a>(&'a self, routed: &'a Routed<'a>) -> Result<Answer, Waiting<'a>> {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fixed::Fixed;
 pub use self::head::Head;
-pub use self::sealed::Sealed;
+use self::sealed::Sealed;
 use crate::fields;
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -57,9 +57,10 @@ impl<'a> Later<'a> {
 
 impl Site {
     async fn later<'a>(&'a self, routed: &'a Routed<'a>, waiting: Waiting<'a>, caller: &Caller) -> Answer {
-        if let Some(answer) = self.ask_fleet(routed, &waiting).await {
-            return answer;
-        }
+        let waiting = match self.ask_fleet(routed, waiting).await {
+            Ok(answer) => return answer,
+            Err(waiting) => waiting,
+        };
         if routed.route.root.is_some()
             && let Some(answer) = Box::pin(file(routed)).await
         {

@@ -37,7 +37,7 @@ pub async fn upload(
     waiting: Waiting<'_>,
     caller: &Caller,
 ) -> Answer {
-    if let Some(answer) = site.ask_fleet(routed, &waiting).await.or_else(|| site.lasting.cache.refusal(routed)) {
+    if let Some(answer) = site.ask_fleet(routed, waiting).await.ok().or_else(|| site.lasting.cache.refusal(routed)) {
         return answer;
     }
     // A read's body could shape the response in a way that no key holds, so that response is never stored.
