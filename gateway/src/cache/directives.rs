@@ -23,8 +23,9 @@ pub struct Directives {
     pub no_cache: bool,
     pub private: bool,
     pub public: bool,
-    /// Also `proxy-revalidate`.
     pub must_revalidate: bool,
+    /// Forbids stale responses as `must-revalidate` does, but does not allow sharing an authorized response.
+    pub proxy_revalidate: bool,
     pub must_understand: bool,
     pub max_age: Option<Duration>,
     pub s_maxage: Option<Duration>,
@@ -87,7 +88,8 @@ impl Directives {
             b"private" => self.private = true,
             b"no-store" => self.no_store = true,
             b"public" => self.public = true,
-            b"must-revalidate" | b"proxy-revalidate" => self.must_revalidate = true,
+            b"must-revalidate" => self.must_revalidate = true,
+            b"proxy-revalidate" => self.proxy_revalidate = true,
             b"must-understand" => self.must_understand = true,
             b"max-age" => lower(&mut self.max_age, value),
             b"s-maxage" => lower(&mut self.s_maxage, value),

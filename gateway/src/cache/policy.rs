@@ -110,7 +110,7 @@ pub fn decide(
     };
     let lifetime = lifetime - lifetime.saturating_sub(age).mul_f64(receipt.jitter);
 
-    let forbids_stale = (said.must_revalidate || said.no_cache) && !is_overridden;
+    let forbids_stale = (said.must_revalidate || said.proxy_revalidate || said.no_cache) && !is_overridden;
     // `s-maxage` forbids it too (RFC 9111 §5.2.2.10), short of a window that the origin states beside it.
     let must_revalidate = forbids_stale || said.s_maxage.is_some() && !is_overridden;
     let window = |origin: Option<Duration>, own: Option<Duration>| match (origin.filter(|_| !forbids_stale), own) {

@@ -83,13 +83,21 @@ async fn an_authorized_response_is_shared_only_if_it_says_so() {
         let script = |request: &Received| Reply::ok(user(request)).cache_control(request.header("x-control").unwrap());
         let (_origin, gateway) = lane.plain(script).await;
 
-        let cases = [("max-age=3600", "bob"), ("public, max-age=3600", "alice"), ("s-maxage=3600", "alice")];
+        let cases = [
+            ("max-age=3600", "bob"),
+            ("max-age=3600, proxy-revalidate", "bob"),
+            ("max-age=3600, must-revalidate", "alice"),
+            ("public, max-age=3600", "alice"),
+            ("s-maxage=3600", "alice"),
+        ];
         for (n, (control, seen_by_bob)) in cases.into_iter().enumerate() {
             let ask = |user| gateway.get(&format!("/{n}")).header("x-control", control).header("authorization", user);
             assert_eq!(ask("alice").await.text(), "alice");
             assert_eq!(ask("bob").await.text(), seen_by_bob, "{control}");
         }
-        assert_eq!(gateway.get("/0").header("x-control", "max-age=3600").await.text(), "nobody");
+        for target in ["/0", "/1"] {
+            assert_eq!(gateway.get(target).header("x-control", "max-age=3600").await.text(), "nobody", "{target}");
+        }
     })
     .await;
 }

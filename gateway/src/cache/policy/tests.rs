@@ -80,4 +80,5 @@ fn must_revalidate_closes_every_stale_window() {
     assert_eq!(windows("max-age=5, stale-while-revalidate=7"), [7, 9, 9]);
     assert_eq!(windows("s-maxage=5, stale-while-revalidate=7"), [7, 0, 0]);
     assert_eq!(windows("max-age=5, stale-while-revalidate=7, must-revalidate"), [0, 0, 0]);
+    assert_eq!(windows("max-age=5, stale-while-revalidate=7, proxy-revalidate"), [0, 0, 0]);
 }
