@@ -24,12 +24,14 @@ pub type Check = fn(&[u8]) -> Option<()>;
 pub const PARSERS: [(&str, Check); 4] =
     [("request", request), ("response", response), ("entry", entry), ("record", record)];
 
-const PEER: Peer = Peer { address: std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), scheme: "http" };
+fn peer() -> Peer {
+    Peer { address: [127, 0, 0, 1].into(), scheme: "http", connection: levee::upstream::ConnectionId::next() }
+}
 
 /// A request that the lane takes is, to Pingora as well, that one request with no body.
 fn request(input: &[u8]) -> Option<()> {
     let mut slots = [const { MaybeUninit::uninit() }; 100];
-    let Parsed::Plain { request, length } = head::parse(input, &mut slots, PEER, &ClientConfig::default()) else {
+    let Parsed::Plain { request, length } = head::parse(input, &mut slots, peer(), &ClientConfig::default()) else {
         return None;
     };
 
@@ -100,7 +102,7 @@ fn entry(input: &[u8]) -> Option<()> {
     entry.head();
     for (name, value) in [("accept-encoding", "gzip"), ("range", "bytes=1-"), ("if-none-match", "*")] {
         let headers = [httparse::Header { name, value: value.as_bytes() }];
-        let request = PEER.request("GET", "shop.test", "/", &headers);
+        let request = peer().request("GET", "shop.test", "/", &headers);
         entry.judge(&directives::Wants::of(&request), now);
         let answer = entry.hit(&request, Source::Redis, now);
         answer.write_head(&mut Vec::new(), &Default::default());

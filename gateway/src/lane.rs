@@ -27,6 +27,7 @@ use crate::reply::pages::Problem;
 use crate::route::Routed;
 use crate::session::{Http2, Peer};
 use crate::site::Site;
+use crate::upstream::ConnectionId;
 
 pub struct Lane {
     gateway: Arc<Gateway>,
@@ -58,7 +59,7 @@ impl Lane {
                     let routed = site.route(request, began);
                     let (mut answer, request_id) = match site.at_once(&routed) {
                         Ok(answer) => (answer, None),
-                        Err(waiting) => Box::pin(wait(site, &routed, waiting, &mut wire)).await,
+                        Err(waiting) => Box::pin(wait(site, &routed, waiting, &mut wire, peer)).await,
                     };
                     site.conclude(&routed, &mut answer);
                     let is_last = self.gateway.is_draining();
@@ -103,8 +104,14 @@ impl Lane {
 }
 
 /// The answer that takes I/O, and the request's id.
-async fn wait(site: &Site, routed: &Routed<'_>, waiting: Waiting<'_>, wire: &mut Wire) -> (Answer, Option<String>) {
-    let mut later = Later::new(site, routed, waiting);
+async fn wait(
+    site: &Site,
+    routed: &Routed<'_>,
+    waiting: Waiting<'_>,
+    wire: &mut Wire,
+    peer: Peer,
+) -> (Answer, Option<String>) {
+    let mut later = Later::new(site, routed, waiting, peer.connection);
     loop {
         match later.next().await {
             Event::Final(answer) => return (answer, Some(later.request_id)),
@@ -130,7 +137,8 @@ async fn refuse(site: &Site, mut wire: Wire, peer: Peer, problem: Problem) -> Op
 impl ServerApp for Lane {
     async fn process_new(self: &Arc<Self>, stream: Stream, shutdown: &ShutdownWatch) -> Option<Stream> {
         let address = stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip().to_canonical();
-        let peer = Peer { address, scheme: if stream.get_ssl_digest().is_some() { "https" } else { "http" } };
+        let scheme = if stream.get_ssl_digest().is_some() { "https" } else { "http" };
+        let peer = Peer { address, scheme, connection: ConnectionId::next() };
         if stream.selected_alpn_proto() == Some(ALPN::H2) {
             Box::pin(Http2::serve(self.gateway.clone(), peer, stream, shutdown)).await;
         } else {

@@ -12,7 +12,7 @@ pub use self::outbound::{Purpose, head, request_id};
 pub use self::response::{Opening, SMALL_BODY, answer};
 use crate::reply::{Head, Reply};
 use crate::route::Routed;
-use crate::upstream::{Exchange, Failure, Upstream};
+use crate::upstream::{Client, ConnectionId, Exchange, Failure, Upstream};
 
 const MAX_INTERIM: usize = 8;
 
@@ -20,14 +20,22 @@ const MAX_INTERIM: usize = 8;
 #[derive(Clone)]
 pub struct Caller {
     pub request_id: String,
+    pub connection: Option<ConnectionId>,
     /// Takes the interim responses, such as 103, for a client that is waiting.
     pub interim: Option<mpsc::Sender<Box<Reply>>>,
 }
 
 impl Caller {
-    pub fn new(routed: &Routed<'_>) -> (Self, mpsc::Receiver<Box<Reply>>) {
+    pub fn new(routed: &Routed<'_>, connection: ConnectionId) -> (Self, mpsc::Receiver<Box<Reply>>) {
         let (sender, receiver) = mpsc::channel(MAX_INTERIM);
-        (Self { request_id: request_id(&routed.request), interim: Some(sender) }, receiver)
+        (
+            Self { request_id: request_id(&routed.request), connection: Some(connection), interim: Some(sender) },
+            receiver,
+        )
+    }
+
+    pub fn client(&self, routed: &Routed<'_>) -> Client {
+        Client { address: routed.request.client, connection: self.connection }
     }
 }
 
@@ -37,7 +45,7 @@ pub fn upstream<'a>(routed: &Routed<'a>) -> Result<&'a Arc<Upstream>, Failure> {
 
 /// Sends a request without a body, and reads up to the head of the final response.
 pub async fn ask(routed: &Routed<'_>, head: RequestHeader, caller: &Caller) -> Result<Box<Exchange>, Failure> {
-    let mut exchange = Box::new(upstream(routed)?.ask(head, routed.request.client).await?);
+    let mut exchange = Box::new(upstream(routed)?.ask(head, caller.client(routed)).await?);
     reach_final(&mut exchange, caller).await?;
     Ok(exchange)
 }

@@ -24,12 +24,14 @@ use crate::reply::pages::Problem;
 use crate::request::Request;
 use crate::route::Routed;
 use crate::site::Site;
+use crate::upstream::ConnectionId;
 
 /// The client's end of a connection.
 #[derive(Clone, Copy)]
 pub struct Peer {
     pub address: IpAddr,
     pub scheme: &'static str,
+    pub connection: ConnectionId,
 }
 
 pub enum Served {
@@ -74,7 +76,7 @@ pub async fn serve(site: &Site, session: &mut ServerSession, peer: Peer, began: 
         }
         Ok(()) => {
             let routed = site.route(request, began);
-            let answer = answer(site, &routed, session, has_body, &mut request_id).await;
+            let answer = answer(site, &routed, session, peer, has_body, &mut request_id).await;
             (routed, answer)
         }
     };
@@ -99,6 +101,7 @@ async fn answer(
     site: &Site,
     routed: &Routed<'_>,
     session: &mut ServerSession,
+    peer: Peer,
     has_body: bool,
     request_id: &mut Option<String>,
 ) -> Answer {
@@ -110,11 +113,14 @@ async fn answer(
         Err(waiting) => waiting,
     };
     if has_body && routed.route.upstream.is_some() {
-        let caller =
-            Caller { request_id: request_id.insert(origin::request_id(&routed.request)).clone(), interim: None };
+        let caller = Caller {
+            request_id: request_id.insert(origin::request_id(&routed.request)).clone(),
+            connection: Some(peer.connection),
+            interim: None,
+        };
         return Box::pin(upload::upload(site, routed, session, waiting, &caller)).await;
     }
-    let mut later = Later::new(site, routed, waiting);
+    let mut later = Later::new(site, routed, waiting, peer.connection);
     *request_id = Some(later.request_id.clone());
     loop {
         match later.next().await {

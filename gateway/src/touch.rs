@@ -14,6 +14,7 @@ pub use config::TouchConfig;
 use crate::limit::Buckets;
 use crate::outbound;
 use crate::request::Request;
+use crate::upstream::is_connection_auth;
 
 const MAX_CREDENTIALS: usize = 65_536;
 const MAX_IN_FLIGHT: usize = 64;
@@ -85,7 +86,8 @@ impl Touch {
     fn credential<'a>(&self, request: &Request<'a>) -> Option<(HeaderName, &'a [u8])> {
         let present = |value: &&[u8]| !value.is_empty();
         if let Some(value) = request.header("authorization").filter(present) {
-            return Some((AUTHORIZATION, value));
+            // A step of an NTLM or Negotiate handshake would log in the connection that all touches share.
+            return (!is_connection_auth(value)).then_some((AUTHORIZATION, value));
         }
         Some((COOKIE, request.cookie(self.config.cookie.as_ref()?).filter(present)?))
     }

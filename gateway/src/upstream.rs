@@ -3,6 +3,7 @@
 mod address;
 mod balance;
 mod config;
+mod connection_auth;
 mod exchange;
 mod gate;
 mod health;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use http::header::AUTHORIZATION;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 use serde::{Deserialize, Serialize};
@@ -26,11 +28,13 @@ use tokio::task::JoinSet;
 pub use address::Address;
 pub use balance::Sticky;
 pub use config::{HealthCheck, UpstreamConfig};
+pub use connection_auth::{ConnectionId, is_connection_auth};
 pub use exchange::{Exchange, Failure};
 pub use server::ServerStatus;
 pub use tls::UpstreamTls;
 
 use balance::Balancer;
+use connection_auth::Sharing;
 use gate::Gate;
 use pool::Reuse;
 use roster::Roster;
@@ -54,6 +58,14 @@ pub struct UpstreamStatus {
     /// Requests turned away because the queue was full or too slow.
     pub refused: u64,
     pub servers: Vec<ServerStatus>,
+}
+
+/// The client on whose behalf a request is sent.
+#[derive(Clone, Copy)]
+pub struct Client {
+    pub address: IpAddr,
+    /// `None` for a background refresh.
+    pub connection: Option<ConnectionId>,
 }
 
 /// How far an exchange is taken before the caller gets it.
@@ -117,24 +129,29 @@ impl Upstream {
     }
 
     /// Sends a request that has no body and reads the first response head, which may be an interim one.
-    pub async fn ask(&self, head: RequestHeader, client: IpAddr) -> Result<Exchange, Failure> {
+    pub async fn ask(&self, head: RequestHeader, client: Client) -> Result<Exchange, Failure> {
         self.exchange(&head, client, Until::Answered).await
     }
 
     /// Sends only the head. The caller streams the body and reads the response.
-    pub async fn open(&self, head: RequestHeader, client: IpAddr) -> Result<Exchange, Failure> {
+    pub async fn open(&self, head: RequestHeader, client: Client) -> Result<Exchange, Failure> {
         self.exchange(&head, client, Until::HeadSent).await
     }
 
-    async fn exchange(&self, head: &RequestHeader, client: IpAddr, until: Until) -> Result<Exchange, Failure> {
+    async fn exchange(&self, head: &RequestHeader, client: Client, until: Until) -> Result<Exchange, Failure> {
         let permit = self.gate.enter().await.ok_or(Failure::Busy)?;
-        let key = self.config().sticky.as_ref().and_then(|sticky| sticky.key(head, client));
+        let logs_in = head.headers.get_all(AUTHORIZATION).iter().any(|value| is_connection_auth(value.as_bytes()));
+        let sharing =
+            if logs_in { client.connection.map_or(Sharing::Nobody, Sharing::Handshake) } else { Sharing::Anybody };
+        let sticky_key = self.config().sticky.as_ref().and_then(|sticky| sticky.key(head, client.address));
+        // Every step of a handshake has to reach the same server.
+        let key = sticky_key.or(sharing.owner().map(ConnectionId::as_u64));
         let mut tried = SmallVec::<[u64; 4]>::new();
         let mut failure = Failure::Unreachable;
         while tried.len() <= self.config().retries {
             let Some(server) = self.balancer.pick(&self.roster.servers.load(), key, &tried) else { break };
-            match self.try_server(&server, head, until).await {
-                Ok(session) => return Ok(Exchange::new(session, server, permit)),
+            match self.try_server(&server, head, until, sharing).await {
+                Ok(session) => return Ok(Exchange::new(session, server, permit, sharing)),
                 Err(Setback { failure, may_retry: false }) => return Err(failure),
                 Err(setback) => failure = setback.failure,
             }
@@ -143,9 +160,16 @@ impl Upstream {
         Err(failure)
     }
 
-    async fn try_server(&self, server: &Server, head: &RequestHeader, until: Until) -> Result<HttpSession, Setback> {
+    async fn try_server(
+        &self,
+        server: &Server,
+        head: &RequestHeader,
+        until: Until,
+        sharing: Sharing,
+    ) -> Result<HttpSession, Setback> {
         let repeatable = until == Until::Answered && head.method.is_idempotent();
-        let mut pooled = server.pool.take(if repeatable { Reuse::Any } else { Reuse::Recent });
+        let reserved = sharing.owner().and_then(|owner| server.pool.take(Reuse::Reserved(owner)));
+        let mut pooled = reserved.or_else(|| server.pool.take(if repeatable { Reuse::Any } else { Reuse::Recent }));
         loop {
             let reused = pooled.is_some();
             let stream = match pooled.take() {

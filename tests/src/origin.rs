@@ -32,6 +32,8 @@ pub struct Received {
     pub body_length: u64,
     /// 1 for the first request to this target, 2 for the second, and so on.
     pub nth: usize,
+    /// 1 for a request on the origin's first connection, 2 on its second, and so on.
+    pub connection: usize,
 }
 
 impl Received {
@@ -130,16 +132,21 @@ async fn accept(listener: TcpListener, script: Arc<Script>, ledger: Arc<Mutex<Le
     loop {
         let Ok((stream, _)) = listener.accept().await else { continue };
         ledger.lock().connections += 1;
-        connections.spawn(serve(stream, script.clone(), ledger.clone()));
+        connections.spawn(serve(stream, ledger.lock().connections, script.clone(), ledger.clone()));
         while connections.try_join_next().is_some() {}
     }
 }
 
-async fn serve(stream: TcpStream, script: Arc<Script>, ledger: Arc<Mutex<Ledger>>) -> io::Result<()> {
+async fn serve(
+    stream: TcpStream,
+    connection: usize,
+    script: Arc<Script>,
+    ledger: Arc<Mutex<Ledger>>,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut stream = BufReader::new(stream);
     loop {
-        let mut request = read_request(&mut stream).await?;
+        let mut request = read_request(&mut stream, connection).await?;
         let is_head = request.method == "HEAD";
         let reply = {
             // The script runs under the lock, so that a test which sees the count knows that the reply is decided.
@@ -158,7 +165,7 @@ async fn serve(stream: TcpStream, script: Arc<Script>, ledger: Arc<Mutex<Ledger>
     }
 }
 
-async fn read_request(stream: &mut BufReader<TcpStream>) -> io::Result<Received> {
+async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> io::Result<Received> {
     let head = read_head(stream).await?;
     let (method, target, headers) = {
         let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
@@ -176,5 +183,5 @@ async fn read_request(stream: &mut BufReader<TcpStream>) -> io::Result<Received>
     } else {
         read_body(stream, &headers, &mut body).await?
     };
-    Ok(Received { method, target, headers, body: body.into(), body_length: length.unwrap_or(0), nth: 0 })
+    Ok(Received { method, target, headers, body: body.into(), body_length: length.unwrap_or(0), nth: 0, connection })
 }

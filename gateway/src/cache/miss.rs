@@ -182,7 +182,8 @@ impl Lookup<'_> {
     /// Starts to fetch a newer version in the background, unless that is under way.
     pub(super) fn refresh(&self, stale: &Arc<Entry>) {
         if let Role::Leader(flight) = self.cache.flights.join(&self.key) {
-            let caller = Caller { request_id: origin::request_id(&self.routed.request), interim: None };
+            let caller =
+                Caller { request_id: origin::request_id(&self.routed.request), connection: None, interim: None };
             Fill::new(self, Some(stale.clone()), Miss::Stale, caller).leading(flight).start();
         }
     }

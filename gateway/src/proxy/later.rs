@@ -12,7 +12,7 @@ use crate::reply::pages::{NOT_FOUND, Problem};
 use crate::reply::{Head, Reply};
 use crate::route::{Routed, path};
 use crate::site::Site;
-use crate::upstream::Failure;
+use crate::upstream::{ConnectionId, Failure};
 
 /// An answer in the making.
 pub struct Later<'a> {
@@ -28,8 +28,8 @@ pub enum Event {
 }
 
 impl<'a> Later<'a> {
-    pub fn new(site: &'a Site, routed: &'a Routed<'a>, waiting: Waiting<'a>) -> Self {
-        let (caller, interim) = Caller::new(routed);
+    pub fn new(site: &'a Site, routed: &'a Routed<'a>, waiting: Waiting<'a>, connection: ConnectionId) -> Self {
+        let (caller, interim) = Caller::new(routed, connection);
         let request_id = caller.request_id.clone();
         let making = Box::pin(async move { site.later(routed, waiting, &caller).await });
         Self { request_id, interim, making, made: None }

@@ -74,7 +74,7 @@ async fn forward(
     }
     let attempt = site.lasting.cache.attempt();
     let head = origin::head(routed, Purpose::Pass, caller)?;
-    let mut exchange = Box::new(origin::upstream(routed)?.open(head, request.client).await?);
+    let mut exchange = Box::new(origin::upstream(routed)?.open(head, caller.client(routed)).await?);
     let sent = send_body(body, &mut exchange, small.into(), site.max_body_size(routed), caller).await?;
     if sent != Sent::Answered {
         // From here on the client may hang up: the response is still read, for the purges that it asks for.

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
 use pingora::ErrorType;
 use pingora::protocols::http::v1::client::HttpSession;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::connection_auth::Sharing;
 use super::server::Server;
 
 /// Dropping it closes the connection.
@@ -13,11 +15,17 @@ pub struct Exchange {
     pub session: HttpSession,
     server: Arc<Server>,
     permit: Option<OwnedSemaphorePermit>,
+    sharing: Sharing,
 }
 
 impl Exchange {
-    pub(super) fn new(session: HttpSession, server: Arc<Server>, permit: OwnedSemaphorePermit) -> Self {
-        Self { session, server, permit: Some(permit) }
+    pub(super) fn new(
+        session: HttpSession,
+        server: Arc<Server>,
+        permit: OwnedSemaphorePermit,
+        sharing: Sharing,
+    ) -> Self {
+        Self { session, server, permit: Some(permit), sharing }
     }
 
     /// Stops counting as in flight, for a response that may stream for hours.
@@ -28,9 +36,15 @@ impl Exchange {
     /// Keeps the connection for another request, if the response was read to its end and both sides allow it.
     /// An exchange whose request body was not sent whole must be dropped instead.
     pub async fn finish(mut self) {
+        let is_challenge = self.session.get_status() == Some(StatusCode::UNAUTHORIZED);
+        let owner = match self.sharing {
+            Sharing::Anybody => None,
+            Sharing::Handshake(owner) if is_challenge => Some(owner),
+            Sharing::Handshake(_) | Sharing::Nobody => return,
+        };
         self.session.respect_keepalive();
         if let Some(stream) = self.session.reuse().await {
-            self.server.pool.put(stream);
+            self.server.pool.put(stream, owner);
         }
     }
 }

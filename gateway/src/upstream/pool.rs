@@ -10,6 +10,8 @@ use pingora::protocols::Stream;
 use thread_local::ThreadLocal;
 use tokio::io::AsyncReadExt;
 
+use super::ConnectionId;
+
 /// Shorter than the keep-alive time of common servers, of which Gunicorn's 2 s is among the shortest.
 const RECENT: Duration = Duration::from_secs(1);
 
@@ -18,6 +20,8 @@ pub(super) enum Reuse {
     Any,
     /// For a request that cannot be sent twice: only a connection that the server is not about to close as idle.
     Recent,
+    /// Only the connection on which this client's NTLM or Negotiate handshake is under way.
+    Reserved(ConnectionId),
 }
 
 pub(super) struct Pool {
@@ -29,6 +33,8 @@ pub(super) struct Pool {
 struct Idle {
     stream: Stream,
     since: Instant,
+    /// The client connection that it is reserved for, if any.
+    owner: Option<ConnectionId>,
 }
 
 impl Idle {
@@ -45,7 +51,12 @@ impl Pool {
 
     pub fn take(&self, reuse: Reuse) -> Option<Stream> {
         let mut idle = self.idle.get()?.lock();
-        while let Some(mut newest) = idle.pop_if(|newest| reuse == Reuse::Any || newest.since.elapsed() < RECENT) {
+        let owner = if let Reuse::Reserved(owner) = reuse { Some(owner) } else { None };
+        while let Some(index) = idle.iter().rposition(|one| one.owner == owner) {
+            if reuse == Reuse::Recent && idle[index].since.elapsed() >= RECENT {
+                break;
+            }
+            let mut newest = idle.remove(index);
             if newest.is_quiet() {
                 return Some(newest.stream);
             }
@@ -53,9 +64,9 @@ impl Pool {
         None
     }
 
-    pub fn put(&self, stream: Stream) {
+    pub fn put(&self, stream: Stream, owner: Option<ConnectionId>) {
         let mut idle = self.idle.get_or_default().lock();
-        idle.push(Idle { stream, since: Instant::now() });
+        idle.push(Idle { stream, since: Instant::now(), owner });
         if idle.len() > self.capacity {
             idle.remove(0);
         }

@@ -39,6 +39,7 @@ async fn a_reader_of_cached_pages_is_touched_once_with_its_credential_and_nothin
             assert_eq!(gateway.get(path).header("authorization", "ann").await.source(), "memory");
             assert_eq!(gateway.get(path).header("cookie", "theme=dark; login=bob").await.source(), "memory");
         }
+        gateway.get("/a").header("authorization", "NTLM dan").await;
         gateway.get("/a").header("authorization", "cat").await;
         eventually("the last reader is touched", async || credentials(&origin).contains(&"cat".into())).await;
         origin.wait_for("/me", 3).await;
