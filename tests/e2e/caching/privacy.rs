@@ -1,6 +1,7 @@
 //! What is personal is not served to other clients, unless headers or the route allow it.
 
 mod connection_auth;
+mod recipe;
 
 use futures::future::join_all;
 use levee_tests::{Gate, Received, Reply};
