@@ -81,6 +81,13 @@ pub fn is_hop_by_hop(name: &str) -> bool {
     is_one_of(name, &NAMES)
 }
 
+/// Headers by which origins learn who asked and for what site. Some servers read `_` as `-`.
+pub fn is_forwarding(name: &str) -> bool {
+    has_prefix(name, "x-forwarded-")
+        || has_prefix(name, "x_forwarded_")
+        || is_one_of(name, &["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"])
+}
+
 /// Removes the headers that `Connection` names. Those that frame or address the message cannot be named away.
 pub fn drop_connection_options(headers: &mut Vec<Header<'_>>) {
     let options = lines(headers, "connection").flat_map(members);

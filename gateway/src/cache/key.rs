@@ -6,17 +6,26 @@
 use smallvec::SmallVec;
 
 use super::policy::Credentials;
+use crate::fields;
 use crate::request::Request;
 use crate::route::Routed;
 
 /// A key of up to this length costs a hit no allocation.
 const USUAL_LENGTH: usize = 128;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Key {
     text: SmallVec<[u8; USUAL_LENGTH]>,
     /// Where the variant's lines begin.
     base: usize,
+    /// Whether the request comes from a trusted proxy, whose forwarding headers reach the origin.
+    is_trusted: bool,
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
 }
 
 impl Key {
@@ -28,7 +37,7 @@ impl Key {
         text.extend_from_slice(request.host.as_bytes());
         text.make_ascii_lowercase();
         text.extend_from_slice(routed.route.keyed(request.target).as_bytes());
-        let mut key = Self { text, base: 0 };
+        let mut key = Self { text, base: 0, is_trusted: routed.route.trusted_proxies.contains(request.peer) };
         // A write purges the groups of its own upstream, so it would miss what a route stored from the one before.
         key.add_line(":from", routed.route.config.upstream.as_deref().unwrap_or_default().as_bytes());
         if !request.is_read() {
@@ -61,6 +70,8 @@ impl Key {
     }
 
     /// Makes this the key of the variant that `request` selects, of a response that varies by `names`.
+    ///
+    /// Each header counts as the origin gets it, so two requests that differ to the origin never share a variant.
     pub fn select(&mut self, names: &[String], request: &Request<'_>) {
         self.text.truncate(self.base);
         for name in names {
@@ -68,14 +79,17 @@ impl Key {
             self.text.extend_from_slice(name.as_bytes());
             // RFC 9111 §4.1 lets a cache equate spellings only where it knows that they mean the same.
             let is_known = matches!(name.as_str(), "accept-encoding" | "accept-language" | "accept-charset");
-            for (index, line) in request.lines(name).enumerate() {
+            let reaches_origin = self.is_trusted || !fields::is_forwarding(name);
+            for (index, line) in request.lines(name).filter(|_| reaches_origin).enumerate() {
                 if is_known {
                     for (place, member) in line.split(|&byte| byte == b',').enumerate() {
                         self.text.push(if index + place == 0 { b'=' } else { b',' });
                         self.text.extend(member.trim_ascii().iter().map(u8::to_ascii_lowercase));
                     }
                 } else {
-                    self.text.extend_from_slice(if index == 0 { b"=" } else { b", " });
+                    // The origin gets cookies joined into one line, and any other header line by line.
+                    let separator: &[u8] = if name == "cookie" { b"; " } else { b"\n=" };
+                    self.text.extend_from_slice(if index == 0 { b"=" } else { separator });
                     self.text.extend_from_slice(line);
                 }
             }
@@ -103,7 +117,7 @@ mod tests {
 
     fn variant(names: &[&str], lines: &[(&str, &str)]) -> Key {
         let headers: Vec<_> = lines.iter().map(|(name, value)| Header { name, value: value.as_bytes() }).collect();
-        let mut key = Key { text: SmallVec::new(), base: 0 };
+        let mut key = Key { text: SmallVec::new(), base: 0, is_trusted: false };
         key.select(
             &Vec::from_iter(names.iter().map(ToString::to_string)),
             &Request { headers: &headers, ..Request::plain("http", "a", "/") },

@@ -48,7 +48,7 @@ pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<Re
             || is_for_levee(name)
             || fields::is_one_of(name, &["host", "cookie", "content-length", "expect", "x-request-id"])
             || fields::is_one_of(name, &["x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"])
-            || !is_trusted && is_forwarding(name)
+            || !is_trusted && fields::is_forwarding(name)
             || purpose == Purpose::Fill && fields::is_one_of(name, &conditions::HEADERS);
         if !is_left_out {
             head.append_header(Bytes::copy_from_slice(name.as_bytes()), header.value)?;
@@ -80,13 +80,6 @@ pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<Re
         }
     }
     Ok(head)
-}
-
-/// Headers by which origins learn who asked and for what site. Some servers read `_` as `-`.
-fn is_forwarding(name: &str) -> bool {
-    fields::has_prefix(name, "x-forwarded-")
-        || fields::has_prefix(name, "x_forwarded_")
-        || fields::is_one_of(name, &["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"])
 }
 
 /// Writes the framing anew, so that the origin can read it in one way only.

@@ -6,7 +6,7 @@ mod recipe;
 use futures::future::join_all;
 use levee_tests::{Gate, Received, Reply};
 
-use crate::site::{both_ways, head, send_each, version};
+use crate::site::{both_ways, head, route, send_each, version};
 
 fn user(request: &Received) -> String {
     request.header("cookie").or(request.header("authorization")).unwrap_or("nobody").to_owned()
@@ -190,6 +190,48 @@ async fn a_response_that_varies_by_the_forwarded_address_stays_with_that_address
             assert_eq!(response.text().await.unwrap(), address);
         }
         assert_eq!(origin.total(), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn lines_of_one_header_share_a_variant_only_if_the_origin_gets_the_same() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            let name = &request.path()[1..];
+            Reply::cacheable(request.header(name).unwrap().to_owned()).header("Vary", name)
+        };
+        let (_origin, gateway) = lane.plain(script).await;
+
+        for (target, lines, first_line, source) in [
+            ("/cookie", "Cookie: a=1, b=2\r\n", "a=1, b=2", "origin"),
+            ("/cookie", "Cookie: a=1\r\nCookie: b=2\r\n", "a=1; b=2", "origin"),
+            ("/cookie", "Cookie: a=1; b=2\r\n", "a=1; b=2", "memory"),
+            ("/x-user", "X-User: ann\r\nX-User: bob\r\n", "ann", "origin"),
+            ("/x-user", "X-User: ann, bob\r\n", "ann, bob", "origin"),
+        ] {
+            let answer = send_each(&gateway, [head("GET", target, lines)]).await[0].read(false).await.unwrap();
+            assert_eq!((answer.text(), answer.source()), (first_line, source), "{lines}");
+        }
+    })
+    .await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_forwarding_header_that_the_origin_never_gets_selects_no_variant() {
+    both_ways(async |lane| {
+        let script = |request: &Received| {
+            Reply::cacheable(request.header("x-real-ip").unwrap_or("nobody").to_owned()).header("Vary", "X-Real-IP")
+        };
+        let config = "trusted_proxies = ['127.0.0.2']\n".to_owned() + &route("/{*rest}", "");
+        let (_origin, gateway) = lane.config(&config, script).await;
+
+        for (peer, expected) in [("127.0.0.2", "192.0.2.7"), ("127.0.0.1", "nobody"), ("127.0.0.2", "192.0.2.7")] {
+            let client = levee_tests::Client::builder().local_address(peer.parse().ok()).build().unwrap();
+            let request = client.get(format!("http://{}/", gateway.address)).header("x-real-ip", "192.0.2.7");
+            assert_eq!(request.send().await.unwrap().text().await.unwrap(), expected, "from {peer}");
+        }
     })
     .await;
 }
