@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Content, Entry, Stored, Varies};
 
-/// Raise it with any change to what is serialised here. A value of another version is a miss.
-const VERSION: u8 = 1;
+/// A value of another version is a miss. Raise it with any change to what is serialised here, and whenever a rule for
+/// sharing gets stricter, so that entries which were stored under the old rule are not served.
+const VERSION: u8 = 2;
 /// Far above any real span, and far enough below `Duration::MAX` for sums of spans.
 const MAX_SPAN: Duration = Duration::from_secs(1 << 40);
 
@@ -76,7 +77,7 @@ mod tests {
         }
 
         #[test]
-        fn a_value_cut_short_or_of_another_version_is_a_miss(cut in any::<prop::sample::Index>(), version in 2..=255u8) {
+        fn a_value_cut_short_or_of_another_version_is_a_miss(cut in any::<prop::sample::Index>(), version in (0..=255u8).prop_filter("ours", |version| *version != VERSION)) {
             let now = Instant::now();
             let mut bytes = encode(&Stored::Entry(Entry::example(vec![7; 50], "a", now)), Duration::from_secs(60), now).unwrap();
             prop_assert!(decode(&bytes[..cut.index(bytes.len())], None, now).is_none());
