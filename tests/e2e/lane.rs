@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokio::io::AsyncWriteExt;
 
 use self::conversation::{Conversation, conversation};
-use crate::site::{Lane, route};
+use crate::site::{Way, route};
 
 const CASES: u32 = 400;
 
@@ -80,7 +80,7 @@ async fn hold(gateway: &Gateway, conversation: &Conversation, case: u32) -> Vec<
 fn any_conversation_goes_the_same_way_with_the_lane_on_and_off() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let [(on_origin, on), (off_origin, off)]: [(Origin, Gateway); 2] =
-        [Lane::On, Lane::Off].map(|lane| runtime.block_on(lane.config(&config(), script)));
+        [Way::HitLane, Way::Http1Session].map(|way| runtime.block_on(way.config(&config(), script)));
     let config =
         Config { cases: CASES, rng_seed: RngSeed::Fixed(9111), failure_persistence: None, ..Config::default() };
     let (case, hits) = (Cell::new(0), Cell::new(0));

@@ -1,7 +1,6 @@
 //! The gateway as a process: its start and end, listeners, TLS, upstreams, reloads and admin API.
 
 mod admin;
-mod authority;
 mod balancing;
 mod connections;
 mod http2;

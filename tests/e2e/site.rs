@@ -1,27 +1,39 @@
-//! One gateway before one scripted origin, with the hit lane on or off.
+//! One gateway before one scripted origin, reached in each of the ways that a request can come in.
 
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use levee_tests::{Gateway, Launch, Origin, Raw, Received, Reply};
+use levee_tests::{Connection, Gateway, Launch, Origin, Received, Reply};
 
 pub trait Script: Fn(&Received) -> Reply + Send + Sync + 'static {}
 impl<F: Fn(&Received) -> Reply + Send + Sync + 'static> Script for F {}
 
+/// The code in the gateway that reads a request and writes its response.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lane {
-    On,
-    Off,
+pub enum Way {
+    /// HTTP/1 with `hit_lane = true`, the default.
+    HitLane,
+    /// HTTP/1 with `hit_lane = false`, so that a Pingora session reads every request.
+    Http1Session,
+    /// HTTP/2 over TLS.
+    Http2,
 }
 
-/// Runs a story twice at once, with the lane on and off.
-pub async fn both_ways(story: impl AsyncFn(Lane)) {
-    let lanes = [Lane::On, Lane::Off];
-    let endings = join_all(lanes.map(|lane| AssertUnwindSafe(story(lane)).catch_unwind())).await;
-    let failed: Vec<Lane> =
-        lanes.into_iter().zip(endings).filter(|(_, end)| end.is_err()).map(|(lane, _)| lane).collect();
-    assert!(failed.is_empty(), "failed with the lane {failed:?}");
+/// Runs a test three times at once: through the hit lane, through HTTP/1 sessions and over HTTP/2.
+pub async fn every_way(test: impl AsyncFn(Way)) {
+    run_ways(&[Way::HitLane, Way::Http1Session, Way::Http2], test).await;
+}
+
+/// Runs a test of HTTP/1 itself twice at once, with the hit lane on and off.
+pub async fn both_ways(test: impl AsyncFn(Way)) {
+    run_ways(&[Way::HitLane, Way::Http1Session], test).await;
+}
+
+async fn run_ways(ways: &[Way], test: impl AsyncFn(Way)) {
+    let results = join_all(ways.iter().map(|&way| AssertUnwindSafe(test(way)).catch_unwind())).await;
+    let failed: Vec<_> = ways.iter().zip(results).filter(|(_, result)| result.is_err()).map(|(way, _)| way).collect();
+    assert!(failed.is_empty(), "failed on {failed:?}");
 }
 
 /// A route to the origin, with more keys.
@@ -29,7 +41,11 @@ pub fn route(path: &str, keys: &str) -> String {
     format!("[[routes]]\npath = '{path}'\nupstream = 'origin'\n{keys}\n")
 }
 
-impl Lane {
+impl Way {
+    pub fn scheme(self) -> &'static str {
+        if self == Self::Http2 { "https" } else { "http" }
+    }
+
     pub async fn plain(self, script: impl Script) -> (Origin, Gateway) {
         self.route("", script).await
     }
@@ -46,7 +62,9 @@ impl Lane {
     }
 
     pub fn launch(self, toml: &str, origin: &Origin) -> Launch {
-        Launch::config(&format!("hit_lane = {}\nthreads = 2\n{toml}\n{}", self == Self::On, origin.upstream()))
+        let hit_lane = self != Self::Http1Session;
+        let launch = Launch::config(&format!("hit_lane = {hit_lane}\nthreads = 2\n{toml}\n{}", origin.upstream()));
+        if self == Self::Http2 { launch.http2() } else { launch }
     }
 }
 
@@ -56,15 +74,15 @@ pub fn head(method: &str, target: &str, lines: &str) -> String {
 }
 
 /// Sends each request on a connection of its own, and leaves the responses to be read.
-pub async fn send_each(gateway: &Gateway, requests: impl IntoIterator<Item = String>) -> Vec<Raw> {
+pub async fn send_each(gateway: &Gateway, requests: impl IntoIterator<Item = String>) -> Vec<Connection> {
     let mut clients = Vec::new();
     for request in requests {
-        let mut client = gateway.raw().await;
+        let mut client = gateway.connect().await;
         client.send(request).await;
         clients.push(client);
     }
     // Requests that arrived before this one have been looked at by the time that it is refused.
-    assert_eq!(gateway.raw().await.ask("GET / HTTP/1.1\r\n\r\n").await.status, 400);
+    assert_eq!(gateway.connect().await.ask(head("GET", &"/".repeat(9000), "")).await.status, 414);
     clients
 }
 

@@ -1,6 +1,6 @@
 //! An HTTP client for tests: `client.get("/a").header("accept", "text/html").await` gives the whole answer.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -8,18 +8,42 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::redirect::Policy;
 
 use crate::PATIENCE;
+use crate::http2::Http2;
 
 /// Asks one server. It follows no redirect and decodes no body. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    /// If set, requests are built by `http` and sent by this.
+    http2: Option<Http2>,
     address: SocketAddr,
     headers: HeaderMap,
 }
 
 impl Client {
     pub fn new(address: SocketAddr) -> Self {
-        Self { http: Self::builder().build().expect("a plain client"), address, headers: HeaderMap::new() }
+        let http = Self::builder().build().expect("a plain client");
+        Self { http, http2: None, address, headers: HeaderMap::new() }
+    }
+
+    /// Speaks HTTP/2 to a TLS listener that has [`crate::http2::certificate`].
+    pub(crate) fn http2(address: SocketAddr) -> Self {
+        Self { http2: Some(Http2::new(address, None)), ..Self::new(address) }
+    }
+
+    /// Another client of the same server, with the same protocol and headers, that shares no connection with this one.
+    pub fn separate(&self) -> Self {
+        self.separate_from(None)
+    }
+
+    /// Like [`Self::separate`], connecting from this local address.
+    pub fn separate_from(&self, source: impl Into<Option<IpAddr>>) -> Self {
+        let source = source.into();
+        Self {
+            http: Self::builder().local_address(source).build().expect("a plain client"),
+            http2: self.http2.as_ref().map(|_| Http2::new(self.address, source)),
+            ..self.clone()
+        }
     }
 
     /// The rig's settings for reqwest, for a test that needs TLS or HTTP/2.
@@ -40,7 +64,7 @@ impl Client {
     pub fn call(&self, method: &str, target: &str) -> Call {
         let method = Method::from_bytes(method.as_bytes()).expect("a valid method");
         let request = self.http.request(method, format!("http://{}{target}", self.address));
-        Call { request, headers: self.headers.clone() }
+        Call { request, http2: self.http2.clone(), headers: self.headers.clone() }
     }
 
     pub fn get(&self, target: &str) -> Call {
@@ -53,7 +77,12 @@ impl Client {
 }
 
 fn set(headers: &mut HeaderMap, name: &str, value: &str) {
-    headers.insert(
+    headers.remove(name);
+    append(headers, name, value);
+}
+
+fn append(headers: &mut HeaderMap, name: &str, value: &str) {
+    headers.append(
         HeaderName::try_from(name).expect("a valid name"),
         HeaderValue::try_from(value).expect("a valid value"),
     );
@@ -63,6 +92,7 @@ fn set(headers: &mut HeaderMap, name: &str, value: &str) {
 #[must_use]
 pub struct Call {
     request: reqwest::RequestBuilder,
+    http2: Option<Http2>,
     headers: HeaderMap,
 }
 
@@ -70,6 +100,12 @@ impl Call {
     /// Sets a header, in place of any of that name.
     pub fn header(mut self, name: &str, value: impl AsRef<str>) -> Self {
         set(&mut self.headers, name, value.as_ref());
+        self
+    }
+
+    /// Adds a header line, after any others of that name.
+    pub fn append_header(mut self, name: &str, value: impl AsRef<str>) -> Self {
+        append(&mut self.headers, name, value.as_ref());
         self
     }
 
@@ -82,13 +118,17 @@ impl Call {
     }
 
     /// Returns at the response's head, for a test that reads the body as it comes.
-    pub async fn open(self) -> reqwest::Result<reqwest::Response> {
-        self.request.headers(self.headers).send().await
+    pub async fn open(self) -> anyhow::Result<reqwest::Response> {
+        let request = self.request.headers(self.headers);
+        match self.http2 {
+            None => Ok(request.send().await?),
+            Some(http2) => http2.send(request.build()?.try_into()?).await?.await,
+        }
     }
 
     /// For a request that may fail.
-    pub async fn attempt(self) -> reqwest::Result<Answer> {
-        Answer::read(self.open().await?).await
+    pub async fn attempt(self) -> anyhow::Result<Answer> {
+        Ok(Answer::read(self.open().await?).await?)
     }
 
     /// Sends it now, in the background.

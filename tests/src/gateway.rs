@@ -7,7 +7,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Call, Client, Finished, Origin, Process, Raw, Signal, binary, free_address, pinned, run};
+use crate::{
+    Call, Client, Connection, Finished, Origin, Process, Raw, Signal, binary, free_address, http2, pinned, run,
+};
 
 /// The `Host` of the rig's calls. It is part of the cache key, so all the nodes of a fleet must see the same one.
 pub const HOST: &str = "levee.test";
@@ -22,6 +24,8 @@ pub struct Launch {
     environment: Vec<(String, String)>,
     token: Option<String>,
     core: Option<usize>,
+    /// The TLS listener, if the test's clients speak HTTP/2.
+    http2_address: Option<SocketAddr>,
 }
 
 impl Launch {
@@ -35,6 +39,7 @@ impl Launch {
             environment: Vec::new(),
             token: None,
             core: None,
+            http2_address: None,
         };
         launch.args(arguments)
     }
@@ -62,6 +67,23 @@ impl Launch {
     /// Sets the admin token, for the gateway and for [`Gateway::admin`].
     pub fn token(self, token: &str) -> Self {
         Self { token: Some(token.to_owned()), ..self }.env("LEVEE_ADMIN_TOKEN", token)
+    }
+
+    /// Adds a TLS listener to the configuration file. [`Gateway::client`] and [`Gateway::connect`] then speak HTTP/2 to it.
+    pub fn http2(self) -> Self {
+        let launch = Self { http2_address: Some(free_address()), ..self }.file("http2.pem", http2::certificate());
+        launch.write_config(&fs::read_to_string(launch.config_path()).expect("a TLS listener needs a file"));
+        launch
+    }
+
+    /// Replaces the configuration file in one step, and keeps the listener of [`Self::http2`].
+    fn write_config(&self, toml: &str) {
+        let table =
+            |address| format!("\n[tls]\nlisten = '{address}'\ncertificates = [{{ certificate = 'http2.pem' }}]\n");
+        let draft = self.folder.path().join("draft.toml");
+        fs::write(&draft, toml.to_owned() + &self.http2_address.map(table).unwrap_or_default())
+            .and_then(|()| fs::rename(draft, self.config_path()))
+            .expect("the folder is writable");
     }
 
     /// Pins the process to one core.
@@ -103,7 +125,8 @@ impl Launch {
         if let Some(token) = &self.token {
             admin = admin.with_header("authorization", &format!("Bearer {token}"));
         }
-        let client = Client::new(self.address).with_header("host", HOST);
+        let client =
+            self.http2_address.map_or_else(|| Client::new(self.address), Client::http2).with_header("host", HOST);
         Gateway { process, client, admin, address: self.address, admin_address: self.admin_address, launch: self }
     }
 
@@ -149,10 +172,7 @@ impl Gateway {
 
     /// Replaces the configuration file and sends SIGHUP. It does not wait for the effect.
     pub fn reload(&self, toml: &str) {
-        let draft = self.launch.folder.path().join("draft.toml");
-        fs::write(&draft, toml)
-            .and_then(|()| fs::rename(draft, self.launch.config_path()))
-            .expect("the folder is writable");
+        self.launch.write_config(toml);
         self.process.signal(Signal::SIGHUP);
     }
 
@@ -168,7 +188,17 @@ impl Gateway {
         self.client.call(method, target)
     }
 
+    /// A new connection, in the protocol that [`Self::client`] speaks.
+    pub async fn connect(&self) -> Connection {
+        match self.launch.http2_address {
+            Some(address) => Connection::http2(address),
+            None => Connection::http1(self.raw().await),
+        }
+    }
+
+    /// A new HTTP/1 connection, for a test of exact bytes.
     pub async fn raw(&self) -> Raw {
+        assert!(self.launch.http2_address.is_none(), "this run is meant to use HTTP/2: call `connect`");
         Raw::connect(self.address).await
     }
 

@@ -11,17 +11,22 @@ pub mod rabbitmq;
 pub mod redis;
 pub mod sale;
 
+mod authority;
 mod certificate;
 mod client;
+mod connection;
 mod gateway;
+mod http2;
 mod origin;
 mod port;
 mod process;
 mod raw;
 mod wait;
 
+pub use authority::Authority;
 pub use certificate::Certificate;
 pub use client::{Answer, Call, Client};
+pub use connection::Connection;
 pub use gateway::{Gateway, HOST, Launch};
 pub use nix::sys::signal::Signal;
 pub use origin::{Origin, Received, Reply};

@@ -4,14 +4,14 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use levee_tests::{Gate, Received, Reply};
 
-use crate::site::{both_ways, head, send_each};
+use crate::site::{every_way, head, send_each};
 
 #[tokio::test]
 async fn two_hundred_requests_make_one_fetch_though_the_first_client_hangs_up() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
-        let (origin, gateway) = lane.plain(move |_: &Received| Reply::cacheable(vec![7; 20_000]).after(&held)).await;
+        let (origin, gateway) = way.plain(move |_: &Received| Reply::cacheable(vec![7; 20_000]).after(&held)).await;
 
         let first = send_each(&gateway, [head("GET", "/cold", "")]).await;
         origin.wait_for("/cold", 1).await;
@@ -33,7 +33,7 @@ async fn two_hundred_requests_make_one_fetch_though_the_first_client_hangs_up() 
 
 #[tokio::test]
 async fn waiters_get_the_whole_body_though_the_first_client_hangs_up_in_the_middle_of_it() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |_: &Received| {
@@ -42,7 +42,7 @@ async fn waiters_get_the_whole_body_though_the_first_client_hangs_up_in_the_midd
                 stream::once(async move { held.pass().await }).flat_map(|()| stream::repeat(Bytes::from("b")).take(50));
             Reply::cacheable("").parts(stream::iter([Bytes::from("a")]).chain(rest))
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
 
         let first = send_each(&gateway, [head("GET", "/", "")]).await;
         origin.wait_for("/", 1).await;
@@ -60,7 +60,7 @@ async fn waiters_get_the_whole_body_though_the_first_client_hangs_up_in_the_midd
 
 #[tokio::test]
 async fn a_body_that_the_origin_cuts_short_is_not_stored_and_every_client_can_tell() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| {
@@ -71,7 +71,7 @@ async fn a_body_that_the_origin_cuts_short_is_not_stored_and_every_client_can_te
                 (None, _) => half,
             }
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         for path in ["/counted", "/chunked"] {
             gate.close();
@@ -90,7 +90,7 @@ async fn a_body_that_the_origin_cuts_short_is_not_stored_and_every_client_can_te
 
 #[tokio::test]
 async fn after_a_response_that_cannot_be_stored_nobody_queues_until_one_can() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| match request.nth {
@@ -98,7 +98,7 @@ async fn after_a_response_that_cannot_be_stored_nobody_queues_until_one_can() {
             2..=4 => Reply::ok("mine").cache_control("no-store").after(&held),
             _ => Reply::cacheable("everybody's"),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         let calls = [(); 3].map(|()| gateway.get("/").spawn());
@@ -114,12 +114,12 @@ async fn after_a_response_that_cannot_be_stored_nobody_queues_until_one_can() {
 
 #[tokio::test]
 async fn a_slow_fetch_holds_up_no_other_key() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.path() {
             "/slow" => Reply::cacheable("slow").after(&Gate::new()),
             _ => Reply::cacheable("quick"),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         let _waiting = send_each(&gateway, (0..4).map(|_| head("GET", "/slow", ""))).await;
         origin.wait_for("/slow", 1).await;
 

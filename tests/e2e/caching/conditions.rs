@@ -2,7 +2,7 @@
 
 use levee_tests::{Received, Reply};
 
-use crate::site::{both_ways, head};
+use crate::site::{both_ways, every_way, head};
 
 const MODIFIED: &str = "Wed, 01 Jan 2020 00:00:00 GMT";
 
@@ -18,8 +18,8 @@ fn digits(request: &Received) -> Reply {
 
 #[tokio::test]
 async fn a_plain_get_after_a_range_or_a_condition_gets_the_whole_body() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(digits).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(digits).await;
 
         let part = gateway.get("/range").header("range", "bytes=2-4").await;
         assert_eq!((part.status, part.text(), part.header("content-range")), (206, "234", Some("bytes 2-4/10")));
@@ -35,10 +35,10 @@ async fn a_plain_get_after_a_range_or_a_condition_gets_the_whole_body() {
 
 #[tokio::test]
 async fn head_and_get_come_in_either_order() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(digits).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(digits).await;
         // On one connection, a body after HEAD would be read as the next response.
-        let mut client = gateway.raw().await;
+        let mut client = gateway.connect().await;
 
         for (path, methods) in [("/a", ["HEAD", "GET", "HEAD"]), ("/b", ["GET", "HEAD", "GET"])] {
             for method in methods {
@@ -54,8 +54,8 @@ async fn head_and_get_come_in_either_order() {
 
 #[tokio::test]
 async fn ranges_are_cut_from_the_stored_body() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(digits).await;
+    every_way(async |way| {
+        let (origin, gateway) = way.plain(digits).await;
         gateway.get("/").await;
 
         for (lines, status, content_range, body) in [
@@ -70,7 +70,7 @@ async fn ranges_are_cut_from_the_stored_body() {
             ("Range: bytes=1-2\r\nIf-Range: \"b\"\r\n", 200, None, "0123456789"),
             ("Range: bytes=1-2\r\nIf-Range: W/\"a\"\r\n", 200, None, "0123456789"),
         ] {
-            let answer = gateway.raw().await.ask(head("GET", "/", lines)).await;
+            let answer = gateway.connect().await.ask(head("GET", "/", lines)).await;
             assert_eq!(
                 (answer.status, answer.header("content-range"), answer.text()),
                 (status, content_range, body),
@@ -84,9 +84,9 @@ async fn ranges_are_cut_from_the_stored_body() {
 
 #[tokio::test]
 async fn conditions_are_answered_from_the_entry() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(digits).await;
-        let mut client = gateway.raw().await;
+    every_way(async |way| {
+        let (origin, gateway) = way.plain(digits).await;
+        let mut client = gateway.connect().await;
         client.ask(head("GET", "/", "")).await;
 
         for (lines, status) in [
@@ -111,8 +111,8 @@ async fn conditions_are_answered_from_the_entry() {
 
 #[tokio::test]
 async fn the_body_of_a_get_that_hits_is_never_read_as_the_next_request() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(|request: &Received| Reply::cacheable(request.target.clone())).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.plain(|request: &Received| Reply::cacheable(request.target.clone())).await;
         gateway.get("/hot").await;
         let inner = head("GET", "/inner", "");
         let length = inner.len();
@@ -135,9 +135,9 @@ async fn the_body_of_a_get_that_hits_is_never_read_as_the_next_request() {
 
 #[tokio::test]
 async fn the_answer_to_a_get_with_a_body_is_not_stored_for_others() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let (_origin, gateway) =
-            lane.plain(|request: &Received| Reply::cacheable([b"for:", &request.body[..]].concat())).await;
+            way.plain(|request: &Received| Reply::cacheable([b"for:", &request.body[..]].concat())).await;
 
         assert_eq!(gateway.get("/search").body("mine").await.text(), "for:mine");
         assert_eq!(gateway.get("/search").await.text(), "for:");

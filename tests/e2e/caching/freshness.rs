@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use levee_tests::{Gateway, Origin, Received, Reply, eventually};
 
-use crate::site::{both_ways, head, version};
+use crate::site::{both_ways, every_way, head, version};
 
 /// Answers with the header lines that the request lists in `X-Lines`, between bars.
 fn as_told(request: &Received) -> Reply {
@@ -65,8 +65,8 @@ async fn the_most_specific_header_gives_the_lifetime() {
         ("Levee-Cache-Control: max-age=9000|CDN-Cache-Control: no-store|Cache-Control: no-cache".into(), Some(9000)),
         ("Levee-Cache-Control: no-store|CDN-Cache-Control: max-age=5000".into(), None),
     ];
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         for (n, (lines, given)) in cases.iter().enumerate() {
             let found = lifetime(&gateway, &format!("/{n}"), lines).await;
             let agrees = match (found, *given) {
@@ -81,8 +81,8 @@ async fn the_most_specific_header_gives_the_lifetime() {
 
 #[tokio::test]
 async fn entries_filled_together_do_not_expire_together() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         let mut lifetimes = BTreeSet::new();
         for n in 0..20 {
             lifetimes.insert(lifetime(&gateway, &format!("/{n}"), "Cache-Control: max-age=100000").await.unwrap());
@@ -97,8 +97,9 @@ async fn entries_filled_together_do_not_expire_together() {
 
 #[tokio::test]
 async fn an_entry_ages_from_the_age_that_it_came_with_until_it_expires() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    // Not over HTTP/2, where a hit gets the current time as its `Date`.
+    both_ways(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         let old = || gateway.get("/old").header("x-lines", "Cache-Control: max-age=3600|Age: 100");
         let brief = || gateway.get("/brief").header("x-lines", "Cache-Control: max-age=1");
         brief().await;
@@ -115,8 +116,8 @@ async fn an_entry_ages_from_the_age_that_it_came_with_until_it_expires() {
 
 #[tokio::test]
 async fn a_request_can_ask_for_a_fresher_answer() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         let cases = [
             ("no-cache", "v2"),
             ("max-age=50", "v2"),
@@ -141,13 +142,13 @@ async fn a_request_can_ask_for_a_fresher_answer() {
 
 #[tokio::test]
 async fn any_status_is_stored_with_a_lifetime_and_none_without() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             let reply = Reply::status(request.path()[1..].parse().unwrap());
             if request.target.ends_with("?fresh") { reply.cache_control("max-age=3600") } else { reply }
         };
-        let (_origin, gateway) = lane.plain(script).await;
-        let mut client = gateway.raw().await;
+        let (_origin, gateway) = way.plain(script).await;
+        let mut client = gateway.connect().await;
 
         for status in [200, 203, 204, 301, 302, 404, 410, 499, 503] {
             for (query, source) in [("fresh", "memory"), ("bare", "origin")] {

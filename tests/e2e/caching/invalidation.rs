@@ -3,7 +3,7 @@
 use levee_tests::{Received, Reply};
 use serde_json::json;
 
-use crate::site::{both_ways, version};
+use crate::site::{every_way, version};
 
 /// A read belongs to the groups, and a write answers with the status and the header, that the request names.
 fn as_told(request: &Received) -> Reply {
@@ -19,8 +19,8 @@ fn as_told(request: &Received) -> Reply {
 
 #[tokio::test]
 async fn a_write_that_succeeds_purges_its_own_url() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         gateway.get("/page?a=1").await;
 
         for (method, target, status, source) in [
@@ -42,8 +42,8 @@ async fn a_write_that_succeeds_purges_its_own_url() {
 
 #[tokio::test]
 async fn a_write_purges_the_locations_that_it_names_on_its_own_host() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         let elsewhere = || gateway.get("/shop/1").header("host", "other.test");
         gateway.get("/shop/1").await;
         elsewhere().await;
@@ -67,8 +67,8 @@ async fn a_write_purges_the_locations_that_it_names_on_its_own_host() {
 
 #[tokio::test]
 async fn a_group_is_purged_under_any_of_its_three_headers_but_not_by_a_read() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(as_told).await;
         let members = ["Cache-Groups: \"x\", \"shops\"", "Surrogate-Key: x shops", "Cache-Tag: x,shops"];
         let sources = async || {
             let mut sources = Vec::new();

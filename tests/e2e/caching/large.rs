@@ -6,7 +6,7 @@ use bytes::Bytes;
 use levee_tests::{Gateway, Received, Reply, eventually};
 use serde_json::json;
 
-use crate::site::{Lane, head};
+use crate::site::{Way, head};
 
 /// No stretch of it is like another nearby.
 fn pattern(length: usize) -> Bytes {
@@ -35,7 +35,7 @@ async fn read_until_in_a_file(gateway: &Gateway, path: &str) {
 async fn a_body_in_a_file_arrives_whole_in_part_and_to_a_client_that_reads_late() {
     // The second is more than a socket takes at once.
     for length in [64 << 10, 7 << 20] {
-        let (origin, gateway) = Lane::On.plain(sized).await;
+        let (origin, gateway) = Way::HitLane.plain(sized).await;
         let (path, body) = (format!("/{length}"), pattern(length));
         read_until_in_a_file(&gateway, &path).await;
 
@@ -52,7 +52,7 @@ async fn a_body_in_a_file_arrives_whole_in_part_and_to_a_client_that_reads_late(
 
 #[tokio::test]
 async fn a_purged_body_is_not_served_from_its_file_and_its_successor_closes_that() {
-    let (origin, gateway) = Lane::On.plain(sized).await;
+    let (origin, gateway) = Way::HitLane.plain(sized).await;
     read_until_in_a_file(&gateway, "/40000").await;
 
     gateway.purge(json!({ "all": true })).await;

@@ -5,7 +5,7 @@
 use futures::future::join_all;
 use levee_tests::{Gate, Received, Reply, eventually};
 
-use crate::site::{both_ways, head, send_each};
+use crate::site::{every_way, head, send_each};
 
 fn expired(directives: &str) -> Reply {
     Reply::ok("old").cache_control(format!("max-age=100, {directives}")).header("Age", "110").header("ETag", "\"a\"")
@@ -13,12 +13,12 @@ fn expired(directives: &str) -> Reply {
 
 #[tokio::test]
 async fn a_304_renews_the_entry_and_updates_its_headers() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.header("if-none-match") {
             Some("\"a\"") => Reply::status(304).cache_control("max-age=3600").header("X-Changed", "2"),
             _ => expired("public").header("X-Changed", "1").header("X-Kept", "1"),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         let (renewed, hit) = (gateway.get("/").header("if-none-match", "\"other\"").await, gateway.get("/").await);
@@ -38,13 +38,13 @@ async fn a_304_renews_the_entry_and_updates_its_headers() {
 
 #[tokio::test]
 async fn a_304_that_turns_private_ends_the_sharing() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.nth {
             1 => expired("public"),
             2 => Reply::status(304).cache_control("private, max-age=3600"),
             _ => Reply::ok("new"),
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         assert_eq!(gateway.get("/").await.text(), "old");
@@ -55,14 +55,14 @@ async fn a_304_that_turns_private_ends_the_sharing() {
 
 #[tokio::test]
 async fn nobody_waits_while_one_request_refreshes_a_hot_entry() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| match request.nth {
             1 => expired("stale-while-revalidate=3600"),
             _ => Reply::cacheable("new").after(&held),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         for answer in join_all((0..50).map(|_| gateway.get("/").spawn())).await {
@@ -79,14 +79,14 @@ async fn nobody_waits_while_one_request_refreshes_a_hot_entry() {
 
 #[tokio::test]
 async fn past_its_window_an_entry_is_waited_for_and_fetched_once() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| match request.nth {
             1 => expired("stale-while-revalidate=5"),
             _ => Reply::cacheable("new").after(&held),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         let clients = send_each(&gateway, (0..20).map(|_| head("GET", "/", ""))).await;
@@ -102,12 +102,12 @@ async fn past_its_window_an_entry_is_waited_for_and_fetched_once() {
 
 #[tokio::test]
 async fn an_error_is_covered_by_a_stale_entry_only_as_far_as_the_origin_allowed() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.header("x-directives") {
             Some(directives) => expired(directives),
             None => Reply::status(503),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         // The directives, and whether the entry is served when the origin answers 503, and when it is gone.
         let cases = [
             ("stale-if-error=3600", true, true),
@@ -135,9 +135,9 @@ async fn an_error_is_covered_by_a_stale_entry_only_as_far_as_the_origin_allowed(
 
 #[tokio::test]
 async fn a_request_can_accept_a_stale_answer() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| if request.nth == 1 { expired("public") } else { Reply::cacheable("new") };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         assert_eq!(gateway.get("/").header("cache-control", "max-stale=3600").await.text(), "old");

@@ -6,12 +6,12 @@ use futures::{StreamExt, stream};
 use levee_tests::redis::TestRedis;
 use levee_tests::{Answer, Gateway, Origin, Received, Reply, eventually};
 
-use crate::site::{Lane, both_ways, route, version};
+use crate::site::{Way, every_way, route, version};
 
 const MIB: u64 = 1 << 20;
 
-async fn node(lane: Lane, origin: &Origin, tables: &str) -> Gateway {
-    lane.launch(&route("/{*rest}", tables), origin).start().await
+async fn node(way: Way, origin: &Origin, tables: &str) -> Gateway {
+    way.launch(&route("/{*rest}", tables), origin).start().await
 }
 
 /// Asks for URL after URL until one gives these sources, since a busy machine may cost a node its lease for a moment.
@@ -31,10 +31,10 @@ async fn some_url_is_answered_by(steps: &[(&Gateway, &str)]) {
 
 #[tokio::test]
 async fn what_one_node_fetched_another_takes_from_redis_and_then_from_memory() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let (redis, origin) = (TestRedis::plain().await, Origin::start(|_| Reply::cacheable("page")).await);
-        let (first, second) = (node(lane, &origin, &redis.toml()).await, node(lane, &origin, &redis.toml()).await);
-        let without_memory = node(lane, &origin, &format!("[memory]\nsize = '0'\n{}", redis.toml())).await;
+        let (first, second) = (node(way, &origin, &redis.toml()).await, node(way, &origin, &redis.toml()).await);
+        let without_memory = node(way, &origin, &format!("[memory]\nsize = '0'\n{}", redis.toml())).await;
 
         some_url_is_answered_by(&[(&first, "origin"), (&first, "memory"), (&second, "redis"), (&second, "memory")])
             .await;
@@ -46,10 +46,10 @@ async fn what_one_node_fetched_another_takes_from_redis_and_then_from_memory() {
 
 #[tokio::test]
 async fn an_entry_copied_from_redis_keeps_its_age_and_expires_on_time() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| Reply::ok(version(request)).cache_control("max-age=10");
         let (redis, origin) = (TestRedis::plain().await, Origin::start(script).await);
-        let (first, second) = (node(lane, &origin, &redis.toml()).await, node(lane, &origin, &redis.toml()).await);
+        let (first, second) = (node(way, &origin, &redis.toml()).await, node(way, &origin, &redis.toml()).await);
         let age = |answer: &Answer| answer.header("age").map_or(0, |age| age.parse::<u64>().unwrap());
 
         eventually("the entry is half spent", async || age(&first.get("/").await) >= 5).await;
@@ -70,7 +70,7 @@ async fn ten_times_the_memory_tiers_size_in_responses_stays_within_its_bound() {
     const BODY: u64 = 66_000;
     const ALLOCATED: u64 = 80 * 1024;
     let script = |_: &Received| Reply::cacheable(vec![7; BODY as usize]);
-    let (_origin, gateway) = Lane::On.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
+    let (_origin, gateway) = Way::HitLane.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
     let idle = gateway.process.resident();
 
     let answers =

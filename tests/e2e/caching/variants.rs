@@ -7,14 +7,14 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use levee_tests::{Gate, Received, Reply};
 
-use crate::site::{both_ways, head, send_each, version};
+use crate::site::{every_way, head, send_each, version};
 
 #[tokio::test]
 async fn hosts_paths_and_queries_each_have_their_own_entry() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script =
             |request: &Received| Reply::cacheable(format!("{} {}", request.header("host").unwrap(), request.target));
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
         let urls = [
             ("a.test", "/x"),
             ("b.test", "/x"),
@@ -39,12 +39,12 @@ async fn hosts_paths_and_queries_each_have_their_own_entry() {
 
 #[tokio::test]
 async fn vary_on_two_lines_gives_an_entry_for_each_variant() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             let body = format!("{:?} {:?}", request.header("accept-language"), request.header("x-theme"));
             Reply::cacheable(body).header("Vary", "Accept-Language").header("vary", "x-theme")
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         let variants = [
             (Some("en"), Some("dark")),
             (Some("en"), Some("")),
@@ -70,10 +70,10 @@ async fn vary_on_two_lines_gives_an_entry_for_each_variant() {
 
 #[tokio::test]
 async fn vary_star_never_matches() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script =
             |request: &Received| Reply::cacheable(version(request)).header("Vary", "Accept").header("Vary", "*");
-        let (_origin, gateway) = lane.route("ttl = '1h'", script).await;
+        let (_origin, gateway) = way.route("ttl = '1h'", script).await;
 
         assert_eq!(gateway.get("/").await.text(), "v1");
         assert_eq!(gateway.get("/").await.text(), "v2");
@@ -83,14 +83,14 @@ async fn vary_star_never_matches() {
 
 #[tokio::test]
 async fn those_who_wait_for_a_fetch_get_their_own_variant_at_one_fetch_each() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| {
             let language = request.header("accept-language").unwrap().to_owned();
             Reply::cacheable(language).header("Vary", "Accept-Language").after(&held)
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         let languages = ["en", "fr", "de"].repeat(10);
 
         let requests = languages.iter().map(|language| head("GET", "/", &format!("Accept-Language: {language}\r\n")));
@@ -107,7 +107,7 @@ async fn those_who_wait_for_a_fetch_get_their_own_variant_at_one_fetch_each() {
 
 #[tokio::test]
 async fn a_client_that_does_not_accept_gzip_gets_bytes_that_it_can_read() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
             packed.write_all(b"readable").unwrap();
@@ -119,7 +119,7 @@ async fn a_client_that_does_not_accept_gzip_gets_bytes_that_it_can_read() {
             };
             if request.path() == "/forgets-vary" { reply } else { reply.header("Vary", "Accept-Encoding") }
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         for path in ["/varies", "/forgets-vary"] {
             for source in ["origin", "memory"] {
@@ -137,11 +137,11 @@ async fn a_client_that_does_not_accept_gzip_gets_bytes_that_it_can_read() {
 
 #[tokio::test]
 async fn a_host_in_capitals_cannot_shape_the_entry_that_it_shares() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             Reply::cacheable(["host", "x-forwarded-host"].map(|name| request.header(name).unwrap()).join(" "))
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
         gateway.get("/").header("host", "A.Test").await;
 
         let answer = gateway.get("/").header("host", "a.test").await;
@@ -152,9 +152,9 @@ async fn a_host_in_capitals_cannot_shape_the_entry_that_it_shares() {
 
 #[tokio::test]
 async fn a_space_inside_a_language_makes_another_variant_and_one_beside_it_does_not() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| Reply::cacheable(version(request)).header("Vary", "Accept-Language");
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         for (languages, expected) in [("d e,en", "v1"), ("de,en", "v2"), ("DE , en", "v2")] {
             assert_eq!(gateway.get("/").header("accept-language", languages).await.text(), expected, "{languages}");

@@ -15,8 +15,8 @@ fn page(_: &Received) -> Reply {
 
 #[tokio::test]
 async fn a_head_at_the_limits_is_served_and_one_past_them_is_refused() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(page).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.plain(page).await;
         gateway.get("/").await;
         let with_url = |size: usize| head("GET", &format!("/{}", "u".repeat(size - 1)), "");
         let padded = |padding: usize| head("GET", "/", &format!("Cookie: {}\r\n", "c".repeat(padding)));
@@ -41,10 +41,10 @@ async fn a_head_at_the_limits_is_served_and_one_past_them_is_refused() {
 
 #[tokio::test]
 async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let config =
             route("/{*rest}", "") + &route("/upload", "max_body_size = '2KiB'\n[client]\nmax_body_size = '1KiB'");
-        let (origin, gateway) = lane.config(&config, page).await;
+        let (origin, gateway) = way.config(&config, page).await;
         let counted =
             |path, size: usize| head("POST", path, &format!("Content-Length: {size}\r\n")) + &"b".repeat(size);
         let chunked = |path, size: usize| {
@@ -68,8 +68,8 @@ async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
 
 #[tokio::test]
 async fn a_head_that_trickles_is_cut_off_however_often_a_line_comes() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.route("[client]\nheader_timeout = '1s'\nidle_timeout = '1h'", page).await;
+    both_ways(async |way| {
+        let (_origin, gateway) = way.route("[client]\nheader_timeout = '1s'\nidle_timeout = '1h'", page).await;
         let (mut silent, mut trickling) = (gateway.raw().await, gateway.raw().await);
         trickling.ask(head("GET", "/", "")).await;
 
@@ -87,8 +87,8 @@ async fn a_head_that_trickles_is_cut_off_however_often_a_line_comes() {
 
 #[tokio::test]
 async fn an_idle_connection_is_closed_at_its_own_timeout_and_not_at_the_heads() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.route("[client]\nheader_timeout = '2s'\nidle_timeout = '6s'", page).await;
+    both_ways(async |way| {
+        let (_origin, gateway) = way.route("[client]\nheader_timeout = '2s'\nidle_timeout = '6s'", page).await;
         let mut client = gateway.raw().await;
         client.ask(head("GET", "/", "")).await;
         client.ask(head("GET", "/", "")).await;
@@ -104,8 +104,8 @@ async fn an_idle_connection_is_closed_at_its_own_timeout_and_not_at_the_heads() 
 
 #[tokio::test]
 async fn an_upload_that_stalls_gets_408_and_never_reaches_the_origin_whole() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.route("[client]\nbody_timeout = '1s'", page).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.route("[client]\nbody_timeout = '1s'", page).await;
         let mut client = gateway.raw().await;
 
         assert_eq!(client.ask(head("POST", "/", "Content-Length: 10\r\n") + "half").await.status, 408);
@@ -116,12 +116,12 @@ async fn an_upload_that_stalls_gets_408_and_never_reaches_the_origin_whole() {
 
 #[tokio::test]
 async fn a_client_that_stops_reading_is_dropped_from_a_hit_and_from_a_stream() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |request: &Received| match request.path() {
             "/stored" => Reply::cacheable(vec![7; 4 << 20]),
             _ => Reply::ok("").parts(stream::repeat(Bytes::from(vec![7; 1 << 16]))),
         };
-        let (_origin, gateway) = lane.route("[client]\nsend_timeout = '2s'", script).await;
+        let (_origin, gateway) = way.route("[client]\nsend_timeout = '2s'", script).await;
         gateway.get("/stored").await;
 
         for requests in [head("GET", "/stored", "").repeat(20), head("GET", "/endless", "")] {

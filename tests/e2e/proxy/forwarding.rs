@@ -2,9 +2,14 @@
 
 use levee_tests::{Received, Reply};
 
-use crate::site::{both_ways, head, route};
+use crate::site::{Way, both_ways, every_way, head, route};
 
 const CLAIMS: &str = "X-Forwarded-For: 192.0.2.7\r\nX-Forwarded-Proto: https\r\nX-Forwarded-Host: other.test\r\n";
+
+/// The scheme that the client does not use.
+fn other_scheme(way: Way) -> &'static str {
+    if way.scheme() == "http" { "https" } else { "http" }
+}
 
 fn ok(_: &Received) -> Reply {
     Reply::ok("ok")
@@ -12,18 +17,19 @@ fn ok(_: &Received) -> Reply {
 
 #[tokio::test]
 async fn the_origin_sees_the_request_as_sent_but_not_a_strangers_claims() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(ok).await;
-        let lines = format!("{CLAIMS}Forwarded: host=other.test\r\nX-Two: a\r\nX-Two: b\r\nContent-Length: 4\r\n");
+    every_way(async |way| {
+        let (origin, gateway) = way.plain(ok).await;
+        let claims = CLAIMS.replace("https", other_scheme(way));
+        let lines = format!("{claims}Forwarded: host=other.test\r\nX-Two: a\r\nX-Two: b\r\nContent-Length: 4\r\n");
 
-        gateway.raw().await.ask(head("PATCH", "/a//b/../%63?&x=%20&x", &lines) + "body").await;
+        gateway.connect().await.ask(head("PATCH", "/a//b/../%63?&x=%20&x", &lines) + "body").await;
 
         let seen = origin.last();
         assert_eq!((&*seen.method, &*seen.target, &seen.body[..]), ("PATCH", "/a//b/../%63?&x=%20&x", &b"body"[..]));
         assert_eq!(seen.headers.get_all("x-two").iter().collect::<Vec<_>>(), ["a", "b"]);
         assert_eq!(seen.header("host"), Some("levee.test"));
         assert_eq!(seen.header("x-forwarded-for"), Some("127.0.0.1"));
-        assert_eq!(seen.header("x-forwarded-proto"), Some("http"));
+        assert_eq!(seen.header("x-forwarded-proto"), Some(way.scheme()));
         assert!(!format!("{:?}", seen.headers).contains("other.test"), "{seen:?}");
     })
     .await;
@@ -31,26 +37,27 @@ async fn the_origin_sees_the_request_as_sent_but_not_a_strangers_claims() {
 
 #[tokio::test]
 async fn a_trusted_proxys_claims_are_passed_on_and_its_schemes_kept_apart() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let config = format!("trusted_proxies = ['127.0.0.0/8']\n{}", route("/{*rest}", ""));
         let script = |request: &Received| Reply::cacheable(request.header("x-forwarded-proto").unwrap().to_owned());
-        let (origin, gateway) = lane.config(&config, script).await;
+        let (origin, gateway) = way.config(&config, script).await;
 
-        assert_eq!(gateway.raw().await.ask(head("GET", "/", CLAIMS)).await.text(), "https");
+        let claims = CLAIMS.replace("https", other_scheme(way));
+        assert_eq!(gateway.connect().await.ask(head("GET", "/", &claims)).await.text(), other_scheme(way));
         assert_eq!(origin.last().header("x-forwarded-for"), Some("192.0.2.7, 127.0.0.1"));
-        assert_eq!(gateway.get("/").await.text(), "http");
+        assert_eq!(gateway.get("/").await.text(), way.scheme());
     })
     .await;
 }
 
 #[tokio::test]
 async fn hop_by_hop_headers_stop_in_both_directions() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |_: &Received| {
             let reply = Reply::cacheable("ok").header("Connection", "X-Hop").header("X-Hop", "1");
             reply.header("Keep-Alive", "timeout=77").header("Upgrade", "h2").header("X-End", "1")
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         let lines = "Connection: x-hop\r\nX-Hop: 1\r\nKeep-Alive: 5\r\nProxy-Authorization: a\r\nX-End: 1\r\n";
 
         for source in ["origin", "memory"] {
@@ -69,11 +76,11 @@ async fn hop_by_hop_headers_stop_in_both_directions() {
 
 #[tokio::test]
 async fn a_header_hidden_from_the_origin_cannot_poison_a_variant() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |request: &Received| {
             Reply::cacheable(request.header("x-theme").unwrap_or("none").to_owned()).header("Vary", "X-Theme")
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         gateway.raw().await.ask(head("GET", "/", "X-Theme: dark\r\nConnection: X-Theme\r\n")).await;
 
@@ -84,10 +91,10 @@ async fn a_header_hidden_from_the_origin_cannot_poison_a_variant() {
 
 #[tokio::test]
 async fn a_target_in_absolute_form_names_the_host() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script =
             |request: &Received| Reply::cacheable(format!("{} {}", request.header("host").unwrap(), request.target));
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         assert_eq!(gateway.raw().await.ask(head("GET", "http://levee.test/a?b", "")).await.text(), "levee.test /a?b");
         assert_eq!(gateway.get("/a?b").await.source(), "memory");
@@ -101,12 +108,12 @@ async fn a_target_in_absolute_form_names_the_host() {
 
 #[tokio::test]
 async fn http_1_0_is_spoken_on_both_sides() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |request: &Received| match request.path() {
             "/old" => Reply::raw("HTTP/1.0 200 OK\r\nCache-Control: max-age=3600\r\n\r\nuntil closed"),
             _ => Reply::ok("").parts(futures::stream::iter(["in ".into(), "parts".into()])),
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         assert_eq!(gateway.get("/old").await.text(), "until closed");
         for (path, body) in [("/old", "until closed"), ("/chunked", "in parts")] {
@@ -122,8 +129,9 @@ async fn http_1_0_is_spoken_on_both_sides() {
 
 #[tokio::test]
 async fn a_client_that_expects_100_continue_is_told_to_go_on() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(|request: &Received| Reply::ok(request.body.clone())).await;
+    // Not over HTTP/2, whose clients get no interim responses.
+    both_ways(async |way| {
+        let (_origin, gateway) = way.plain(|request: &Received| Reply::ok(request.body.clone())).await;
         let mut client = gateway.raw().await;
 
         assert_eq!(client.ask(head("PUT", "/", "Expect: 100-continue\r\nContent-Length: 4\r\n")).await.status, 100);
@@ -135,14 +143,15 @@ async fn a_client_that_expects_100_continue_is_told_to_go_on() {
 
 #[tokio::test]
 async fn early_hints_are_passed_on_and_not_stored() {
-    both_ways(async |lane| {
+    // Not over HTTP/2, whose clients get no interim responses.
+    both_ways(async |way| {
         let script = |_: &Received| {
             Reply::raw(
                 "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n\
                  HTTP/1.1 200 OK\r\nCache-Control: max-age=3600\r\nContent-Length: 4\r\nConnection: close\r\n\r\npage",
             )
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
         let mut client = gateway.raw().await;
 
         for method in ["POST", "GET"] {

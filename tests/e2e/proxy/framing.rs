@@ -2,7 +2,7 @@
 
 use levee_tests::{Received, Reply};
 
-use crate::site::{both_ways, head};
+use crate::site::{both_ways, every_way, head};
 
 fn echo(request: &Received) -> Reply {
     Reply::cacheable([request.target.as_bytes(), b" ", &request.body].concat())
@@ -33,8 +33,8 @@ async fn a_malformed_or_ambiguous_head_is_refused_and_its_connection_closed() {
         "GET /hot HTTP/1.1\r\nHost: user@levee.test\r\n\r\n".to_owned(),
         "POST /hot HTTP/1.0\r\nHost: levee.test\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n".to_owned(),
     ];
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(echo).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.plain(echo).await;
         gateway.get("/hot").await;
 
         for head in &heads {
@@ -51,8 +51,8 @@ async fn a_malformed_or_ambiguous_head_is_refused_and_its_connection_closed() {
 
 #[tokio::test]
 async fn a_length_with_chunking_never_becomes_two_requests() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(echo).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.plain(echo).await;
         let inner = head("GET", "/inner", "");
         let both =
             |length: usize| head("POST", "/", &format!("Content-Length: {length}\r\nTransfer-Encoding: chunked\r\n"));
@@ -76,8 +76,8 @@ async fn a_length_with_chunking_never_becomes_two_requests() {
 
 #[tokio::test]
 async fn connection_cannot_strip_the_headers_that_frame_or_address_a_request() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(echo).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.plain(echo).await;
         let inner = head("GET", "/inner", "");
         let lines = format!("Connection: content-length, host, x-forwarded-for\r\nContent-Length: {}\r\n", inner.len());
 
@@ -95,8 +95,8 @@ async fn connection_cannot_strip_the_headers_that_frame_or_address_a_request() {
 
 #[tokio::test]
 async fn a_body_with_a_bad_chunk_never_reaches_the_origin_whole() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.plain(echo).await;
+    both_ways(async |way| {
+        let (origin, gateway) = way.plain(echo).await;
 
         for body in
             ["2\r\nabXX0\r\n\r\n", "zz\r\nab\r\n0\r\n\r\n", "ffffffffffffffffff\r\nab\r\n", "2\nab\r\n0\r\n\r\n"]
@@ -113,8 +113,8 @@ async fn a_body_with_a_bad_chunk_never_reaches_the_origin_whole() {
 
 #[tokio::test]
 async fn pipelined_hits_misses_and_bodies_are_answered_in_order() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(echo).await;
+    both_ways(async |way| {
+        let (_origin, gateway) = way.plain(echo).await;
         gateway.get("/hot").await;
         let exchanges = [
             (head("GET", "/hot", ""), "/hot "),
@@ -143,7 +143,7 @@ async fn pipelined_hits_misses_and_bodies_are_answered_in_order() {
 
 #[tokio::test]
 async fn what_an_origin_sends_past_its_response_is_nobodys_answer() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.path() {
             "/overrun" => {
                 Reply::ok("okHTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nextra").header("Content-Length", "2")
@@ -151,8 +151,8 @@ async fn what_an_origin_sends_past_its_response_is_nobodys_answer() {
             "/two-lengths" => Reply::cacheable("abc").header("Content-Length", "2").header("Content-Length", "3"),
             _ => Reply::ok("own"),
         };
-        let (_origin, gateway) = lane.plain(script).await;
-        let mut client = gateway.raw().await;
+        let (_origin, gateway) = way.plain(script).await;
+        let mut client = gateway.connect().await;
 
         assert_eq!(client.ask(head("GET", "/overrun", "")).await.text(), "ok");
         assert_eq!(client.ask(head("GET", "/next", "")).await.text(), "own");

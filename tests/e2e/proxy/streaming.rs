@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use levee_tests::{Gate, Gateway, Received, Reply, in_time};
 
-use crate::site::{both_ways, head};
+use crate::site::{Way, both_ways, every_way, head};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -30,26 +30,27 @@ async fn growth(gateway: &Gateway, work: impl Future<Output = ()>) -> u64 {
     most.max(gateway.process.resident()) - before
 }
 
+/// Reads the body after a pause. A client that is slow to start must hold the origin back, not fill a buffer.
+async fn length_read_late(mut response: reqwest::Response) -> u64 {
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    let mut received = 0;
+    while let Some(part) = response.chunk().await.unwrap() {
+        received += part.len() as u64;
+    }
+    received
+}
+
 #[tokio::test]
 async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |request: &Received| match request.path() {
             "/counted" => Reply::cacheable("").header("Content-Length", GIB.to_string()).parts(mebibytes(1024)),
             _ => Reply::cacheable("").parts(mebibytes(128)),
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         for (path, size) in [("/counted", GIB), ("/chunked", 128 * MIB)] {
-            let download = async {
-                let mut response = gateway.get(path).open().await.unwrap();
-                // A client that is slow to start must hold the origin back, not fill a buffer.
-                tokio::time::sleep(Duration::from_millis(500)).await;
-                let mut received = 0;
-                while let Some(part) = response.chunk().await.unwrap() {
-                    received += part.len() as u64;
-                }
-                assert_eq!(received, size);
-            };
+            let download = async { assert_eq!(length_read_late(gateway.get(path).open().await.unwrap()).await, size) };
             let grown = growth(&gateway, download).await;
             assert!(grown < 32 * MIB, "{path} took {} MiB", grown / MIB);
             assert_eq!(gateway.call("HEAD", path).await.source(), "origin");
@@ -60,13 +61,13 @@ async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
 
 #[tokio::test]
 async fn a_chunked_body_arrives_unchanged_and_is_stored_only_within_the_object_limit() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let body = |size: u64| Bytes::from_iter((0..size).map(|at| (at % 251) as u8));
         let script = move |request: &Received| {
             let body = body(request.path()[1..].parse().unwrap());
             Reply::cacheable("").parts(stream::iter(Vec::from_iter(body.chunks(50_000).map(Bytes::copy_from_slice))))
         };
-        let (_origin, gateway) = lane.route("[memory]\nmax_object_size = '1MiB'", script).await;
+        let (_origin, gateway) = way.route("[memory]\nmax_object_size = '1MiB'", script).await;
 
         for (size, second_source) in [(MIB, "memory"), (MIB + 1, "origin")] {
             for source in ["origin", second_source] {
@@ -80,9 +81,9 @@ async fn a_chunked_body_arrives_unchanged_and_is_stored_only_within_the_object_l
 
 #[tokio::test]
 async fn a_gibibyte_upload_adds_under_32_mib() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |request: &Received| Reply::ok(request.body_length.to_string());
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         let upload = async {
             let mut client = gateway.raw().await;
@@ -105,9 +106,26 @@ async fn a_gibibyte_upload_adds_under_32_mib() {
     .await;
 }
 
+/// HTTP/2 gets smaller bodies than HTTP/1, since a gibibyte through TLS in a debug build takes too long.
+#[tokio::test]
+async fn over_http2_an_upload_and_a_download_of_128_mib_add_under_32_mib() {
+    let script =
+        |request: &Received| Reply::ok("").header("X-Received", request.body_length.to_string()).parts(mebibytes(128));
+    let (_origin, gateway) = Way::Http2.plain(script).await;
+
+    let exchange = async {
+        let body = reqwest::Body::wrap_stream(mebibytes(128).map(Ok::<_, Infallible>));
+        let response = gateway.post("/").header("x-discard-body", "1").body(body).open().await.unwrap();
+        assert_eq!(response.headers()["x-received"], (128 * MIB).to_string());
+        assert_eq!(length_read_late(response).await, 128 * MIB);
+    };
+    let grown = growth(&gateway, exchange).await;
+    assert!(grown < 32 * MIB, "it took {} MiB", grown / MIB);
+}
+
 #[tokio::test]
 async fn server_sent_events_reach_each_listener_one_by_one() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| {
@@ -118,7 +136,7 @@ async fn server_sent_events_reach_each_listener_one_by_one() {
                 .header("Content-Type", "text/event-stream")
                 .parts(first.chain(second).chain(stream::pending()))
         };
-        let (_origin, gateway) = lane.route("ttl = '1h'\ncompress = true", script).await;
+        let (_origin, gateway) = way.route("ttl = '1h'\ncompress = true", script).await;
 
         let mut listeners = Vec::new();
         for n in 1..=2 {
@@ -136,10 +154,10 @@ async fn server_sent_events_reach_each_listener_one_by_one() {
 
 #[tokio::test]
 async fn an_endless_response_that_claims_to_be_cacheable_holds_nobody_up() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script =
             |_: &Received| Reply::cacheable("").parts(stream::iter([Bytes::from("start")]).chain(stream::pending()));
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         let mut first = gateway.get("/feed").open().await.unwrap();
         assert_eq!(first.chunk().await.unwrap().unwrap(), "start");
@@ -151,7 +169,7 @@ async fn an_endless_response_that_claims_to_be_cacheable_holds_nobody_up() {
 
 #[tokio::test]
 async fn a_listener_that_hangs_up_frees_its_connection_to_the_origin() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let ended = Gate::new();
         let signal = ended.clone();
         let script = move |_: &Received| {
@@ -162,7 +180,7 @@ async fn a_listener_that_hangs_up_frees_its_connection_to_the_origin() {
             });
             Reply::ok("").header("Content-Type", "text/event-stream").parts(ticks)
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         drop(gateway.get("/events").open().await.unwrap());
 

@@ -11,12 +11,12 @@ use crate::site::{both_ways, head, route};
 
 #[tokio::test]
 async fn a_websocket_carries_bytes_both_ways_though_its_url_is_cached() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let script = |request: &Received| match (request.header("upgrade"), request.header("sec-websocket-key")) {
             (Some("websocket"), Some(key)) => Reply::echo("websocket").header("Sec-WebSocket-Accept", key),
             _ => Reply::cacheable("page"),
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
         let mut client = gateway.raw().await;
         assert_eq!(client.ask(head("GET", "/chat", "")).await.text(), "page");
 
@@ -43,9 +43,9 @@ async fn a_websocket_carries_bytes_both_ways_though_its_url_is_cached() {
 
 #[tokio::test]
 async fn an_upgrade_that_the_origin_declines_opens_no_tunnel() {
-    both_ways(async |lane| {
+    both_ways(async |way| {
         let config = route("/{*rest}", "") + "[[routes]]\npath = '/secret'\nrespond = { status = 403 }";
-        let (origin, gateway) = lane.config(&config, |_: &Received| Reply::ok("declined")).await;
+        let (origin, gateway) = way.config(&config, |_: &Received| Reply::ok("declined")).await;
         let mut client = gateway.raw().await;
 
         let upgrade = head("GET", "/chat", "Connection: Upgrade\r\nUpgrade: websocket\r\n");

@@ -2,7 +2,7 @@
 
 use levee_tests::{Origin, Received, Reply};
 
-use crate::site::{both_ways, head, route};
+use crate::site::{every_way, head, route};
 
 fn page(_: &Received) -> Reply {
     Reply::cacheable("page").header("Server", "app").header("X-Frame-Options", "sameorigin").header("ETag", "\"a\"")
@@ -10,10 +10,10 @@ fn page(_: &Received) -> Reply {
 
 #[tokio::test]
 async fn a_redirect_is_filled_in_from_the_request_and_its_text_stays_text() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let config = "[[routes]]\nredirect = { to = 'https://{host}{target}', status = 308 }\n\
                       [[routes]]\npath = '/old/{*rest}'\nredirect = { to = '/{rest}{query}' }";
-        let (_origin, gateway) = lane.config(config, page).await;
+        let (_origin, gateway) = way.config(config, page).await;
 
         for (target, status, location) in [
             ("/a%20b?c=d", 308, "https://levee.test/a%20b?c=d"),
@@ -22,7 +22,7 @@ async fn a_redirect_is_filled_in_from_the_request_and_its_text_stays_text() {
             ("/old//other.test", 302, "/other.test"),
             ("/old/%5Cother.test", 302, "/%5Cother.test"),
         ] {
-            let answer = gateway.raw().await.ask(head("GET", target, "")).await;
+            let answer = gateway.connect().await.ask(head("GET", target, "")).await;
             assert_eq!((answer.status, answer.header("location")), (status, Some(location)));
         }
     })
@@ -31,10 +31,10 @@ async fn a_redirect_is_filled_in_from_the_request_and_its_text_stays_text() {
 
 #[tokio::test]
 async fn headers_are_set_and_removed_on_the_way_in_and_on_every_way_out() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let keys = "request_headers = { Host = 'app.internal', X-Edge = 'levee', X-Debug = '' }\n\
                     response_headers = { X-Frame-Options = 'deny', Server = '' }";
-        let (origin, gateway) = lane.route(keys, page).await;
+        let (origin, gateway) = way.route(keys, page).await;
 
         let mut answers = vec![gateway.get("/").header("x-edge", "forged").header("x-debug", "1").await];
         let seen = origin.last();
@@ -58,11 +58,11 @@ async fn headers_are_set_and_removed_on_the_way_in_and_on_every_way_out() {
 
 #[tokio::test]
 async fn addresses_are_allowed_and_denied_for_hits_too() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let keys = "allow = ['192.0.2.0/24', '2001:db8::/32']\ndeny = ['192.0.2.9']";
         let (_origin, gateway) =
-            lane.config(&format!("trusted_proxies = ['127.0.0.1']\n{}", route("/", keys)), page).await;
-        let (_other_origin, untrusting) = lane.route(keys, page).await;
+            way.config(&format!("trusted_proxies = ['127.0.0.1']\n{}", route("/", keys)), page).await;
+        let (_other_origin, untrusting) = way.route(keys, page).await;
 
         for (chain, status) in [
             ("192.0.2.1", 200),
@@ -80,13 +80,13 @@ async fn addresses_are_allowed_and_denied_for_hits_too() {
 
 #[tokio::test]
 async fn an_error_page_replaces_the_origins_body_and_levees_own() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             Reply::status(request.path()[1..].parse().unwrap()).body("the origin's").cache_control("max-age=3600")
         };
         let origin = Origin::start(script).await;
         let config = route("/{*rest}", "error_pages = { 404 = 'pages/sorry.html', 502 = 'pages/sorry.html' }");
-        let gateway = lane.launch(&config, &origin).file("pages/sorry.html", "<h1>Sorry</h1>").start().await;
+        let gateway = way.launch(&config, &origin).file("pages/sorry.html", "<h1>Sorry</h1>").start().await;
 
         assert_eq!(gateway.get("/403").await.text(), "the origin's");
         let mut answers = vec![gateway.get("/404").await, gateway.get("/404").await, gateway.post("/404").await];

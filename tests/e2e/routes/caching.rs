@@ -2,7 +2,7 @@
 
 use levee_tests::{Call, Received, Reply, eventually};
 
-use crate::site::{both_ways, route, version};
+use crate::site::{every_way, route, version};
 
 /// Answers with the status and the `Cache-Control` that the request names.
 fn as_told(request: &Received) -> Reply {
@@ -18,10 +18,10 @@ async fn minutes(call: impl Fn() -> Call) -> Option<u64> {
 
 #[tokio::test]
 async fn lifetimes_stand_in_for_the_origins_or_override_them() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let keys = "ttl = '5m'\nnot_found_ttl = '2m'";
         let config = route("/default/{n}", keys) + &route("/override/{n}", &format!("{keys}\noverride_origin = true"));
-        let (_origin, gateway) = lane.config(&config, as_told).await;
+        let (_origin, gateway) = way.config(&config, as_told).await;
 
         for (n, (status, control, by_default, overriding)) in [
             ("200", "", Some(5), Some(5)),
@@ -50,12 +50,12 @@ async fn lifetimes_stand_in_for_the_origins_or_override_them() {
 
 #[tokio::test]
 async fn stale_windows_apply_unless_the_origin_forbids_them() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let config =
             route("/refresh/{n}", "stale_while_revalidate = '1h'") + &route("/error/{n}", "stale_if_error = '1h'");
         let script =
             |request: &Received| as_told(request).header("Age", "200").header("ETag", format!("\"{}\"", request.nth));
-        let (_origin, gateway) = lane.config(&config, script).await;
+        let (_origin, gateway) = way.config(&config, script).await;
 
         for (n, (control, second)) in
             [("max-age=100", "v1"), ("max-age=100, must-revalidate", "v2")].into_iter().enumerate()
@@ -74,9 +74,9 @@ async fn stale_windows_apply_unless_the_origin_forbids_them() {
 
 #[tokio::test]
 async fn a_cookie_or_a_header_bypasses_the_cache_in_both_directions() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let keys = "bypass_cookies = ['logged_in_*']\nbypass_headers = ['X-Preview']";
-        let (_origin, gateway) = lane.route(keys, |request: &Received| Reply::cacheable(version(request))).await;
+        let (_origin, gateway) = way.route(keys, |request: &Received| Reply::cacheable(version(request))).await;
 
         assert_eq!(
             gateway.get("/").header("cookie", "a=1; logged_in_7=x").await.cache_parameter("fwd"),
@@ -91,8 +91,8 @@ async fn a_cookie_or_a_header_bypasses_the_cache_in_both_directions() {
 
 #[tokio::test]
 async fn only_cookies_listed_as_harmless_share_the_anonymous_copy() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.route("ttl = '1h'\nharmless_cookies = ['_ga*', 'consent']", as_told).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.route("ttl = '1h'\nharmless_cookies = ['_ga*', 'consent']", as_told).await;
         gateway.get("/").header("cookie", "_ga_1=x").await;
 
         for (cookies, source) in [
@@ -109,9 +109,9 @@ async fn only_cookies_listed_as_harmless_share_the_anonymous_copy() {
 
 #[tokio::test]
 async fn dropped_and_sorted_parameters_share_one_entry_and_one_purge() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| Reply::cacheable(format!("{} {}", request.target, version(request)));
-        let (_origin, gateway) = lane.route("drop_query = ['utm_*', 'ref']\nsort_query = true", script).await;
+        let (_origin, gateway) = way.route("drop_query = ['utm_*', 'ref']\nsort_query = true", script).await;
 
         for (target, body) in [
             ("/?utm_source=x&b=2&a=1", "/?a=1&b=2 v1"),
@@ -131,9 +131,9 @@ async fn dropped_and_sorted_parameters_share_one_entry_and_one_purge() {
 
 #[tokio::test]
 async fn a_route_can_ignore_reloads_or_cache_nothing() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let config = route("/deaf", "ignore_request_directives = true") + &route("/through", "cache = false");
-        let (_origin, gateway) = lane.config(&config, |request: &Received| Reply::cacheable(version(request))).await;
+        let (_origin, gateway) = way.config(&config, |request: &Received| Reply::cacheable(version(request))).await;
 
         for directive in ["no-store", "no-cache", "max-age=0"] {
             assert_eq!(
@@ -149,10 +149,10 @@ async fn a_route_can_ignore_reloads_or_cache_nothing() {
 
 #[tokio::test]
 async fn a_response_that_sets_a_cookie_is_stored_without_it_only_if_the_route_says_so() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |_: &Received| Reply::ok("page").cache_control("max-age=3600").header("Set-Cookie", "a=1");
         let (_origin, gateway) =
-            lane.config(&(route("/wary", "") + &route("/told", "ignore_set_cookie = true")), script).await;
+            way.config(&(route("/wary", "") + &route("/told", "ignore_set_cookie = true")), script).await;
 
         for (path, source, cookie) in [("/wary", "origin", Some("a=1")), ("/told", "memory", None)] {
             assert_eq!(gateway.get(path).await.header("set-cookie"), Some("a=1"));

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::stream;
 use levee_tests::{Answer, Received, Reply};
 
-use crate::site::{both_ways, route};
+use crate::site::{every_way, route};
 
 fn text() -> String {
     "A levee holds the flood back. ".repeat(200)
@@ -42,8 +42,8 @@ fn decoded(answer: &Answer) -> String {
 
 #[tokio::test]
 async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
-    both_ways(async |lane| {
-        let (origin, gateway) = lane.route("compress = true", script).await;
+    every_way(async |way| {
+        let (origin, gateway) = way.route("compress = true", script).await;
 
         for path in ["/stored", "/streamed", "/private"] {
             for (accepted, coding) in
@@ -74,9 +74,9 @@ async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
 
 #[tokio::test]
 async fn nothing_is_compressed_unasked_or_in_vain() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let (_origin, gateway) =
-            lane.config(&(route("/{*rest}", "compress = true") + &route("/unasked", "")), script).await;
+            way.config(&(route("/{*rest}", "compress = true") + &route("/unasked", "")), script).await;
 
         for path in ["/unasked", "/tiny", "/picture", "/untouchable"].repeat(2) {
             let answer = gateway.get(path).header("accept-encoding", "gzip, br, zstd").await;

@@ -2,7 +2,7 @@
 
 use levee_tests::{Received, Reply};
 
-use crate::site::{both_ways, head, route};
+use crate::site::{every_way, head, route};
 
 fn named(name: &str, keys: &str) -> String {
     format!("[[routes]]\n{keys}\nrespond = {{ body = '{name}' }}\n")
@@ -14,7 +14,7 @@ fn target(request: &Received) -> Reply {
 
 #[tokio::test]
 async fn the_most_specific_host_path_and_extension_win() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let config = [
             named("api", "path = '/api/{*rest}'"),
             named("item", "path = '/api/item/{id}'"),
@@ -22,7 +22,7 @@ async fn the_most_specific_host_path_and_extension_win() {
             named("any shop", "host = '*.shop.test'"),
             named("main shop", "host = ['www.shop.test', 'shop.test']"),
         ];
-        let (_origin, gateway) = lane.config(&config.concat(), target).await;
+        let (_origin, gateway) = way.config(&config.concat(), target).await;
 
         for (host, path, name) in [
             ("levee.test", "/api", "api"),
@@ -45,10 +45,10 @@ async fn the_most_specific_host_path_and_extension_win() {
 
 #[tokio::test]
 async fn no_spelling_of_a_path_gets_round_its_route() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let config = route("/api/{*rest}", "strip_prefix = '/api'")
             + "[[routes]]\npath = '/api/internal/{*rest}'\nrespond = { status = 403 }";
-        let (origin, gateway) = lane.config(&config, target).await;
+        let (origin, gateway) = way.config(&config, target).await;
 
         for path in [
             "/api/internal",
@@ -62,7 +62,7 @@ async fn no_spelling_of_a_path_gets_round_its_route() {
             "/api/internal#/../shop",
             "http://levee.test/api/internal/ids",
         ] {
-            let status = gateway.raw().await.ask(head("GET", path, "")).await.status;
+            let status = gateway.connect().await.ask(head("GET", path, "")).await.status;
             assert!(matches!(status, 400 | 403), "{path}: {status}");
         }
         assert_eq!(origin.total(), 0);
@@ -72,13 +72,13 @@ async fn no_spelling_of_a_path_gets_round_its_route() {
 
 #[tokio::test]
 async fn a_prefix_is_stripped_and_the_rest_goes_on_as_sent() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.config(&route("/api/{*rest}", "strip_prefix = '/api'"), target).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.config(&route("/api/{*rest}", "strip_prefix = '/api'"), target).await;
 
         for (sent, seen) in
             [("/api", "/"), ("/api?a=1", "/?a=1"), ("/api/a%2Fb//c?&x=%20", "/a%2Fb//c?&x=%20"), ("//api/a", "/a")]
         {
-            assert_eq!(gateway.raw().await.ask(head("GET", sent, "")).await.text(), seen);
+            assert_eq!(gateway.connect().await.ask(head("GET", sent, "")).await.text(), seen);
         }
     })
     .await;

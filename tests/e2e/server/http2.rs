@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use h2::client::SendRequest;
 use http::{HeaderMap, HeaderValue, Request};
-use levee_tests::{Gate, Gateway, Launch, Origin, Reply, free_address, in_time};
+use levee_tests::{Authority, Gate, Gateway, Launch, Origin, Reply, free_address, in_time};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use super::authority::Authority;
 use super::tls::secure;
 
 struct Site {
@@ -26,7 +25,7 @@ impl Site {
     }
 
     async fn connect(&self) -> tokio_rustls::client::TlsStream<TcpStream> {
-        self.authority.connect_for_http2("a.test", self.address).await
+        self.authority.connect_for_http2("a.test", TcpStream::connect(self.address).await.unwrap()).await.unwrap()
     }
 
     async fn client(&self) -> SendRequest<Bytes> {

@@ -1,11 +1,10 @@
 use std::fs;
 use std::net::SocketAddr;
 
-use levee_tests::{Answer, Gate, Launch, Origin, Reply, Signal, eventually, free_address};
+use levee_tests::{Answer, Authority, Gate, Launch, Origin, Reply, Signal, eventually, free_address};
 use reqwest::Version;
 use tokio::net::TcpStream;
 
-use super::authority::Authority;
 use super::reload::reload;
 use super::startup::assert_refused;
 use super::{named, proxy_to, proxy_to_listed};

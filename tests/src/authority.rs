@@ -1,9 +1,9 @@
 //! A certificate authority made for one test.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use levee_tests::{Client, free_address};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -14,9 +14,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+use crate::{Client, free_address};
+
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
+    #[expect(clippy::new_without_default, reason = "each one has a new key")]
     pub fn new() -> Self {
         let mut parameters = CertificateParams::default();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -41,14 +44,13 @@ impl Authority {
         Client::builder().add_root_certificate(root).resolve(name, address)
     }
 
-    /// A connection that has agreed on HTTP/2, and sent nothing of it.
-    pub async fn connect_for_http2(&self, name: &'static str, address: SocketAddr) -> TlsStream<TcpStream> {
+    /// Does the TLS handshake and chooses HTTP/2 by ALPN. It sends no HTTP/2 frame yet.
+    pub async fn connect_for_http2(&self, name: &'static str, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
         let mut config = config.with_root_certificates(self.roots()).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".to_vec()];
-        let stream = TcpStream::connect(address).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        TlsConnector::from(Arc::new(config)).connect(name.try_into().unwrap(), stream).await.unwrap()
+        stream.set_nodelay(true)?;
+        TlsConnector::from(Arc::new(config)).connect(name.try_into().unwrap(), stream).await
     }
 
     fn roots(&self) -> Arc<RootCertStore> {

@@ -1,0 +1,70 @@
+//! The rig's HTTP/2 client. Unlike reqwest, it sends any host as the `:authority` and still connects to one address.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Context;
+use futures::future::BoxFuture;
+use futures::{StreamExt, stream};
+use http::{Request, Uri};
+use http_body_util::BodyDataStream;
+use hyper::client::conn::http2::{SendRequest, handshake};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use reqwest::{Body, Response};
+use tokio::net::TcpSocket;
+use tokio::sync::Mutex;
+
+use crate::{Authority, HOST, in_time};
+
+static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
+
+/// A certificate that this client trusts, followed by its key, as PEM.
+pub fn certificate() -> String {
+    AUTHORITY.issue(HOST).concat()
+}
+
+pub type PendingResponse = BoxFuture<'static, anyhow::Result<Response>>;
+
+/// One connection, which is opened on first use and again after it has closed. Clones share it.
+#[derive(Clone)]
+pub struct Http2 {
+    address: SocketAddr,
+    source: IpAddr,
+    sender: Arc<Mutex<Option<SendRequest<Body>>>>,
+}
+
+impl Http2 {
+    pub fn new(address: SocketAddr, source: Option<IpAddr>) -> Self {
+        Self { address, source: source.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), sender: Arc::default() }
+    }
+
+    /// Sends the request with its `Host` header as the `:authority`, and does not wait for the response.
+    pub async fn send(&self, mut request: Request<Body>) -> anyhow::Result<PendingResponse> {
+        let host = request.headers_mut().remove("host").context("the request has no Host")?;
+        let target = request.uri().path_and_query().context("the request has no path")?.clone();
+        *request.uri_mut() =
+            Uri::builder().scheme("https").authority(host.as_bytes()).path_and_query(target).build()?;
+        let response = in_time("the HTTP/2 connection opens", self.sender()).await?.send_request(request);
+        Ok(Box::pin(async {
+            let response = in_time("a response arrives", response).await?;
+            Ok(Response::from(response.map(|body| {
+                Body::wrap_stream(stream::unfold(BodyDataStream::new(body), async |mut body| {
+                    Some((in_time("the body goes on", body.next()).await?, body))
+                }))
+            })))
+        }))
+    }
+
+    async fn sender(&self) -> anyhow::Result<SendRequest<Body>> {
+        let mut sender = self.sender.lock().await;
+        if let Some(open) = sender.as_ref().filter(|sender| !sender.is_closed()) {
+            return Ok(open.clone());
+        }
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((self.source, 0).into())?;
+        let stream = AUTHORITY.connect_for_http2(HOST, socket.connect(self.address).await?).await?;
+        let (opened, connection) = handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(sender.insert(opened).clone())
+    }
+}
