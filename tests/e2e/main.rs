@@ -8,6 +8,7 @@ mod edge;
 mod fleet;
 mod lane;
 mod proxy;
+mod released;
 mod routes;
 mod sale;
 mod server;
