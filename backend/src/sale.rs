@@ -4,15 +4,16 @@ mod admission;
 mod audit;
 mod captcha;
 mod config;
-mod figures;
 mod keys;
-mod ledger;
+mod metrics;
 mod order;
 mod order_ids;
 mod polling;
 mod queue;
+mod rabbitmq;
 mod rebuild;
-mod survey;
+mod state;
+mod store;
 mod sweep;
 mod vouchers;
 
@@ -57,8 +58,8 @@ pub struct Sales {
     waiting: queue::Waiting,
     lists: vouchers::Lists,
     /// The sales that had keys in Redis when the database was last asked.
-    live: Mutex<Arc<[survey::Row]>>,
-    figures: figures::Figures,
+    live: Mutex<Arc<[state::Row]>>,
+    figures: metrics::Figures,
 }
 
 impl Sales {
@@ -75,7 +76,7 @@ impl Sales {
             waiting: queue::Waiting::default(),
             lists: app.caches.part("vouchers", app.caches.config.entries / 10, app.caches.config.local_ttl),
             live: Mutex::default(),
-            figures: figures::Figures::new(&app.metrics),
+            figures: metrics::Figures::new(&app.metrics),
         });
         app.outbox.define_step(CATCH_UP, {
             let sales = sales.clone();

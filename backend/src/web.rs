@@ -1,15 +1,15 @@
 //! What every route shares: reading input, knowing the caller, and writing answers.
 
-mod answer;
-mod caller;
+mod auth;
+mod cacheable;
 mod ids;
 mod input;
 mod observe;
-mod public;
+mod response;
 
-pub use answer::Answer;
-pub use caller::{Admin, ClientAddress, Trust};
+pub use auth::{Admin, ClientAddress, Trust};
+pub use cacheable::{Lifetime, Public, revalidate};
 pub use ids::id_list;
 pub use input::{Json, PathId, Query, check_range, check_text, require};
 pub use observe::{RequestFigures, observe};
-pub use public::{Lifetime, Public, revalidate};
+pub use response::Answer;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Redis;
 
-static KEEP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lock/keep.lua")));
+static KEEP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lock/extend.lua")));
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 

@@ -1,13 +1,13 @@
 //! The purge log: every tier asks it whether an entry still holds. `docs/consistency.md` explains the rules.
 
 mod appender;
+mod index;
+mod latency;
 mod member;
 mod node;
-mod pace;
 mod position;
 mod record;
 mod stream;
-mod table;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

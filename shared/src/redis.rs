@@ -4,9 +4,9 @@ mod config;
 mod failure;
 mod health;
 mod inspect;
-mod line;
+mod reconnect;
 mod sentinels;
-mod servers;
+mod topology;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,8 +20,8 @@ use tokio::time::{Instant, timeout_at};
 pub use self::config::RedisConfig;
 pub use self::failure::RedisFailure;
 use self::health::Health;
-use self::line::{Line, Link};
-use self::servers::{Connection, Servers};
+use self::reconnect::{Line, Link};
+use self::topology::{Connection, Servers};
 
 /// A cheap handle. A command whose connection was closed, or that met a deposed primary, is sent once more on a new
 /// connection, so it must be safe to run twice.

@@ -1,6 +1,6 @@
 //! Buying: the local marks, then the one script that decides.
 
-mod marks;
+mod refusal_cache;
 
 use std::{
     sync::{Arc, LazyLock},
@@ -12,8 +12,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, header};
-pub use marks::Marks;
 use redis::{Script, ScriptInvocation};
+pub use refusal_cache::Marks;
 
 use super::{ENDED, Sales, keys::Keys, sale_group};
 use crate::{
@@ -145,7 +145,7 @@ impl Sales {
             let lasts = Duration::from_millis(millis.try_into().unwrap_or_default());
             let (refusal, lasts) = match word.as_str() {
                 "accepted" => return Ok(Ok(())),
-                "sold_out" => (SOLD_OUT, lasts.min(marks::LIFETIME)),
+                "sold_out" => (SOLD_OUT, lasts.min(refusal_cache::LIFETIME)),
                 "already_bought" => (ALREADY_BOUGHT, lasts),
                 "too_many" => (TOO_MANY, lasts),
                 "not_started" => (NOT_STARTED, lasts),

@@ -1,6 +1,6 @@
 //! A picture of digits, whose answer earns one buyer a short-lived private path to one sale.
 
-mod picture;
+mod image;
 
 use std::sync::{Arc, LazyLock};
 
@@ -24,8 +24,8 @@ const DIGITS: usize = 5;
 const CAPTCHA_SECONDS: u32 = 300;
 const PATH_SECONDS: u32 = 60;
 
-static POSE: LazyLock<Script> = LazyLock::new(|| gated(include_str!("captcha/pose.lua")));
-static SOLVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("captcha/solve.lua")));
+static POSE: LazyLock<Script> = LazyLock::new(|| gated(include_str!("captcha/issue.lua")));
+static SOLVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("captcha/verify.lua")));
 
 /// A `data:` URL, since an `<img>` cannot send the token.
 pub async fn pose(user: User, PathId(voucher): PathId, State(sales): State<Arc<Sales>>) -> Result<Response> {
@@ -36,7 +36,7 @@ pub async fn pose(user: User, PathId(voucher): PathId, State(sales): State<Arc<S
     if let Err(refused) = sales.ask(&call, voucher, user.id).await? {
         return Ok(refused.into_response());
     }
-    let png = picture::draw(&digits, &mut rand::rng()).map_err(Error::internal)?;
+    let png = image::draw(&digits, &mut rand::rng()).map_err(Error::internal)?;
     Ok(Answer::data(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))).into_response())
 }
 

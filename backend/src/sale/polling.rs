@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use serde::{Serialize, Serializer};
 use sqlx::{AssertSqlSafe, FromRow};
 
-use super::{Sales, keys::Keys, order::Order, survey::Row};
+use super::{Sales, keys::Keys, order::Order, state::Row};
 use crate::{
     db::{Id, sql},
     error::Result,

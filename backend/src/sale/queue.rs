@@ -2,8 +2,6 @@
 //!
 //! A message leaves a queue only once the next place has it, so any of them may arrive twice.
 
-mod broker;
-
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::{Arc, LazyLock},
@@ -14,19 +12,19 @@ use parking_lot::Mutex;
 use redis::Script;
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Sales, figures::Trouble, keys::Keys, ledger, order::Order};
+use super::{Sales, keys::Keys, metrics::Trouble, order::Order, store};
 use crate::{db::Id, error::Result};
 
-const BATCH: usize = 1000;
+pub const BATCH: usize = 1000;
 /// How long a writer lets orders gather, since a batch costs little more than one order.
-const LINGER: Duration = Duration::from_millis(25);
+pub const LINGER: Duration = Duration::from_millis(25);
 /// How long a writer may keep a batch before another takes it over.
 const CLAIM_AFTER: Duration = Duration::from_secs(2);
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+pub const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue/take.lua")));
 static ACKNOWLEDGE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue/acknowledge.lua")));
-static SETTLE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue/settle.lua")));
+static SETTLE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("writer/clear_pending.lua")));
 
 /// The sales whose streams hold messages, each once, in turn. Admission and the sweep add them: on Cluster, no
 /// blocking read can span sales.
@@ -84,7 +82,7 @@ impl Sales {
     }
 
     /// Waits for a batch from any sale's stream.
-    async fn take(&self) -> Result<Batch> {
+    pub(super) async fn take(&self) -> Result<Batch> {
         loop {
             let voucher = self.waiting.next().await;
             let stream = Keys::new(&self.bulk, voucher).stream();
@@ -101,22 +99,22 @@ impl Sales {
         }
     }
 
-    async fn acknowledge(&self, batch: &Batch) -> Result<()> {
+    pub(super) async fn acknowledge(&self, batch: &Batch) -> Result<()> {
         Ok(ACKNOWLEDGE.key(&batch.stream).arg(&batch.entries).invoke_async(&mut self.bulk.clone()).await?)
     }
 
     /// Returns once the database records what became of each message.
-    async fn store(&self, messages: &[impl AsRef<[u8]>]) -> Result<()> {
+    pub(super) async fn store(&self, messages: &[impl AsRef<[u8]>]) -> Result<()> {
         let mut by_sale: BTreeMap<Id, Vec<Order>> = BTreeMap::new();
         for message in messages {
             match Order::parse(message.as_ref()) {
                 Some(order) => by_sale.entry(order.voucher).or_default().push(order),
-                None => ledger::set_aside(&self.app.db, message.as_ref()).await?,
+                None => store::set_aside(&self.app.db, message.as_ref()).await?,
             }
         }
         for (voucher, orders) in by_sale {
             for orders in orders.chunks(BATCH) {
-                self.figures.written.inc_by(ledger::write(&self.app.db, voucher, orders).await?);
+                self.figures.written.inc_by(store::write(&self.app.db, voucher, orders).await?);
                 let mut settle = SETTLE.key(Keys::new(&self.bulk, voucher).pending());
                 settle.arg(orders.iter().map(Order::to_string).collect::<Vec<_>>());
                 settle.invoke_async::<()>(&mut self.bulk.clone()).await?;
@@ -141,8 +139,8 @@ impl Sales {
     }
 }
 
-struct Batch {
+pub struct Batch {
     stream: String,
     entries: Vec<String>,
-    messages: Vec<Vec<u8>>,
+    pub messages: Vec<Vec<u8>>,
 }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use redis::{Script, ToRedisArgs};
 use tokio::time::sleep;
 
-use super::{Sales, keys::Keys, ledger, sale_purge, survey::Row};
+use super::{Sales, keys::Keys, sale_purge, state::Row, store};
 use crate::{
     db::{Id, Int, sql},
     error::{Error, Result},
@@ -29,7 +29,7 @@ const BUYERS_A_STEP: usize = 3000;
 
 static CLOSE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/close.lua")));
 static INSTALL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/install.lua")));
-static RESTOCK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/restock.lua")));
+static RESTOCK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("loader/restock.lua")));
 
 /// The sales that this backend's buyers are waiting for.
 pub type Openings = Mutex<HashMap<Id, Shared<BoxFuture<'static, Result<()>>>>>;
@@ -112,7 +112,7 @@ impl Sales {
         let raise = "UPDATE levee_sale SET generation = ?, spoiled = 0 WHERE voucher_id = ?";
         sql!(tx, |on| sqlx::query(raise).bind(generation).bind(voucher).execute(on).await.map(drop)?);
         let terms = row.terms(self.app.zones, now);
-        let buyers = if terms.is_ok() { ledger::buyers(&mut tx, voucher).await? } else { Vec::new() };
+        let buyers = if terms.is_ok() { store::buyers(&mut tx, voucher).await? } else { Vec::new() };
         // Units may have come back. The relay purges the marks, once the sale is open again.
         if old.generation != Int(0) {
             self.app.outbox.record(&mut tx, &sale_purge(voucher)).await?;

@@ -7,9 +7,10 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Sales,
-    figures::Trouble,
-    ledger, sale_purge,
-    survey::{Row, Snapshot},
+    metrics::Trouble,
+    sale_purge,
+    state::{Row, Snapshot},
+    store,
 };
 use crate::{
     db::{Id, Int},
@@ -43,7 +44,7 @@ impl Sales {
 
     async fn sweep_once(self: &Arc<Self>, stalls: &mut HashMap<Id, u32>) -> Result<()> {
         let read = async {
-            self.figures.dead_letters.set(ledger::count_dead_letters(&self.app.db).await?);
+            self.figures.dead_letters.set(store::count_dead_letters(&self.app.db).await?);
             self.read_live().await
         };
         let fresh = timeout(DATABASE_TIMEOUT, read).await.map_err(|late| Error::unavailable("the database", late));

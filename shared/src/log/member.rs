@@ -8,8 +8,8 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::latency::Pace;
 use super::node::Node;
-use super::pace::Pace;
 use super::stream::{BLOCK, Stream};
 use super::{Appender, Audience, LEASE, LogStatus, Position};
 use crate::Redis;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::table::Table;
+use super::index::Table;
 use super::{Event, Group, LEASE, Position, Record, Stamp};
 
 /// Counted from the node's start, like every lease.

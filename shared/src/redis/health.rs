@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::inspect::{self, Settings};
-use super::servers::{Connection, Servers, address};
+use super::topology::{Connection, Servers, address};
 use super::{RedisConfig, RedisFailure};
 
 const WATCH_EVERY: Duration = Duration::from_millis(100);

@@ -8,7 +8,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{Client, ConnectionAddr, InfoDict, RedisResult, Value};
 
 use super::RedisFailure;
-use super::servers::{Connection, address, dial};
+use super::topology::{Connection, address, dial};
 
 pub struct Greeting {
     server: String,

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{Client, ConnectionAddr, IntoConnectionInfo};
 
-use super::servers::{Access, address};
+use super::topology::{Access, address};
 use super::{RedisFailure, inspect};
 
 pub struct Sentinels {

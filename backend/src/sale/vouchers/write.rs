@@ -11,7 +11,7 @@ use crate::{
     db::{Id, Int, NewId, Tx, sql},
     error::{Error, Result},
     outbox::Purge,
-    sale::{CATCH_UP, NOT_FOUND, Sales, sale_group, sale_purge, survey::Row},
+    sale::{CATCH_UP, NOT_FOUND, Sales, sale_group, sale_purge, state::Row},
     time::{Time, TimeInput, Zones},
     web::{Admin, Json, PathId, check_range, check_text, require},
 };

@@ -12,8 +12,8 @@ use lapin::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{BATCH, LINGER, RETRY_AFTER};
-use crate::sale::{Sales, figures::Trouble};
+use super::queue::{BATCH, LINGER, RETRY_AFTER};
+use crate::sale::{Sales, metrics::Trouble};
 
 /// For connecting, and for the confirms of one batch.
 const TIMEOUT: Duration = Duration::from_secs(5);

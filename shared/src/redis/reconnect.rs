@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::RedisFailure;
 use super::health::Health;
-use super::servers::{Connection, Servers};
+use super::topology::{Connection, Servers};
 
 /// A cluster connection is many sockets, and all its commands for a dead shard fail until the failover.
 const CLUSTER_RECONNECTS_AFTER: Duration = Duration::from_millis(200);

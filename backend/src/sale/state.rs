@@ -13,7 +13,7 @@ use crate::{
     time::Zones,
 };
 
-static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("survey/snapshot.lua")));
+static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("state/snapshot.lua")));
 
 const ONE: &str = "SELECT voucher_id FROM levee_sale WHERE voucher_id = ?
                    UNION SELECT voucher_id FROM tb_seckill_voucher WHERE voucher_id = ?";

@@ -3,12 +3,12 @@
 //!
 //! A batch's statements hold nothing but integers. They go as text, since a prepared one would fit only one size.
 
-mod verdict;
+mod classify;
 
+use classify::{Failure, Known};
 use sqlx::{AssertSqlSafe, mysql::MySqlDatabaseError};
-use verdict::{Failure, Known};
 
-use super::{order::Order, survey::Row};
+use super::{order::Order, state::Row};
 use crate::{
     db::{Db, Id, Int, Tx, sql},
     error::{Error, Result},

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Sales,
-    survey::{Row, Snapshot},
+    state::{Row, Snapshot},
 };
 use crate::metrics::Metrics;
 
