@@ -5,17 +5,17 @@ use std::sync::Arc;
 use levee_shared::Redis;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{cache::Caches, db::Db, metrics::Metrics, outbox::Outbox, time::Zones, web::Trust};
+use crate::{cache::Caches, db::Db, metrics::Metrics, outbox::Outbox, time::TimeZones, web::AuthConfig};
 
 /// One for the process, in an `Arc`.
 pub struct App {
     pub db: Db,
     pub redis: Redis,
-    pub zones: Zones,
+    pub zones: TimeZones,
     pub caches: Caches,
     pub outbox: Outbox,
     pub metrics: Metrics,
-    pub trust: Arc<Trust>,
+    pub auth: Arc<AuthConfig>,
     /// Background tasks. Shutdown gives them a few seconds to end once `stopping` is cancelled.
     pub tasks: TaskTracker,
     /// Cancelled when the last request has been answered.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use serde::{Deserialize, Serialize};
 
-use crate::{metrics::Metrics, web::Lifetime};
+use crate::{metrics::Metrics, web::Freshness};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -57,23 +57,23 @@ impl CacheConfig {
     }
 
     /// A lifetime with the configured stale windows.
-    pub fn lifetime(&self, fresh: Duration) -> Lifetime {
-        Lifetime { fresh, while_revalidating: self.stale_while_revalidate, on_error: self.stale_if_error }
+    pub fn freshness(&self, max_age: Duration) -> Freshness {
+        Freshness { max_age, stale_while_revalidate: self.stale_while_revalidate, stale_if_error: self.stale_if_error }
     }
 }
 
-type Name = [(&'static str, &'static str); 1];
-type Count = Arc<dyn Fn() -> BoxFuture<'static, u64> + Send + Sync>;
+type Labels = [(&'static str, &'static str); 1];
+type CountEntries = Arc<dyn Fn() -> BoxFuture<'static, u64> + Send + Sync>;
 
 /// Makes the parts of the local cache, and keeps their statistics.
 pub struct Caches {
     pub config: CacheConfig,
     /// The backends' own purge log, which every entry is checked against.
     pub log: PurgeLog,
-    hits: Family<Name, Counter>,
-    misses: Family<Name, Counter>,
-    entries: Family<Name, Gauge>,
-    parts: Mutex<Vec<(Name, Count)>>,
+    hits: Family<Labels, Counter>,
+    misses: Family<Labels, Counter>,
+    entries: Family<Labels, Gauge>,
+    caches: Mutex<Vec<(Labels, CountEntries)>>,
 }
 
 #[derive(Default, Serialize)]
@@ -92,29 +92,29 @@ impl Caches {
             hits: metrics.register("cache_hits", "Reads that the local cache answered", Family::default()),
             misses: metrics.register("cache_misses", "Reads that went to the database", Family::default()),
             entries: metrics.register("cache_entries", "Entries in the local cache", Family::default()),
-            parts: Mutex::default(),
+            caches: Mutex::default(),
         }
     }
 
     /// A new part, which holds at most `entries` entries for `ttl` each.
-    pub fn part<K, V>(&self, name: &'static str, entries: u64, ttl: Duration) -> LocalCache<K, V>
+    pub fn create<K, V>(&self, name: &'static str, entries: u64, ttl: Duration) -> LocalCache<K, V>
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
         V: Clone + Send + Sync + 'static,
     {
         let name = [("cache", name)];
         let (hits, misses) = (self.hits.get_or_create(&name).clone(), self.misses.get_or_create(&name).clone());
-        let part = LocalCache::new(self.log.clone(), entries, ttl, hits, misses);
-        let counted = part.clone();
-        self.parts.lock().push((name, Arc::new(move || Box::pin(counted.clone().count()))));
-        part
+        let cache = LocalCache::new(self.log.clone(), entries, ttl, hits, misses);
+        let counted = cache.clone();
+        self.caches.lock().push((name, Arc::new(move || Box::pin(counted.clone().count()))));
+        cache
     }
 
     /// The totals of all parts. This also refreshes the gauges.
     pub async fn stats(&self) -> CacheStats {
-        let parts = self.parts.lock().clone();
+        let caches = self.caches.lock().clone();
         let mut total = CacheStats::default();
-        for (name, count) in parts {
+        for (name, count) in caches {
             let entries = count().await;
             self.entries.get_or_create(&name).set(entries.cast_signed());
             total.hits += self.hits.get_or_create(&name).get();

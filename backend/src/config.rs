@@ -7,7 +7,7 @@ use chrono_tz::Tz;
 use levee_shared::{LogConfig, Networks, RedisConfig};
 use serde::Deserialize;
 
-use crate::{cache::CacheConfig, sale::SaleConfig, time::Zones, users::LoginConfig};
+use crate::{cache::CacheConfig, sale::SaleConfig, time::TimeZones, users::LoginConfig};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -61,12 +61,12 @@ impl Config {
         self.login.validate().map_err(under("login"))
     }
 
-    pub fn zones(&self) -> anyhow::Result<Zones> {
+    pub fn zones(&self) -> anyhow::Result<TimeZones> {
         let shop = match self.time_zone {
             Some(zone) => zone,
             None => machine_zone().context("cannot tell this machine's time zone; set time_zone")?,
         };
-        Ok(Zones { shop, database: self.database_time_zone.unwrap_or(shop) })
+        Ok(TimeZones { shop, database: self.database_time_zone.unwrap_or(shop) })
     }
 }
 

@@ -30,11 +30,11 @@ pub type Tx = Driver<Transaction<'static, Sqlite>, Transaction<'static, MySql>>;
 /// Runs a query on a [`Db`] or a [`Tx`]: `sql!(db, |on| sqlx::query("…").execute(on).await?.rows_affected())`.
 /// The expression is compiled for each driver, and both must yield the same type. A timeout leaves by `?`.
 macro_rules! sql {
-    ($handle:expr, |$on:ident| $query:expr) => {
-        $crate::db::in_time(async {
+    ($handle:expr, |$conn:ident| $query:expr) => {
+        $crate::db::with_timeout(async {
             Ok(match $handle.executor() {
-                $crate::db::Driver::Sqlite($on) => $query,
-                $crate::db::Driver::MySql($on) => $query,
+                $crate::db::Driver::Sqlite($conn) => $query,
+                $crate::db::Driver::MySql($conn) => $query,
             })
         })
         .await?
@@ -42,7 +42,7 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
-pub async fn in_time<T>(statement: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+pub async fn with_timeout<T>(statement: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
     tokio::time::timeout(STATEMENT_TIMEOUT, statement).await.map_err(io::Error::from)?
 }
 
@@ -72,7 +72,7 @@ impl Db {
             // connection to the pool inside the transaction, and all later reads on it see one old snapshot.
             Self::MySql(pool) => {
                 let pool = pool.clone();
-                let begun = tokio::spawn(async move { in_time(pool.begin()).await });
+                let begun = tokio::spawn(async move { with_timeout(pool.begin()).await });
                 Driver::MySql(begun.await.map_err(|_| sqlx::Error::WorkerCrashed)??)
             }
         })
@@ -97,7 +97,7 @@ impl Tx {
     pub async fn commit(self) -> sqlx::Result<()> {
         match self {
             Self::Sqlite(tx) => tx.commit().await,
-            Self::MySql(tx) => in_time(tx.commit()).await,
+            Self::MySql(tx) => with_timeout(tx.commit()).await,
         }
     }
 }

@@ -22,22 +22,22 @@ pub async fn fill(app: &App) -> anyhow::Result<()> {
     let mut tx = app.db.begin().await?;
     // Of two backends that start together, the second waits here and then finds the data.
     let lock = tx.dialect("SELECT 1", "SELECT 1 FROM _sqlx_migrations WHERE version = 1 FOR UPDATE");
-    sql!(tx, |on| sqlx::query(lock).execute(on).await.map(drop)?);
+    sql!(tx, |conn| sqlx::query(lock).execute(conn).await.map(drop)?);
     let used = "SELECT EXISTS (SELECT 1 FROM tb_shop) OR EXISTS (SELECT 1 FROM tb_shop_type)
                     OR EXISTS (SELECT 1 FROM tb_voucher)";
-    if sql!(tx, |on| sqlx::query_scalar::<_, Int>(used).fetch_one(on).await?) != Int(0) {
+    if sql!(tx, |conn| sqlx::query_scalar::<_, Int>(used).fetch_one(conn).await?) != Int(0) {
         return Ok(());
     }
 
     let demo: Demo = toml::from_str(include_str!("demo.toml"))?;
     for (id, (name, icon)) in (1..).zip(&demo.types) {
         let insert = "INSERT INTO tb_shop_type (id, name, icon, sort) VALUES (?, ?, ?, ?)";
-        sql!(tx, |on| sqlx::query(insert).bind(id).bind(name).bind(icon).bind(id).execute(on).await.map(drop)?);
+        sql!(tx, |conn| sqlx::query(insert).bind(id).bind(name).bind(icon).bind(id).execute(conn).await.map(drop)?);
     }
     // Redis and the gateways may still hold answers from an earlier database.
     let mut purge = Purge::everything();
     for shop in &demo.shops {
-        purge = purge.adding("shops", shops::insert(&mut tx, shop).await?);
+        purge = purge.with_guard_id("shops", shops::insert(&mut tx, shop).await?);
     }
     let purge = sale::add_demo(&mut tx, app.zones, purge).await?;
     app.outbox.commit(tx, purge).await?;

@@ -57,16 +57,16 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
 
-        let passing = match &error {
+        let is_transient = match &error {
             Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => true,
-            Database(refusal) => match refusal.try_downcast_ref::<MySqlDatabaseError>() {
+            Database(cause) => match cause.try_downcast_ref::<MySqlDatabaseError>() {
                 // Too many connections, shutting down, lock timeout, deadlock, read only, interrupted, killed.
                 Some(mysql) => matches!(mysql.number(), 1040 | 1053 | 1205 | 1213 | 1290 | 1317 | 1927),
                 // SQLITE_BUSY, and the same during recovery.
-                None => matches!(refusal.code().as_deref(), Some("5" | "261")),
+                None => matches!(cause.code().as_deref(), Some("5" | "261")),
             },
             _ => false,
         };
-        if passing { Self::unavailable("the database", error) } else { Self::internal(error) }
+        if is_transient { Self::unavailable("the database", error) } else { Self::internal(error) }
     }
 }

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use levee_shared::{Appender, Audience, PurgeLog, Redis};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
-pub use purge::{Purge, Written};
+pub use purge::{CommittedWrite, Purge};
 use sqlx::QueryBuilder;
 
 use crate::{
@@ -44,8 +44,8 @@ impl Outbox {
         }
     }
 
-    /// Defines what [`Purge::after`] runs under this name. A step must be safe to run twice, on any backend.
-    pub fn define_step<F>(&self, name: &'static str, step: impl Fn(Id) -> F + Send + Sync + 'static)
+    /// Defines what [`Purge::with_step`] runs under this name. A step must be safe to run twice, on any backend.
+    pub fn register_step<F>(&self, name: &'static str, step: impl Fn(Id) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
@@ -53,25 +53,25 @@ impl Outbox {
     }
 
     /// Commits the transaction and purges. An error means that the commit failed; a failed purge is left to the relay.
-    pub async fn commit(&self, mut tx: Tx, purge: Purge) -> Result<Written> {
+    pub async fn commit(&self, mut tx: Tx, purge: Purge) -> Result<CommittedWrite> {
         if self.overdue() >= MAX_OVERDUE {
             return Err(Error::unavailable("writing", format!("{MAX_OVERDUE} purges are waiting for Redis")));
         }
-        let row = self.record(&mut tx, &purge).await?;
+        let row = self.enqueue(&mut tx, &purge).await?;
         tx.commit().await?;
         let purged = self.purge(&purge).await;
         match &purged {
-            Ok(()) => self.forget(&[row]).await,
+            Ok(()) => self.remove_finished(&[row]).await,
             Err(error) => tracing::warn!("a write is committed, but its purge has to wait: {error}"),
         }
-        Ok(Written::new(purge, purged.is_ok()))
+        Ok(CommittedWrite::new(purge, purged.is_ok()))
     }
 
     /// Adds a purge to a transaction, for the relay to carry out.
-    pub async fn record(&self, tx: &mut Tx, purge: &Purge) -> Result<Id> {
+    pub async fn enqueue(&self, tx: &mut Tx, purge: &Purge) -> Result<Id> {
         let json = serde_json::to_string(purge).map_err(Error::internal)?;
         let insert = "INSERT INTO levee_outbox (purge_json) VALUES (?)";
-        Ok(sql!(tx, |on| sqlx::query(insert).bind(json).execute(on).await?.new_id()))
+        Ok(sql!(tx, |conn| sqlx::query(insert).bind(json).execute(conn).await?.new_id()))
     }
 
     /// Purges now, with no row to fall back on.
@@ -96,20 +96,20 @@ impl Outbox {
     }
 
     /// Deletes rows whose purge is done. A row that stays is only purged again.
-    async fn forget(&self, rows: &[Id]) {
+    async fn remove_finished(&self, rows: &[Id]) {
         if let Err(error) = self.delete(rows).await {
             tracing::warn!("cannot clear the outbox: {error}");
         }
     }
 
     async fn delete(&self, rows: &[Id]) -> sqlx::Result<()> {
-        sql!(self.db, |on| {
+        sql!(self.db, |conn| {
             let mut delete = QueryBuilder::new("DELETE FROM levee_outbox WHERE id IN (");
             let mut list = delete.separated(", ");
             for row in rows {
                 list.push_bind(*row);
             }
-            delete.push(")").build().persistent(rows.len() == 1).execute(on).await.map(drop)
+            delete.push(")").build().persistent(rows.len() == 1).execute(conn).await.map(drop)
         })
     }
 }

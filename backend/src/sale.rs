@@ -74,11 +74,11 @@ impl Sales {
             marks: admission::Marks::new(&app.caches),
             openings: rebuild::Openings::default(),
             waiting: queue::Waiting::default(),
-            lists: app.caches.part("vouchers", app.caches.config.entries / 10, app.caches.config.local_ttl),
+            lists: app.caches.create("vouchers", app.caches.config.entries / 10, app.caches.config.local_ttl),
             live: Mutex::default(),
             figures: metrics::Figures::new(&app.metrics),
         });
-        app.outbox.define_step(CATCH_UP, {
+        app.outbox.register_step(CATCH_UP, {
             let sales = sales.clone();
             move |voucher| sales.clone().catch_up(voucher)
         });
@@ -115,5 +115,5 @@ fn sale_group(voucher: Id) -> String {
 
 /// Redis first. Purged the other way round, a "sold out" would be marked again before the stock arrives.
 fn sale_purge(voucher: Id) -> Purge {
-    Purge::groups([sale_group(voucher)]).after(CATCH_UP, voucher)
+    Purge::groups([sale_group(voucher)]).with_step(CATCH_UP, voucher)
 }

@@ -31,7 +31,7 @@ use crate::{
     sale::Sales,
     shops, status, storefront,
     users::Users,
-    web::{self, Answer, RequestFigures, Trust},
+    web::{self, ApiResponse, AuthConfig, RequestMetrics},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -88,17 +88,17 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
         redis,
         zones,
         metrics,
-        trust: Arc::new(Trust { admin_token, proxies: config.trusted_proxies.clone() }),
+        auth: Arc::new(AuthConfig { admin_token, trusted_proxies: config.trusted_proxies.clone() }),
         tasks: TaskTracker::new(),
         stopping: CancellationToken::new(),
     }))
 }
 
 /// What every request passes through.
-struct Front {
+struct MiddlewareState {
     app: Arc<App>,
     users: Arc<Users>,
-    figures: RequestFigures,
+    metrics: RequestMetrics,
 }
 
 async fn router(app: &Arc<App>, sales: &Arc<Sales>, config: &Config) -> anyhow::Result<Router> {
@@ -110,24 +110,25 @@ async fn router(app: &Arc<App>, sales: &Arc<Sales>, config: &Config) -> anyhow::
         .merge(sales.routes())
         .merge(status::routes(app, sales))
         .merge(storefront::routes()?)
-        .fallback(async || Answer::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
+        .fallback(async || ApiResponse::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {
-            Answer::failure(StatusCode::METHOD_NOT_ALLOWED, "bad_method", "this route does not take this method")
+            ApiResponse::failure(StatusCode::METHOD_NOT_ALLOWED, "bad_method", "this route does not take this method")
         });
-    let front = Front { app: app.clone(), users, figures: RequestFigures::new(&app.metrics, config.log.access) };
-    Ok(routes.layer(middleware::from_fn_with_state(Arc::new(front), around)))
+    let state =
+        MiddlewareState { app: app.clone(), users, metrics: RequestMetrics::new(&app.metrics, config.log.access) };
+    Ok(routes.layer(middleware::from_fn_with_state(Arc::new(state), wrap_request)))
 }
 
-async fn around(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {
-    web::observe(&front.figures, request, async |mut request| {
+async fn wrap_request(State(state): State<Arc<MiddlewareState>>, request: Request, next: Next) -> Response {
+    web::observe(&state.metrics, request, async |mut request| {
         let if_none_match = request.headers().get(header::IF_NONE_MATCH).cloned();
-        let answer = async {
-            let login = front.users.identify(request.headers()).await;
+        let respond = async {
+            let login = state.users.identify(request.headers()).await;
             request.extensions_mut().insert(login);
-            request.extensions_mut().insert(front.app.trust.clone());
+            request.extensions_mut().insert(state.app.auth.clone());
             next.run(request).await
         };
-        let mut response = timeout(REQUEST_TIMEOUT, answer).await.unwrap_or_else(|_| {
+        let mut response = timeout(REQUEST_TIMEOUT, respond).await.unwrap_or_else(|_| {
             Error::unavailable("the backend", format!("no answer in {REQUEST_TIMEOUT:?}")).into_response()
         });
         if let Some(if_none_match) = if_none_match {

@@ -15,13 +15,13 @@ use axum::{
 use serde::Deserialize;
 pub use write::{ShopFields, insert};
 
-use self::{nearby::Place, read::List};
+use self::{nearby::Coordinates, read::List};
 use crate::{
     app::App,
     cache::LocalCache,
     db::Id,
     error::{Error, Refusal, Result},
-    web::{Admin, Answer, PathId, Public, Query, check_range, check_text, id_list},
+    web::{Admin, ApiResponse, CacheableResponse, PathId, Query, check_range, check_text, id_list},
 };
 
 const NOT_FOUND: Refusal = Refusal { code: "shop_not_found", message: "店铺不存在" };
@@ -40,21 +40,21 @@ fn shop_group(id: Id) -> String {
 
 struct Shops {
     app: Arc<App>,
-    shops: LocalCache<Id, Public>,
-    lists: LocalCache<(List, u32), Public>,
-    types: LocalCache<(), Public>,
+    shops: LocalCache<Id, CacheableResponse>,
+    lists: LocalCache<(List, u32), CacheableResponse>,
+    types: LocalCache<(), CacheableResponse>,
 }
 
 pub fn routes(app: &Arc<App>) -> Router {
     let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
     let shops = Shops {
         app: app.clone(),
-        shops: app.caches.part("shops", entries, ttl),
-        lists: app.caches.part("shop_lists", entries / 10, ttl),
-        types: app.caches.part("shop_types", entries, ttl),
+        shops: app.caches.create("shops", entries, ttl),
+        lists: app.caches.create("shop_lists", entries / 10, ttl),
+        types: app.caches.create("shop_types", entries, ttl),
     };
     Router::new()
-        .route("/shop/{id}", get(one))
+        .route("/shop/{id}", get(by_id))
         .route("/shop/of/type", get(of_type))
         .route("/shop/of/name", get(of_name))
         .route("/shop-type/list", get(types))
@@ -64,12 +64,12 @@ pub fn routes(app: &Arc<App>) -> Router {
         .with_state(app.clone())
 }
 
-async fn one(State(state): State<Arc<Shops>>, PathId(id): PathId) -> Result<Public> {
+async fn by_id(State(state): State<Arc<Shops>>, PathId(id): PathId) -> Result<CacheableResponse> {
     let (groups, config) = ([&shop_group(id), SHOPS], &state.app.caches.config);
     let load = async {
         match read::shop(&state.app, id).await? {
-            Some(shop) => Public::new(Answer::data(shop), &groups, config.lifetime(config.ttl)),
-            None => Public::new(NOT_FOUND, &groups, config.lifetime(config.not_found_ttl)),
+            Some(shop) => CacheableResponse::new(ApiResponse::data(shop), &groups, config.freshness(config.ttl)),
+            None => CacheableResponse::new(NOT_FOUND, &groups, config.freshness(config.not_found_ttl)),
         }
     };
     state.shops.get(id, &groups, load).await
@@ -84,10 +84,10 @@ struct OfType {
     y: Option<f64>,
 }
 
-async fn of_type(State(state): State<Arc<Shops>>, Query(query): Query<OfType>) -> Result<Public> {
+async fn of_type(State(state): State<Arc<Shops>>, Query(query): Query<OfType>) -> Result<CacheableResponse> {
     let list = match (query.x, query.y) {
         (None, None) => List::OfType(query.type_id),
-        (Some(x), Some(y)) => List::Near(query.type_id, Place::new(x, y)?),
+        (Some(x), Some(y)) => List::Near(query.type_id, Coordinates::new(x, y)?),
         (None, Some(_)) => return Err(Error::invalid("x", "is required with y")),
         (Some(_), None) => return Err(Error::invalid("y", "is required with x")),
     };
@@ -101,15 +101,19 @@ struct OfName {
     current: Option<u32>,
 }
 
-async fn of_name(State(state): State<Arc<Shops>>, Query(query): Query<OfName>) -> Result<Public> {
+async fn of_name(State(state): State<Arc<Shops>>, Query(query): Query<OfName>) -> Result<CacheableResponse> {
     check_text("name", &query.name, 0..=write::MAX_NAME)?;
     state.page(List::Named(query.name.trim().to_owned()), query.current).await
 }
 
-async fn types(State(state): State<Arc<Shops>>) -> Result<Public> {
+async fn types(State(state): State<Arc<Shops>>) -> Result<CacheableResponse> {
     let config = &state.app.caches.config;
     let load = async {
-        Public::new(Answer::data(read::types(&state.app.db).await?), &[TYPES_GROUP], config.lifetime(config.ttl))
+        CacheableResponse::new(
+            ApiResponse::data(read::types(&state.app.db).await?),
+            &[TYPES_GROUP],
+            config.freshness(config.ttl),
+        )
     };
     state.types.get((), &[TYPES_GROUP], load).await
 }
@@ -119,11 +123,15 @@ async fn ids(_: Admin, State(state): State<Arc<Shops>>) -> Result<Response> {
 }
 
 impl Shops {
-    async fn page(&self, list: List, current: Option<u32>) -> Result<Public> {
+    async fn page(&self, list: List, current: Option<u32>) -> Result<CacheableResponse> {
         let page = check_range("current", current.unwrap_or(1), 1..=MAX_PAGE)?;
         let (groups, config) = ([LISTS_GROUP, SHOPS], &self.app.caches.config);
         let load = async {
-            Public::new(Answer::data(read::page(&self.app, &list, page).await?), &groups, config.lifetime(config.ttl))
+            CacheableResponse::new(
+                ApiResponse::data(read::page(&self.app, &list, page).await?),
+                &groups,
+                config.freshness(config.ttl),
+            )
         };
         self.lists.get((list.clone(), page), &groups, load).await
     }

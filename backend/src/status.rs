@@ -13,14 +13,14 @@ use crate::{
     db::sql,
     error::Result,
     sale::Sales,
-    web::{Admin, Answer},
+    web::{Admin, ApiResponse},
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn routes(app: &Arc<App>, sales: &Arc<Sales>) -> Router {
     Router::new()
-        .route("/healthz", get(async || Answer::data(())))
+        .route("/healthz", get(async || ApiResponse::data(())))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/internal/stats", get(stats).with_state((app.clone(), sales.clone())))
@@ -28,12 +28,12 @@ pub fn routes(app: &Arc<App>, sales: &Arc<Sales>) -> Router {
 }
 
 /// Ready means that the database answers. Redis is only reported, since browsing goes on without it.
-async fn ready(State(app): State<Arc<App>>) -> Answer {
-    let ping = async { sql!(app.db, |on| sqlx::query("SELECT 1").execute(on).await.map(drop)) };
+async fn ready(State(app): State<Arc<App>>) -> ApiResponse {
+    let ping = async { sql!(app.db, |conn| sqlx::query("SELECT 1").execute(conn).await.map(drop)) };
     if !matches!(timeout(PROBE_TIMEOUT, ping).await, Ok(Ok(()))) {
-        return Answer::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the database does not answer");
+        return ApiResponse::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the database does not answer");
     }
-    Answer::data(json!({ "redis": app.redis.is_up() }))
+    ApiResponse::data(json!({ "redis": app.redis.is_up() }))
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
 use rust_embed::Embed;
 
-use crate::web::Public;
+use crate::web::CacheableResponse;
 
 #[derive(Embed)]
 #[folder = "storefront"]
@@ -33,7 +33,7 @@ pub fn routes() -> anyhow::Result<Router> {
             (header::CONTENT_TYPE, HeaderValue::from_static(content_type)),
             (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY)),
             (header::CACHE_CONTROL, HeaderValue::from_static(CACHE_CONTROL)),
-            (header::ETAG, Public::etag(&body)?),
+            (header::ETAG, CacheableResponse::etag(&body)?),
         ]);
         let path = if name == "index.html" { "/".to_owned() } else { format!("/assets/{name}") };
         Ok(router.route(&path, get((headers, body))))

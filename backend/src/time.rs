@@ -22,7 +22,7 @@ impl Serialize for Time {
     }
 }
 
-/// A time from a client, before [`Zones::resolve`] has placed it.
+/// A time from a client, before [`TimeZones::resolve`] has placed it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum TimeInput {
@@ -50,12 +50,12 @@ impl TryFrom<String> for TimeInput {
 /// The two differ only in a database that hmdp wrote: it sends "10:00" with no zone, and the server takes that as
 /// 10:00 in its own.
 #[derive(Clone, Copy, Debug)]
-pub struct Zones {
+pub struct TimeZones {
     pub shop: Tz,
     pub database: Tz,
 }
 
-impl Zones {
+impl TimeZones {
     /// The time that a stored timestamp stands for.
     pub fn read(self, stored: DateTime<Utc>) -> Time {
         Time(same_wall_clock(stored.with_timezone(&self.database), self.shop))
@@ -107,13 +107,13 @@ mod tests {
 
     use super::*;
 
-    fn resolve(zones: Zones, text: &str) -> Option<Time> {
+    fn resolve(zones: TimeZones, text: &str) -> Option<Time> {
         zones.resolve("time", TimeInput::try_from(text.to_owned()).ok()?).ok()
     }
 
     #[test]
     fn every_spelling_of_a_time_is_the_same_instant() {
-        let zones = Zones { shop: Shanghai, database: Shanghai };
+        let zones = TimeZones { shop: Shanghai, database: Shanghai };
         let spellings = [
             "2022-10-09T10:00:00",
             "2022-10-09 10:00:00",
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_time_that_does_not_exist_or_cannot_be_stored_is_refused() {
-        let zones = Zones { shop: Berlin, database: UTC };
+        let zones = TimeZones { shop: Berlin, database: UTC };
         for text in ["2022-02-30T10:00", "2022-03-27T02:30", "2040-01-01T00:00", "+262142-12-31T23:59", "2022-10-09"] {
             assert_eq!(resolve(zones, text), None, "{text}");
         }
@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn ten_o_clock_in_the_database_is_ten_o_clock_in_the_shop() {
-        let zones = Zones { shop: Shanghai, database: UTC };
+        let zones = TimeZones { shop: Shanghai, database: UTC };
         let time = zones.read("2022-10-09T10:00:00Z".parse().unwrap());
         assert_eq!(serde_json::to_value(time).unwrap(), "2022-10-09T10:00:00");
         assert_eq!(time.epoch_millis(), 1_665_280_800_000);
@@ -149,7 +149,7 @@ mod tests {
 
         #[test]
         fn a_time_survives_being_stored(seconds in 700_000_000..2_000_000_000_i64) {
-            for zones in [Zones { shop: Shanghai, database: UTC }, Zones { shop: Berlin, database: Berlin }] {
+            for zones in [TimeZones { shop: Shanghai, database: UTC }, TimeZones { shop: Berlin, database: Berlin }] {
                 let time = zones.at(DateTime::from_timestamp(seconds, 0).unwrap());
                 prop_assert_eq!(zones.read(zones.write(time)), time);
             }

@@ -26,7 +26,7 @@ use self::{
     quota::Quotas,
     token::{Login, Tokens},
 };
-use crate::{app::App, cache::LocalCache, db::Id, web::Answer};
+use crate::{app::App, cache::LocalCache, db::Id, web::ApiResponse};
 
 pub struct Users {
     app: Arc<App>,
@@ -34,8 +34,8 @@ pub struct Users {
     codes: Codes,
     passwords: Passwords,
     quotas: Quotas,
-    names: LocalCache<Id, Answer>,
-    profiles: LocalCache<Id, Answer>,
+    names: LocalCache<Id, ApiResponse>,
+    profiles: LocalCache<Id, ApiResponse>,
 }
 
 impl Users {
@@ -47,8 +47,8 @@ impl Users {
             codes: Codes::new(app.redis.clone(), config)?,
             passwords: Passwords::default(),
             quotas: Quotas::new(app.redis.clone(), config),
-            names: app.caches.part("users", entries, ttl),
-            profiles: app.caches.part("user_profiles", entries, ttl),
+            names: app.caches.create("users", entries, ttl),
+            profiles: app.caches.create("user_profiles", entries, ttl),
         }))
     }
 
@@ -58,7 +58,7 @@ impl Users {
             .route("/user/login", post(login::log_in))
             .route("/user/logout", post(login::log_out))
             .route("/user/password", put(login::set_password))
-            .route("/user/me", get(async |user: User| Answer::data(user)))
+            .route("/user/me", get(async |user: User| ApiResponse::data(user)))
             .route("/user/{id}", get(profile::name))
             .route("/user/info/{id}", get(profile::profile))
             .with_state(self.clone())
@@ -67,6 +67,6 @@ impl Users {
     /// Looks a request's token up, which extends its login. The [`User`] extractor reads the result from the
     /// request's extensions; a public route ignores it.
     pub async fn identify(&self, headers: &HeaderMap) -> Login {
-        self.tokens.identify(headers, self.app.trust.admin_token.as_ref()).await
+        self.tokens.identify(headers, self.app.auth.admin_token.as_ref()).await
     }
 }

@@ -7,9 +7,9 @@ mod input;
 mod observe;
 mod response;
 
-pub use auth::{Admin, ClientAddress, Trust};
-pub use cacheable::{Lifetime, Public, revalidate};
+pub use auth::{Admin, AuthConfig, ClientAddress};
+pub use cacheable::{CacheableResponse, Freshness, revalidate};
 pub use ids::id_list;
 pub use input::{Json, PathId, Query, check_range, check_text, require};
-pub use observe::{RequestFigures, observe};
-pub use response::Answer;
+pub use observe::{RequestMetrics, observe};
+pub use response::ApiResponse;

@@ -28,7 +28,7 @@ fn parse<T: DeserializeOwned>(path: PathBuf, text: &str) -> Result<T, ConfigErro
     toml::from_str(text).map_err(|error| {
         let offset = error.span().map(|span| span.start);
         let key = offset.and_then(|offset| {
-            places(text).into_iter().rfind(|place| (place.start..place.end).contains(&offset)).map(|place| place.key)
+            key_spans(text).into_iter().rfind(|span| (span.start..span.end).contains(&offset)).map(|span| span.key)
         });
         ConfigError { path, line: offset.map(|offset| line_of(text, offset)), key, cause: error.message().to_owned() }
     })
@@ -58,28 +58,28 @@ impl fmt::Display for ConfigError {
 }
 
 /// The bytes that a key and its value take.
-struct Place {
+struct KeySpan {
     key: String,
     start: usize,
     end: usize,
 }
 
 /// Every key of the file, each before the keys inside it.
-fn places(text: &str) -> Vec<Place> {
+fn key_spans(text: &str) -> Vec<KeySpan> {
     let mut found = Vec::new();
     collect_table("", DeTable::parse_recoverable(text).0.get_ref(), &mut found);
     found
 }
 
-fn collect_table(parent: &str, table: &DeTable, found: &mut Vec<Place>) {
+fn collect_table(parent: &str, table: &DeTable, found: &mut Vec<KeySpan>) {
     for (name, value) in table {
         collect(format!("{parent}{}", name.get_ref()), name.span().start, value, found);
     }
 }
 
-fn collect(key: String, start: usize, value: &Spanned<DeValue>, found: &mut Vec<Place>) {
+fn collect(key: String, start: usize, value: &Spanned<DeValue>, found: &mut Vec<KeySpan>) {
     let parent = format!("{key}.");
-    found.push(Place { key, start: start.min(value.span().start), end: value.span().end });
+    found.push(KeySpan { key, start: start.min(value.span().start), end: value.span().end });
     match value.get_ref() {
         DeValue::Table(table) => collect_table(&parent, table, found),
         DeValue::Array(items) => {
@@ -93,8 +93,8 @@ fn collect(key: String, start: usize, value: &Spanned<DeValue>, found: &mut Vec<
 
 fn line_of_key(text: &str, key: &str) -> Option<usize> {
     let encloses =
-        |place: &Place| key.strip_prefix(&place.key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    places(text).into_iter().rfind(encloses).map(|place| line_of(text, place.start))
+        |span: &KeySpan| key.strip_prefix(&span.key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    key_spans(text).into_iter().rfind(encloses).map(|span| line_of(text, span.start))
 }
 
 fn line_of(text: &str, offset: usize) -> usize {
@@ -121,21 +121,21 @@ mod tests {
 
     const TWO_ROUTES: &str = "[[routes]]\npath = '/a'\n\n[[routes]]\npath = '/b'\n";
 
-    fn complaint(text: &str) -> String {
+    fn message(text: &str) -> String {
         parse::<File>("levee.toml".into(), text).unwrap_err().to_string()
     }
 
     #[test]
-    fn a_mistake_is_reported_with_its_line_and_key() {
-        assert!(complaint(&TWO_ROUTES.replace("'/b'", "7")).starts_with("levee.toml:5: routes.1.path: invalid type"));
-        assert!(complaint(&format!("{TWO_ROUTES}tll = 1")).starts_with("levee.toml:6: routes.1.tll: unknown field"));
-        assert_eq!(complaint(&format!("{TWO_ROUTES}[[routes]]")), "levee.toml:6: routes.2: missing field `path`");
+    fn an_error_is_reported_with_its_line_and_key() {
+        assert!(message(&TWO_ROUTES.replace("'/b'", "7")).starts_with("levee.toml:5: routes.1.path: invalid type"));
+        assert!(message(&format!("{TWO_ROUTES}tll = 1")).starts_with("levee.toml:6: routes.1.tll: unknown field"));
+        assert_eq!(message(&format!("{TWO_ROUTES}[[routes]]")), "levee.toml:6: routes.2: missing field `path`");
     }
 
     #[test]
     fn a_syntax_error_does_not_quote_the_line() {
-        let complaint = complaint("\npassword = \"hunter2\n");
-        assert!(complaint.starts_with("levee.toml:2") && !complaint.contains("hunter2"), "{complaint}");
+        let message = message("\npassword = \"hunter2\n");
+        assert!(message.starts_with("levee.toml:2") && !message.contains("hunter2"), "{message}");
     }
 
     #[test]

@@ -12,15 +12,15 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Redis;
 
-static KEEP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lock/extend.lua")));
+static EXTEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lock/extend.lua")));
 
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const MAX_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Renews itself, and is released in the background when dropped.
 #[derive(Debug)]
 pub struct Lock {
     held: oneshot::Sender<()>,
-    keeper: JoinHandle<()>,
+    watchdog: JoinHandle<()>,
 }
 
 impl Lock {
@@ -38,7 +38,7 @@ impl Lock {
             return Ok(None);
         }
         let (held, dropped) = oneshot::channel();
-        Ok(Some(Self { held, keeper: tokio::spawn(keep(redis, key.to_owned(), token, dropped)) }))
+        Ok(Some(Self { held, watchdog: tokio::spawn(watchdog(redis, key.to_owned(), token, dropped)) }))
     }
 
     /// Tries again and again. `None` means that `wait` has passed.
@@ -50,23 +50,23 @@ impl Lock {
             if lock.is_some() || waited >= wait {
                 return Ok(lock);
             }
-            sleep((waited / 4).min(LONGEST_PAUSE).min(wait - waited)).await;
+            sleep((waited / 4).min(MAX_BACKOFF).min(wait - waited)).await;
         }
     }
 
     /// Returns once Redis has been told. If Redis cannot be told, the lock expires.
     pub async fn release(self) {
         drop(self.held);
-        let _ = self.keeper.await;
+        let _ = self.watchdog.await;
     }
 }
 
-async fn keep(mut redis: Redis, key: String, token: String, mut dropped: oneshot::Receiver<()>) {
+async fn watchdog(mut redis: Redis, key: String, token: String, mut dropped: oneshot::Receiver<()>) {
     loop {
-        let is_wanted = timeout(Lock::EXPIRY / 4, &mut dropped).await.is_err();
-        let expiry = if is_wanted { Lock::EXPIRY.as_millis() as u64 } else { 0 };
-        let is_owned = KEEP.key(&key).arg(&token).arg(expiry).invoke_async::<bool>(&mut redis).await;
-        if !is_wanted || is_owned == Ok(false) {
+        let is_held = timeout(Lock::EXPIRY / 4, &mut dropped).await.is_err();
+        let expiry = if is_held { Lock::EXPIRY.as_millis() as u64 } else { 0 };
+        let is_owned = EXTEND.key(&key).arg(&token).arg(expiry).invoke_async::<bool>(&mut redis).await;
+        if !is_held || is_owned == Ok(false) {
             return;
         }
     }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::appender::{Appender, PurgeError};
 use self::member::Member;
-use self::node::Node;
+use self::node::NodeState;
 pub use self::position::{Position, Stamp};
 pub use self::record::{Audience, Event, Group, Record};
 use crate::{Redis, RedisConfig};
@@ -30,7 +30,7 @@ const GROUPS_PER_RECORD: usize = 2;
 /// A cheap handle to one node's view of the log.
 #[derive(Clone)]
 pub struct PurgeLog {
-    node: Arc<Node>,
+    node: Arc<NodeState>,
     member: Option<Arc<Member>>,
 }
 
@@ -53,14 +53,14 @@ pub struct LogStatus {
 impl PurgeLog {
     /// A log for a node that is alone. `on_event` runs before a record counts as applied, and must not purge.
     pub fn in_memory(on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
-        let node = Node::new(GROUPS_PER_RECORD * RedisConfig::default().log_length, on_event);
-        node.lease_for_ever();
+        let node = NodeState::new(GROUPS_PER_RECORD * RedisConfig::default().log_length, on_event);
+        node.lease_forever();
         Self { node: Arc::new(node), member: None }
     }
 
     /// Returns with a lease, or after one failed try for it. The tasks that keep trying run on the caller's runtime.
     pub async fn join(redis: Redis, audience: Audience, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
-        let node = Arc::new(Node::new(GROUPS_PER_RECORD * redis.config().log_length, on_event));
+        let node = Arc::new(NodeState::new(GROUPS_PER_RECORD * redis.config().log_length, on_event));
         Self { member: Some(Arc::new(Member::join(node.clone(), redis, audience).await)), node }
     }
 
@@ -93,7 +93,7 @@ impl PurgeLog {
         let (position, leased) = (self.position(), self.is_leased(Instant::now()));
         let mut status = LogStatus { shared: false, position, leased, behind: 0, nodes: 1, slow: false, error: None };
         if let Some(member) = &self.member {
-            member.describe(&mut status);
+            member.fill_status(&mut status);
         }
         status
     }

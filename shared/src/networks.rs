@@ -25,9 +25,9 @@ impl Networks {
         let hops = forwarded_for.into_iter().flat_map(|line| line.split(|byte| *byte == b','));
         let hops = hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty());
         // The same walk, left to right: a trusted hop vouches for what stands before it.
-        let client = hops.fold(None, |vouched_for, hop| {
+        let client = hops.fold(None, |client, hop| {
             let hop = parse_hop(hop)?;
-            if self.contains(hop) { vouched_for.or(Some(hop)) } else { Some(hop) }
+            if self.contains(hop) { client.or(Some(hop)) } else { Some(hop) }
         });
         client.unwrap_or(peer)
     }
@@ -61,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stranger_cannot_name_its_own_address() {
+    fn an_untrusted_client_cannot_forge_its_address() {
         assert_eq!(client("192.0.2.1", &["192.0.2.9"]), "192.0.2.1");
         assert_eq!(client("10.0.0.1", &["192.0.2.9, 192.0.2.1"]), "192.0.2.1");
         assert_eq!(client("10.0.0.1", &["10.0.0.7, 192.0.2.1"]), "192.0.2.1");

@@ -20,32 +20,32 @@ use tokio::time::{Instant, timeout_at};
 pub use self::config::RedisConfig;
 pub use self::failure::RedisFailure;
 use self::health::Health;
-use self::reconnect::{Line, Link};
-use self::topology::{Connection, Servers};
+use self::reconnect::{Reconnector, SharedConnection};
+use self::topology::{Connection, Topology};
 
 /// A cheap handle. A command whose connection was closed, or that met a deposed primary, is sent once more on a new
 /// connection, so it must be safe to run twice.
 #[derive(Clone)]
 pub struct Redis {
     health: Arc<Health>,
-    lines: Lines,
+    pool: Pool,
     timeout: Duration,
 }
 
 #[derive(Clone)]
-enum Lines {
+enum Pool {
     /// A command never waits for another thread to wake up.
-    PerThread(Arc<ThreadLocal<Line>>),
-    Dedicated(Arc<Line>),
+    PerThread(Arc<ThreadLocal<Reconnector>>),
+    Dedicated(Arc<Reconnector>),
 }
 
 impl Redis {
     /// Does not connect: the first command does.
     pub fn new(config: &RedisConfig) -> Result<Self, RedisFailure> {
-        let servers =
-            config.servers().map_err(|(key, cause)| RedisFailure::Misconfigured(format!("redis.{key}: {cause}")))?;
-        let health = Arc::new(Health::new(config.clone(), servers));
-        Ok(Self { health, lines: Lines::PerThread(Arc::default()), timeout: config.timeout })
+        let topology =
+            config.topology().map_err(|(key, cause)| RedisFailure::Misconfigured(format!("redis.{key}: {cause}")))?;
+        let health = Arc::new(Health::new(config.clone(), topology));
+        Ok(Self { health, pool: Pool::PerThread(Arc::default()), timeout: config.timeout })
     }
 
     pub fn config(&self) -> &RedisConfig {
@@ -63,7 +63,7 @@ impl Redis {
     /// A handle with a connection of its own, for a background loop or a blocking read (whose `BLOCK` must be shorter
     /// than the handle's timeout). It tries Redis even while the breaker is open.
     pub fn dedicated(&self) -> Self {
-        Self { lines: Lines::Dedicated(Arc::default()), ..self.clone() }
+        Self { pool: Pool::Dedicated(Arc::default()), ..self.clone() }
     }
 
     /// A timeout below the configured one is the caller's own affair, and never opens the breaker.
@@ -100,13 +100,13 @@ impl Redis {
         warnings
     }
 
-    fn link(&self) -> Result<Arc<Link>, RedisFailure> {
-        match &self.lines {
-            Lines::Dedicated(line) => Ok(line.link(&self.health)),
-            Lines::PerThread(lines) => match self.outage() {
-                None => Ok(lines.get_or_default().link(&self.health)),
+    fn connection(&self) -> Result<Arc<SharedConnection>, RedisFailure> {
+        match &self.pool {
+            Pool::Dedicated(reconnector) => Ok(reconnector.current(&self.health)),
+            Pool::PerThread(pool) => match self.outage() {
+                None => Ok(pool.get_or_default().current(&self.health)),
                 Some(outage) => {
-                    self.health.keep_watching();
+                    self.health.ensure_monitor();
                     Err(outage)
                 }
             },
@@ -118,34 +118,34 @@ impl Redis {
         F: Future<Output = RedisResult<T>>,
     {
         let deadline = Instant::now() + self.timeout;
-        let mut may_repeat = true;
+        let mut may_retry = true;
         loop {
-            let link = self.link()?;
-            let answers = link.answers();
-            let Ok(reply) = timeout_at(deadline, async { send(link.connection().await?).await }).await else {
-                return Err(self.timed_out(&link, link.answers() == answers));
+            let shared = self.connection()?;
+            let replies = shared.replies();
+            let Ok(reply) = timeout_at(deadline, async { send(shared.connected().await?).await }).await else {
+                return Err(self.timed_out(&shared, shared.replies() == replies));
             };
-            let is_wrong_link = match &reply {
+            let must_reconnect = match &reply {
                 Ok(reply) => reply.is_from_replica(),
                 Err(error) => error.is_unrecoverable_error() || error.is_io_error(),
             };
-            if !is_wrong_link {
-                link.count_answer();
+            if !must_reconnect {
+                shared.count_reply();
                 return reply;
             }
-            link.retire();
-            if !std::mem::take(&mut may_repeat) {
+            shared.retire();
+            if !std::mem::take(&mut may_retry) {
                 return reply;
             }
         }
     }
 
     /// A server that answered others meanwhile is busy, not gone, and the breaker stays closed.
-    fn timed_out(&self, link: &Link, was_silent: bool) -> RedisError {
+    fn timed_out(&self, shared: &SharedConnection, was_silent: bool) -> RedisError {
         let message = format!("Redis did not answer within {:?}", self.timeout);
         if self.timeout >= self.config().timeout {
-            if link.is_connected() {
-                link.retire();
+            if shared.is_connected() {
+                shared.retire();
             }
             if was_silent {
                 self.health.open_breaker(RedisFailure::Unreachable(message.clone()));
@@ -170,8 +170,8 @@ impl ConnectionLike for Redis {
     }
 
     fn get_db(&self) -> i64 {
-        match &self.health.servers {
-            Servers::Single(client) => client.get_connection_info().redis_settings().db(),
+        match &self.health.topology {
+            Topology::Single(client) => client.get_connection_info().redis_settings().db(),
             _ => 0,
         }
     }

@@ -41,7 +41,7 @@ async fn open_sqlite(url: &str, connections: u32) -> anyhow::Result<Db> {
     let pool = pool.acquire_timeout(SQLITE_LOCK_TIMEOUT).connect_lazy_with(options);
 
     // sqlx locks nothing while it migrates SQLite, so of two backends that start together one has to look again.
-    let migrator = tolerant(sqlx::migrate!("./migrations/sqlite"));
+    let migrator = ignore_newer_migrations(sqlx::migrate!("./migrations/sqlite"));
     let mut tries = 1;
     while let Err(error) = migrator.run(&pool).await {
         if tries == SQLITE_MIGRATION_TRIES {
@@ -56,15 +56,16 @@ async fn open_sqlite(url: &str, connections: u32) -> anyhow::Result<Db> {
 async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
     let options =
         MySqlConnectOptions::from_str(url).map_err(|error| anyhow!("cannot read the database URL: {error}"))?;
-    let place = format!("{}:{}/{}", options.get_host(), options.get_port(), options.get_database().unwrap_or_default());
+    let address =
+        format!("{}:{}/{}", options.get_host(), options.get_port(), options.get_database().unwrap_or_default());
 
     // A pool would retry a refused connection and report only that it timed out.
     let mut first = match timeout(CONNECT_TIMEOUT, options.connect()).await {
-        Ok(connected) => connected.map_err(|error| anyhow!("cannot connect to the database {place}: {error}"))?,
-        Err(_) => bail!("cannot connect to the database {place}: no answer in {CONNECT_TIMEOUT:?}"),
+        Ok(connected) => connected.map_err(|error| anyhow!("cannot connect to the database {address}: {error}"))?,
+        Err(_) => bail!("cannot connect to the database {address}: no answer in {CONNECT_TIMEOUT:?}"),
     };
     let migrated = migrate_mysql(&mut first).await;
-    migrated.map_err(|error| anyhow!("cannot migrate the database {place}: {error}"))?;
+    migrated.map_err(|error| anyhow!("cannot migrate the database {address}: {error}"))?;
     first.close().await?;
 
     let pool = MySqlPoolOptions::new().max_connections(connections).acquire_timeout(ACQUIRE_TIMEOUT);
@@ -81,11 +82,11 @@ async fn migrate_mysql(connection: &mut MySqlConnection) -> anyhow::Result<()> {
     if lock.fetch_one(&mut *connection).await? != Some(Int(1)) {
         bail!("another backend has been migrating for an hour");
     }
-    Ok(tolerant(sqlx::migrate!("./migrations/mysql")).set_locking(false).run(connection).await?)
+    Ok(ignore_newer_migrations(sqlx::migrate!("./migrations/mysql")).set_locking(false).run(connection).await?)
 }
 
 /// Migrations only add, so during a rolling upgrade an older backend may start on a newer schema.
-fn tolerant(mut migrator: Migrator) -> Migrator {
+fn ignore_newer_migrations(mut migrator: Migrator) -> Migrator {
     migrator.set_ignore_missing(true);
     migrator
 }

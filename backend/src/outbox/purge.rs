@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     db::Id,
     error::{Error, Result},
-    web::{Answer, Public},
+    web::{ApiResponse, CacheableResponse},
 };
 
 /// The content of an outbox row.
@@ -33,13 +33,13 @@ impl Purge {
     }
 
     /// Also tells the gateways' guard of this name about a new id.
-    pub fn adding(mut self, guard: &str, id: Id) -> Self {
+    pub fn with_guard_id(mut self, guard: &str, id: Id) -> Self {
         self.added.insert((guard.into(), id));
         self
     }
 
-    /// First runs a step from [`super::Outbox::define_step`], for a write that Redis has to learn of before the purge.
-    pub fn after(mut self, step: &str, id: Id) -> Self {
+    /// First runs a step from [`super::Outbox::register_step`], for a write that Redis has to learn of before the purge.
+    pub fn with_step(mut self, step: &str, id: Id) -> Self {
         self.steps.insert((step.into(), id));
         self
     }
@@ -67,25 +67,26 @@ impl Purge {
 }
 
 /// A committed write.
-pub struct Written {
+pub struct CommittedWrite {
     purge: Purge,
     purged: bool,
 }
 
-impl Written {
+impl CommittedWrite {
     pub(super) fn new(purge: Purge, purged: bool) -> Self {
         Self { purge, purged }
     }
 
     /// 200, or 202 while the purge is still owed. The headers repeat the purge for a gateway on another Redis.
-    pub fn answer(self, data: impl Serialize) -> Result<Response> {
-        let mut response = Answer::data(data).into_response();
+    pub fn respond(self, data: impl Serialize) -> Result<Response> {
+        let mut response = ApiResponse::data(data).into_response();
         if !self.purged {
             *response.status_mut() = StatusCode::ACCEPTED;
         }
         let headers = response.headers_mut();
         if !self.purge.groups.is_empty() {
-            headers.insert("cache-group-invalidation", Public::group_list(&Vec::from_iter(self.purge.groups))?);
+            headers
+                .insert("cache-group-invalidation", CacheableResponse::group_list(&Vec::from_iter(self.purge.groups))?);
         }
         for (guard, id) in self.purge.added {
             headers.append("levee-guard-add", format!("{guard}=\"{id}\"").try_into().map_err(Error::internal)?);

@@ -30,9 +30,9 @@ impl Outbox {
     }
 
     async fn relay_overdue(&self, newest_seen: &mut Id) -> Result<()> {
-        let look = "SELECT COUNT(CASE WHEN id <= ? THEN 1 END), MAX(id) FROM levee_outbox";
+        let count = "SELECT COUNT(CASE WHEN id <= ? THEN 1 END), MAX(id) FROM levee_outbox";
         let (Int(overdue), newest): (Int, Option<Id>) =
-            sql!(self.db, |on| sqlx::query_as(look).bind(*newest_seen).fetch_one(on).await?);
+            sql!(self.db, |conn| sqlx::query_as(count).bind(*newest_seen).fetch_one(conn).await?);
         let up_to = std::mem::replace(newest_seen, newest.unwrap_or(Id(0)));
         self.overdue.set(overdue);
 
@@ -56,7 +56,7 @@ impl Outbox {
     async fn read(&self, after: Id, up_to: Id) -> Result<Vec<(Id, Purge)>> {
         let select = "SELECT id, purge_json FROM levee_outbox WHERE id > ? AND id <= ? ORDER BY id LIMIT ?";
         let rows: Vec<(Id, String)> =
-            sql!(self.db, |on| sqlx::query_as(select).bind(after).bind(up_to).bind(BATCH).fetch_all(on).await?);
+            sql!(self.db, |conn| sqlx::query_as(select).bind(after).bind(up_to).bind(BATCH).fetch_all(conn).await?);
         let parse = |(row, json): (Id, String)| {
             let purge = serde_json::from_str(&json).unwrap_or_else(|error| {
                 tracing::error!("outbox row {row} is unreadable, so everything is purged: {error}");
@@ -76,7 +76,7 @@ impl Outbox {
         let mut merged = Purge::default();
         purges.into_iter().for_each(|purge| merged.merge(purge));
         self.purge(&merged).await?;
-        self.forget(&rows).await;
+        self.remove_finished(&rows).await;
         self.overdue.set((self.overdue() - rows.len() as i64).max(0));
         Ok(())
     }

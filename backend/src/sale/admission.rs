@@ -20,7 +20,7 @@ use crate::{
     db::Id,
     error::{Error, Refusal, Result},
     users::User,
-    web::{Answer, PathId, Public},
+    web::{ApiResponse, CacheableResponse, PathId},
 };
 
 const NOT_STARTED: Refusal = Refusal { code: "not_started", message: "秒杀尚未开始！" };
@@ -51,9 +51,9 @@ impl Refused {
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         if self.refusal != TOO_MANY {
-            return Answer::from(self.refusal).into_response();
+            return ApiResponse::from(self.refusal).into_response();
         }
-        let answer = Answer::failure(StatusCode::TOO_MANY_REQUESTS, TOO_MANY.code, TOO_MANY.message);
+        let answer = ApiResponse::failure(StatusCode::TOO_MANY_REQUESTS, TOO_MANY.code, TOO_MANY.message);
         ([(header::RETRY_AFTER, self.time_left().as_secs() + 1)], answer).into_response()
     }
 }
@@ -65,7 +65,7 @@ pub async fn buy(user: User, PathId(voucher): PathId, State(sales): State<Arc<Sa
         && let seconds @ 1.. = refused.time_left().as_secs()
     {
         response.headers_mut().insert("levee-repeat", seconds.into());
-        response.headers_mut().insert("cache-groups", Public::group_list(&[sale_group(voucher)])?);
+        response.headers_mut().insert("cache-groups", CacheableResponse::group_list(&[sale_group(voucher)])?);
     }
     Ok(response)
 }
@@ -82,15 +82,15 @@ pub async fn buy_by_path(
 }
 
 fn answer(outcome: Result<Id, Refused>) -> Response {
-    outcome.map(|order| Answer::data(order.to_string())).into_response()
+    outcome.map(|order| ApiResponse::data(order.to_string())).into_response()
 }
 
 /// Redis's clock, which is the one that `admit.lua` reads.
-pub async fn time(State(sales): State<Arc<Sales>>) -> Result<Answer> {
+pub async fn time(State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
     let mut ask = TIME.prepare_invoke();
     let (seconds, micros): (i64, i64) =
         ask.key(sales.redis.key("time")).invoke_async(&mut sales.app.redis.clone()).await?;
-    Ok(Answer::data(seconds * 1000 + micros / 1000))
+    Ok(ApiResponse::data(seconds * 1000 + micros / 1000))
 }
 
 /// A script that starts with `gate.lua`.
@@ -140,7 +140,7 @@ impl Sales {
         buyer: Id,
     ) -> Result<Result<(), Refused>> {
         for _ in 0..3 {
-            let (position, began) = (self.marks.position(), Instant::now());
+            let (position, started) = (self.marks.position(), Instant::now());
             let (word, millis): (String, i64) = call.invoke_async(&mut self.redis.clone()).await?;
             let lasts = Duration::from_millis(millis.try_into().unwrap_or_default());
             let (refusal, lasts) = match word.as_str() {
@@ -157,7 +157,7 @@ impl Sales {
                     Err(error) => return Err(error),
                 },
             };
-            let refused = Refused { refusal, until: began + lasts };
+            let refused = Refused { refusal, until: started + lasts };
             self.marks.remember(voucher, buyer, refused, position).await;
             return Ok(Err(refused));
         }

@@ -12,20 +12,20 @@ use super::Sales;
 use crate::{
     db::{Id, Int, sql},
     error::Result,
-    web::{Admin, Answer, PathId, Query},
+    web::{Admin, ApiResponse, PathId, Query},
 };
 
 const PAGE: u32 = 100;
 
 /// The two sides are read one after the other, so they can agree only while no order is on its way.
-pub async fn audit(_: Admin, PathId(voucher): PathId, State(sales): State<Arc<Sales>>) -> Result<Answer> {
+pub async fn audit(_: Admin, PathId(voucher): PathId, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
     let snapshot = sales.snapshot(voucher).await?;
     let row = sales.row(voucher).await?;
     let count =
         "SELECT COUNT(*), COUNT(DISTINCT user_id), (SELECT COUNT(*) FROM levee_dead_letter WHERE voucher_id = ?)
                  FROM tb_voucher_order WHERE voucher_id = ?";
     let (orders, buyers, failed): (Int, Int, Int) =
-        sql!(sales.app.db, |on| sqlx::query_as(count).bind(voucher).bind(voucher).fetch_one(on).await?);
+        sql!(sales.app.db, |conn| sqlx::query_as(count).bind(voucher).bind(voucher).fetch_one(conn).await?);
 
     let agree = if row.live == Int(0) {
         snapshot.pending == 0
@@ -35,7 +35,7 @@ pub async fn audit(_: Admin, PathId(voucher): PathId, State(sales): State<Arc<Sa
             && (snapshot.stock, snapshot.buyers, snapshot.pending) == (row.units(), buyers.0, 0)
     };
     let redis = json!({ "stock": snapshot.stock, "orders": snapshot.buyers, "queued": snapshot.pending });
-    Ok(Answer::data(json!({
+    Ok(ApiResponse::data(json!({
         "voucherId": voucher,
         "redis": snapshot.open.then_some(redis),
         "database": { "stock": row.stock, "orders": orders, "buyers": buyers, "failed": failed },
@@ -60,12 +60,12 @@ struct DeadLetter {
     create_time: DateTime<Utc>,
 }
 
-pub async fn dead_letters(_: Admin, Query(page): Query<Page>, State(sales): State<Arc<Sales>>) -> Result<Answer> {
+pub async fn dead_letters(_: Admin, Query(page): Query<Page>, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
     let select = "SELECT id, message, reason, order_id, user_id, voucher_id, create_time FROM levee_dead_letter
                   WHERE id < ? ORDER BY id DESC LIMIT ?";
     let before = page.before.unwrap_or(Id(i64::MAX));
     let letters: Vec<DeadLetter> =
-        sql!(sales.app.db, |on| sqlx::query_as(select).bind(before).bind(PAGE).fetch_all(on).await?);
+        sql!(sales.app.db, |conn| sqlx::query_as(select).bind(before).bind(PAGE).fetch_all(conn).await?);
     let shown = letters.iter().map(|letter| {
         json!({
             "id": letter.id,
@@ -77,5 +77,5 @@ pub async fn dead_letters(_: Admin, Query(page): Query<Page>, State(sales): Stat
             "createTime": sales.app.zones.at(letter.create_time),
         })
     });
-    Ok(Answer::data(shown.collect::<Vec<_>>()))
+    Ok(ApiResponse::data(shown.collect::<Vec<_>>()))
 }

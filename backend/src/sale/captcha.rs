@@ -16,7 +16,7 @@ use super::{Sales, admission::gated, keys::Keys};
 use crate::{
     error::{Error, Refusal, Result},
     users::User,
-    web::{Answer, Json, PathId},
+    web::{ApiResponse, Json, PathId},
 };
 
 const WRONG: Refusal = Refusal { code: "bad_captcha", message: "验证码错误" };
@@ -37,7 +37,7 @@ pub async fn pose(user: User, PathId(voucher): PathId, State(sales): State<Arc<S
         return Ok(refused.into_response());
     }
     let png = image::draw(&digits, &mut rand::rng()).map_err(Error::internal)?;
-    Ok(Answer::data(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))).into_response())
+    Ok(ApiResponse::data(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))).into_response())
 }
 
 #[derive(Deserialize)]
@@ -50,10 +50,10 @@ pub async fn solve(
     PathId(voucher): PathId,
     State(sales): State<Arc<Sales>>,
     Json(solution): Json<Solution>,
-) -> Result<Answer> {
+) -> Result<ApiResponse> {
     let keys = Keys::new(&sales.redis, voucher);
     let path = hex::encode(rand::random::<[u8; 16]>());
     let mut call = SOLVE.key(keys.of_buyer("captcha", user.id));
     call.key(keys.of_buyer("path", user.id)).arg(solution.answer.trim()).arg(&path).arg(PATH_SECONDS);
-    if call.invoke_async(&mut sales.redis.clone()).await? { Ok(Answer::data(path)) } else { Err(WRONG.into()) }
+    if call.invoke_async(&mut sales.redis.clone()).await? { Ok(ApiResponse::data(path)) } else { Err(WRONG.into()) }
 }

@@ -67,12 +67,12 @@ impl Sales {
 }
 
 /// Logs when a repeated job starts to fail and when it works again, not at every try.
-pub struct Trouble {
+pub struct FailureLog {
     job: &'static str,
     failing: bool,
 }
 
-impl Trouble {
+impl FailureLog {
     pub fn new(job: &'static str) -> Self {
         Self { job, failing: false }
     }

@@ -55,13 +55,13 @@ impl OrderIds {
             "SELECT reserved FROM levee_order_counter WHERE id = 1",
             "SELECT reserved FROM levee_order_counter WHERE id = 1 FOR UPDATE",
         );
-        let Int(reserved) = sql!(tx, |on| sqlx::query_scalar(lock).fetch_one(on).await?);
+        let Int(reserved) = sql!(tx, |conn| sqlx::query_scalar(lock).fetch_one(conn).await?);
         let ahead = "SELECT MAX(id & 4294967295) FROM tb_voucher_order WHERE id >= ?";
         let now = compose(Utc::now().timestamp(), 0);
-        let ahead: Option<Int> = sql!(tx, |on| sqlx::query_scalar(ahead).bind(now).fetch_one(on).await?);
+        let ahead: Option<Int> = sql!(tx, |conn| sqlx::query_scalar(ahead).bind(now).fetch_one(conn).await?);
         let start = reserved.max(ahead.unwrap_or_default().0 + 1);
         let advance = "UPDATE levee_order_counter SET reserved = ? WHERE id = 1";
-        sql!(tx, |on| sqlx::query(advance).bind(start + BLOCK).execute(on).await.map(drop)?);
+        sql!(tx, |conn| sqlx::query(advance).bind(start + BLOCK).execute(conn).await.map(drop)?);
         tx.commit().await?;
         Ok(start)
     }

@@ -14,7 +14,7 @@ use crate::{
     db::{Id, sql},
     error::Result,
     users::User,
-    web::{Answer, PathId},
+    web::{ApiResponse, PathId},
 };
 
 const LISTED: usize = 200;
@@ -35,17 +35,17 @@ fn as_text<S: Serializer>(id: &Id, out: S) -> Result<S::Ok, S::Error> {
     out.collect_str(id)
 }
 
-pub async fn one(user: User, PathId(id): PathId, State(sales): State<Arc<Sales>>) -> Result<Answer> {
+pub async fn one(user: User, PathId(id): PathId, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
     let remembered = sales.live.lock().clone();
     let mut found = sales.find(&remembered, user.id, id).await?;
     if found.is_none() {
         // The sale may be newer than what this backend remembers.
         found = sales.find(&sales.read_live().await?, user.id, id).await?;
     }
-    Ok(Answer::data(found.unwrap_or(Status { id, voucher_id: None, title: None, state: "unknown" })))
+    Ok(ApiResponse::data(found.unwrap_or(Status { id, voucher_id: None, title: None, state: "unknown" })))
 }
 
-pub async fn mine(user: User, State(sales): State<Arc<Sales>>) -> Result<Answer> {
+pub async fn mine(user: User, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
     let queued = sales.queued(&sales.read_live().await?, user.id).await?;
     let mut orders = sales.recorded(user.id, Id(0), Id(i64::MAX)).await?;
     orders.extend(queued);
@@ -53,7 +53,7 @@ pub async fn mine(user: User, State(sales): State<Arc<Sales>>) -> Result<Answer>
     orders.sort_by_key(|order| Reverse(order.id));
     orders.dedup_by_key(|order| order.id);
     orders.truncate(LISTED);
-    Ok(Answer::data(orders))
+    Ok(ApiResponse::data(orders))
 }
 
 impl Sales {
@@ -90,8 +90,12 @@ impl Sales {
                 "SELECT o.{id} AS id, o.voucher_id, v.title FROM {table} o LEFT JOIN tb_voucher v ON v.id = o.voucher_id
                  WHERE o.user_id = ? AND o.{id} BETWEEN ? AND ? ORDER BY o.{id} DESC LIMIT {LISTED}"
             ));
-            let found: Vec<Status> =
-                sql!(self.app.db, |on| sqlx::query_as(select).bind(buyer).bind(first).bind(last).fetch_all(on).await?);
+            let found: Vec<Status> = sql!(self.app.db, |conn| sqlx::query_as(select)
+                .bind(buyer)
+                .bind(first)
+                .bind(last)
+                .fetch_all(conn)
+                .await?);
             orders.extend(found.into_iter().map(|order| Status { state, ..order }));
         }
         Ok(orders)

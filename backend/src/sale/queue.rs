@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use redis::Script;
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Sales, keys::Keys, metrics::Trouble, order::Order, store};
+use super::{Sales, keys::Keys, metrics::FailureLog, order::Order, store};
 use crate::{db::Id, error::Result};
 
 pub const BATCH: usize = 1000;
@@ -68,14 +68,14 @@ impl Sales {
     }
 
     async fn work(self: Arc<Self>) {
-        let mut trouble = Trouble::new("writing orders");
+        let mut failures = FailureLog::new("writing orders");
         loop {
             let written = async {
                 let batch = self.take().await?;
                 self.store(&batch.messages).await?;
                 self.acknowledge(&batch).await
             };
-            if !trouble.note(written.await) {
+            if !failures.note(written.await) {
                 sleep(RETRY_AFTER).await;
             }
         }

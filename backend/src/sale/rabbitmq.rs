@@ -13,7 +13,7 @@ use lapin::{
 use tokio::time::{sleep, timeout};
 
 use super::queue::{BATCH, LINGER, RETRY_AFTER};
-use crate::sale::{Sales, metrics::Trouble};
+use crate::sale::{Sales, metrics::FailureLog};
 
 /// For connecting, and for the confirms of one batch.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -70,25 +70,25 @@ impl Queue {
 
 impl Sales {
     pub(super) async fn work_through(self: Arc<Self>, uri: AMQPUri) {
-        let mut trouble = Trouble::new("passing orders through RabbitMQ");
+        let mut failures = FailureLog::new("passing orders through RabbitMQ");
         loop {
             let Err(error) = async {
                 let queue = Queue::connect(uri.clone(), self.redis.prefix()).await?;
-                trouble.note(anyhow::Ok(()));
+                failures.note(anyhow::Ok(()));
                 tokio::select! {
                     ended = self.relay(&queue) => ended,
                     ended = self.consume(&queue) => ended,
                 }
             }
             .await;
-            trouble.note(Err(format!("{error:#}")));
+            failures.note(Err(format!("{error:#}")));
             sleep(RETRY_AFTER).await;
         }
     }
 
     /// Ends only when RabbitMQ fails. A batch that is dropped on the way is claimed from the stream again.
     async fn relay(&self, queue: &Queue) -> anyhow::Result<Infallible> {
-        let mut trouble = Trouble::new("relaying orders");
+        let mut failures = FailureLog::new("relaying orders");
         loop {
             let relayed = match self.take().await {
                 Ok(batch) => {
@@ -97,7 +97,7 @@ impl Sales {
                 }
                 Err(error) => Err(error),
             };
-            if !trouble.note(relayed) {
+            if !failures.note(relayed) {
                 sleep(RETRY_AFTER).await;
             }
         }
@@ -108,11 +108,11 @@ impl Sales {
         let consume =
             queue.channel.basic_consume(queue.name.clone(), "".into(), Default::default(), Default::default());
         let mut batches = consume.await?.try_ready_chunks(BATCH);
-        let mut trouble = Trouble::new("writing orders");
+        let mut failures = FailureLog::new("writing orders");
         while let Some(batch) = batches.next().await {
             let batch = batch.map_err(|error| error.1)?;
             let messages: Vec<_> = batch.iter().map(|delivery| &delivery.data).collect();
-            while !trouble.note(self.store(&messages).await) {
+            while !failures.note(self.store(&messages).await) {
                 sleep(RETRY_AFTER).await;
             }
             if let Some(last) = batch.last() {

@@ -65,14 +65,14 @@ impl Sales {
 
     /// Returns once Redis sells the sale, or with the refusal that says why it is not sold.
     async fn open(&self, voucher: Id) -> Result<Row> {
-        let began = Instant::now();
+        let started = Instant::now();
         loop {
             let (row, snapshot) = (self.row(voucher).await?, self.snapshot(voucher).await?);
             row.terms(self.app.zones, snapshot.now)?;
             if snapshot.follows(&row, self.app.zones) {
                 return Ok(row);
             }
-            if began.elapsed() > PATIENCE {
+            if started.elapsed() > PATIENCE {
                 return Err(Error::unavailable("the sale", format!("sale {voucher} is still being rebuilt")));
             }
             if !self.rebuild(voucher, None).await? {
@@ -110,12 +110,12 @@ impl Sales {
             return Ok(());
         }
         let raise = "UPDATE levee_sale SET generation = ?, spoiled = 0 WHERE voucher_id = ?";
-        sql!(tx, |on| sqlx::query(raise).bind(generation).bind(voucher).execute(on).await.map(drop)?);
+        sql!(tx, |conn| sqlx::query(raise).bind(generation).bind(voucher).execute(conn).await.map(drop)?);
         let terms = row.terms(self.app.zones, now);
         let buyers = if terms.is_ok() { store::buyers(&mut tx, voucher).await? } else { Vec::new() };
         // Units may have come back. The relay purges the marks, once the sale is open again.
         if old.generation != Int(0) {
-            self.app.outbox.record(&mut tx, &sale_purge(voucher)).await?;
+            self.app.outbox.enqueue(&mut tx, &sale_purge(voucher)).await?;
         }
         tx.commit().await?;
         self.figures.rebuilds.inc();
@@ -141,7 +141,7 @@ impl Sales {
     async fn retire(&self, voucher: Id, generation: i64) -> Result<()> {
         if self.install(voucher, generation, "retire", None::<i64>).await? {
             let rest = "UPDATE levee_sale SET live = 0 WHERE voucher_id = ? AND generation = ?";
-            sql!(self.app.db, |on| sqlx::query(rest).bind(voucher).bind(generation).execute(on).await.map(drop)?);
+            sql!(self.app.db, |conn| sqlx::query(rest).bind(voucher).bind(generation).execute(conn).await.map(drop)?);
             tracing::info!("sale {voucher} is over and has left Redis");
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::{ENDED, NOT_FOUND, Sales, keys::Keys};
 use crate::{
     db::{Id, Int, Tx, sql},
     error::{Refusal, Result},
-    time::Zones,
+    time::TimeZones,
 };
 
 static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("state/snapshot.lua")));
@@ -57,8 +57,8 @@ impl Row {
             "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON CONFLICT DO UPDATE SET live = 1",
             "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON DUPLICATE KEY UPDATE live = 1",
         );
-        sql!(tx, |on| sqlx::query(lock).bind(voucher).execute(on).await.map(drop)?);
-        sql!(tx, |on| sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_one(on).await)
+        sql!(tx, |conn| sqlx::query(lock).bind(voucher).execute(conn).await.map(drop)?);
+        sql!(tx, |conn| sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_one(conn).await)
     }
 
     pub fn units(&self) -> i64 {
@@ -66,7 +66,7 @@ impl Row {
     }
 
     /// What the sale is sold under at `now`, or why it is not sold. hmdp's zero date counts as long ago.
-    pub fn terms(&self, zones: Zones, now: i64) -> Result<Terms, Refusal> {
+    pub fn terms(&self, zones: TimeZones, now: i64) -> Result<Terms, Refusal> {
         if self.stock.is_none() || self.status != Some(Int(1)) {
             return Err(NOT_FOUND);
         }
@@ -101,22 +101,22 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Whether Redis sells the sale that this row describes.
-    pub fn follows(&self, row: &Row, zones: Zones) -> bool {
+    pub fn follows(&self, row: &Row, zones: TimeZones) -> bool {
         self.open && self.generation == row.generation.0 && row.terms(zones, self.now) == Ok(self.terms)
     }
 }
 
 impl Sales {
     pub(super) async fn row(&self, voucher: Id) -> Result<Row> {
-        let row = sql!(self.app.db, |on| {
-            sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_optional(on).await?
+        let row = sql!(self.app.db, |conn| {
+            sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_optional(conn).await?
         });
         Ok(row.ok_or(NOT_FOUND)?)
     }
 
     /// Reads the sales that may have keys in Redis, newest first, and remembers them.
     pub(super) async fn read_live(&self) -> Result<Arc<[Row]>> {
-        let rows: Arc<[Row]> = sql!(self.app.db, |on| sqlx::query_as(select(LIVE)).fetch_all(on).await?).into();
+        let rows: Arc<[Row]> = sql!(self.app.db, |conn| sqlx::query_as(select(LIVE)).fetch_all(conn).await?).into();
         *self.live.lock() = rows.clone();
         Ok(rows)
     }

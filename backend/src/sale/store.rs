@@ -112,11 +112,11 @@ async fn look_up(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<Kno
 }
 
 async fn triples(tx: &mut Tx, select: String) -> sqlx::Result<Vec<(Id, Id, Id)>> {
-    sql!(tx, |on| sqlx::query_as(AssertSqlSafe(select)).persistent(false).fetch_all(on).await)
+    sql!(tx, |conn| sqlx::query_as(AssertSqlSafe(select)).persistent(false).fetch_all(conn).await)
 }
 
 async fn execute(tx: &mut Tx, statement: String) -> sqlx::Result<u64> {
-    Ok(sql!(tx, |on| sqlx::raw_sql(AssertSqlSafe(statement)).execute(on).await?.rows_affected()))
+    Ok(sql!(tx, |conn| sqlx::raw_sql(AssertSqlSafe(statement)).execute(conn).await?.rows_affected()))
 }
 
 fn listed(orders: &[Order], item: impl Fn(&Order) -> String) -> String {
@@ -151,13 +151,14 @@ async fn add_dead_letter(tx: &mut Tx, message: &str, reason: &str, order: Option
         tx.dialect("OR IGNORE", "IGNORE")
     ));
     let (id, buyer, voucher) = (order.map(|o| o.id), order.map(|o| o.buyer), order.map(|o| o.voucher));
-    sql!(tx, |on| {
-        sqlx::query(insert).bind(message).bind(reason).bind(id).bind(buyer).bind(voucher).execute(on).await.map(drop)
+    sql!(tx, |conn| {
+        sqlx::query(insert).bind(message).bind(reason).bind(id).bind(buyer).bind(voucher).execute(conn).await.map(drop)
     })
 }
 
 pub async fn count_dead_letters(db: &Db) -> Result<i64> {
-    let Int(count) = sql!(db, |on| sqlx::query_scalar("SELECT COUNT(*) FROM levee_dead_letter").fetch_one(on).await?);
+    let Int(count) =
+        sql!(db, |conn| sqlx::query_scalar("SELECT COUNT(*) FROM levee_dead_letter").fetch_one(conn).await?);
     Ok(count)
 }
 
@@ -169,8 +170,8 @@ pub async fn buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
                      AND NOT EXISTS (SELECT 1 FROM levee_buyer b
                                      WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
                  GROUP BY voucher_id, user_id";
-    sql!(tx, |on| sqlx::query(adopt).bind(voucher).execute(on).await.map(drop)?);
+    sql!(tx, |conn| sqlx::query(adopt).bind(voucher).execute(conn).await.map(drop)?);
     let select = "SELECT user_id, order_id FROM levee_buyer WHERE voucher_id = ?";
-    let rows: Vec<(Id, Id)> = sql!(tx, |on| sqlx::query_as(select).bind(voucher).fetch_all(on).await?);
+    let rows: Vec<(Id, Id)> = sql!(tx, |conn| sqlx::query_as(select).bind(voucher).fetch_all(conn).await?);
     Ok(rows.into_iter().map(|(buyer, order)| (buyer.0, order.0)).collect())
 }

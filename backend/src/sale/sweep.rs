@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Sales,
-    metrics::Trouble,
+    metrics::FailureLog,
     sale_purge,
     state::{Row, Snapshot},
     store,
@@ -25,17 +25,17 @@ const STALLED_SWEEPS: u32 = 10;
 impl Sales {
     pub(super) async fn sweep(self: Arc<Self>) {
         let mut stalls = HashMap::new();
-        let mut trouble = Trouble::new("checking sales");
+        let mut failures = FailureLog::new("checking sales");
         let ids = async {
-            let mut trouble = Trouble::new("reserving order ids");
+            let mut failures = FailureLog::new("reserving order ids");
             loop {
-                trouble.note(self.ids.top_up().await);
+                failures.note(self.ids.top_up().await);
                 sleep(INTERVAL).await;
             }
         };
         let sales = async {
             loop {
-                trouble.note(self.sweep_once(&mut stalls).await);
+                failures.note(self.sweep_once(&mut stalls).await);
                 sleep(INTERVAL).await;
             }
         };

@@ -28,25 +28,25 @@ const NEAREST: &str = "\
 
 /// A longitude and a latitude, as bits so that a place can be a cache key.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Place(u64, u64);
+pub struct Coordinates(u64, u64);
 
-impl Place {
+impl Coordinates {
     pub fn new(x: f64, y: f64) -> Result<Self> {
         Ok(Self(check_range("x", x, LONGITUDES)?.to_bits(), check_range("y", y, LATITUDES)?.to_bits()))
     }
 }
 
 /// Ids with their distances in metres, nearest first.
-pub async fn find(db: &Db, type_id: Id, place: Place, limit: u32, offset: u32) -> Result<Vec<(Id, f64)>> {
-    let (x, y) = (f64::from_bits(place.0), f64::from_bits(place.1));
+pub async fn find(db: &Db, type_id: Id, centre: Coordinates, limit: u32, offset: u32) -> Result<Vec<(Id, f64)>> {
+    let (x, y) = (f64::from_bits(centre.0), f64::from_bits(centre.1));
     let (sin, cos) = y.to_radians().sin_cos();
     let mut found: Vec<(Id, f64)> = Vec::new();
     for metres in RADII {
         let radius = metres / METRES_PER_DEGREE;
-        found = sql!(db, |on| {
+        found = sql!(db, |conn| {
             let query = sqlx::query_as(NEAREST).bind(x).bind(x).bind(cos * cos).bind((sin * cos).to_radians());
             let query = query.bind(y).bind(y).bind(y).bind(type_id).bind(y - radius).bind(y + radius);
-            query.bind(radius * radius).bind(limit).bind(offset).fetch_all(on).await?
+            query.bind(radius * radius).bind(limit).bind(offset).fetch_all(conn).await?
         });
         if found.len() == limit as usize {
             break;

@@ -4,12 +4,12 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sqlx::FromRow;
 
-use super::nearby::{self, Place};
+use super::nearby::{self, Coordinates};
 use crate::{
     app::App,
     db::{Db, Id, Int, sql},
     error::Result,
-    time::{Time, Zones},
+    time::{Time, TimeZones},
 };
 
 const TYPE_PAGE: u32 = 5;
@@ -18,7 +18,7 @@ const NAME_PAGE: u32 = 10;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum List {
     OfType(Id),
-    Near(Id, Place),
+    Near(Id, Coordinates),
     Named(String),
 }
 
@@ -56,7 +56,7 @@ pub struct Shop {
 }
 
 impl Shop {
-    fn new(row: Row, zones: Zones) -> Self {
+    fn new(row: Row, zones: TimeZones) -> Self {
         let read = |stored: Option<_>| stored.map(|stored| zones.read(stored));
         Self { create_time: read(row.create_time), update_time: read(row.update_time), distance: None, row }
     }
@@ -73,24 +73,24 @@ macro_rules! select_shops {
 }
 
 pub async fn shop(app: &App, id: Id) -> Result<Option<Shop>> {
-    let row = sql!(app.db, |on| select_shops!("WHERE id = ?").bind(id).fetch_optional(on).await?);
+    let row = sql!(app.db, |conn| select_shops!("WHERE id = ?").bind(id).fetch_optional(conn).await?);
     Ok(row.map(|row| Shop::new(row, app.zones)))
 }
 
 /// Pages count from 1.
 pub async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
     let rows = match list {
-        List::OfType(type_id) => sql!(app.db, |on| {
+        List::OfType(type_id) => sql!(app.db, |conn| {
             let query = select_shops!("WHERE type_id = ? ORDER BY id LIMIT ? OFFSET ?");
-            query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(on).await?
+            query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(conn).await?
         }),
-        List::Named(part) => sql!(app.db, |on| {
+        List::Named(part) => sql!(app.db, |conn| {
             let query = select_shops!("WHERE name LIKE ? ESCAPE '!' ORDER BY id LIMIT ? OFFSET ?");
-            query.bind(containing(part)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE).fetch_all(on).await?
+            query.bind(like_pattern(part)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE).fetch_all(conn).await?
         }),
-        List::Near(type_id, place) => {
+        List::Near(type_id, centre) => {
             let mut shops = Vec::new();
-            for (id, metres) in nearby::find(&app.db, *type_id, *place, TYPE_PAGE, (page - 1) * TYPE_PAGE).await? {
+            for (id, metres) in nearby::find(&app.db, *type_id, *centre, TYPE_PAGE, (page - 1) * TYPE_PAGE).await? {
                 shops.extend(shop(app, id).await?.map(|shop| Shop { distance: Some(metres), ..shop }));
             }
             return Ok(shops);
@@ -100,7 +100,7 @@ pub async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
 }
 
 /// A `LIKE` pattern in which the client's text has no special characters.
-fn containing(text: &str) -> String {
+fn like_pattern(text: &str) -> String {
     format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
@@ -114,5 +114,5 @@ pub struct ShopType {
 
 pub async fn types(db: &Db) -> Result<Vec<ShopType>> {
     let select = "SELECT id, name, icon, sort FROM tb_shop_type ORDER BY sort, id";
-    Ok(sql!(db, |on| sqlx::query_as(select).fetch_all(on).await?))
+    Ok(sql!(db, |conn| sqlx::query_as(select).fetch_all(conn).await?))
 }

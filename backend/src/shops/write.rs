@@ -84,7 +84,7 @@ pub async fn create(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<Shop
     require("y", shop.y)?;
     let mut tx = app.db.begin().await?;
     let id = insert(&mut tx, &shop).await?;
-    app.outbox.commit(tx, purge_of(id).adding(SHOPS, id)).await?.answer(id)
+    app.outbox.commit(tx, purge_of(id).with_guard_id(SHOPS, id)).await?.respond(id)
 }
 
 pub async fn insert(tx: &mut Tx, shop: &ShopFields) -> Result<Id> {
@@ -92,7 +92,7 @@ pub async fn insert(tx: &mut Tx, shop: &ShopFields) -> Result<Id> {
                                        open_hours)
                   VALUES (?, ?, COALESCE(?, ''), ?, COALESCE(?, ''), ?, ?, ?, COALESCE(?, 0), COALESCE(?, 0),
                           COALESCE(?, 0), ?)";
-    sql!(tx, |on| with_columns!(insert, shop).execute(on).await.map(|done| done.new_id())).map_err(explain)
+    sql!(tx, |conn| with_columns!(insert, shop).execute(conn).await.map(|done| done.new_id())).map_err(map_write_error)
 }
 
 pub async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<ShopFields>) -> Result<Response> {
@@ -106,11 +106,11 @@ pub async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<Shop
                   WHERE id = ?";
     let mut tx = app.db.begin().await?;
     let matched =
-        sql!(tx, |on| with_columns!(update, shop).bind(id).execute(on).await.map(|done| done.rows_affected()));
-    if matched.map_err(explain)? == 0 {
+        sql!(tx, |conn| with_columns!(update, shop).bind(id).execute(conn).await.map(|done| done.rows_affected()));
+    if matched.map_err(map_write_error)? == 0 {
         return Err(NOT_FOUND.into());
     }
-    app.outbox.commit(tx, purge_of(id)).await?.answer(())
+    app.outbox.commit(tx, purge_of(id)).await?.respond(())
 }
 
 fn purge_of(id: Id) -> Purge {
@@ -118,9 +118,9 @@ fn purge_of(id: Id) -> Purge {
 }
 
 /// hmdp's own table has unsigned coordinates. MySQL's message for a value out of range names the column.
-fn explain(error: sqlx::Error) -> Error {
+fn map_write_error(error: sqlx::Error) -> Error {
     match error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>()) {
-        Some(refusal) if refusal.number() == 1264 => Error::Invalid(refusal.message().to_owned()),
+        Some(cause) if cause.number() == 1264 => Error::Invalid(cause.message().to_owned()),
         _ => error.into(),
     }
 }

@@ -24,7 +24,7 @@ pub fn user_group(id: Id) -> String {
 
 pub async fn find(db: &Db, phone: &Phone) -> Result<Option<Account>> {
     let select = "SELECT id, nick_name, icon, password FROM tb_user WHERE phone = ?";
-    Ok(sql!(db, |on| sqlx::query_as(select).bind(phone.as_str()).fetch_optional(on).await?))
+    Ok(sql!(db, |conn| sqlx::query_as(select).bind(phone.as_str()).fetch_optional(conn).await?))
 }
 
 pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
@@ -34,8 +34,8 @@ pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
     let nick_name = format!("user_{}", Alphanumeric.sample_string(&mut rand::rng(), 10).to_lowercase());
     let insert = "INSERT INTO tb_user (phone, password, nick_name, icon) VALUES (?, '', ?, '')";
     let mut tx = app.db.begin().await?;
-    let inserted = sql!(tx, |on| {
-        sqlx::query(insert).bind(phone.as_str()).bind(&nick_name).execute(on).await.map(|done| done.new_id())
+    let inserted = sql!(tx, |conn| {
+        sqlx::query(insert).bind(phone.as_str()).bind(&nick_name).execute(conn).await.map(|done| done.new_id())
     });
     match inserted {
         Ok(id) => {
@@ -55,8 +55,8 @@ pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
 pub async fn set_password(db: &Db, id: Id, hash: &str, replacing: Option<&str>) -> Result<bool> {
     let update = "UPDATE tb_user SET password = ?, update_time = CURRENT_TIMESTAMP
                   WHERE id = ? AND (? OR password = ?)";
-    Ok(sql!(db, |on| {
+    Ok(sql!(db, |conn| {
         let update = sqlx::query(update).bind(hash).bind(id).bind(replacing.is_none()).bind(replacing);
-        update.execute(on).await?.rows_affected() > 0
+        update.execute(conn).await?.rows_affected() > 0
     }))
 }

@@ -14,7 +14,7 @@ const BAD_CODE: Refusal = Refusal { code: "bad_code", message: "验证码错误"
 const TOO_SOON: Refusal = Refusal { code: "too_soon", message: "验证码已发送，请一分钟后再试" };
 
 const LIFETIME_SECONDS: u32 = 120;
-const PAUSE_SECONDS: u32 = 60;
+const COOLDOWN_SECONDS: u32 = 60;
 const MAX_WRONG_TRIES: u32 = 5;
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(5);
 const SMS: &str = "sending SMS";
@@ -25,12 +25,12 @@ static REDEEM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("red
 enum Delivery {
     Webhook { client: reqwest::Client, url: String, token: Option<String> },
     Log,
-    Nowhere,
+    Disabled,
 }
 
 /// Tells the storefront to send the user to the log and not to their phone.
 #[derive(Serialize)]
-pub struct Logged {
+pub struct LogDelivery {
     delivery: &'static str,
 }
 
@@ -44,7 +44,7 @@ pub struct Codes {
 struct Keys {
     code: String,
     tries: String,
-    pause: String,
+    cooldown: String,
 }
 
 impl Codes {
@@ -58,29 +58,33 @@ impl Codes {
             None if config.log_codes => Delivery::Log,
             None => {
                 tracing::warn!("neither login.sms_webhook nor login.log_codes is set, so no login code can be sent");
-                Delivery::Nowhere
+                Delivery::Disabled
             }
         };
         Ok(Self { key_prefix: format!("{}code:", config.key_prefix(&redis)), redis, delivery })
     }
 
     /// Stores a new code and delivers it if `allowed` agrees. A code that was not delivered is withdrawn.
-    pub async fn send(&self, phone: &Phone, allowed: impl Future<Output = Result<()>>) -> Result<Option<Logged>> {
+    pub async fn send(
+        &self,
+        phone: &Phone,
+        check_quota: impl Future<Output = Result<()>>,
+    ) -> Result<Option<LogDelivery>> {
         let (keys, redis) = (self.keys(phone), &mut self.redis.clone());
-        if redis::cmd("EXISTS").arg(&keys.pause).query_async(redis).await? {
+        if redis::cmd("EXISTS").arg(&keys.cooldown).query_async(redis).await? {
             return Err(TOO_SOON.into());
         }
-        allowed.await?;
+        check_quota.await?;
 
         let code = format!("{:06}", rand::random_range(0..1_000_000));
         let mut store = STORE.key(&keys.code);
-        store.key(&keys.tries).key(&keys.pause).arg(&code).arg(LIFETIME_SECONDS).arg(PAUSE_SECONDS);
+        store.key(&keys.tries).key(&keys.cooldown).arg(&code).arg(LIFETIME_SECONDS).arg(COOLDOWN_SECONDS);
         if !store.arg(rand::random::<u64>()).invoke_async::<bool>(redis).await? {
             return Err(TOO_SOON.into());
         }
         let delivered = self.deliver(phone, &code).await;
         if delivered.is_err() {
-            redis::cmd("DEL").arg(&keys.code).arg(&keys.pause).exec_async(redis).await?;
+            redis::cmd("DEL").arg(&keys.code).arg(&keys.cooldown).exec_async(redis).await?;
         }
         delivered
     }
@@ -92,7 +96,7 @@ impl Codes {
         if redeem.invoke_async(&mut self.redis.clone()).await? { Ok(()) } else { Err(BAD_CODE.into()) }
     }
 
-    async fn deliver(&self, phone: &Phone, code: &str) -> Result<Option<Logged>> {
+    async fn deliver(&self, phone: &Phone, code: &str) -> Result<Option<LogDelivery>> {
         match &self.delivery {
             Delivery::Webhook { client, url, token } => {
                 let mut request = client.post(url).json(&json!({ "phone": phone.as_str(), "code": code }));
@@ -108,15 +112,15 @@ impl Codes {
             }
             Delivery::Log => {
                 tracing::info!("login code for {phone} is {code}");
-                Ok(Some(Logged { delivery: "log" }))
+                Ok(Some(LogDelivery { delivery: "log" }))
             }
-            Delivery::Nowhere => Err(Error::unavailable(SMS, "set login.sms_webhook")),
+            Delivery::Disabled => Err(Error::unavailable(SMS, "set login.sms_webhook")),
         }
     }
 
     fn keys(&self, phone: &Phone) -> Keys {
         let code = format!("{}{phone}", self.key_prefix);
-        let beside = |name| self.redis.key(&format!("login:{name}:{{{code}}}"));
-        Keys { tries: beside("tries"), pause: beside("pause"), code }
+        let same_slot = |name| self.redis.key(&format!("login:{name}:{{{code}}}"));
+        Keys { tries: same_slot("tries"), cooldown: same_slot("pause"), code }
     }
 }

@@ -6,10 +6,10 @@ use axum::{extract::State, response::IntoResponse};
 use http::{HeaderMap, HeaderName, header};
 use serde::Deserialize;
 
-use super::{User, Users, account, password::Verdict, phone::Phone, quota::Quota, token::COOKIE};
+use super::{User, Users, account, password::Verification, phone::Phone, quota::Quota, token::COOKIE};
 use crate::{
     error::{Error, Refusal, Result},
-    web::{Answer, ClientAddress, Json, Query, check_text},
+    web::{ApiResponse, ClientAddress, Json, Query, check_text},
 };
 
 const BAD_PASSWORD: Refusal = Refusal { code: "bad_password", message: "手机号或密码错误" };
@@ -24,13 +24,13 @@ pub async fn send_code(
     State(users): State<Arc<Users>>,
     ClientAddress(address): ClientAddress,
     Query(recipient): Query<Recipient>,
-) -> Result<Answer> {
+) -> Result<ApiResponse> {
     let phone = Phone::parse(recipient.phone.as_deref())?;
-    let allowed = async {
+    let check_quota = async {
         users.quotas.take(Quota::CodesFrom(address)).await?;
         users.quotas.take(Quota::CodesTo(&phone)).await
     };
-    Ok(Answer::data(users.codes.send(&phone, allowed).await?))
+    Ok(ApiResponse::data(users.codes.send(&phone, check_quota).await?))
 }
 
 #[derive(Deserialize)]
@@ -44,14 +44,14 @@ pub async fn log_in(
     State(users): State<Arc<Users>>,
     ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    Json(given): Json<Credentials>,
+    Json(credentials): Json<Credentials>,
 ) -> Result<impl IntoResponse> {
-    let phone = Phone::parse(given.phone.as_deref())?;
-    let code = given.code.unwrap_or_default();
+    let phone = Phone::parse(credentials.phone.as_deref())?;
+    let code = credentials.code.unwrap_or_default();
     let attempt = async {
-        match given.password {
+        match credentials.password {
             Some(password) if code.is_empty() => {
-                users.quotas.guess(Quota::FailuresFor(&phone), by_password(&users, &phone, password)).await
+                users.quotas.limit_failures(Quota::FailuresFor(&phone), by_password(&users, &phone, password)).await
             }
             _ => {
                 users.codes.redeem(&phone, &code).await?;
@@ -59,18 +59,18 @@ pub async fn log_in(
             }
         }
     };
-    let user = users.quotas.guess(Quota::FailuresFrom(address), attempt).await?;
+    let user = users.quotas.limit_failures(Quota::FailuresFrom(address), attempt).await?;
     let token = users.tokens.issue(&user).await?;
-    Ok((cookie(&token, &headers), Answer::data(token)))
+    Ok((cookie(&token, &headers), ApiResponse::data(token)))
 }
 
 async fn by_password(users: &Users, phone: &Phone, password: String) -> Result<User> {
     check_text("password", &password, 0..=MAX_PASSWORD)?;
     let (user, stored) = account::find(&users.app.db, phone).await?.map(|found| (found.user, found.password)).unzip();
     let stored = stored.flatten().unwrap_or_default();
-    let verdict = users.passwords.check(password, stored.clone()).await?;
-    let user = user.filter(|_| verdict != Verdict::Wrong).ok_or(BAD_PASSWORD)?;
-    if let Verdict::Outdated(replacement) = verdict {
+    let verification = users.passwords.check(password, stored.clone()).await?;
+    let user = user.filter(|_| verification != Verification::Invalid).ok_or(BAD_PASSWORD)?;
+    if let Verification::NeedsRehash(replacement) = verification {
         account::set_password(&users.app.db, user.id, &replacement, Some(&stored)).await?;
     }
     Ok(user)
@@ -78,7 +78,7 @@ async fn by_password(users: &Users, phone: &Phone, password: String) -> Result<U
 
 pub async fn log_out(_: User, State(users): State<Arc<Users>>, headers: HeaderMap) -> Result<impl IntoResponse> {
     users.tokens.revoke(&headers).await?;
-    Ok((cookie("; Max-Age=0", &headers), Answer::data(())))
+    Ok((cookie("; Max-Age=0", &headers), ApiResponse::data(())))
 }
 
 #[derive(Deserialize)]
@@ -92,14 +92,14 @@ pub async fn set_password(
     State(users): State<Arc<Users>>,
     headers: HeaderMap,
     Json(new): Json<NewPassword>,
-) -> Result<Answer> {
+) -> Result<ApiResponse> {
     check_text("password", &new.password, 8..=MAX_PASSWORD)?;
     let hash = users.passwords.hash(new.password).await?;
     if !account::set_password(&users.app.db, user.id, &hash, None).await? {
         return Err(Error::Unauthorized("用户不存在"));
     }
     users.tokens.revoke_others(user.id, &headers).await?;
-    Ok(Answer::data(()))
+    Ok(ApiResponse::data(()))
 }
 
 /// `X-Forwarded-Proto` needs no trust here: by lying, a client only loses its own cookie.

@@ -12,11 +12,11 @@ use crate::error::{Error, Result};
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Wrong,
-    Right,
+pub enum Verification {
+    Invalid,
+    Valid,
     /// Right, by an MD5 hash. This Argon2id hash should replace it.
-    Outdated(String),
+    NeedsRehash(String),
 }
 
 /// A hash takes a core and 19 MiB, so only half the cores may hash at once.
@@ -34,18 +34,18 @@ impl Passwords {
     }
 
     /// `stored` is empty for a user without a password, and for no user at all.
-    pub async fn check(&self, password: String, stored: String) -> Result<Verdict> {
+    pub async fn check(&self, password: String, stored: String) -> Result<Verification> {
         self.run(move || check(&password, &stored)).await
     }
 
     async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        let turn = timeout(MAX_WAIT, self.0.clone().acquire_owned()).await;
-        let turn = turn.map_err(|_| Error::unavailable("checking passwords", "too many are waiting"))?;
-        let in_turn = move || {
-            let _turn = turn;
+        let permit = timeout(MAX_WAIT, self.0.clone().acquire_owned()).await;
+        let permit = permit.map_err(|_| Error::unavailable("checking passwords", "too many are waiting"))?;
+        let with_permit = move || {
+            let _permit = permit;
             work()
         };
-        spawn_blocking(in_turn).await.map_err(Error::internal)?
+        spawn_blocking(with_permit).await.map_err(Error::internal)?
     }
 }
 
@@ -54,16 +54,16 @@ fn hash(password: &str) -> Result<String> {
     Ok(Argon2::default().hash_password(password.as_bytes(), &salt).map_err(Error::internal)?.to_string())
 }
 
-fn check(password: &str, stored: &str) -> Result<Verdict> {
+fn check(password: &str, stored: &str) -> Result<Verification> {
     if let Ok(stored) = PasswordHash::new(stored) {
-        let right = Argon2::default().verify_password(password.as_bytes(), &stored).is_ok();
-        return Ok(if right { Verdict::Right } else { Verdict::Wrong });
+        let matches = Argon2::default().verify_password(password.as_bytes(), &stored).is_ok();
+        return Ok(if matches { Verification::Valid } else { Verification::Invalid });
     }
     // Hashed whatever the verdict, so that the time taken does not tell which phones have an account.
     let replacement = hash(password)?;
-    let right = stored.split_once('@').is_some_and(|(salt, digest)| {
+    let matches = stored.split_once('@').is_some_and(|(salt, digest)| {
         let expected = hex::encode(Md5::new().chain_update(password).chain_update(salt).finalize());
         expected.as_bytes().ct_eq(digest.as_bytes()).into()
     });
-    Ok(if right { Verdict::Outdated(replacement) } else { Verdict::Wrong })
+    Ok(if matches { Verification::NeedsRehash(replacement) } else { Verification::Invalid })
 }

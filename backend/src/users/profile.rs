@@ -11,7 +11,7 @@ use super::{User, Users, account::user_group};
 use crate::{
     db::{Id, Int, sql},
     error::Result,
-    web::{Answer, PathId},
+    web::{ApiResponse, PathId},
 };
 
 #[derive(FromRow, Serialize)]
@@ -28,22 +28,23 @@ struct Profile {
     level: Option<Int>,
 }
 
-pub async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<Answer> {
+pub async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
     let load = async {
         let select = "SELECT id, nick_name, icon FROM tb_user WHERE id = ?";
-        let user: Option<User> = sql!(users.app.db, |on| sqlx::query_as(select).bind(id).fetch_optional(on).await?);
-        Ok(Answer::data(user))
+        let user: Option<User> =
+            sql!(users.app.db, |conn| sqlx::query_as(select).bind(id).fetch_optional(conn).await?);
+        Ok(ApiResponse::data(user))
     };
     users.names.get(id, &[user_group(id)], load).await
 }
 
-pub async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<Answer> {
+pub async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
     let load = async {
         let select = "SELECT user_id, city, introduce, fans, followee, gender, birthday, credits, level
                       FROM tb_user_info WHERE user_id = ?";
         let found: Option<Profile> =
-            sql!(users.app.db, |on| sqlx::query_as(select).bind(id).fetch_optional(on).await?);
-        Ok(Answer::data(found))
+            sql!(users.app.db, |conn| sqlx::query_as(select).bind(id).fetch_optional(conn).await?);
+        Ok(ApiResponse::data(found))
     };
     users.profiles.get(id, &[user_group(id)], load).await
 }

@@ -39,7 +39,7 @@ impl Quotas {
 
     /// Counts a guess before it is checked, so that guesses made together cannot pass the limit. Only a refused one
     /// stays counted: an outage must not lock out those who tried during it.
-    pub async fn guess<T>(&self, quota: Quota<'_>, check: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn limit_failures<T>(&self, quota: Quota<'_>, check: impl Future<Output = Result<T>>) -> Result<T> {
         self.take(quota).await?;
         let outcome = check.await;
         if !matches!(outcome, Err(Error::Refused(_))) {
@@ -51,9 +51,13 @@ impl Quotas {
     async fn count(&self, quota: Quota<'_>, change: i8) -> Result<bool> {
         let (name, limit) = match quota {
             Quota::CodesTo(phone) => (format!("codes:{phone}"), self.config.codes_per_phone),
-            Quota::CodesFrom(address) => (format!("codes:{}", holder(address)), self.config.codes_per_address),
+            Quota::CodesFrom(address) => {
+                (format!("codes:{}", subscriber_address(address)), self.config.codes_per_address)
+            }
             Quota::FailuresFor(phone) => (format!("failures:{phone}"), self.config.failures_per_phone),
-            Quota::FailuresFrom(address) => (format!("failures:{}", holder(address)), self.config.failures_per_address),
+            Quota::FailuresFrom(address) => {
+                (format!("failures:{}", subscriber_address(address)), self.config.failures_per_address)
+            }
         };
         let mut count = COUNT.key(self.redis.key(&format!("login:{name}")));
         Ok(count.arg(change).arg(limit).arg(WINDOW_SECONDS).invoke_async(&mut self.redis.clone()).await?)
@@ -61,7 +65,7 @@ impl Quotas {
 }
 
 /// An IPv6 subscriber holds a whole /64.
-fn holder(address: IpAddr) -> IpAddr {
+fn subscriber_address(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).network().into(),
         address => address,

@@ -19,7 +19,7 @@ const NOT_LOGGED_IN: Error = Error::Unauthorized("请先登录");
 /// A login ends once its user has made this many newer ones.
 const MAX_LOGINS: isize = 20;
 /// How long the list of a user's tokens outlasts the newest of them, if that is never used.
-const LISTED_SECONDS: i64 = 30 * 24 * 3600;
+const TOKEN_LIST_EXTRA_SECONDS: i64 = 30 * 24 * 3600;
 
 /// What anybody who is logged in may know of a user. As an extractor: the user who is asking.
 #[derive(Clone, FromRow, Serialize)]
@@ -62,32 +62,35 @@ impl Tokens {
             ("icon", user.icon.clone().unwrap_or_default()),
         ];
         let mut store = redis::pipe();
-        store.atomic().hset_multiple(&key, &fields).expire(&key, self.seconds());
+        store.atomic().hset_multiple(&key, &fields).expire(&key, self.ttl_seconds());
         store.exec_async(&mut self.redis.clone()).await?;
 
-        let list = self.list(user.id);
-        let mut enlist = redis::pipe();
-        enlist.atomic().lpush(&list, &token).ignore().lrange(&list, MAX_LOGINS, -1);
-        enlist.ltrim(&list, 0, MAX_LOGINS - 1).ignore().expire(&list, self.seconds() + LISTED_SECONDS).ignore();
-        let (oldest,): (Vec<String>,) = enlist.query_async(&mut self.redis.clone()).await?;
-        self.end(oldest).await?;
+        let list_key = self.list_key(user.id);
+        let mut push = redis::pipe();
+        push.atomic().lpush(&list_key, &token).ignore().lrange(&list_key, MAX_LOGINS, -1);
+        push.ltrim(&list_key, 0, MAX_LOGINS - 1)
+            .ignore()
+            .expire(&list_key, self.ttl_seconds() + TOKEN_LIST_EXTRA_SECONDS)
+            .ignore();
+        let (oldest,): (Vec<String>,) = push.query_async(&mut self.redis.clone()).await?;
+        self.delete(oldest).await?;
         Ok(token)
     }
 
     pub async fn revoke(&self, headers: &HeaderMap) -> Result<()> {
-        self.end(vec![presented(headers).ok_or(NOT_LOGGED_IN)?.to_owned()]).await
+        self.delete(vec![request_token(headers).ok_or(NOT_LOGGED_IN)?.to_owned()]).await
     }
 
     /// Ends the user's logins, except the one that this request carries.
     pub async fn revoke_others(&self, user: Id, headers: &HeaderMap) -> Result<()> {
-        let read = redis::Cmd::lrange(self.list(user), 0, -1);
+        let read = redis::Cmd::lrange(self.list_key(user), 0, -1);
         let mut tokens: Vec<String> = read.query_async(&mut self.redis.clone()).await?;
-        tokens.retain(|token| Some(token.as_str()) != presented(headers));
-        self.end(tokens).await
+        tokens.retain(|token| Some(token.as_str()) != request_token(headers));
+        self.delete(tokens).await
     }
 
     /// One at a time, since on Cluster each has a slot of its own.
-    async fn end(&self, tokens: Vec<String>) -> Result<()> {
+    async fn delete(&self, tokens: Vec<String>) -> Result<()> {
         for token in tokens {
             redis::cmd("DEL").arg(self.key(&token)).exec_async(&mut self.redis.clone()).await?;
         }
@@ -98,7 +101,7 @@ impl Tokens {
         // An admin token can look like a login token, and must not travel to Redis as a key.
         let authorization = headers.get(header::AUTHORIZATION);
         let is_admin = admin_token.zip(authorization).is_some_and(|(admin, given)| admin.accepts(given.as_bytes()));
-        Login(match presented(headers) {
+        Login(match request_token(headers) {
             Some(token) if !is_admin => self.look_up(token).await,
             _ => Err(NOT_LOGGED_IN),
         })
@@ -107,7 +110,7 @@ impl Tokens {
     async fn look_up(&self, token: &str) -> Result<User> {
         let key = self.key(token);
         let mut read = redis::pipe();
-        read.cmd("HMGET").arg(&key).arg(&["id", "nickName", "icon"]).expire(&key, self.seconds()).ignore();
+        read.cmd("HMGET").arg(&key).arg(&["id", "nickName", "icon"]).expire(&key, self.ttl_seconds()).ignore();
         let ((id, nick_name, icon),): ((Option<String>, _, _),) = read.query_async(&mut self.redis.clone()).await?;
         Ok(User { id: id.and_then(|id| id.parse().ok()).ok_or(NOT_LOGGED_IN)?, nick_name, icon })
     }
@@ -117,17 +120,17 @@ impl Tokens {
     }
 
     /// The key of a user's tokens, newest first. Some may have expired.
-    fn list(&self, user: Id) -> String {
+    fn list_key(&self, user: Id) -> String {
         self.redis.key(&format!("login:of:{user}"))
     }
 
-    fn seconds(&self) -> i64 {
+    fn ttl_seconds(&self) -> i64 {
         self.ttl.as_secs().cast_signed()
     }
 }
 
 /// The token in `Authorization`, bare or after `Bearer`, or else in the cookie.
-fn presented(headers: &HeaderMap) -> Option<&str> {
+fn request_token(headers: &HeaderMap) -> Option<&str> {
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let in_header = authorization.map(|value| match value.split_once(' ') {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),

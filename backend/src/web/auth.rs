@@ -12,9 +12,9 @@ use levee_shared::{AdminToken, Networks};
 use crate::error::{Error, Result};
 
 /// Whom the backend believes. The server puts it into every request's extensions, in an `Arc`.
-pub struct Trust {
+pub struct AuthConfig {
     pub admin_token: Option<AdminToken>,
-    pub proxies: Networks,
+    pub trusted_proxies: Networks,
 }
 
 /// Proof that the request carries the admin token.
@@ -24,7 +24,7 @@ impl<S: Sync> FromRequestParts<S> for Admin {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let Some(token) = &extension::<Arc<Trust>>(parts)?.admin_token else {
+        let Some(token) = &extension::<Arc<AuthConfig>>(parts)?.admin_token else {
             return Err(Error::Unauthorized("admin routes are off: start the backend with LEVEE_ADMIN_TOKEN set"));
         };
         match parts.headers.get(header::AUTHORIZATION) {
@@ -43,7 +43,7 @@ impl<S: Sync> FromRequestParts<S> for ClientAddress {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let peer = extension::<ConnectInfo<SocketAddr>>(parts)?.ip();
         let forwarded = parts.headers.get_all("x-forwarded-for").iter().map(HeaderValue::as_bytes);
-        Ok(Self(extension::<Arc<Trust>>(parts)?.proxies.client(peer, forwarded)))
+        Ok(Self(extension::<Arc<AuthConfig>>(parts)?.trusted_proxies.client(peer, forwarded)))
     }
 }
 

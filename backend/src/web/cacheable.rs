@@ -8,40 +8,40 @@ use axum::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
-use super::Answer;
+use super::ApiResponse;
 use crate::error::{Error, Result};
 
 /// How long a gateway may keep an answer, and how long after that it may still serve it.
 #[derive(Clone, Copy, Debug)]
-pub struct Lifetime {
-    pub fresh: Duration,
-    pub while_revalidating: Duration,
-    pub on_error: Duration,
+pub struct Freshness {
+    pub max_age: Duration,
+    pub stale_while_revalidate: Duration,
+    pub stale_if_error: Duration,
 }
 
 /// A public answer with its headers, ready to be kept in a local cache. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Public {
-    answer: Answer,
+pub struct CacheableResponse {
+    response: ApiResponse,
     headers: Arc<[(HeaderName, HeaderValue); 4]>,
 }
 
-impl Public {
-    pub fn new(answer: impl Into<Answer>, groups: &[impl AsRef<str>], lifetime: Lifetime) -> Result<Self> {
-        let answer = answer.into();
+impl CacheableResponse {
+    pub fn new(response: impl Into<ApiResponse>, groups: &[impl AsRef<str>], freshness: Freshness) -> Result<Self> {
+        let response = response.into();
         let control = format!(
             "public, max-age={}, stale-while-revalidate={}, stale-if-error={}",
-            lifetime.fresh.as_secs(),
-            lifetime.while_revalidating.as_secs(),
-            lifetime.on_error.as_secs()
+            freshness.max_age.as_secs(),
+            freshness.stale_while_revalidate.as_secs(),
+            freshness.stale_if_error.as_secs()
         );
         let headers = [
-            (header::ETAG, Self::etag(answer.body())?),
+            (header::ETAG, Self::etag(response.body())?),
             (header::CACHE_CONTROL, HeaderValue::from_static("no-cache")),
             (HeaderName::from_static("levee-cache-control"), control.try_into().map_err(Error::internal)?),
             (HeaderName::from_static("cache-groups"), Self::group_list(groups)?),
         ];
-        Ok(Self { answer, headers: Arc::new(headers) })
+        Ok(Self { response, headers: Arc::new(headers) })
     }
 
     pub fn etag(body: &[u8]) -> Result<HeaderValue> {
@@ -55,9 +55,9 @@ impl Public {
     }
 }
 
-impl IntoResponse for Public {
+impl IntoResponse for CacheableResponse {
     fn into_response(self) -> Response {
-        let mut response = self.answer.into_response();
+        let mut response = self.response.into_response();
         response.headers_mut().extend(self.headers.iter().cloned());
         response
     }
@@ -65,14 +65,14 @@ impl IntoResponse for Public {
 
 /// Turns a response into a 304 if `If-None-Match` names its `ETag`, by weak comparison (RFC 9110, 13.1.2).
 pub fn revalidate(if_none_match: &HeaderValue, response: &mut Response) {
-    if response.status() == StatusCode::OK && names_etag(if_none_match, response.headers()) {
+    if response.status() == StatusCode::OK && matches_etag(if_none_match, response.headers()) {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         *response.body_mut() = Body::empty();
         response.headers_mut().remove(header::CONTENT_LENGTH);
     }
 }
 
-fn names_etag(if_none_match: &HeaderValue, headers: &HeaderMap) -> bool {
+fn matches_etag(if_none_match: &HeaderValue, headers: &HeaderMap) -> bool {
     let Some(etag) = headers.get(header::ETAG) else { return false };
     let mut tags = if_none_match.to_str().unwrap_or_default().split(',').map(str::trim);
     tags.any(|tag| tag == "*" || tag.strip_prefix("W/").unwrap_or(tag) == etag)

@@ -38,7 +38,7 @@ pub async fn id_list(db: &Db, table: &'static str) -> Result<Response> {
 /// The lines of one batch, and the id to go on after if there may be more.
 async fn batch(db: &Db, table: &str, after: Id) -> Result<(String, Option<Id>)> {
     let query = AssertSqlSafe(format!("SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT {BATCH}"));
-    let ids: Vec<Id> = sql!(db, |on| sqlx::query_scalar(query).bind(after).fetch_all(on).await?);
+    let ids: Vec<Id> = sql!(db, |conn| sqlx::query_scalar(query).bind(after).fetch_all(conn).await?);
     let mut lines = String::new();
     for id in &ids {
         writeln!(lines, "{id}").map_err(Error::internal)?;

@@ -29,7 +29,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
         }
         let body = to_bytes(request.into_body(), MAX_BODY).await.map_err(|_| Error::TooLarge(MAX_BODY))?;
         let mut json = serde_json::Deserializer::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
-        let value = read("body", &mut json)?;
+        let value = deserialize("body", &mut json)?;
         json.end().map_err(|error| Error::invalid("body", error))?;
         Ok(Self(value))
     }
@@ -48,13 +48,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let has_value = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
         let given = parts.uri.query().unwrap_or_default().split('&').filter(has_value).collect::<Vec<_>>().join("&");
-        read("query", serde_urlencoded::Deserializer::new(form_urlencoded::parse(given.as_bytes()))).map(Self)
+        deserialize("query", serde_urlencoded::Deserializer::new(form_urlencoded::parse(given.as_bytes()))).map(Self)
     }
 }
 
-fn read<'de, T: DeserializeOwned>(whole: &str, input: impl Deserializer<'de>) -> Result<T> {
+fn deserialize<'de, T: DeserializeOwned>(source: &str, input: impl Deserializer<'de>) -> Result<T> {
     serde_path_to_error::deserialize(input).map_err(|error| match error.path().to_string().as_str() {
-        "." | "?" => Error::invalid(whole, error.inner()),
+        "." | "?" => Error::invalid(source, error.inner()),
         field => Error::invalid(field, error.inner()),
     })
 }

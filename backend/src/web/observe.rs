@@ -21,18 +21,18 @@ use crate::metrics::Metrics;
 const MAX_HEADER_IN_LOG: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct Outcome {
+struct RequestLabels {
     route: String,
     status: u16,
 }
 
-pub struct RequestFigures {
-    requests: Family<Outcome, Counter>,
+pub struct RequestMetrics {
+    requests: Family<RequestLabels, Counter>,
     seconds: Histogram,
     access_log: bool,
 }
 
-impl RequestFigures {
+impl RequestMetrics {
     pub fn new(metrics: &Metrics, access_log: bool) -> Self {
         let seconds = Histogram::new(exponential_buckets(0.0005, 2.0, 14));
         Self {
@@ -45,11 +45,11 @@ impl RequestFigures {
 
 /// Runs `handle` in a span that names the request. Logs and metrics hold the route and not the URL, which can carry
 /// a phone number or a sale's private path.
-pub async fn observe<F>(figures: &RequestFigures, request: Request, handle: impl FnOnce(Request) -> F) -> Response
+pub async fn observe<F>(metrics: &RequestMetrics, request: Request, handle: impl FnOnce(Request) -> F) -> Response
 where
     F: Future<Output = Response>,
 {
-    let began = Instant::now();
+    let started = Instant::now();
     let route = request.extensions().get().map_or("other", MatchedPath::as_str).to_owned();
     let span = {
         let header = |name| request.headers().get(name)?.to_str().ok().filter(|text| text.len() <= MAX_HEADER_IN_LOG);
@@ -59,11 +59,11 @@ where
 
     let response = handle(request).instrument(span.clone()).await;
 
-    let (status, seconds) = (response.status().as_u16(), began.elapsed().as_secs_f64());
-    if figures.access_log {
+    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
+    if metrics.access_log {
         span.in_scope(|| tracing::info!(status, seconds, "answered"));
     }
-    figures.requests.get_or_create(&Outcome { route, status }).inc();
-    figures.seconds.observe(seconds);
+    metrics.requests.get_or_create(&RequestLabels { route, status }).inc();
+    metrics.seconds.observe(seconds);
     response
 }

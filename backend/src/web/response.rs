@@ -13,7 +13,7 @@ use crate::error::{Error, Refusal};
 
 /// A rendered envelope. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct ApiResponse {
     status: StatusCode,
     body: Bytes,
 }
@@ -25,7 +25,7 @@ struct Success {
     data: Value,
 }
 
-impl Answer {
+impl ApiResponse {
     /// A success. Null fields are left out at every depth, and so is `data` itself for `()` or `None`.
     pub fn data(data: impl Serialize) -> Self {
         let body = serde_json::to_value(data).and_then(|mut data| {
@@ -59,13 +59,13 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-impl From<Refusal> for Answer {
+impl From<Refusal> for ApiResponse {
     fn from(refusal: Refusal) -> Self {
         Self::failure(StatusCode::OK, refusal.code, refusal.message)
     }
 }
 
-impl From<Error> for Answer {
+impl From<Error> for ApiResponse {
     fn from(error: Error) -> Self {
         match &error {
             Error::Refused(refusal) => Self::from(*refusal),
@@ -85,7 +85,7 @@ impl From<Error> for Answer {
     }
 }
 
-impl IntoResponse for Answer {
+impl IntoResponse for ApiResponse {
     fn into_response(self) -> Response {
         let mut response = Response::new(Body::from(self.body));
         *response.status_mut() = self.status;
@@ -102,6 +102,6 @@ impl IntoResponse for Answer {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        Answer::from(self).into_response()
+        ApiResponse::from(self).into_response()
     }
 }

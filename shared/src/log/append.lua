@@ -6,4 +6,4 @@ end
 if #ARGV > 2 then
   redis.call('HSET', state, 'head', digits(head))
 end
-return { epoch, head, (settled()) }
+return { epoch, head, (acknowledged()) }

@@ -27,7 +27,7 @@ if stored[1] ~= replid or redis.call('EXISTS', stream) == 0 then
 end
 
 -- The last record that no node can serve without, and the number of leases. Drops the leases that have run out.
-local function settled()
+local function acknowledged()
   -- Leases of the epoch before may still run, and nobody knows whose.
   local seq, nodes = math.abs(now - epoch) < lease and 0 or head, 0
   local fields = redis.call('HGETALL', state)

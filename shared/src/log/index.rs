@@ -12,36 +12,36 @@ use super::{Group, Position, Stamp};
 const BUCKETS: usize = 8192;
 
 /// Has one writer at a time, which publishes its changes by raising `applied`.
-pub struct Table {
+pub struct PurgeIndex {
     epoch: u64,
     applied: AtomicU64,
     /// Everything stamped before this is invalid: all was purged here, or the records up to here were missed.
     floor: AtomicU64,
     /// The last purge of any group in each bucket. It clears most entries without the lock.
     buckets: Box<[AtomicU64]>,
-    recent: RwLock<Recent>,
+    recent: RwLock<RecentPurges>,
 }
 
-struct Recent {
+struct RecentPurges {
     last_purge: HashMap<Group, u64>,
     oldest_first: VecDeque<(Group, u64)>,
     capacity: usize,
     /// Purges up to here may have been dropped to make room.
-    forgotten: u64,
+    evicted_up_to: u64,
 }
 
-impl Table {
+impl PurgeIndex {
     pub fn new(epoch: u64, capacity: usize) -> Self {
         Self {
             epoch,
             applied: AtomicU64::new(0),
             floor: AtomicU64::new(0),
             buckets: (0..BUCKETS).map(|_| AtomicU64::new(0)).collect(),
-            recent: RwLock::new(Recent {
+            recent: RwLock::new(RecentPurges {
                 last_purge: HashMap::new(),
                 oldest_first: VecDeque::new(),
                 capacity,
-                forgotten: 0,
+                evicted_up_to: 0,
             }),
         }
     }
@@ -51,15 +51,15 @@ impl Table {
     }
 
     pub fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
-        let (stamped, here) = (stamp.position(), self.position());
-        if stamped.covers(here) {
+        let (stamped, current) = (stamp.position(), self.position());
+        if stamped.covers(current) {
             return true;
         }
         let is_valid = stamped.epoch == self.epoch
             && stamped.seq >= self.floor.load(Relaxed)
             && !groups.iter().any(|group| self.is_purged_after(*group, stamped.seq));
         if is_valid {
-            stamp.move_up(here.seq);
+            stamp.advance(current.seq);
         }
         is_valid
     }
@@ -67,7 +67,7 @@ impl Table {
     fn is_purged_after(&self, group: Group, seq: u64) -> bool {
         self.bucket(group).load(Relaxed) > seq && {
             let recent = self.recent.read();
-            recent.last_purge.get(&group).copied().unwrap_or(recent.forgotten) > seq
+            recent.last_purge.get(&group).copied().unwrap_or(recent.evicted_up_to) > seq
         }
     }
 
@@ -88,14 +88,14 @@ impl Table {
     }
 }
 
-impl Recent {
+impl RecentPurges {
     fn insert(&mut self, group: Group, seq: u64) {
         if self.oldest_first.len() >= self.capacity
             && let Some((oldest, purged)) = self.oldest_first.pop_front()
             && self.last_purge.get(&oldest) == Some(&purged)
         {
             self.last_purge.remove(&oldest);
-            self.forgotten = purged;
+            self.evicted_up_to = purged;
         }
         self.last_purge.insert(group, seq);
         self.oldest_first.push_back((group, seq));
@@ -111,50 +111,50 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hot_entry_outlives_what_the_table_remembers() {
-        let table = Table::new(1, 100);
-        let (hot, cold) = (Stamp::new(table.position()), Stamp::new(table.position()));
+    fn an_entry_in_use_stays_valid_when_the_index_evicts_old_purges() {
+        let index = PurgeIndex::new(1, 100);
+        let (hot, cold) = (Stamp::new(index.position()), Stamp::new(index.position()));
         let groups = [Group::from_bits(1)];
         for seq in 1..=1000 {
-            table.apply(seq, [Group::from_bits(1 + seq * BUCKETS as u64)]);
-            assert!(seq % 50 != 0 || table.is_valid(&hot, &groups));
+            index.apply(seq, [Group::from_bits(1 + seq * BUCKETS as u64)]);
+            assert!(seq % 50 != 0 || index.is_valid(&hot, &groups));
         }
-        assert!(!table.is_valid(&cold, &groups));
-        assert_eq!(table.recent.read().last_purge.len(), 100);
+        assert!(!index.is_valid(&cold, &groups));
+        assert_eq!(index.recent.read().last_purge.len(), 100);
     }
 
     #[test]
     fn an_entry_of_another_epoch_is_invalid_and_one_from_further_on_is_valid() {
-        let table = Table::new(2, 100);
-        table.apply(1, [Group::ALL]);
-        assert!(!table.is_valid(&Stamp::new(Position { epoch: 1, seq: 9 }), &[]));
-        assert!(table.is_valid(&Stamp::new(Position { epoch: 2, seq: 9 }), &[]));
+        let index = PurgeIndex::new(2, 100);
+        index.apply(1, [Group::ALL]);
+        assert!(!index.is_valid(&Stamp::new(Position { epoch: 1, seq: 9 }), &[]));
+        assert!(index.is_valid(&Stamp::new(Position { epoch: 2, seq: 9 }), &[]));
     }
 
     /// Few groups in fewer buckets, and now and then everything.
     fn group() -> impl Strategy<Value = Group> {
-        (0..3u64, 0..12u64).prop_map(|(bucket, turn)| Group::from_bits(bucket + turn * BUCKETS as u64))
+        (0..3u64, 0..12u64).prop_map(|(bucket, nth)| Group::from_bits(bucket + nth * BUCKETS as u64))
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_purged_entry_is_never_valid_and_others_are_while_the_table_has_room(
+        fn a_purged_entry_is_never_valid_and_others_are_while_the_index_has_room(
             steps in vec((vec(group(), 0..3), vec(group(), 0..3), any::<bool>()), 1..40),
             capacity in prop_oneof![1..10usize, Just(1000)],
         ) {
-            let table = Table::new(1, capacity);
+            let index = PurgeIndex::new(1, capacity);
             let mut entries = Vec::new();
-            for (seq, (member_of, purged, look)) in (1..).zip(steps) {
-                entries.push((Stamp::new(table.position()), member_of, false));
-                table.apply(seq, purged.iter().copied());
+            for (seq, (member_of, purged, check)) in (1..).zip(steps) {
+                entries.push((Stamp::new(index.position()), member_of, false));
+                index.apply(seq, purged.iter().copied());
                 for (stamp, groups, is_purged) in &mut entries {
                     *is_purged |= purged.iter().any(|group| *group == Group::ALL || groups.contains(group));
-                    if look && (*is_purged || capacity == 1000) {
-                        prop_assert_eq!(table.is_valid(stamp, groups), !*is_purged);
-                    } else if look {
-                        table.is_valid(stamp, groups);
+                    if check && (*is_purged || capacity == 1000) {
+                        prop_assert_eq!(index.is_valid(stamp, groups), !*is_purged);
+                    } else if check {
+                        index.is_valid(stamp, groups);
                     }
                 }
             }

@@ -2,25 +2,25 @@
 
 use std::time::Duration;
 
-const SLOW: Duration = Duration::from_millis(100);
+const SLOW_ROUND_TRIP: Duration = Duration::from_millis(100);
 /// Round trips in a row that change the verdict, either way.
 const STREAK: u8 = 5;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct LatencyMonitor {
     is_slow: bool,
-    against: u8,
+    streak: u8,
 }
 
-impl Pace {
+impl LatencyMonitor {
     pub fn is_slow(&self) -> bool {
         self.is_slow
     }
 
-    pub fn note(&mut self, round_trip: Duration) {
-        self.against = if (round_trip > SLOW) == self.is_slow { 0 } else { self.against + 1 };
-        if self.against == STREAK {
-            *self = Self { is_slow: !self.is_slow, against: 0 };
+    pub fn record(&mut self, round_trip: Duration) {
+        self.streak = if (round_trip > SLOW_ROUND_TRIP) == self.is_slow { 0 } else { self.streak + 1 };
+        if self.streak == STREAK {
+            *self = Self { is_slow: !self.is_slow, streak: 0 };
         }
     }
 }
@@ -30,11 +30,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_streak_changes_the_verdict() {
-        let mut pace = Pace::default();
+    fn only_five_round_trips_in_a_row_change_the_state() {
+        let mut latency = LatencyMonitor::default();
         let mut after = |millis: &[u64]| {
-            millis.iter().for_each(|millis| pace.note(Duration::from_millis(*millis)));
-            pace.is_slow()
+            millis.iter().for_each(|millis| latency.record(Duration::from_millis(*millis)));
+            latency.is_slow()
         };
         assert!(!after(&[300, 300, 300, 300, 1, 300, 300, 300, 300]));
         assert!(after(&[300]));

@@ -8,8 +8,8 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::latency::Pace;
-use super::node::Node;
+use super::latency::LatencyMonitor;
+use super::node::NodeState;
 use super::stream::{BLOCK, Stream};
 use super::{Appender, Audience, LEASE, LogStatus, Position};
 use crate::Redis;
@@ -17,7 +17,7 @@ use crate::Redis;
 const RENEW_EVERY: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// How long joining waits for the log to be read.
-const CATCH_UP: Duration = Duration::from_secs(5);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The tasks end when this is dropped.
 pub struct Member {
@@ -27,30 +27,30 @@ pub struct Member {
 }
 
 struct Follower {
-    node: Arc<Node>,
+    node: Arc<NodeState>,
     stream: Stream,
     /// For renewals only, so that they never queue behind entries.
     redis: Redis,
-    lease: String,
-    renewals: Mutex<Renewals>,
+    lease_id: String,
+    renewals: Mutex<RenewalStatus>,
     renew_now: Notify,
 }
 
 #[derive(Default)]
-struct Renewals {
-    pace: Pace,
+struct RenewalStatus {
+    latency: LatencyMonitor,
     head: Option<Position>,
     nodes: u64,
     error: Option<String>,
 }
 
 impl Member {
-    pub async fn join(node: Arc<Node>, redis: Redis, audience: Audience) -> Self {
+    pub async fn join(node: Arc<NodeState>, redis: Redis, audience: Audience) -> Self {
         let follower = Arc::new(Follower {
             node,
             stream: Stream::new(&redis, audience),
             redis: redis.dedicated(),
-            lease: format!("lease:{:016x}", rand::random::<u64>()),
+            lease_id: format!("lease:{:016x}", rand::random::<u64>()),
             renewals: Mutex::default(),
             renew_now: Notify::new(),
         });
@@ -58,7 +58,7 @@ impl Member {
         let mut tasks = JoinSet::new();
         tasks.spawn(follower.clone().keep_renewing());
         tasks.spawn(follower.clone().tail());
-        let deadline = Instant::now() + CATCH_UP;
+        let deadline = Instant::now() + JOIN_TIMEOUT;
         while !follower.node.is_leased(Instant::now())
             && follower.renewals.lock().error.is_none()
             && Instant::now() < deadline
@@ -68,22 +68,22 @@ impl Member {
         Self { appender: Appender::new(redis, audience), follower, tasks: Mutex::new(tasks) }
     }
 
-    pub fn describe(&self, status: &mut LogStatus) {
+    pub fn fill_status(&self, status: &mut LogStatus) {
         let renewals = self.follower.renewals.lock();
         status.shared = true;
         status.behind = renewals.head.map_or(0, |head| head.seq.saturating_sub(status.position.seq));
         status.nodes = renewals.nodes;
-        status.slow = renewals.pace.is_slow();
+        status.slow = renewals.latency.is_slow();
         status.error = renewals.error.clone();
     }
 
     pub async fn leave(&self) {
-        let Follower { node, stream, redis, lease, .. } = &*self.follower;
+        let Follower { node, stream, redis, lease_id, .. } = &*self.follower;
         node.leave();
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
         tasks.shutdown().await;
         // If Redis cannot be told, the lease runs out.
-        let _ = stream.release(&mut redis.clone(), lease).await;
+        let _ = stream.release(&mut redis.clone(), lease_id).await;
     }
 }
 
@@ -97,14 +97,14 @@ impl Follower {
 
     /// A slow node still asks, without taking a lease: that is how it learns of new epochs and of its own recovery.
     async fn renew(&self) {
-        let is_wanted = !self.renewals.lock().pace.is_slow();
-        let asked = Instant::now();
-        let answer = self.stream.renew(&mut self.redis.clone(), &self.lease, is_wanted, self.node.position()).await;
-        if let Ok((head, _)) = answer {
-            self.node.hear(head, is_wanted.then_some(asked));
+        let wants_lease = !self.renewals.lock().latency.is_slow();
+        let requested_at = Instant::now();
+        let reply = self.stream.renew(&mut self.redis.clone(), &self.lease_id, wants_lease, self.node.position()).await;
+        if let Ok((head, _)) = reply {
+            self.node.on_renewal(head, wants_lease.then_some(requested_at));
         }
         let mut renewals = self.renewals.lock();
-        match answer {
+        match reply {
             Ok((head, nodes)) => {
                 if renewals.head.replace(head).is_some_and(|before| before.epoch != head.epoch) {
                     tracing::warn!(
@@ -113,8 +113,8 @@ impl Follower {
                 }
                 renewals.nodes = nodes;
                 renewals.error = None;
-                renewals.pace.note(asked.elapsed());
-                if is_wanted && renewals.pace.is_slow() {
+                renewals.latency.record(requested_at.elapsed());
+                if wants_lease && renewals.latency.is_slow() {
                     tracing::warn!("Redis answers too slowly for this node to hold a lease");
                 }
             }
@@ -131,8 +131,8 @@ impl Follower {
         let mut acknowledged = Position::default();
         loop {
             let applied = self.node.position();
-            let lease = (applied != acknowledged).then_some(self.lease.as_str());
-            let Ok(records) = self.stream.read(&mut redis, applied, lease).await else {
+            let lease_id = (applied != acknowledged).then_some(self.lease_id.as_str());
+            let Ok(records) = self.stream.read(&mut redis, applied, lease_id).await else {
                 sleep(RETRY_AFTER).await;
                 continue;
             };

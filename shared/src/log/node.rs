@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::index::Table;
+use super::index::PurgeIndex;
 use super::{Event, Group, LEASE, Position, Record, Stamp};
 
 /// Counted from the node's start, like every lease.
-const FOR_EVER: u64 = u64::MAX;
+const FOREVER: u64 = u64::MAX;
 
-pub struct Node {
-    table: ArcSwap<Table>,
+pub struct NodeState {
+    index: ArcSwap<PurgeIndex>,
     capacity: usize,
     started: Instant,
     /// In nanoseconds.
@@ -28,15 +28,15 @@ pub struct Node {
 #[derive(Default)]
 struct Writer {
     /// A lease that Redis has granted, and the head that must be applied before it counts.
-    granted: Option<(Position, u64)>,
+    pending_lease: Option<(Position, u64)>,
     has_left: bool,
 }
 
-impl Node {
+impl NodeState {
     /// Starts in an epoch of its own, which no other node's entries match.
     pub fn new(capacity: usize, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self {
-            table: ArcSwap::from_pointee(Table::new(rand::random_range(1..1 << 48), capacity)),
+            index: ArcSwap::from_pointee(PurgeIndex::new(rand::random_range(1..1 << 48), capacity)),
             capacity,
             started: Instant::now(),
             leased_until: AtomicU64::new(0),
@@ -46,56 +46,57 @@ impl Node {
     }
 
     pub fn position(&self) -> Position {
-        self.table.load().position()
+        self.index.load().position()
     }
 
     pub fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
-        self.table.load().is_valid(stamp, groups)
+        self.index.load().is_valid(stamp, groups)
     }
 
     pub fn is_leased(&self, now: Instant) -> bool {
         let until = self.leased_until.load(Acquire);
-        until == FOR_EVER || now.saturating_duration_since(self.started) < Duration::from_nanos(until)
+        until == FOREVER || now.saturating_duration_since(self.started) < Duration::from_nanos(until)
     }
 
-    pub fn lease_for_ever(&self) {
-        self.leased_until.store(FOR_EVER, Release);
+    pub fn lease_forever(&self) {
+        self.leased_until.store(FOREVER, Release);
     }
 
     /// Takes in Redis's answer to a renewal: where the log ends, and when the lease was asked for, if one was.
-    pub fn hear(&self, head: Position, asked: Option<Instant>) {
+    pub fn on_renewal(&self, head: Position, requested_at: Option<Instant>) {
         let mut writer = self.writer.lock();
         if head.epoch != self.position().epoch {
             self.leased_until.store(0, Release);
-            self.table.store(Arc::new(Table::new(head.epoch, self.capacity)));
+            self.index.store(Arc::new(PurgeIndex::new(head.epoch, self.capacity)));
             (self.on_event)(Event::Gap);
         }
-        writer.granted = asked.map(|asked| (head, (asked + LEASE).duration_since(self.started).as_nanos() as u64));
-        self.take_up_lease(&mut writer);
+        writer.pending_lease = requested_at
+            .map(|requested_at| (head, (requested_at + LEASE).duration_since(self.started).as_nanos() as u64));
+        self.activate_lease(&mut writer);
     }
 
     /// Applies a record from Redis. One that was missed or cannot be read might have said anything.
     pub fn apply(&self, at: Position, record: Option<Record>) {
         let mut writer = self.writer.lock();
-        let here = self.position();
-        if at.epoch != here.epoch || at.seq <= here.seq {
+        let current = self.position();
+        if at.epoch != current.epoch || at.seq <= current.seq {
             return;
         }
         let last_unknown = if record.is_some() { at.seq - 1 } else { at.seq };
-        if last_unknown > here.seq {
+        if last_unknown > current.seq {
             (self.on_event)(Event::Gap);
-            self.table.load().apply(last_unknown, [Group::ALL]);
+            self.index.load().apply(last_unknown, [Group::ALL]);
         }
         if let Some(record) = record {
-            self.write(at.seq, &record);
+            self.apply_record(at.seq, &record);
         }
-        self.take_up_lease(&mut writer);
+        self.activate_lease(&mut writer);
     }
 
     /// Applies a record as the next, for a log that is this node's alone.
     pub fn append(&self, record: &Record) -> Position {
         let _writer = self.writer.lock();
-        self.write(self.position().seq + 1, record);
+        self.apply_record(self.position().seq + 1, record);
         self.position()
     }
 
@@ -105,15 +106,15 @@ impl Node {
         self.leased_until.store(0, Release);
     }
 
-    fn write(&self, seq: u64, record: &Record) {
+    fn apply_record(&self, seq: u64, record: &Record) {
         for (guard, id) in record.added.iter().cloned() {
             (self.on_event)(Event::Added { guard, id });
         }
-        self.table.load().apply(seq, record.purged());
+        self.index.load().apply(seq, record.purged());
     }
 
-    fn take_up_lease(&self, writer: &mut Writer) {
-        if let Some((_, until)) = writer.granted.take_if(|(head, _)| self.position().covers(*head))
+    fn activate_lease(&self, writer: &mut Writer) {
+        if let Some((_, until)) = writer.pending_lease.take_if(|(head, _)| self.position().covers(*head))
             && !writer.has_left
         {
             self.leased_until.store(until, Release);
@@ -125,10 +126,10 @@ impl Node {
 mod tests {
     use super::*;
 
-    fn node() -> (Node, Arc<Mutex<Vec<Event>>>) {
+    fn node() -> (NodeState, Arc<Mutex<Vec<Event>>>) {
         let events = Arc::new(Mutex::new(Vec::new()));
-        let heard = events.clone();
-        (Node::new(100, move |event| heard.lock().push(event)), events)
+        let received = events.clone();
+        (NodeState::new(100, move |event| received.lock().push(event)), events)
     }
 
     fn at(epoch: u64, seq: u64) -> Position {
@@ -138,24 +139,24 @@ mod tests {
     #[test]
     fn a_lease_counts_once_its_head_is_applied_and_runs_from_when_it_was_asked_for() {
         let (node, _) = node();
-        let asked = Instant::now();
-        node.hear(at(1, 2), Some(asked));
+        let requested_at = Instant::now();
+        node.on_renewal(at(1, 2), Some(requested_at));
         node.apply(at(1, 1), Some(Record::default()));
-        assert!(!node.is_leased(asked));
+        assert!(!node.is_leased(requested_at));
         node.apply(at(1, 2), Some(Record::default()));
-        assert!(node.is_leased(asked + LEASE / 2));
-        assert!(!node.is_leased(asked + LEASE));
+        assert!(node.is_leased(requested_at + LEASE / 2));
+        assert!(!node.is_leased(requested_at + LEASE));
     }
 
     #[test]
     fn a_new_epoch_ends_the_lease_and_every_entry() {
         let (node, events) = node();
-        let asked = Instant::now();
-        node.hear(at(1, 0), Some(asked));
+        let requested_at = Instant::now();
+        node.on_renewal(at(1, 0), Some(requested_at));
         let stamp = Stamp::new(node.position());
-        node.hear(at(2, 1), Some(asked));
+        node.on_renewal(at(2, 1), Some(requested_at));
         node.apply(at(1, 1), Some(Record::default()));
-        assert!(!node.is_leased(asked) && !node.is_valid(&stamp, &[]));
+        assert!(!node.is_leased(requested_at) && !node.is_valid(&stamp, &[]));
         assert_eq!(*events.lock(), [Event::Gap, Event::Gap]);
     }
 
@@ -163,7 +164,7 @@ mod tests {
     fn a_missed_or_unreadable_record_purges_everything() {
         for (seq, record) in [(2, Some(Record::default())), (1, None)] {
             let (node, events) = node();
-            node.hear(at(1, 0), None);
+            node.on_renewal(at(1, 0), None);
             let stamp = Stamp::new(node.position());
             node.apply(at(1, seq), record);
             assert!(!node.is_valid(&stamp, &[]));
@@ -183,9 +184,9 @@ mod tests {
     #[test]
     fn a_renewal_that_arrives_after_leaving_gives_no_lease() {
         let (node, _) = node();
-        let asked = Instant::now();
+        let requested_at = Instant::now();
         node.leave();
-        node.hear(at(1, 0), Some(asked));
-        assert!(!node.is_leased(asked));
+        node.on_renewal(at(1, 0), Some(requested_at));
+        assert!(!node.is_leased(requested_at));
     }
 }

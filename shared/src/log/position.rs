@@ -35,7 +35,7 @@ impl Stamp {
     }
 
     /// Of two threads the slower may win, which only costs another check.
-    pub(super) fn move_up(&self, seq: u64) {
+    pub(super) fn advance(&self, seq: u64) {
         self.seq.store(seq, Relaxed);
     }
 }

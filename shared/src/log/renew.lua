@@ -8,5 +8,5 @@ if ARGV[3] == '1' then
   end
   redis.call('HSET', state, ARGV[2], digits(now + lease) .. ' ' .. digits(seq))
 end
-local _, nodes = settled()
+local _, nodes = acknowledged()
 return { epoch, head, nodes }

@@ -15,7 +15,7 @@ static RENEW: LazyLock<Script> =
     LazyLock::new(|| Script::new(concat!(include_str!("epoch.lua"), include_str!("renew.lua"))));
 
 /// Others wait for a lease a little longer than its holder uses it, since clocks do not run at quite the same rate.
-pub const LEASE_HONOURED: Duration = LEASE.saturating_add(Duration::from_millis(20));
+pub const LEASE_WITH_MARGIN: Duration = LEASE.saturating_add(Duration::from_millis(20));
 /// How long a read waits for a record.
 pub const BLOCK: Duration = Duration::from_millis(500);
 const BATCH: usize = 1000;
@@ -29,7 +29,7 @@ pub struct Stream {
 pub struct Appended {
     pub head: Position,
     /// Every node that may serve has applied the log up to here.
-    pub settled: Position,
+    pub acknowledged: Position,
 }
 
 impl Stream {
@@ -43,33 +43,33 @@ impl Stream {
 
     fn prepare(&self, script: &'static Script) -> ScriptInvocation<'static> {
         let mut call = script.key(&self.records);
-        call.key(&self.state).arg(LEASE_HONOURED.as_micros() as u64);
+        call.key(&self.state).arg(LEASE_WITH_MARGIN.as_micros() as u64);
         call
     }
 
     pub async fn append(&self, redis: &Redis, parts: &[String]) -> RedisResult<Appended> {
         let mut call = self.prepare(&APPEND);
         call.arg(redis.config().log_length).arg(parts);
-        let (epoch, head, settled) = call.invoke_async(&mut redis.clone()).await?;
-        Ok(Appended { head: Position { epoch, seq: head }, settled: Position { epoch, seq: settled } })
+        let (epoch, head, acknowledged) = call.invoke_async(&mut redis.clone()).await?;
+        Ok(Appended { head: Position { epoch, seq: head }, acknowledged: Position { epoch, seq: acknowledged } })
     }
 
     /// Gives the head, and how many nodes hold a lease.
     pub async fn renew(
         &self,
         redis: &mut Redis,
-        lease: &str,
-        is_wanted: bool,
+        lease_id: &str,
+        wants_lease: bool,
         applied: Position,
     ) -> RedisResult<(Position, u64)> {
         let mut call = self.prepare(&RENEW);
-        call.arg(lease).arg(is_wanted).arg(applied.epoch).arg(applied.seq);
+        call.arg(lease_id).arg(wants_lease).arg(applied.epoch).arg(applied.seq);
         let (epoch, seq, nodes) = call.invoke_async(redis).await?;
         Ok((Position { epoch, seq }, nodes))
     }
 
-    pub async fn release(&self, redis: &mut Redis, lease: &str) -> RedisResult<()> {
-        redis::cmd("HDEL").arg(&self.state).arg(lease).exec_async(redis).await
+    pub async fn release(&self, redis: &mut Redis, lease_id: &str) -> RedisResult<()> {
+        redis::cmd("HDEL").arg(&self.state).arg(lease_id).exec_async(redis).await
     }
 
     /// Waits for the records after `applied`. With a lease to acknowledge for, it does that first, in the same write.
@@ -77,13 +77,13 @@ impl Stream {
         &self,
         redis: &mut Redis,
         applied: Position,
-        lease: Option<&str>,
+        lease_id: Option<&str>,
     ) -> RedisResult<Vec<(Position, Option<Record>)>> {
         let mut pipeline = redis::pipe();
-        if let Some(lease) = lease {
+        if let Some(lease_id) = lease_id {
             // By its source, since a pipeline cannot stop to load a script.
             pipeline.cmd("EVAL").arg(include_str!("acknowledge.lua")).arg(1).arg(&self.state);
-            pipeline.arg(lease).arg(applied.epoch).arg(applied.seq).ignore();
+            pipeline.arg(lease_id).arg(applied.epoch).arg(applied.seq).ignore();
         }
         pipeline.cmd("XREAD").arg("COUNT").arg(BATCH).arg("BLOCK").arg(BLOCK.as_millis() as u64);
         pipeline.arg("STREAMS").arg(&self.records).arg(format!("{}-{}", applied.epoch, applied.seq));

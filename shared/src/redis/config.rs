@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use super::topology::Servers;
+use super::topology::Topology;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -92,10 +92,10 @@ impl RedisConfig {
     }
 
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
-        self.servers().map(drop)
+        self.topology().map(drop)
     }
 
-    pub(super) fn servers(&self) -> Result<Servers, (&'static str, String)> {
+    pub(super) fn topology(&self) -> Result<Topology, (&'static str, String)> {
         if self.prefix.contains(['{', '}']) {
             return Err(("prefix", "must not hold braces, which choose a key's slot in Redis Cluster".to_owned()));
         }
@@ -105,7 +105,7 @@ impl RedisConfig {
         if !(100..=10_000_000).contains(&self.log_length) {
             return Err(("log_length", "must be between 100 and 10000000".to_owned()));
         }
-        Servers::new(self)
+        Topology::new(self)
     }
 }
 
@@ -120,7 +120,7 @@ impl fmt::Debug for RedisConfig {
 mod tests {
     use super::*;
 
-    fn mistake(text: &str) -> Option<(&'static str, String)> {
+    fn error_in(text: &str) -> Option<(&'static str, String)> {
         toml::from_str::<RedisConfig>(text).unwrap().validate().err()
     }
 
@@ -132,12 +132,12 @@ mod tests {
             "sentinels = ['127.0.0.1:26379', 'redis://:secret@[::1]:26379']\nprimary = 'main'",
             "cluster = ['rediss://a:7000', 'rediss://b:7000']\npassword = 'secret'",
         ] {
-            assert_eq!(mistake(text), None, "{text}");
+            assert_eq!(error_in(text), None, "{text}");
         }
     }
 
     #[test]
-    fn a_mistake_names_its_key_and_never_the_password() {
+    fn an_error_names_its_key_and_never_the_password() {
         for (text, key) in [
             ("", "url"),
             ("url = 'http://:secret@a'", "url"),
@@ -152,7 +152,7 @@ mod tests {
             ("url = 'rediss://a'\ncert_file = 'Cargo.toml'", "key_file"),
             ("url = 'redis://a'\nca_file = 'Cargo.toml'", "url"),
         ] {
-            let (found, cause) = mistake(text).expect(text);
+            let (found, cause) = error_in(text).expect(text);
             assert_eq!(found, key, "{text}: {cause}");
             assert!(!cause.contains("secret"), "{cause}");
         }

@@ -34,9 +34,9 @@ impl RedisFailure {
     }
 
     /// A mistake in the configuration says more than a server that is down.
-    pub(super) fn most_telling(failures: Vec<Self>) -> Self {
-        let mistake = failures.iter().find(|failure| failure.is_misconfigured()).cloned();
-        mistake
+    pub(super) fn combine(failures: Vec<Self>) -> Self {
+        let invalid = failures.iter().find(|failure| failure.is_misconfigured()).cloned();
+        invalid
             .unwrap_or_else(|| Self::Unreachable(failures.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")))
     }
 }

@@ -9,34 +9,34 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::inspect::{self, Settings};
-use super::topology::{Connection, Servers, address};
+use super::topology::{Connection, Topology, address};
 use super::{RedisConfig, RedisFailure};
 
-const WATCH_EVERY: Duration = Duration::from_millis(100);
+const MONITOR_EVERY: Duration = Duration::from_millis(100);
 const READ_SETTINGS_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Health {
     pub config: RedisConfig,
-    pub servers: Servers,
+    pub topology: Topology,
     pub settings: Mutex<Settings>,
     /// While this is set the breaker is open.
     outage: ArcSwapOption<RedisFailure>,
     /// Raised when the sentinels name another primary, which retires every connection.
     generation: AtomicU64,
     settings_outdated: AtomicBool,
-    watcher: Mutex<Option<JoinHandle<()>>>,
+    monitor: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Health {
-    pub fn new(config: RedisConfig, servers: Servers) -> Self {
+    pub fn new(config: RedisConfig, topology: Topology) -> Self {
         Self {
             config,
-            servers,
+            topology,
             settings: Mutex::default(),
             outage: ArcSwapOption::empty(),
             generation: AtomicU64::new(0),
             settings_outdated: AtomicBool::new(true),
-            watcher: Mutex::new(None),
+            monitor: Mutex::new(None),
         }
     }
 
@@ -57,8 +57,8 @@ impl Health {
 
     /// Opens a connection, and sets the breaker by the outcome.
     pub async fn connect(self: &Arc<Self>) -> Result<Connection, RedisFailure> {
-        self.keep_watching();
-        let connection = self.servers.connect(self.config.timeout).await;
+        self.ensure_monitor();
+        let connection = self.topology.connect(self.config.timeout).await;
         match &connection {
             Err(failure) => self.open_breaker(failure.clone()),
             Ok(_) if self.outage.swap(None).is_some() => {
@@ -78,21 +78,21 @@ impl Health {
     }
 
     /// The watcher ends with the runtime that it was started on, which may be before Redis's last use.
-    pub fn keep_watching(self: &Arc<Self>) {
-        let mut watcher = self.watcher.lock();
-        if watcher.as_ref().is_none_or(JoinHandle::is_finished) {
-            *watcher = Some(tokio::spawn(watch(Arc::downgrade(self))));
+    pub fn ensure_monitor(self: &Arc<Self>) {
+        let mut task = self.monitor.lock();
+        if task.as_ref().is_none_or(JoinHandle::is_finished) {
+            *task = Some(tokio::spawn(monitor(Arc::downgrade(self))));
         }
     }
 }
 
 /// Tries a server that is down, so that no request has to, and follows the sentinels: a deposed primary may go on
 /// answering for seconds, and would give its clients no reason to leave.
-async fn watch(health: Weak<Health>) {
+async fn monitor(health: Weak<Health>) {
     let mut primary = None;
     let mut probed = Instant::now();
     while let Some(health) = health.upgrade() {
-        if let Servers::Sentinel(sentinels) = &health.servers
+        if let Topology::Sentinel(sentinels) = &health.topology
             && let Ok(named) = sentinels.primary(health.config.timeout).await
             && let named = address(&named).to_string()
             && primary.replace(named.clone()).is_some_and(|before| before != named)
@@ -107,6 +107,6 @@ async fn watch(health: Weak<Health>) {
             probed = Instant::now();
         }
         drop(health);
-        tokio::time::sleep(WATCH_EVERY).await;
+        tokio::time::sleep(MONITOR_EVERY).await;
     }
 }

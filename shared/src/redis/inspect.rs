@@ -8,32 +8,32 @@ use redis::aio::MultiplexedConnection;
 use redis::{Client, ConnectionAddr, InfoDict, RedisResult, Value};
 
 use super::RedisFailure;
-use super::topology::{Connection, address, dial};
+use super::topology::{Connection, address, open_connection};
 
-pub struct Greeting {
+pub struct Hello {
     server: String,
     fields: HashMap<String, Value>,
 }
 
-pub async fn within<T>(
+pub async fn with_timeout<T>(
     server: &ConnectionAddr,
-    patience: Duration,
+    timeout: Duration,
     exchange: impl Future<Output = RedisResult<T>>,
 ) -> Result<T, RedisFailure> {
-    match tokio::time::timeout(patience, exchange).await {
+    match tokio::time::timeout(timeout, exchange).await {
         Ok(outcome) => outcome.map_err(|error| RedisFailure::at(server, &error)),
-        Err(_) => Err(RedisFailure::Unreachable(format!("Redis at {server} did not answer within {patience:?}"))),
+        Err(_) => Err(RedisFailure::Unreachable(format!("Redis at {server} did not answer within {timeout:?}"))),
     }
 }
 
-pub async fn greet(client: &Client, patience: Duration) -> Result<(MultiplexedConnection, Greeting), RedisFailure> {
+pub async fn handshake(client: &Client, timeout: Duration) -> Result<(MultiplexedConnection, Hello), RedisFailure> {
     let server = address(client);
-    let mut connection = within(server, patience, dial(client)).await?;
-    let fields = within(server, patience, redis::cmd("HELLO").arg(2).query_async(&mut connection)).await?;
-    Ok((connection, Greeting { server: server.to_string(), fields }))
+    let mut connection = with_timeout(server, timeout, open_connection(client)).await?;
+    let fields = with_timeout(server, timeout, redis::cmd("HELLO").arg(2).query_async(&mut connection)).await?;
+    Ok((connection, Hello { server: server.to_string(), fields }))
 }
 
-impl Greeting {
+impl Hello {
     fn field(&self, name: &str) -> String {
         self.fields.get(name).and_then(|value| redis::from_redis_value_ref(value).ok()).unwrap_or_default()
     }
@@ -61,14 +61,14 @@ impl Greeting {
 }
 
 /// The cluster client reports every cause alike, so the nodes are asked one by one.
-pub async fn why_no_cluster(seeds: &[Client], patience: Duration) -> RedisFailure {
+pub async fn diagnose_cluster(seeds: &[Client], timeout: Duration) -> RedisFailure {
     let causes = seeds.iter().map(|seed| async move {
-        let greeted = greet(seed, patience).await.and_then(|(_, greeting)| greeting.expect_mode("cluster"));
-        greeted.err().unwrap_or_else(|| {
+        let checked = handshake(seed, timeout).await.and_then(|(_, hello)| hello.expect_mode("cluster"));
+        checked.err().unwrap_or_else(|| {
             RedisFailure::Unreachable(format!("the cluster node at {} gave no usable map of slots", address(seed)))
         })
     });
-    RedisFailure::most_telling(join_all(causes).await)
+    RedisFailure::combine(join_all(causes).await)
 }
 
 #[derive(Clone, Default)]
@@ -78,9 +78,9 @@ pub struct Settings {
 }
 
 /// Reads `INFO` of every primary, which hosted servers allow where they forbid `CONFIG`.
-pub async fn settings(mut connection: Connection, patience: Duration) -> Result<Settings, RedisFailure> {
-    let reply = tokio::time::timeout(patience, connection.send(&redis::cmd("INFO"))).await;
-    let reply = reply.map_err(|_| RedisFailure::Unreachable(format!("Redis did not answer within {patience:?}")))?;
+pub async fn settings(mut connection: Connection, timeout: Duration) -> Result<Settings, RedisFailure> {
+    let reply = tokio::time::timeout(timeout, connection.send(&redis::cmd("INFO"))).await;
+    let reply = reply.map_err(|_| RedisFailure::Unreachable(format!("Redis did not answer within {timeout:?}")))?;
     let reports = match reply.and_then(Value::extract_error) {
         Ok(Value::Map(by_node)) => by_node.into_iter().map(|(_, report)| report).collect(),
         Ok(report) => vec![report],
@@ -91,10 +91,10 @@ pub async fn settings(mut connection: Connection, patience: Duration) -> Result<
         }
         Err(error) => return Err(RedisFailure::Unreachable(format!("Redis did not answer INFO: {error}"))),
     };
-    judge(&reports.into_iter().filter_map(|report| redis::from_redis_value(report).ok()).collect::<Vec<_>>())
+    check_settings(&reports.into_iter().filter_map(|report| redis::from_redis_value(report).ok()).collect::<Vec<_>>())
 }
 
-fn judge(primaries: &[InfoDict]) -> Result<Settings, RedisFailure> {
+fn check_settings(primaries: &[InfoDict]) -> Result<Settings, RedisFailure> {
     let mut warnings = Vec::new();
     for info in primaries {
         let text = |name| info.get::<String>(name).unwrap_or_default();
@@ -134,18 +134,19 @@ mod tests {
 
     #[test]
     fn a_durable_server_draws_no_warning() {
-        let settings = judge(&[info("7.0.15", 1, "volatile-lru", 0)]).unwrap();
+        let settings = check_settings(&[info("7.0.15", 1, "volatile-lru", 0)]).unwrap();
         assert_eq!((settings.max_memory, settings.warnings), (None, vec![]));
     }
 
     #[test]
     fn each_way_to_lose_orders_is_named_once_for_a_cluster() {
-        let settings = judge(&[info("8.0.0", 0, "allkeys-lru", 300), info("10.1.0", 0, "noeviction", 100)]).unwrap();
+        let settings =
+            check_settings(&[info("8.0.0", 0, "allkeys-lru", 300), info("10.1.0", 0, "noeviction", 100)]).unwrap();
         assert_eq!((settings.max_memory, settings.warnings.len()), (Some(200), 2));
     }
 
     #[test]
     fn an_old_server_is_refused() {
-        assert!(judge(&[info("6.2.14", 1, "noeviction", 0)]).is_err_and(|failure| failure.is_misconfigured()));
+        assert!(check_settings(&[info("6.2.14", 1, "noeviction", 0)]).is_err_and(|failure| failure.is_misconfigured()));
     }
 }

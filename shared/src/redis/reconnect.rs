@@ -10,37 +10,37 @@ use parking_lot::Mutex;
 
 use super::RedisFailure;
 use super::health::Health;
-use super::topology::{Connection, Servers};
+use super::topology::{Connection, Topology};
 
 /// A cluster connection is many sockets, and all its commands for a dead shard fail until the failover.
 const CLUSTER_RECONNECTS_AFTER: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub struct Line(Mutex<Option<Arc<Link>>>);
+pub struct Reconnector(Mutex<Option<Arc<SharedConnection>>>);
 
-pub struct Link {
+pub struct SharedConnection {
     connection: Shared<BoxFuture<'static, Result<Connection, RedisFailure>>>,
     generation: u64,
     keep_until: Instant,
     retired: AtomicBool,
-    answers: AtomicU64,
+    replies: AtomicU64,
 }
 
-impl Line {
-    pub fn link(&self, health: &Arc<Health>) -> Arc<Link> {
+impl Reconnector {
+    pub fn current(&self, health: &Arc<Health>) -> Arc<SharedConnection> {
         let mut current = self.0.lock();
         match &*current {
-            Some(link) if link.is_usable(health) => link.clone(),
-            _ => current.insert(Arc::new(Link::open(health.clone()))).clone(),
+            Some(shared) if shared.is_usable(health) => shared.clone(),
+            _ => current.insert(Arc::new(SharedConnection::open(health.clone()))).clone(),
         }
     }
 }
 
-impl Link {
+impl SharedConnection {
     fn open(health: Arc<Health>) -> Self {
         let generation = health.generation();
         let grace =
-            if matches!(health.servers, Servers::Cluster { .. }) { CLUSTER_RECONNECTS_AFTER } else { Duration::ZERO };
+            if matches!(health.topology, Topology::Cluster { .. }) { CLUSTER_RECONNECTS_AFTER } else { Duration::ZERO };
         // A task of its own, because connecting may take longer than any one caller waits.
         let connecting = tokio::spawn(async move { health.connect().await });
         let connection =
@@ -50,7 +50,7 @@ impl Link {
             generation,
             keep_until: Instant::now() + grace,
             retired: AtomicBool::new(false),
-            answers: AtomicU64::new(0),
+            replies: AtomicU64::new(0),
         }
     }
 
@@ -58,7 +58,7 @@ impl Link {
         self.generation == health.generation() && !(self.retired.load(Relaxed) && Instant::now() >= self.keep_until)
     }
 
-    pub async fn connection(&self) -> Result<Connection, RedisFailure> {
+    pub async fn connected(&self) -> Result<Connection, RedisFailure> {
         let connection = match self.connection.peek() {
             Some(connection) => connection.clone(),
             None => self.connection.clone().await,
@@ -75,11 +75,11 @@ impl Link {
         self.retired.store(true, Relaxed);
     }
 
-    pub fn count_answer(&self) {
-        self.answers.fetch_add(1, Relaxed);
+    pub fn count_reply(&self) {
+        self.replies.fetch_add(1, Relaxed);
     }
 
-    pub fn answers(&self) -> u64 {
-        self.answers.load(Relaxed)
+    pub fn replies(&self) -> u64 {
+        self.replies.load(Relaxed)
     }
 }

@@ -6,27 +6,27 @@ use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{Client, ConnectionAddr, IntoConnectionInfo};
 
-use super::topology::{Access, address};
+use super::topology::{Credentials, address};
 use super::{RedisFailure, inspect};
 
 pub struct Sentinels {
     sentinels: Vec<Client>,
     name: String,
-    access: Access,
+    credentials: Credentials,
     /// The sentinel that answered last. It is asked first, so that a hung one is waited for only once.
     preferred: Mutex<Option<(usize, MultiplexedConnection)>>,
 }
 
 impl Sentinels {
-    pub fn new(sentinels: Vec<Client>, name: String, access: Access) -> Self {
-        Self { sentinels, name, access, preferred: Mutex::new(None) }
+    pub fn new(sentinels: Vec<Client>, name: String, credentials: Credentials) -> Self {
+        Self { sentinels, name, credentials, preferred: Mutex::new(None) }
     }
 
-    pub async fn primary(&self, patience: Duration) -> Result<Client, RedisFailure> {
+    pub async fn primary(&self, timeout: Duration) -> Result<Client, RedisFailure> {
         let preferred = self.preferred.lock().clone();
         let mut first = 0;
         if let Some((index, mut connection)) = preferred {
-            match self.ask(index, &mut connection, patience).await {
+            match self.query(index, &mut connection, timeout).await {
                 Ok(primary) => return Ok(primary),
                 Err(_) => first = index + 1,
             }
@@ -34,34 +34,34 @@ impl Sentinels {
         }
         let mut failures = Vec::new();
         for index in (0..self.sentinels.len()).cycle().skip(first).take(self.sentinels.len()) {
-            match self.connect_and_ask(index, patience).await {
+            match self.connect_and_query(index, timeout).await {
                 Ok(primary) => return Ok(primary),
                 Err(failure) => failures.push(failure),
             }
         }
-        Err(RedisFailure::most_telling(failures))
+        Err(RedisFailure::combine(failures))
     }
 
-    async fn connect_and_ask(&self, index: usize, patience: Duration) -> Result<Client, RedisFailure> {
-        let (mut connection, greeting) = inspect::greet(&self.sentinels[index], patience).await?;
-        greeting.expect_mode("sentinel")?;
-        let primary = self.ask(index, &mut connection, patience).await?;
+    async fn connect_and_query(&self, index: usize, timeout: Duration) -> Result<Client, RedisFailure> {
+        let (mut connection, hello) = inspect::handshake(&self.sentinels[index], timeout).await?;
+        hello.expect_mode("sentinel")?;
+        let primary = self.query(index, &mut connection, timeout).await?;
         *self.preferred.lock() = Some((index, connection));
         Ok(primary)
     }
 
-    async fn ask(
+    async fn query(
         &self,
         index: usize,
         connection: &mut MultiplexedConnection,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Client, RedisFailure> {
         let sentinel = address(&self.sentinels[index]);
-        let mut question = redis::cmd("SENTINEL");
-        question.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name);
-        let answer: Option<(String, u16)> =
-            inspect::within(sentinel, patience, question.query_async(connection)).await?;
-        let (host, port) = answer.ok_or_else(|| {
+        let mut command = redis::cmd("SENTINEL");
+        command.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name);
+        let reply: Option<(String, u16)> =
+            inspect::with_timeout(sentinel, timeout, command.query_async(connection)).await?;
+        let (host, port) = reply.ok_or_else(|| {
             RedisFailure::Misconfigured(format!(
                 "the sentinel at {sentinel} knows no primary named {:?}: set `redis.primary` to the name in its \
                  `sentinel monitor` line",
@@ -75,7 +75,7 @@ impl Sentinels {
             }
             _ => ConnectionAddr::Tcp(host, port),
         };
-        let client = primary.into_connection_info().and_then(|primary| self.access.client(primary));
+        let client = primary.into_connection_info().and_then(|primary| self.credentials.client(primary));
         client.map_err(|error| RedisFailure::at(sentinel, &error))
     }
 }

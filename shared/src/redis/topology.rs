@@ -16,7 +16,7 @@ use redis::{
 use super::sentinels::Sentinels;
 use super::{RedisConfig, RedisFailure, inspect};
 
-pub enum Servers {
+pub enum Topology {
     Single(Client),
     Sentinel(Sentinels),
     Cluster { client: Box<ClusterClient>, seeds: Vec<Client> },
@@ -28,28 +28,30 @@ pub enum Connection {
     Cluster(ClusterConnection),
 }
 
-type Mistake = (&'static str, String);
+type InvalidSetting = (&'static str, String);
 
-impl Servers {
-    pub fn new(config: &RedisConfig) -> Result<Self, Mistake> {
-        let access = Access::new(config)?;
-        let clients = |key, access: &Access, urls: &[String]| {
-            let clients = urls.iter().map(|url| access.client(parse_url(url)?));
+impl Topology {
+    pub fn new(config: &RedisConfig) -> Result<Self, InvalidSetting> {
+        let credentials = Credentials::new(config)?;
+        let clients = |key, credentials: &Credentials, urls: &[String]| {
+            let clients = urls.iter().map(|url| credentials.client(parse_url(url)?));
             clients.collect::<RedisResult<Vec<_>>>().map_err(|error| (key, error.to_string()))
         };
         match (&config.url, &config.sentinels[..], &config.primary, &config.cluster[..]) {
             (Some(url), [], None, []) => {
-                let client = parse_url(url).and_then(|server| access.client(server));
+                let client = parse_url(url).and_then(|server| credentials.client(server));
                 client.map(Self::Single).map_err(|error| ("url", error.to_string()))
             }
             (None, urls @ [_, ..], Some(name), []) => {
                 let password = secret(&config.sentinel_password, "LEVEE_SENTINEL_PASSWORD");
-                let sentinels = clients("sentinels", &Access { username: None, password, ..access.clone() }, urls)?;
-                Ok(Self::Sentinel(Sentinels::new(sentinels, name.clone(), access)))
+                let sentinels =
+                    clients("sentinels", &Credentials { username: None, password, ..credentials.clone() }, urls)?;
+                Ok(Self::Sentinel(Sentinels::new(sentinels, name.clone(), credentials)))
             }
             (None, [], None, urls @ [_, ..]) => {
-                let seeds = clients("cluster", &access, urls)?;
-                let client = access.cluster(&seeds, config.timeout).map_err(|error| ("cluster", error.to_string()))?;
+                let seeds = clients("cluster", &credentials, urls)?;
+                let client =
+                    credentials.cluster(&seeds, config.timeout).map_err(|error| ("cluster", error.to_string()))?;
                 Ok(Self::Cluster { client: Box::new(client), seeds })
             }
             (None, [_, ..], None, []) => Err(("primary", "is needed with `sentinels`: the name they watch".to_owned())),
@@ -59,25 +61,25 @@ impl Servers {
     }
 
     /// `patience` is what each server on the way is given.
-    pub async fn connect(&self, patience: Duration) -> Result<Connection, RedisFailure> {
+    pub async fn connect(&self, timeout: Duration) -> Result<Connection, RedisFailure> {
         let client = match self {
             Self::Single(client) => client,
-            Self::Sentinel(sentinels) => &sentinels.primary(patience).await?,
+            Self::Sentinel(sentinels) => &sentinels.primary(timeout).await?,
             Self::Cluster { client, seeds } => {
-                if let Ok(Ok(connection)) = tokio::time::timeout(3 * patience, client.get_async_connection()).await {
+                if let Ok(Ok(connection)) = tokio::time::timeout(3 * timeout, client.get_async_connection()).await {
                     return Ok(Connection::Cluster(connection));
                 }
-                return Err(inspect::why_no_cluster(seeds, patience).await);
+                return Err(inspect::diagnose_cluster(seeds, timeout).await);
             }
         };
-        let (connection, greeting) = inspect::greet(client, patience).await?;
-        greeting.expect_primary()?;
+        let (connection, hello) = inspect::handshake(client, timeout).await?;
+        hello.expect_primary()?;
         Ok(Connection::Single(connection))
     }
 }
 
 /// Opens a connection whose commands have no timeout of their own.
-pub async fn dial(client: &Client) -> RedisResult<MultiplexedConnection> {
+pub async fn open_connection(client: &Client) -> RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     client.get_multiplexed_async_connection_with_config(&config).await
 }
@@ -100,14 +102,14 @@ impl Connection {
 
 /// The credentials and certificates that open a server.
 #[derive(Clone)]
-pub struct Access {
+pub struct Credentials {
     username: Option<String>,
     password: Option<String>,
     certificates: Option<TlsCertificates>,
 }
 
-impl Access {
-    fn new(config: &RedisConfig) -> Result<Self, Mistake> {
+impl Credentials {
+    fn new(config: &RedisConfig) -> Result<Self, InvalidSetting> {
         let read = |key, path: &Option<PathBuf>| {
             let read = |path: &PathBuf| fs::read(path).map_err(|error| (key, format!("{}: {error}", path.display())));
             path.as_ref().map(read).transpose()

@@ -21,8 +21,8 @@ pub struct Marks {
 impl Marks {
     pub fn new(caches: &Caches) -> Self {
         Self {
-            sales: caches.part("sale_marks", caches.config.entries / 10, LIFETIME),
-            buyers: caches.part("buyer_marks", caches.config.entries, LIFETIME),
+            sales: caches.create("sale_marks", caches.config.entries / 10, LIFETIME),
+            buyers: caches.create("buyer_marks", caches.config.entries, LIFETIME),
         }
     }
 

@@ -71,10 +71,10 @@ impl Canvas {
     }
 
     fn dot(&mut self, (x, y): Point, radius: f32) {
-        let around =
+        let wrap_request =
             |centre: f32, limit: usize| (centre - radius) as usize..((centre + radius) as usize + 1).min(limit);
-        for row in around(y, HEIGHT) {
-            for column in around(x, WIDTH) {
+        for row in wrap_request(y, HEIGHT) {
+            for column in wrap_request(x, WIDTH) {
                 let ink = (radius - (column as f32 - x).hypot(row as f32 - y)).clamp(0.0, 1.0);
                 let pixel = &mut self.pixels[row * WIDTH + column];
                 *pixel = (*pixel).min((245.0 - 205.0 * ink) as u8);

@@ -11,11 +11,11 @@ use crate::{
     error::Result,
     outbox::Purge,
     sale::CATCH_UP,
-    time::Zones,
+    time::TimeZones,
 };
 
 /// Adds them to the first shop, and to `purge` what Redis and the gateways have to learn.
-pub async fn add_demo(tx: &mut Tx, zones: Zones, mut purge: Purge) -> Result<Purge> {
+pub async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) -> Result<Purge> {
     let sale = |stock, starts_in, captcha| {
         let begin = Utc::now() + TimeDelta::minutes(starts_in);
         Some(NewSale { stock, begin: zones.at(begin), end: zones.at(begin + TimeDelta::days(365)), captcha })
@@ -37,7 +37,7 @@ pub async fn add_demo(tx: &mut Tx, zones: Zones, mut purge: Purge) -> Result<Pur
             ..VoucherFields::default()
         };
         let id = insert(tx, zones, &fields, sale.as_ref()).await?;
-        purge = purge.adding(GUARD, id).after(CATCH_UP, id);
+        purge = purge.with_guard_id(GUARD, id).with_step(CATCH_UP, id);
     }
     Ok(purge)
 }

@@ -15,7 +15,7 @@ use crate::{
     error::Result,
     sale::{Sales, keys::Keys, sale_group},
     time::Time,
-    web::{Answer, Lifetime, PathId, Public},
+    web::{ApiResponse, CacheableResponse, Freshness, PathId},
 };
 
 const STOCK_LIFETIME: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ pub struct Voucher {
     captcha: Option<Int>,
 }
 
-pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Result<Public> {
+pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Result<CacheableResponse> {
     let app = &sales.app;
     let load = async {
         let select = "SELECT v.id, v.title, v.sub_title, v.rules, v.pay_value, v.actual_value, v.type AS kind,
@@ -46,7 +46,7 @@ pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Resu
                       LEFT JOIN tb_seckill_voucher s ON s.voucher_id = v.id
                       LEFT JOIN levee_sale l ON l.voucher_id = v.id
                       WHERE v.shop_id = ? AND v.status = 1 ORDER BY v.id";
-        Ok(sql!(app.db, |on| sqlx::query_as(select).bind(shop).fetch_all(on).await?).into())
+        Ok(sql!(app.db, |conn| sqlx::query_as(select).bind(shop).fetch_all(conn).await?).into())
     };
     let mut groups = vec![list_group(shop)];
     let vouchers = sales.lists.get(shop, &groups, load).await?;
@@ -73,11 +73,11 @@ pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Resu
         })
     });
     groups.extend(on_sale.into_iter().flatten().map(sale_group));
-    let mut lifetime = app.caches.config.lifetime(app.caches.config.ttl);
+    let mut freshness = app.caches.config.freshness(app.caches.config.ttl);
     if groups.len() > 1 {
-        lifetime = Lifetime { fresh: STOCK_LIFETIME, while_revalidating: Duration::ZERO, ..lifetime };
+        freshness = Freshness { max_age: STOCK_LIFETIME, stale_while_revalidate: Duration::ZERO, ..freshness };
     }
-    Public::new(Answer::data(shown.collect::<Vec<_>>()), &groups, lifetime)
+    CacheableResponse::new(ApiResponse::data(shown.collect::<Vec<_>>()), &groups, freshness)
 }
 
 impl Sales {
@@ -91,7 +91,7 @@ impl Sales {
         }
         let select = "SELECT stock FROM tb_seckill_voucher WHERE voucher_id = ?";
         let stock: Option<Int> =
-            sql!(self.app.db, |on| sqlx::query_scalar(select).bind(voucher).fetch_optional(on).await?);
+            sql!(self.app.db, |conn| sqlx::query_scalar(select).bind(voucher).fetch_optional(conn).await?);
         Ok(Some(stock.unwrap_or_default().0.max(0)))
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     outbox::Purge,
     sale::{CATCH_UP, NOT_FOUND, Sales, sale_group, sale_purge, state::Row},
-    time::{Time, TimeInput, Zones},
+    time::{Time, TimeInput, TimeZones},
     web::{Admin, Json, PathId, check_range, check_text, require},
 };
 
@@ -61,7 +61,7 @@ impl VoucherFields {
         require("shopId", self.shop_id)
     }
 
-    fn sale(&self, zones: Zones) -> Result<NewSale> {
+    fn sale(&self, zones: TimeZones) -> Result<NewSale> {
         let stock = check_range("stock", require("stock", self.stock)?, 0..=MAX_STOCK)?;
         let begin = zones.resolve("beginTime", require("beginTime", self.begin_time)?)?;
         let end = zones.resolve("endTime", require("endTime", self.end_time)?)?;
@@ -97,35 +97,40 @@ async fn commit(app: &App, fields: &VoucherFields, sale: Option<NewSale>) -> Res
     let shop = fields.check(sale.is_some().into())?;
     let mut tx = app.db.begin().await?;
     let find = "SELECT id FROM tb_shop WHERE id = ?";
-    if sql!(tx, |on| sqlx::query(find).bind(shop).fetch_optional(on).await?.is_none()) {
+    if sql!(tx, |conn| sqlx::query(find).bind(shop).fetch_optional(conn).await?.is_none()) {
         return Err(Error::invalid("shopId", format!("there is no shop {shop}")));
     }
     let id = insert(&mut tx, app.zones, fields, sale.as_ref()).await?;
-    let purge = Purge::groups([list_group(shop), sale_group(id)]).adding(GUARD, id);
-    app.outbox.commit(tx, if sale.is_some() { purge.after(CATCH_UP, id) } else { purge }).await?.answer(id)
+    let purge = Purge::groups([list_group(shop), sale_group(id)]).with_guard_id(GUARD, id);
+    app.outbox.commit(tx, if sale.is_some() { purge.with_step(CATCH_UP, id) } else { purge }).await?.respond(id)
 }
 
-pub(super) async fn insert(tx: &mut Tx, zones: Zones, fields: &VoucherFields, sale: Option<&NewSale>) -> Result<Id> {
+pub(super) async fn insert(
+    tx: &mut Tx,
+    zones: TimeZones,
+    fields: &VoucherFields,
+    sale: Option<&NewSale>,
+) -> Result<Id> {
     let insert = "INSERT INTO tb_voucher (shop_id, title, sub_title, rules, pay_value, actual_value, type, status)
                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-    let id = sql!(tx, |on| {
+    let id = sql!(tx, |conn| {
         let query = sqlx::query(insert).bind(fields.shop_id).bind(&fields.title).bind(&fields.sub_title);
         let query = query.bind(&fields.rules).bind(fields.pay_value).bind(fields.actual_value);
-        query.bind(sale.is_some()).bind(fields.status.unwrap_or(1)).execute(on).await?.new_id()
+        query.bind(sale.is_some()).bind(fields.status.unwrap_or(1)).execute(conn).await?.new_id()
     });
     if let Some(sale) = sale {
         let insert = "INSERT INTO tb_seckill_voucher (voucher_id, stock, begin_time, end_time) VALUES (?, ?, ?, ?)";
         let [begin, end] = [sale.begin, sale.end].map(|time| zones.write(time).naive_utc());
-        sql!(tx, |on| sqlx::query(insert)
+        sql!(tx, |conn| sqlx::query(insert)
             .bind(id)
             .bind(sale.stock)
             .bind(begin)
             .bind(end)
-            .execute(on)
+            .execute(conn)
             .await
             .map(drop)?);
         let insert = "INSERT INTO levee_sale (voucher_id, captcha, live) VALUES (?, ?, 1)";
-        sql!(tx, |on| sqlx::query(insert).bind(id).bind(sale.captcha).execute(on).await.map(drop)?);
+        sql!(tx, |conn| sqlx::query(insert).bind(id).bind(sale.captcha).execute(conn).await.map(drop)?);
     }
     Ok(id)
 }
@@ -150,7 +155,7 @@ pub async fn restock(
         "UPDATE tb_seckill_voucher SET stock = stock + ?, update_time = CURRENT_TIMESTAMP WHERE voucher_id = ?",
         "UPDATE levee_sale SET restocked = restocked + ? WHERE voucher_id = ?",
     ] {
-        sql!(tx, |on| sqlx::query(update).bind(add).bind(voucher).execute(on).await.map(drop)?);
+        sql!(tx, |conn| sqlx::query(update).bind(add).bind(voucher).execute(conn).await.map(drop)?);
     }
-    sales.app.outbox.commit(tx, sale_purge(voucher)).await?.answer(())
+    sales.app.outbox.commit(tx, sale_purge(voucher)).await?.respond(())
 }
