@@ -6,6 +6,7 @@ mod open;
 use std::{io, time::Duration};
 
 pub use number::{Id, Int};
+pub use open::open;
 use sqlx::{
     MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction, mysql::MySqlQueryResult,
     sqlite::SqliteQueryResult,

@@ -14,6 +14,7 @@ mod server;
 mod shops;
 mod status;
 mod storefront;
+mod tasks;
 mod time;
 mod users;
 mod web;

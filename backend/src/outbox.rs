@@ -11,6 +11,7 @@ use levee_shared::{Appender, Audience, PurgeLog, Redis};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 pub use purge::{CommittedWrite, Purge};
+pub use relay::Relay;
 use sqlx::QueryBuilder;
 
 use crate::{

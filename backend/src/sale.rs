@@ -83,7 +83,7 @@ impl Sales {
             move |voucher| sales.clone().catch_up(voucher)
         });
         sales.start_writers()?;
-        app.spawn(sales.clone().sweep());
+        app.tasks.spawn(sales.clone().sweep());
         Ok(sales)
     }
 

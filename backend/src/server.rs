@@ -17,19 +17,19 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     app::App,
     cache::Caches,
     config::Config,
-    db::Db,
-    demo,
+    db, demo,
     error::Error,
     metrics::Metrics,
-    outbox::Outbox,
+    outbox::{Outbox, Relay},
     sale::Sales,
     shops, status, storefront,
+    tasks::Tasks,
     users::Users,
     web::{self, ApiResponse, AuthConfig, RequestMetrics},
 };
@@ -47,17 +47,12 @@ pub async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: boo
         demo::fill(&app).await.context("cannot add the demo data")?;
     }
     let router = router(&app, &sales, &config).await?;
-    app.spawn({
-        let app = app.clone();
-        async move { app.outbox.relay().await }
-    });
+    app.tasks.spawn(Relay::new(app.outbox.clone()).run());
 
     serve(listener, router).await?;
 
-    app.stopping.cancel();
-    app.tasks.close();
     let finish = async {
-        app.tasks.wait().await;
+        app.tasks.shut_down().await;
         app.caches.log.leave().await;
         app.db.close().await;
     };
@@ -69,7 +64,7 @@ pub async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: boo
 
 async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Result<Arc<App>> {
     let zones = config.zones()?;
-    let db = Db::open(&config.database, config.database_connections).await?;
+    let db = db::open(&config.database, config.database_connections).await?;
     let redis = Redis::new(&config.redis)?;
     match redis.probe().await {
         Ok(()) => redis.warnings().iter().for_each(|warning| tracing::warn!("{warning}")),
@@ -83,14 +78,13 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
     let log = PurgeLog::join(redis.clone(), Audience::Backends, |_| {}).await;
     Ok(Arc::new(App {
         caches: Caches::new(config.cache.clone(), log.clone(), &metrics),
-        outbox: Outbox::new(db.clone(), redis.clone(), log, &metrics),
+        outbox: Arc::new(Outbox::new(db.clone(), redis.clone(), log, &metrics)),
         db,
         redis,
         zones,
         metrics,
         auth: Arc::new(AuthConfig { admin_token, trusted_proxies: config.trusted_proxies.clone() }),
-        tasks: TaskTracker::new(),
-        stopping: CancellationToken::new(),
+        tasks: Tasks::default(),
     }))
 }
 

@@ -19,14 +19,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_MIGRATION_TRIES: u32 = 5;
 
-impl Db {
-    /// Connects and migrates. No message repeats the URL, which may hold a password.
-    pub async fn open(url: &str, connections: u32) -> anyhow::Result<Self> {
-        match url.split_once(':') {
-            Some(("sqlite", _)) => open_sqlite(url, connections).await,
-            Some(("mysql" | "mariadb", _)) => open_mysql(url, connections).await,
-            _ => bail!("the database URL must look like sqlite://levee.db or mysql://user:password@host/name"),
-        }
+/// Connects and migrates. No message repeats the URL, which may hold a password.
+pub async fn open(url: &str, connections: u32) -> anyhow::Result<Db> {
+    match url.split_once(':') {
+        Some(("sqlite", _)) => open_sqlite(url, connections).await,
+        Some(("mysql" | "mariadb", _)) => open_mysql(url, connections).await,
+        _ => bail!("the database URL must look like sqlite://levee.db or mysql://user:password@host/name"),
     }
 }
 

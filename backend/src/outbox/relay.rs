@@ -1,6 +1,9 @@
 //! Finishes the purges that their own requests did not. Every backend runs a relay.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{Outbox, Purge};
 use crate::{
@@ -11,14 +14,24 @@ use crate::{
 const INTERVAL: Duration = Duration::from_millis(500);
 const BATCH: u32 = 200;
 
-impl Outbox {
-    /// Runs until it is dropped.
-    pub async fn relay(&self) {
-        // Rows that are newer than the last look are left to the requests that wrote them.
-        let mut newest_seen = Id(i64::MAX);
+pub struct Relay {
+    outbox: Arc<Outbox>,
+    /// The highest row id at the previous poll. Rows up to it are overdue. Newer rows are left for now, because the
+    /// requests that wrote them are probably still purging.
+    newest_seen: Id,
+}
+
+impl Relay {
+    /// Every row that exists at start-up counts as overdue.
+    pub fn new(outbox: Arc<Outbox>) -> Self {
+        Self { outbox, newest_seen: Id(i64::MAX) }
+    }
+
+    /// Polls the outbox table until the backend shuts down.
+    pub async fn run(mut self) {
         let mut failing = false;
         loop {
-            let outcome = self.relay_overdue(&mut newest_seen).await;
+            let outcome = self.relay_overdue().await;
             match &outcome {
                 Err(error) if !failing => tracing::warn!("the outbox relay has to wait: {error}"),
                 Ok(()) if failing => tracing::info!("the outbox relay has caught up"),
@@ -29,12 +42,12 @@ impl Outbox {
         }
     }
 
-    async fn relay_overdue(&self, newest_seen: &mut Id) -> Result<()> {
+    async fn relay_overdue(&mut self) -> Result<()> {
         let count = "SELECT COUNT(CASE WHEN id <= ? THEN 1 END), MAX(id) FROM levee_outbox";
         let (Int(overdue), newest): (Int, Option<Id>) =
-            sql!(self.db, |conn| sqlx::query_as(count).bind(*newest_seen).fetch_one(conn).await?);
-        let up_to = std::mem::replace(newest_seen, newest.unwrap_or(Id(0)));
-        self.overdue.set(overdue);
+            sql!(self.outbox.db, |conn| sqlx::query_as(count).bind(self.newest_seen).fetch_one(conn).await?);
+        let up_to = std::mem::replace(&mut self.newest_seen, newest.unwrap_or(Id(0)));
+        self.outbox.overdue.set(overdue);
 
         let (mut after, mut outcome) = (Id(-1), Ok(()));
         for _ in 0..overdue.unsigned_abs().div_ceil(BATCH.into()) {
@@ -45,7 +58,7 @@ impl Outbox {
             // A step can fail while Redis answers, and must not hold up the other rows then.
             for row in with_steps {
                 match self.finish(vec![row]).await {
-                    Err(error) if self.backends.is_leased(Instant::now()) => outcome = Err(error),
+                    Err(error) if self.outbox.backends.is_leased(Instant::now()) => outcome = Err(error),
                     finished => finished?,
                 }
             }
@@ -55,8 +68,12 @@ impl Outbox {
 
     async fn read(&self, after: Id, up_to: Id) -> Result<Vec<(Id, Purge)>> {
         let select = "SELECT id, purge_json FROM levee_outbox WHERE id > ? AND id <= ? ORDER BY id LIMIT ?";
-        let rows: Vec<(Id, String)> =
-            sql!(self.db, |conn| sqlx::query_as(select).bind(after).bind(up_to).bind(BATCH).fetch_all(conn).await?);
+        let rows: Vec<(Id, String)> = sql!(self.outbox.db, |conn| sqlx::query_as(select)
+            .bind(after)
+            .bind(up_to)
+            .bind(BATCH)
+            .fetch_all(conn)
+            .await?);
         let parse = |(row, json): (Id, String)| {
             let purge = serde_json::from_str(&json).unwrap_or_else(|error| {
                 tracing::error!("outbox row {row} is unreadable, so everything is purged: {error}");
@@ -75,9 +92,9 @@ impl Outbox {
         let (rows, purges): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         let mut merged = Purge::default();
         purges.into_iter().for_each(|purge| merged.merge(purge));
-        self.purge(&merged).await?;
-        self.remove_finished(&rows).await;
-        self.overdue.set((self.overdue() - rows.len() as i64).max(0));
+        self.outbox.purge(&merged).await?;
+        self.outbox.remove_finished(&rows).await;
+        self.outbox.overdue.set((self.outbox.overdue() - rows.len() as i64).max(0));
         Ok(())
     }
 }

@@ -60,8 +60,8 @@ impl Sales {
         for _ in 0..self.config.writers {
             let sales = self.clone();
             match &broker {
-                Some(broker) => self.app.spawn(sales.work_through(broker.clone())),
-                None => self.app.spawn(sales.work()),
+                Some(broker) => self.app.tasks.spawn(sales.work_through(broker.clone())),
+                None => self.app.tasks.spawn(sales.work()),
             }
         }
         Ok(())

@@ -66,7 +66,7 @@ impl Sales {
             let sweeps = if stalled { before.get(&row.voucher).unwrap_or(&0) + 1 } else { 0 };
             stalls.insert(row.voucher, sweeps % STALLED_SWEEPS);
             let (sales, row) = (self.clone(), row.clone());
-            self.app.spawn(async move {
+            self.app.tasks.spawn(async move {
                 if let Err(error) = sales.mend(&row, snapshot, sweeps == STALLED_SWEEPS).await {
                     tracing::warn!("cannot mend sale {}: {error}", row.voucher);
                 }
