@@ -1,119 +1,140 @@
-//! Vouchers and flash sales. One Redis script admits an order, a queue carries it, and the ledger writes it to SQL.
+//! Vouchers and flash sales.
+//!
+//! During a sale Redis decides who gets a unit, and the database records the orders shortly afterwards, in batches.
+//!
+//! # From the buy request to the stored row
+//!
+//! 1. [`admission`] handles `POST /voucher-order/seckill/{id}`. A recent "sold out" or "already bought" is answered
+//!    from a local cache. Otherwise the request takes an id from [`order_ids`] and runs `admit.lua`.
+//! 2. That script atomically checks the sale's time window, its stock and its buyers. If all is well it decrements
+//!    the stock, records the buyer, adds the [`order`] to the sale's *pending* hash and appends it to the sale's Redis
+//!    Stream ([`keys`] lists them). The buyer gets the order id at once. The order's state is now `queued`.
+//! 3. A [`worker`] reads a batch from the stream ([`queue`]). If [`rabbitmq`] is configured, the batch passes through
+//!    it first.
+//! 4. The [`writer`] has [`store`] insert the batch into `tb_voucher_order` in one transaction. The database checks
+//!    stock and buyers again, and an order that it cannot take becomes a dead letter. The state is now `created` or
+//!    `failed`.
+//! 5. After the commit the writer removes the orders from the pending hash, and the worker acknowledges the batch. A
+//!    crash before that causes a redelivery, which is harmless because storing an order is idempotent.
+//! 6. The buyer learns the state through [`polling`].
+//!
+//! # Keeping Redis in step with the database
+//!
+//! The database is the source of truth, and a sale's keys in Redis can always be rebuilt from it ([`rebuild`]). Each
+//! rebuild starts a new *generation* of the sale. The generation is a fencing token: every order carries the one that
+//! admitted it, and the database rejects an order from any other. So a rebuild cannot sell a unit twice.
+//!
+//! The [`loader`] starts a rebuild when a request finds a sale missing from Redis. Once a second the [`sweep`] reads
+//! both sides ([`state`]) and has [`reconcile`] repair any difference. An administrator sees both through [`audit`].
 
 mod admission;
 mod audit;
 mod captcha;
+mod clock;
 mod config;
+mod failure_log;
 mod keys;
+mod loader;
 mod metrics;
 mod order;
 mod order_ids;
 mod polling;
+mod purge;
 mod queue;
 mod rabbitmq;
 mod rebuild;
+mod reconcile;
+mod refusal;
 mod state;
 mod store;
 mod sweep;
 mod vouchers;
+mod worker;
+mod writer;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{
-    Router,
-    extract::State,
-    routing::{get, post},
+use axum::Router;
+
+use self::{
+    admission::{Admission, RefusalCache, ScriptRunner},
+    audit::Audit,
+    loader::SaleLoader,
+    order_ids::OrderIds,
+    polling::Polling,
+    queue::OrderQueue,
+    rabbitmq::RabbitMq,
+    rebuild::Rebuilder,
+    reconcile::Reconciler,
+    state::SaleReader,
+    sweep::Sweeper,
+    worker::Worker,
+    writer::OrderWriter,
 };
-pub use config::SaleConfig;
-use levee_shared::Redis;
-use parking_lot::Mutex;
-pub use vouchers::add_demo;
+pub use self::{config::SaleConfig, metrics::SaleMetrics, vouchers::add_demo};
+use crate::app::App;
 
-use crate::{
-    app::App,
-    db::Id,
-    error::Refusal,
-    outbox::Purge,
-    web::{Admin, id_list},
-};
-
-const NOT_FOUND: Refusal = Refusal { code: "voucher_not_found", message: "优惠券不存在" };
-const ENDED: Refusal = Refusal { code: "ended", message: "秒杀已经结束！" };
-
-/// The outbox step that brings a sale's keys in Redis up to date.
-const CATCH_UP: &str = "sale";
-/// Longer than a cache would wait: an admission that times out leaves its buyer in doubt.
+/// Longer than the default Redis timeout, because a buyer whose admission times out cannot tell whether it succeeded.
 const REDIS_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// What the server needs from this feature once it is started.
 pub struct Sales {
-    app: Arc<App>,
-    config: SaleConfig,
-    /// For buyers' requests.
-    redis: Redis,
-    /// For batches, which would hold buyers up on a shared connection.
-    bulk: Redis,
-    ids: order_ids::OrderIds,
-    marks: admission::Marks,
-    openings: rebuild::Openings,
-    waiting: queue::Waiting,
-    lists: vouchers::Lists,
-    /// The sales that had keys in Redis when the database was last asked.
-    live: Mutex<Arc<[state::Row]>>,
-    figures: metrics::Figures,
+    pub routes: Router,
+    pub metrics: Arc<SaleMetrics>,
 }
 
-impl Sales {
-    pub fn start(app: &Arc<App>, config: &SaleConfig) -> anyhow::Result<Arc<Self>> {
-        let timeout = REDIS_TIMEOUT.max(app.redis.config().timeout);
-        let sales = Arc::new(Self {
-            app: app.clone(),
-            config: config.clone(),
-            redis: app.redis.with_timeout(timeout),
-            bulk: app.redis.dedicated().with_timeout(timeout),
-            ids: order_ids::OrderIds::new(app.db.clone()),
-            marks: admission::Marks::new(&app.caches),
-            openings: rebuild::Openings::default(),
-            waiting: queue::Waiting::default(),
-            lists: app.caches.create("vouchers", app.caches.config.entries / 10, app.caches.config.local_ttl),
-            live: Mutex::default(),
-            figures: metrics::Figures::new(&app.metrics),
-        });
-        app.outbox.register_step(CATCH_UP, {
-            let sales = sales.clone();
-            move |voucher| sales.clone().catch_up(voucher)
-        });
-        sales.start_writers()?;
-        app.tasks.spawn(sales.clone().sweep());
-        Ok(sales)
+/// Builds the parts, each from those above it, and starts their background tasks.
+pub fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
+    let App { db, outbox, tasks, .. } = app;
+    let zones = app.zones;
+    let timeout = REDIS_TIMEOUT.max(app.redis.config().timeout);
+    let redis = app.redis.with_timeout(timeout);
+    // Large batches get a connection of their own, so that buyers' commands never queue behind them.
+    let bulk_redis = app.redis.dedicated().with_timeout(timeout);
+    let rabbitmq = config.amqp_uri().map_err(anyhow::Error::msg)?.map(|uri| RabbitMq::new(uri, redis.prefix()));
+
+    let metrics = Arc::new(SaleMetrics::new(&app.metrics));
+    let ids = Arc::new(OrderIds::new(db.clone()));
+    let reader = Arc::new(SaleReader::new(db.clone(), redis.clone()));
+    let queue = Arc::new(OrderQueue::new(bulk_redis.clone()));
+    let writer = Arc::new(OrderWriter { db: db.clone(), redis: bulk_redis.clone(), metrics: metrics.clone() });
+    let rebuilder = Arc::new(Rebuilder {
+        db: db.clone(),
+        redis: redis.clone(),
+        bulk_redis,
+        zones,
+        reader: reader.clone(),
+        writer: writer.clone(),
+        rabbitmq: rabbitmq.clone(),
+        outbox: outbox.clone(),
+        metrics: metrics.clone(),
+    });
+    let loader = Arc::new(SaleLoader::new(redis.clone(), zones, reader.clone(), rebuilder.clone()));
+    let refusals = Arc::new(RefusalCache::new(&app.caches));
+    let scripts = Arc::new(ScriptRunner::new(redis.clone(), config, refusals.clone(), loader.clone()));
+
+    outbox.register_step(purge::SYNC_STEP, move |voucher| loader.clone().sync(voucher));
+    for _ in 0..config.writers {
+        tasks.spawn(Worker { queue: queue.clone(), writer: writer.clone() }.run(rabbitmq.clone()));
     }
+    tasks.spawn(ids.clone().keep_topped_up());
+    let sweeper = Sweeper {
+        db: db.clone(),
+        reader: reader.clone(),
+        queue: queue.clone(),
+        reconciler: Arc::new(Reconciler { zones, reader: reader.clone(), writer, rebuilder, outbox: outbox.clone() }),
+        metrics: metrics.clone(),
+        tasks: tasks.clone(),
+        writes_orders: config.writers > 0,
+    };
+    tasks.spawn(sweeper.run());
 
-    pub fn routes(self: &Arc<Self>) -> Router {
-        let ids = async |_: Admin, State(sales): State<Arc<Self>>| id_list(&sales.app.db, "tb_voucher").await;
-        Router::new()
-            .route("/voucher/list/{shopId}", get(vouchers::list))
-            .route("/voucher", post(vouchers::create))
-            .route("/voucher/seckill", post(vouchers::create_sale))
-            .route("/voucher/seckill/{id}/stock", post(vouchers::restock))
-            .route("/voucher/seckill/{id}/audit", get(audit::audit))
-            .route("/voucher-order/captcha/{id}", get(captcha::pose))
-            .route("/voucher-order/path/{id}", post(captcha::solve))
-            .route("/voucher-order/seckill/{id}", post(admission::buy))
-            .route("/voucher-order/seckill/{id}/{path}", post(admission::buy_by_path))
-            .route("/voucher-order/of/me", get(polling::mine))
-            .route("/voucher-order/{orderId}", get(polling::one))
-            .route("/time", get(admission::time))
-            .route("/internal/ids/vouchers", get(ids))
-            .route("/internal/dead-letters", get(audit::dead_letters))
-            .with_state(self.clone())
-    }
-}
-
-/// The group of a sale's marks, its repeated "sold out" and the lists that show its stock.
-fn sale_group(voucher: Id) -> String {
-    format!("sale-{voucher}")
-}
-
-/// Redis first. Purged the other way round, a "sold out" would be marked again before the stock arrives.
-fn sale_purge(voucher: Id) -> Purge {
-    Purge::groups([sale_group(voucher)]).with_step(CATCH_UP, voucher)
+    let routes = Router::new()
+        .merge(Admission { refusals, ids, scripts: scripts.clone(), queue, metrics: metrics.clone() }.routes())
+        .merge(captcha::routes(redis.clone(), scripts))
+        .merge(Polling { db: db.clone(), redis, reader: reader.clone() }.routes())
+        .merge(Audit { db: db.clone(), zones, reader }.routes())
+        .merge(clock::routes(app.redis.clone()))
+        .merge(vouchers::routes(app));
+    Ok(Sales { routes, metrics })
 }

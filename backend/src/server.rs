@@ -27,7 +27,7 @@ use crate::{
     error::Error,
     metrics::Metrics,
     outbox::{Outbox, Relay},
-    sale::Sales,
+    sale::{self, Sales},
     shops, status, storefront,
     tasks::Tasks,
     users::Users,
@@ -42,11 +42,11 @@ pub async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: boo
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
     let app = connect(&config, admin_token).await?;
-    let sales = Sales::start(&app, &config.sale)?;
+    let sales = sale::start(&app, &config.sale)?;
     if demo_data {
         demo::fill(&app).await.context("cannot add the demo data")?;
     }
-    let router = router(&app, &sales, &config).await?;
+    let router = router(&app, sales, &config).await?;
     app.tasks.spawn(Relay::new(app.outbox.clone()).run());
 
     serve(listener, router).await?;
@@ -95,14 +95,14 @@ struct MiddlewareState {
     metrics: RequestMetrics,
 }
 
-async fn router(app: &Arc<App>, sales: &Arc<Sales>, config: &Config) -> anyhow::Result<Router> {
+async fn router(app: &Arc<App>, sales: Sales, config: &Config) -> anyhow::Result<Router> {
     let users = Users::new(app, &config.login)?;
     status::warn_of_hmdp_orders(app).await;
     let routes = Router::new()
         .merge(shops::routes(app))
         .merge(users.routes())
-        .merge(sales.routes())
-        .merge(status::routes(app, sales))
+        .merge(sales.routes)
+        .merge(status::routes(app, sales.metrics))
         .merge(storefront::routes()?)
         .fallback(async || ApiResponse::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {

@@ -12,18 +12,18 @@ use crate::{
     app::App,
     db::sql,
     error::Result,
-    sale::Sales,
+    sale::SaleMetrics,
     web::{Admin, ApiResponse},
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn routes(app: &Arc<App>, sales: &Arc<Sales>) -> Router {
+pub fn routes(app: &Arc<App>, sales: Arc<SaleMetrics>) -> Router {
     Router::new()
         .route("/healthz", get(async || ApiResponse::data(())))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .route("/internal/stats", get(stats).with_state((app.clone(), sales.clone())))
+        .route("/internal/stats", get(stats).with_state((app.clone(), sales)))
         .with_state(app.clone())
 }
 
@@ -43,16 +43,14 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
 }
 
 /// In the form that the dashboard reads from any upstream, so without the envelope.
-async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<Sales>)>) -> axum::Json<Value> {
+async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)>) -> axum::Json<Value> {
     let mut warnings = Vec::new();
     if !app.redis.is_up() {
         warnings.push("The backend cannot reach Redis: logins and sales fail.".to_owned());
     }
-    let ([queued, dead_letters], table) = sales.stats();
-    let figures = [queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
-    axum::Json(
-        json!({ "cache": app.caches.stats().await, "figures": figures, "tables": [table], "warnings": warnings }),
-    )
+    let ([queued, dead_letters], table) = sales.dashboard();
+    let gauges = [queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
+    axum::Json(json!({ "cache": app.caches.stats().await, "figures": gauges, "tables": [table], "warnings": warnings }))
 }
 
 /// hmdp queues orders in `stream.orders`, which Levee does not read.

@@ -2,36 +2,52 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::{Router, extract::State, routing::get};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::json;
 use sqlx::FromRow;
 
-use super::Sales;
+use super::state::SaleReader;
 use crate::{
-    db::{Id, Int, sql},
+    db::{Db, Id, Int, sql},
     error::Result,
+    time::TimeZones,
     web::{Admin, ApiResponse, PathId, Query},
 };
 
-const PAGE: u32 = 100;
+const PAGE_SIZE: u32 = 100;
+
+pub struct Audit {
+    pub db: Db,
+    pub zones: TimeZones,
+    pub reader: Arc<SaleReader>,
+}
+
+impl Audit {
+    pub fn routes(self) -> Router {
+        Router::new()
+            .route("/voucher/seckill/{id}/audit", get(compare))
+            .route("/internal/dead-letters", get(dead_letters))
+            .with_state(Arc::new(self))
+    }
+}
 
 /// The two sides are read one after the other, so they can agree only while no order is on its way.
-pub async fn audit(_: Admin, PathId(voucher): PathId, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
-    let snapshot = sales.snapshot(voucher).await?;
-    let row = sales.row(voucher).await?;
+async fn compare(_: Admin, PathId(voucher): PathId, State(audit): State<Arc<Audit>>) -> Result<ApiResponse> {
+    let snapshot = audit.reader.snapshot(voucher).await?;
+    let row = audit.reader.row(voucher).await?;
     let count =
         "SELECT COUNT(*), COUNT(DISTINCT user_id), (SELECT COUNT(*) FROM levee_dead_letter WHERE voucher_id = ?)
                  FROM tb_voucher_order WHERE voucher_id = ?";
     let (orders, buyers, failed): (Int, Int, Int) =
-        sql!(sales.app.db, |conn| sqlx::query_as(count).bind(voucher).bind(voucher).fetch_one(conn).await?);
+        sql!(audit.db, |conn| sqlx::query_as(count).bind(voucher).bind(voucher).fetch_one(conn).await?);
 
     let agree = if row.live == Int(0) {
         snapshot.pending == 0
     } else {
-        snapshot.follows(&row, sales.app.zones)
-            && row.spoiled == Int(0)
+        snapshot.matches(&row, audit.zones)
+            && row.needs_rebuild == Int(0)
             && (snapshot.stock, snapshot.buyers, snapshot.pending) == (row.units(), buyers.0, 0)
     };
     let redis = json!({ "stock": snapshot.stock, "orders": snapshot.buyers, "queued": snapshot.pending });
@@ -44,7 +60,7 @@ pub async fn audit(_: Admin, PathId(voucher): PathId, State(sales): State<Arc<Sa
 }
 
 #[derive(Deserialize)]
-pub struct Page {
+struct Page {
     before: Option<Id>,
 }
 
@@ -60,12 +76,12 @@ struct DeadLetter {
     create_time: DateTime<Utc>,
 }
 
-pub async fn dead_letters(_: Admin, Query(page): Query<Page>, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
+async fn dead_letters(_: Admin, Query(page): Query<Page>, State(audit): State<Arc<Audit>>) -> Result<ApiResponse> {
     let select = "SELECT id, message, reason, order_id, user_id, voucher_id, create_time FROM levee_dead_letter
                   WHERE id < ? ORDER BY id DESC LIMIT ?";
     let before = page.before.unwrap_or(Id(i64::MAX));
     let letters: Vec<DeadLetter> =
-        sql!(sales.app.db, |conn| sqlx::query_as(select).bind(before).bind(PAGE).fetch_all(conn).await?);
+        sql!(audit.db, |conn| sqlx::query_as(select).bind(before).bind(PAGE_SIZE).fetch_all(conn).await?);
     let shown = letters.iter().map(|letter| {
         json!({
             "id": letter.id,
@@ -74,7 +90,7 @@ pub async fn dead_letters(_: Admin, Query(page): Query<Page>, State(sales): Stat
             "orderId": letter.order_id.map(|id| id.to_string()),
             "userId": letter.user_id,
             "voucherId": letter.voucher_id,
-            "createTime": sales.app.zones.at(letter.create_time),
+            "createTime": audit.zones.at(letter.create_time),
         })
     });
     Ok(ApiResponse::data(shown.collect::<Vec<_>>()))

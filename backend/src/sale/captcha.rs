@@ -1,18 +1,27 @@
-//! A picture of digits, whose answer earns one buyer a short-lived private path to one sale.
+//! The captcha of a sale that requires one.
+//!
+//! A buyer who types the digits in an image gets a *private path*: a random, short-lived last segment for the buy URL,
+//! which only works for that buyer and that sale.
 
 mod image;
 
 use std::sync::{Arc, LazyLock};
 
 use axum::{
+    Router,
     extract::State,
     response::{IntoResponse, Response},
+    routing::{get, post},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
+use levee_shared::Redis;
 use redis::Script;
 use serde::Deserialize;
 
-use super::{Sales, admission::gated, keys::Keys};
+use super::{
+    admission::{ScriptRunner, buyer_script},
+    keys::Keys,
+};
 use crate::{
     error::{Error, Refusal, Result},
     users::User,
@@ -24,16 +33,21 @@ const DIGITS: usize = 5;
 const CAPTCHA_SECONDS: u32 = 300;
 const PATH_SECONDS: u32 = 60;
 
-static POSE: LazyLock<Script> = LazyLock::new(|| gated(include_str!("captcha/issue.lua")));
-static SOLVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("captcha/verify.lua")));
+static ISSUE: LazyLock<Script> = LazyLock::new(|| buyer_script(include_str!("captcha/issue.lua")));
+static VERIFY: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("captcha/verify.lua")));
 
-/// A `data:` URL, since an `<img>` cannot send the token.
-pub async fn pose(user: User, PathId(voucher): PathId, State(sales): State<Arc<Sales>>) -> Result<Response> {
+pub fn routes(redis: Redis, scripts: Arc<ScriptRunner>) -> Router {
+    Router::new()
+        .route("/voucher-order/captcha/{id}", get(issue).with_state(scripts))
+        .route("/voucher-order/path/{id}", post(verify).with_state(redis))
+}
+
+/// Returns the image as a `data:` URL, because an `<img>` cannot send an `Authorization` header.
+async fn issue(user: User, PathId(voucher): PathId, State(scripts): State<Arc<ScriptRunner>>) -> Result<Response> {
     let digits = [(); DIGITS].map(|()| rand::random_range(0..10));
-    let keys = Keys::new(&sales.redis, voucher);
-    let mut call = sales.through_gate(&POSE, &keys, user.id);
+    let (mut call, keys) = scripts.prepare(&ISSUE, voucher, user.id);
     call.key(keys.of_buyer("captcha", user.id)).arg(&digits.map(|digit| b'0' + digit)[..]).arg(CAPTCHA_SECONDS);
-    if let Err(refused) = sales.ask(&call, voucher, user.id).await? {
+    if let Err(refused) = scripts.run(&call, voucher, user.id).await? {
         return Ok(refused.into_response());
     }
     let png = image::draw(&digits, &mut rand::rng()).map_err(Error::internal)?;
@@ -41,19 +55,20 @@ pub async fn pose(user: User, PathId(voucher): PathId, State(sales): State<Arc<S
 }
 
 #[derive(Deserialize)]
-pub struct Solution {
+struct Solution {
     answer: String,
 }
 
-pub async fn solve(
+/// Returns a private path if the answer is right.
+async fn verify(
     user: User,
     PathId(voucher): PathId,
-    State(sales): State<Arc<Sales>>,
+    State(mut redis): State<Redis>,
     Json(solution): Json<Solution>,
 ) -> Result<ApiResponse> {
-    let keys = Keys::new(&sales.redis, voucher);
+    let keys = Keys::new(&redis, voucher);
     let path = hex::encode(rand::random::<[u8; 16]>());
-    let mut call = SOLVE.key(keys.of_buyer("captcha", user.id));
+    let mut call = VERIFY.key(keys.of_buyer("captcha", user.id));
     call.key(keys.of_buyer("path", user.id)).arg(solution.answer.trim()).arg(&path).arg(PATH_SECONDS);
-    if call.invoke_async(&mut sales.redis.clone()).await? { Ok(ApiResponse::data(path)) } else { Err(WRONG.into()) }
+    if call.invoke_async(&mut redis).await? { Ok(ApiResponse::data(path)) } else { Err(WRONG.into()) }
 }

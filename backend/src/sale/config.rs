@@ -32,11 +32,11 @@ impl SaleConfig {
         if !(Duration::from_secs(1)..=Duration::from_hours(24)).contains(&self.attempt_window) {
             return Err(("attempt_window", "must be from 1s to 24h".into()));
         }
-        self.broker().map(drop).map_err(|cause| ("amqp", cause.into()))
+        self.amqp_uri().map(drop).map_err(|cause| ("amqp", cause.into()))
     }
 
     /// The parser's own message would repeat the URL, which holds a password.
-    pub(super) fn broker(&self) -> Result<Option<AMQPUri>, &'static str> {
+    pub(super) fn amqp_uri(&self) -> Result<Option<AMQPUri>, &'static str> {
         let parsed = self.amqp.as_deref().map(str::parse).transpose();
         parsed.map_err(|_| "must look like amqp://user:password@host:5672/%2f, or amqps://…")
     }

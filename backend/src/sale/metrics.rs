@@ -1,21 +1,16 @@
 //! What sales tell the operator: metrics, the dashboard's table, and log lines about lasting trouble.
 
-use std::fmt::Display;
-
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use serde_json::{Value, json};
 
-use super::{
-    Sales,
-    state::{Row, Snapshot},
-};
+use super::state::{RedisSnapshot, SaleRow};
 use crate::metrics::Metrics;
 
 /// Only the newest live sales get a series and a line on the dashboard.
 const SALES_SHOWN: usize = 20;
 
-pub struct Figures {
+pub struct SaleMetrics {
     attempts: Family<[(&'static str, &'static str); 1], Counter>,
     stock: Family<[(&'static str, i64); 1], Gauge>,
     queued: Gauge,
@@ -25,7 +20,7 @@ pub struct Figures {
     table: Mutex<Vec<Value>>,
 }
 
-impl Figures {
+impl SaleMetrics {
     pub fn new(metrics: &Metrics) -> Self {
         Self {
             attempts: metrics.register("sale_attempts", "Attempts to buy, by outcome", Family::default()),
@@ -38,11 +33,11 @@ impl Figures {
         }
     }
 
-    pub fn attempted(&self, outcome: &'static str) {
+    pub fn count_attempt(&self, outcome: &'static str) {
         self.attempts.get_or_create(&[("outcome", outcome)]).inc();
     }
 
-    pub fn show(&self, sales: &[(&Row, Snapshot)]) {
+    pub fn update(&self, sales: &[(&SaleRow, RedisSnapshot)]) {
         self.queued.set(sales.iter().map(|(_, snapshot)| snapshot.pending).sum());
         self.stock.clear();
         let mut table = Vec::new();
@@ -53,38 +48,13 @@ impl Figures {
         }
         *self.table.lock() = table;
     }
-}
 
-impl Sales {
     /// The dashboard's figures and its table of sales, as of the last sweep.
-    pub fn stats(&self) -> ([Value; 2], Value) {
-        let Figures { queued, dead_letters, table, .. } = &self.figures;
-        let figures = [("Queued orders", queued), ("Dead letters", dead_letters)]
+    pub fn dashboard(&self) -> ([Value; 2], Value) {
+        let Self { queued, dead_letters, table, .. } = self;
+        let gauges = [("Queued orders", queued), ("Dead letters", dead_letters)]
             .map(|(label, gauge)| json!({ "label": label, "value": gauge.get() }));
         let columns = ["Sale", "Stock left", "Orders", "Queued"];
-        (figures, json!({ "title": "Sales", "columns": columns, "rows": *table.lock() }))
-    }
-}
-
-/// Logs when a repeated job starts to fail and when it works again, not at every try.
-pub struct FailureLog {
-    job: &'static str,
-    failing: bool,
-}
-
-impl FailureLog {
-    pub fn new(job: &'static str) -> Self {
-        Self { job, failing: false }
-    }
-
-    /// Returns whether the job worked.
-    pub fn note(&mut self, outcome: Result<(), impl Display>) -> bool {
-        match &outcome {
-            Err(error) if !self.failing => tracing::warn!("{} has to wait: {error}", self.job),
-            Ok(()) if self.failing => tracing::info!("{} works again", self.job),
-            _ => {}
-        }
-        self.failing = outcome.is_err();
-        !self.failing
+        (gauges, json!({ "title": "Sales", "columns": columns, "rows": *table.lock() }))
     }
 }

@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::db::Id;
 
+/// The most orders that are read from a queue, or written in one transaction, at a time.
+pub const MAX_BATCH: usize = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     pub voucher: Id,

@@ -1,10 +1,12 @@
 //! Order ids: `(seconds since 2022) << 32 | counter`, with the counter reserved from the database in blocks.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use parking_lot::Mutex;
+use tokio::time::sleep;
 
+use super::failure_log::FailureLog;
 use crate::{
     db::{Db, Id, Int, sql},
     error::Result,
@@ -14,6 +16,7 @@ use crate::{
 const EPOCH: i64 = 1_640_995_200;
 /// Half a block is always in hand, so admission outlasts a database outage by that many attempts.
 const BLOCK: i64 = 1 << 20;
+const TOP_UP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct OrderIds {
     db: Db,
@@ -36,8 +39,17 @@ impl OrderIds {
         }
     }
 
-    /// Reserves a new block once half of this one is used.
-    pub async fn top_up(&self) -> Result<()> {
+    /// Reserves blocks in the background, so that buyers rarely wait for one. Runs until the backend shuts down.
+    pub async fn keep_topped_up(self: Arc<Self>) {
+        let mut failures = FailureLog::new("reserving order ids");
+        loop {
+            failures.record(self.top_up().await);
+            sleep(TOP_UP_INTERVAL).await;
+        }
+    }
+
+    /// Replaces the current block with a new one once half of it is used.
+    async fn top_up(&self) -> Result<()> {
         let _reserving = self.reserving.lock().await;
         let block = self.block.lock().clone();
         if block.end - block.start < BLOCK / 2 {

@@ -4,24 +4,29 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use axum::extract::State;
+use axum::{Router, extract::State, routing::get};
 use futures::future::try_join_all;
+use levee_shared::Redis;
 use serde::{Serialize, Serializer};
 use sqlx::{AssertSqlSafe, FromRow};
 
-use super::{Sales, keys::Keys, order::Order, state::Row};
+use super::{
+    keys::Keys,
+    order::Order,
+    state::{SaleReader, SaleRow},
+};
 use crate::{
-    db::{Id, sql},
+    db::{Db, Id, sql},
     error::Result,
     users::User,
     web::{ApiResponse, PathId},
 };
 
-const LISTED: usize = 200;
+const MAX_LISTED: usize = 200;
 
 #[derive(FromRow, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Status {
+struct OrderStatus {
     #[serde(serialize_with = "as_text")]
     id: Id,
     voucher_id: Option<Id>,
@@ -35,43 +40,56 @@ fn as_text<S: Serializer>(id: &Id, out: S) -> Result<S::Ok, S::Error> {
     out.collect_str(id)
 }
 
-pub async fn one(user: User, PathId(id): PathId, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
-    let remembered = sales.live.lock().clone();
-    let mut found = sales.find(&remembered, user.id, id).await?;
+async fn by_id(user: User, PathId(id): PathId, State(polling): State<Arc<Polling>>) -> Result<ApiResponse> {
+    let cached = polling.reader.cached_live_sales();
+    let mut found = polling.find(&cached, user.id, id).await?;
     if found.is_none() {
         // The sale may be newer than what this backend remembers.
-        found = sales.find(&sales.read_live().await?, user.id, id).await?;
+        found = polling.find(&polling.reader.live_sales().await?, user.id, id).await?;
     }
-    Ok(ApiResponse::data(found.unwrap_or(Status { id, voucher_id: None, title: None, state: "unknown" })))
+    Ok(ApiResponse::data(found.unwrap_or(OrderStatus { id, voucher_id: None, title: None, state: "unknown" })))
 }
 
-pub async fn mine(user: User, State(sales): State<Arc<Sales>>) -> Result<ApiResponse> {
-    let queued = sales.queued(&sales.read_live().await?, user.id).await?;
-    let mut orders = sales.recorded(user.id, Id(0), Id(i64::MAX)).await?;
+async fn list_own(user: User, State(polling): State<Arc<Polling>>) -> Result<ApiResponse> {
+    let queued = polling.queued(&polling.reader.live_sales().await?, user.id).await?;
+    let mut orders = polling.recorded(user.id, Id(0), Id(i64::MAX)).await?;
     orders.extend(queued);
     // The sort is stable, so of an order that was met twice the database's word stays.
     orders.sort_by_key(|order| Reverse(order.id));
     orders.dedup_by_key(|order| order.id);
-    orders.truncate(LISTED);
+    orders.truncate(MAX_LISTED);
     Ok(ApiResponse::data(orders))
 }
 
-impl Sales {
-    async fn find(&self, live: &[Row], buyer: Id, id: Id) -> Result<Option<Status>> {
+pub struct Polling {
+    pub db: Db,
+    pub redis: Redis,
+    pub reader: Arc<SaleReader>,
+}
+
+impl Polling {
+    pub fn routes(self) -> Router {
+        Router::new()
+            .route("/voucher-order/of/me", get(list_own))
+            .route("/voucher-order/{orderId}", get(by_id))
+            .with_state(Arc::new(self))
+    }
+
+    async fn find(&self, live: &[SaleRow], buyer: Id, id: Id) -> Result<Option<OrderStatus>> {
         match self.queued(live, buyer).await?.into_iter().find(|order| order.id == id) {
             None => Ok(self.recorded(buyer, id, id).await?.into_iter().next()),
             queued => Ok(queued),
         }
     }
 
-    async fn queued(&self, live: &[Row], buyer: Id) -> Result<Vec<Status>> {
-        let mut asked = Vec::new();
+    async fn queued(&self, live: &[SaleRow], buyer: Id) -> Result<Vec<OrderStatus>> {
+        let mut lookups = Vec::new();
         for row in live {
-            asked.push(async move {
+            lookups.push(async move {
                 let mut get = redis::cmd("HGET");
                 get.arg(Keys::new(&self.redis, row.voucher).pending()).arg(buyer.0);
                 let message: Option<Vec<u8>> = get.query_async(&mut self.redis.clone()).await?;
-                redis::RedisResult::Ok(message.as_deref().and_then(Order::parse).map(|order| Status {
+                redis::RedisResult::Ok(message.as_deref().and_then(Order::parse).map(|order| OrderStatus {
                     id: order.id,
                     voucher_id: Some(row.voucher),
                     title: row.title.clone(),
@@ -79,24 +97,20 @@ impl Sales {
                 }))
             });
         }
-        Ok(try_join_all(asked).await?.into_iter().flatten().collect())
+        Ok(try_join_all(lookups).await?.into_iter().flatten().collect())
     }
 
     /// The buyer's newest created and failed orders with ids from `first` to `last`.
-    async fn recorded(&self, buyer: Id, first: Id, last: Id) -> Result<Vec<Status>> {
+    async fn recorded(&self, buyer: Id, first: Id, last: Id) -> Result<Vec<OrderStatus>> {
         let mut orders = Vec::new();
         for (state, table, id) in [("created", "tb_voucher_order", "id"), ("failed", "levee_dead_letter", "order_id")] {
             let select = AssertSqlSafe(format!(
                 "SELECT o.{id} AS id, o.voucher_id, v.title FROM {table} o LEFT JOIN tb_voucher v ON v.id = o.voucher_id
-                 WHERE o.user_id = ? AND o.{id} BETWEEN ? AND ? ORDER BY o.{id} DESC LIMIT {LISTED}"
+                 WHERE o.user_id = ? AND o.{id} BETWEEN ? AND ? ORDER BY o.{id} DESC LIMIT {MAX_LISTED}"
             ));
-            let found: Vec<Status> = sql!(self.app.db, |conn| sqlx::query_as(select)
-                .bind(buyer)
-                .bind(first)
-                .bind(last)
-                .fetch_all(conn)
-                .await?);
-            orders.extend(found.into_iter().map(|order| Status { state, ..order }));
+            let found: Vec<OrderStatus> =
+                sql!(self.db, |conn| sqlx::query_as(select).bind(buyer).bind(first).bind(last).fetch_all(conn).await?);
+            orders.extend(found.into_iter().map(|order| OrderStatus { state, ..order }));
         }
         Ok(orders)
     }

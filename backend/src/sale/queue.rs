@@ -1,146 +1,87 @@
-//! Carries orders from the sales' streams to the ledger, directly or through RabbitMQ.
+//! Reads accepted orders from the sales' Redis Streams, one stream for each sale.
 //!
-//! A message leaves a queue only once the next place has it, so any of them may arrive twice.
+//! Delivery is at least once: a batch stays in its stream until it is acknowledged, and is handed to another worker
+//! if that takes too long.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::LazyLock, time::Duration};
 
+use levee_shared::Redis;
 use parking_lot::Mutex;
 use redis::Script;
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Sales, keys::Keys, metrics::FailureLog, order::Order, store};
+use super::{keys::Keys, order::MAX_BATCH};
 use crate::{db::Id, error::Result};
 
-pub const BATCH: usize = 1000;
-/// How long a writer lets orders gather, since a batch costs little more than one order.
+/// How long a worker waits for more orders before it reads, since a batch costs little more than a single order.
 pub const LINGER: Duration = Duration::from_millis(25);
-/// How long a writer may keep a batch before another takes it over.
+/// How long a batch may stay unacknowledged before another worker claims it.
 const CLAIM_AFTER: Duration = Duration::from_secs(2);
-pub const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue/take.lua")));
 static ACKNOWLEDGE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue/acknowledge.lua")));
-static SETTLE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("writer/clear_pending.lua")));
 
-/// The sales whose streams hold messages, each once, in turn. Admission and the sweep add them: on Cluster, no
-/// blocking read can span sales.
-#[derive(Default)]
-pub struct Waiting {
-    vouchers: Mutex<VecDeque<Id>>,
-    added: Notify,
+/// Messages from one stream.
+pub struct Batch {
+    stream: String,
+    entry_ids: Vec<String>,
+    pub messages: Vec<Vec<u8>>,
 }
 
-impl Waiting {
-    pub fn add(&self, voucher: Id) {
-        let mut vouchers = self.vouchers.lock();
-        if !vouchers.contains(&voucher) {
-            vouchers.push_back(voucher);
-            self.added.notify_one();
-        }
-    }
-
-    async fn next(&self) -> Id {
-        loop {
-            if let Some(voucher) = self.vouchers.lock().pop_front() {
-                return voucher;
-            }
-            self.added.notified().await;
-            sleep(LINGER).await;
-        }
-    }
+pub struct OrderQueue {
+    redis: Redis,
+    /// The sales whose streams have messages, served round-robin. Workers wait on this list and not on `XREAD BLOCK`,
+    /// because on Redis Cluster one command cannot read streams in different slots.
+    ready: Mutex<VecDeque<Id>>,
+    wake: Notify,
 }
 
-impl Sales {
-    pub(super) fn start_writers(self: &Arc<Self>) -> anyhow::Result<()> {
-        let broker = self.config.broker().map_err(anyhow::Error::msg)?;
-        for _ in 0..self.config.writers {
-            let sales = self.clone();
-            match &broker {
-                Some(broker) => self.app.tasks.spawn(sales.work_through(broker.clone())),
-                None => self.app.tasks.spawn(sales.work()),
-            }
-        }
-        Ok(())
+impl OrderQueue {
+    pub fn new(redis: Redis) -> Self {
+        Self { redis, ready: Mutex::default(), wake: Notify::new() }
     }
 
-    async fn work(self: Arc<Self>) {
-        let mut failures = FailureLog::new("writing orders");
-        loop {
-            let written = async {
-                let batch = self.take().await?;
-                self.store(&batch.messages).await?;
-                self.acknowledge(&batch).await
-            };
-            if !failures.note(written.await) {
-                sleep(RETRY_AFTER).await;
-            }
+    /// Tells this backend's workers that the sale's stream has messages. Admission calls it for each order, and the
+    /// sweep for messages that other backends left.
+    pub fn notify(&self, voucher: Id) {
+        let mut ready = self.ready.lock();
+        if !ready.contains(&voucher) {
+            ready.push_back(voucher);
+            self.wake.notify_one();
         }
     }
 
     /// Waits for a batch from any sale's stream.
-    pub(super) async fn take(&self) -> Result<Batch> {
+    pub async fn take(&self) -> Result<Batch> {
         loop {
-            let voucher = self.waiting.next().await;
-            let stream = Keys::new(&self.bulk, voucher).stream();
+            let voucher = self.next_ready().await;
+            let stream = Keys::new(&self.redis, voucher).stream();
             let mut take = TAKE.key(&stream);
-            take.arg(BATCH).arg(CLAIM_AFTER.as_millis() as u64);
-            let taken: Vec<(String, Vec<u8>)> = take.invoke_async(&mut self.bulk.clone()).await?;
-            if taken.len() == BATCH {
-                self.waiting.add(voucher);
+            take.arg(MAX_BATCH).arg(CLAIM_AFTER.as_millis() as u64);
+            let taken: Vec<(String, Vec<u8>)> = take.invoke_async(&mut self.redis.clone()).await?;
+            if taken.len() == MAX_BATCH {
+                // The stream probably has more.
+                self.notify(voucher);
             }
             if !taken.is_empty() {
-                let (entries, messages) = taken.into_iter().unzip();
-                return Ok(Batch { stream, entries, messages });
+                let (entry_ids, messages) = taken.into_iter().unzip();
+                return Ok(Batch { stream, entry_ids, messages });
             }
         }
     }
 
-    pub(super) async fn acknowledge(&self, batch: &Batch) -> Result<()> {
-        Ok(ACKNOWLEDGE.key(&batch.stream).arg(&batch.entries).invoke_async(&mut self.bulk.clone()).await?)
+    /// Deletes the batch from its stream. Call it only once the database or RabbitMQ has the messages.
+    pub async fn acknowledge(&self, batch: &Batch) -> Result<()> {
+        Ok(ACKNOWLEDGE.key(&batch.stream).arg(&batch.entry_ids).invoke_async(&mut self.redis.clone()).await?)
     }
 
-    /// Returns once the database records what became of each message.
-    pub(super) async fn store(&self, messages: &[impl AsRef<[u8]>]) -> Result<()> {
-        let mut by_sale: BTreeMap<Id, Vec<Order>> = BTreeMap::new();
-        for message in messages {
-            match Order::parse(message.as_ref()) {
-                Some(order) => by_sale.entry(order.voucher).or_default().push(order),
-                None => store::set_aside(&self.app.db, message.as_ref()).await?,
-            }
-        }
-        for (voucher, orders) in by_sale {
-            for orders in orders.chunks(BATCH) {
-                self.figures.written.inc_by(store::write(&self.app.db, voucher, orders).await?);
-                let mut settle = SETTLE.key(Keys::new(&self.bulk, voucher).pending());
-                settle.arg(orders.iter().map(Order::to_string).collect::<Vec<_>>());
-                settle.invoke_async::<()>(&mut self.bulk.clone()).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes a sale's pending orders without waiting for any queue. Their messages then arrive as replays.
-    pub(super) async fn drain(&self, voucher: Id) -> Result<()> {
-        let (pending, mut cursor) = (Keys::new(&self.bulk, voucher).pending(), 0_u64);
+    async fn next_ready(&self) -> Id {
         loop {
-            let mut scan = redis::cmd("HSCAN");
-            scan.arg(&pending).arg(cursor).arg("COUNT").arg(BATCH);
-            let (next, found): (u64, BTreeMap<String, Vec<u8>>) = scan.query_async(&mut self.bulk.clone()).await?;
-            self.store(&Vec::from_iter(found.into_values())).await?;
-            cursor = next;
-            if cursor == 0 {
-                return Ok(());
+            if let Some(voucher) = self.ready.lock().pop_front() {
+                return voucher;
             }
+            self.wake.notified().await;
+            sleep(LINGER).await;
         }
     }
-}
-
-pub struct Batch {
-    stream: String,
-    entries: Vec<String>,
-    pub messages: Vec<Vec<u8>>,
 }

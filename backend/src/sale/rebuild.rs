@@ -1,136 +1,110 @@
-//! Puts a sale into Redis from the database, or takes it out once it is no longer sold.
+//! Rebuilds a sale's keys in Redis from the database, or deletes them once the sale is over.
 //!
-//! The lock only spares work. What makes a rebuild safe is its generation: an older one can neither write orders nor
-//! install keys.
+//! 1. Close the sale in Redis, so that no more orders are admitted, and choose the next generation.
+//! 2. Write the pending orders to the database.
+//! 3. In one transaction, store the new generation and read the stock and the buyers.
+//! 4. Copy those to Redis, and open the sale.
+//!
+//! The Redis lock only avoids duplicate work. Safety comes from the generation: a rebuild that a newer one has
+//! overtaken cannot install its keys, and the database rejects orders that an older generation admitted.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-    time::{Duration, Instant},
-};
+use std::sync::{Arc, LazyLock};
 
-use futures::future::{BoxFuture, FutureExt, Shared};
-use levee_shared::Lock;
-use parking_lot::Mutex;
+use levee_shared::{Lock, Redis};
 use redis::{Script, ToRedisArgs};
-use tokio::time::sleep;
 
-use super::{Sales, keys::Keys, sale_purge, state::Row, store};
+use super::{
+    keys::Keys,
+    metrics::SaleMetrics,
+    purge::sale_purge,
+    rabbitmq::RabbitMq,
+    state::{SaleReader, SaleRow},
+    store,
+    writer::OrderWriter,
+};
 use crate::{
-    db::{Id, Int, sql},
-    error::{Error, Result},
+    db::{Db, Id, Int, sql},
+    error::Result,
+    outbox::Outbox,
+    time::TimeZones,
 };
 
-/// How long a buyer waits for another backend's rebuild.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(25);
-/// Lua unpacks at most 8,000 values.
-const BUYERS_A_STEP: usize = 3000;
+/// Each buyer takes two arguments, and Lua's `unpack` handles at most 8,000 values.
+const BUYERS_PER_CALL: usize = 3000;
 
 static CLOSE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/close.lua")));
 static INSTALL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/install.lua")));
-static RESTOCK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("loader/restock.lua")));
 
-/// The sales that this backend's buyers are waiting for.
-pub type Openings = Mutex<HashMap<Id, Shared<BoxFuture<'static, Result<()>>>>>;
+pub struct Rebuilder {
+    pub db: Db,
+    pub redis: Redis,
+    /// The connection for large commands, which here copy the buyers.
+    pub bulk_redis: Redis,
+    pub zones: TimeZones,
+    pub reader: Arc<SaleReader>,
+    pub writer: Arc<OrderWriter>,
+    pub rabbitmq: Option<RabbitMq>,
+    pub outbox: Arc<Outbox>,
+    pub metrics: Arc<SaleMetrics>,
+}
 
-impl Sales {
-    /// Like [`Self::open`], once for all the buyers who ask meanwhile, and even if they hang up.
-    pub(super) fn join_opening(self: &Arc<Self>, voucher: Id) -> impl Future<Output = Result<()>> {
-        let start = || {
-            let sales = self.clone();
-            let task = tokio::spawn(async move {
-                let opened = sales.open(voucher).await;
-                sales.openings.lock().remove(&voucher);
-                opened.map(drop)
-            });
-            async { task.await.map_err(Error::internal)? }.boxed().shared()
-        };
-        self.openings.lock().entry(voucher).or_insert_with(start).clone()
-    }
-
-    /// The outbox step: returns once Redis has the sale with every unit that was committed before the call.
-    pub(super) async fn catch_up(self: Arc<Self>, voucher: Id) -> Result<()> {
-        loop {
-            let row = match self.open(voucher).await {
-                Err(Error::Refused(_)) => return Ok(()),
-                row => row?,
-            };
-            let mut restock = RESTOCK.key(Keys::new(&self.redis, voucher).sale);
-            if restock.arg(row.generation.0).arg(row.restocked.0).invoke_async(&mut self.redis.clone()).await? {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Returns once Redis sells the sale, or with the refusal that says why it is not sold.
-    async fn open(&self, voucher: Id) -> Result<Row> {
-        let started = Instant::now();
-        loop {
-            let (row, snapshot) = (self.row(voucher).await?, self.snapshot(voucher).await?);
-            row.terms(self.app.zones, snapshot.now)?;
-            if snapshot.follows(&row, self.app.zones) {
-                return Ok(row);
-            }
-            if started.elapsed() > PATIENCE {
-                return Err(Error::unavailable("the sale", format!("sale {voucher} is still being rebuilt")));
-            }
-            if !self.rebuild(voucher, None).await? {
-                sleep(PAUSE).await;
-            }
-        }
-    }
-
-    /// Rebuilds the sale if Redis does not follow its row, or if it is still in the `faulty` generation.
-    /// Returns false if another rebuild holds the lock.
-    pub(super) async fn rebuild(&self, voucher: Id, faulty: Option<Int>) -> Result<bool> {
+impl Rebuilder {
+    /// Rebuilds the sale if Redis does not match the database, or if the sale is still in `bad_generation`.
+    /// Returns false, having done nothing, if another rebuild holds the lock.
+    pub async fn rebuild(&self, voucher: Id, bad_generation: Option<Int>) -> Result<bool> {
         let keys = Keys::new(&self.redis, voucher);
         let Some(lock) = Lock::try_acquire(&self.redis, keys.lock()).await? else { return Ok(false) };
-        let (row, snapshot) = (self.row(voucher).await?, self.snapshot(voucher).await?);
-        let retired = row.live == Int(0) && row.terms(self.app.zones, snapshot.now).is_err();
-        if !retired && (faulty == Some(row.generation) || !snapshot.follows(&row, self.app.zones)) {
+        let (row, snapshot) = (self.reader.row(voucher).await?, self.reader.snapshot(voucher).await?);
+        let already_removed = row.live == Int(0) && row.settings(self.zones, snapshot.now).is_err();
+        if !already_removed && (bad_generation == Some(row.generation) || !snapshot.matches(&row, self.zones)) {
             let mut close = CLOSE.key(&keys.sale);
             let generation = close.arg(row.generation.0).invoke_async(&mut self.redis.clone()).await?;
-            if row.generation != Int(0) && snapshot.generation != row.generation.0 {
-                self.wait_for_broker().await;
+            // If Redis has lost the sale, RabbitMQ may hold the only copy of some orders. They have to be written
+            // before the generation changes, or they will fail.
+            if let Some(rabbitmq) = &self.rabbitmq
+                && row.generation != Int(0)
+                && snapshot.generation != row.generation.0
+            {
+                rabbitmq.wait_until_empty().await;
             }
-            self.drain(voucher).await?;
-            self.replace(&row, generation, snapshot.now).await?;
+            self.writer.flush_pending(voucher).await?;
+            self.start_generation(&row, generation, snapshot.now).await?;
         }
         lock.release().await;
         Ok(true)
     }
 
-    /// Raises the generation in the database, and installs what the same transaction read.
-    async fn replace(&self, old: &Row, generation: i64, now: i64) -> Result<()> {
+    /// Steps 3 and 4. Does nothing if another rebuild has changed the generation since `old` was read.
+    async fn start_generation(&self, old: &SaleRow, generation: i64, now: i64) -> Result<()> {
         let voucher = old.voucher;
-        let mut tx = self.app.db.begin().await?;
-        let row = Row::lock(&mut tx, voucher).await?;
+        let mut tx = self.db.begin().await?;
+        let row = SaleRow::lock(&mut tx, voucher).await?;
         if row.generation != old.generation {
             return Ok(());
         }
-        let raise = "UPDATE levee_sale SET generation = ?, spoiled = 0 WHERE voucher_id = ?";
-        sql!(tx, |conn| sqlx::query(raise).bind(generation).bind(voucher).execute(conn).await.map(drop)?);
-        let terms = row.terms(self.app.zones, now);
-        let buyers = if terms.is_ok() { store::buyers(&mut tx, voucher).await? } else { Vec::new() };
-        // Units may have come back. The relay purges the marks, once the sale is open again.
+        let update = "UPDATE levee_sale SET generation = ?, spoiled = 0 WHERE voucher_id = ?";
+        sql!(tx, |conn| sqlx::query(update).bind(generation).bind(voucher).execute(conn).await.map(drop)?);
+        let settings = row.settings(self.zones, now);
+        let buyers = if settings.is_ok() { store::load_buyers(&mut tx, voucher).await? } else { Vec::new() };
+        // The units of failed or lost orders return to the stock, so cached refusals may now be wrong. The outbox
+        // relay purges them once the sale is open again.
         if old.generation != Int(0) {
-            self.app.outbox.enqueue(&mut tx, &sale_purge(voucher)).await?;
+            self.outbox.enqueue(&mut tx, &sale_purge(voucher)).await?;
         }
         tx.commit().await?;
-        self.figures.rebuilds.inc();
+        self.metrics.rebuilds.inc();
 
-        let Ok(terms) = terms else { return self.retire(voucher, generation).await };
+        let Ok(settings) = settings else { return self.remove(voucher, generation).await };
         self.install(voucher, generation, "clear", None::<i64>).await?;
-        for some in buyers.chunks(BUYERS_A_STEP) {
-            self.install(voucher, generation, "buyers", some).await?;
+        for chunk in buyers.chunks(BUYERS_PER_CALL) {
+            self.install(voucher, generation, "buyers", chunk).await?;
         }
         let fields = [
             ("stock", row.units()),
             ("restocked", row.restocked.0),
-            ("begin", terms.begin),
-            ("end", terms.end),
-            ("captcha", terms.captcha),
+            ("begin", settings.begin),
+            ("end", settings.end),
+            ("captcha", settings.captcha),
         ];
         if self.install(voucher, generation, "open", &fields[..]).await? {
             tracing::info!("sale {voucher} is in Redis with {} units and {} buyers", row.units(), buyers.len());
@@ -138,19 +112,21 @@ impl Sales {
         Ok(())
     }
 
-    async fn retire(&self, voucher: Id, generation: i64) -> Result<()> {
-        if self.install(voucher, generation, "retire", None::<i64>).await? {
-            let rest = "UPDATE levee_sale SET live = 0 WHERE voucher_id = ? AND generation = ?";
-            sql!(self.app.db, |conn| sqlx::query(rest).bind(voucher).bind(generation).execute(conn).await.map(drop)?);
+    /// Deletes the keys of a sale that is over, and clears its `live` flag so that the sweep stops checking it.
+    async fn remove(&self, voucher: Id, generation: i64) -> Result<()> {
+        if self.install(voucher, generation, "remove", None::<i64>).await? {
+            let update = "UPDATE levee_sale SET live = 0 WHERE voucher_id = ? AND generation = ?";
+            sql!(self.db, |conn| sqlx::query(update).bind(voucher).bind(generation).execute(conn).await.map(drop)?);
             tracing::info!("sale {voucher} is over and has left Redis");
         }
         Ok(())
     }
 
+    /// Runs one step of `install.lua`. Returns false if another generation has taken over.
     async fn install(&self, voucher: Id, generation: i64, step: &str, values: impl ToRedisArgs) -> Result<bool> {
-        let keys = Keys::new(&self.bulk, voucher);
+        let keys = Keys::new(&self.bulk_redis, voucher);
         let mut call = INSTALL.key(&keys.sale);
         call.key(keys.buyers()).key(keys.pending()).key(keys.stream()).arg(generation).arg(step).arg(values);
-        Ok(call.invoke_async(&mut self.bulk.clone()).await?)
+        Ok(call.invoke_async(&mut self.bulk_redis.clone()).await?)
     }
 }

@@ -3,12 +3,17 @@
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
+use levee_shared::Redis;
+use parking_lot::Mutex;
 use redis::Script;
 use sqlx::{AssertSqlSafe, FromRow};
 
-use super::{ENDED, NOT_FOUND, Sales, keys::Keys};
+use super::{
+    keys::Keys,
+    refusal::{ENDED, NOT_FOUND},
+};
 use crate::{
-    db::{Id, Int, Tx, sql},
+    db::{Db, Id, Int, Tx, sql},
     error::{Refusal, Result},
     time::TimeZones,
 };
@@ -21,7 +26,7 @@ const LIVE: &str = "SELECT voucher_id FROM levee_sale WHERE live = 1";
 
 /// A sale in the database. The migration explains the columns of `levee_sale`.
 #[derive(Clone, FromRow)]
-pub struct Row {
+pub struct SaleRow {
     pub voucher: Id,
     pub title: Option<String>,
     status: Option<Int>,
@@ -32,7 +37,7 @@ pub struct Row {
     captcha: Int,
     pub generation: Int,
     pub restocked: Int,
-    pub spoiled: Int,
+    pub needs_rebuild: Int,
     pub live: Int,
 }
 
@@ -40,7 +45,7 @@ fn select(vouchers: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(format!(
         "SELECT k.voucher_id AS voucher, v.title, v.status, s.stock, s.begin_time, s.end_time,
              COALESCE(l.captcha, 0) AS captcha, COALESCE(l.generation, 0) AS generation,
-             COALESCE(l.restocked, 0) AS restocked, COALESCE(l.spoiled, 0) AS spoiled, COALESCE(l.live, 0) AS live
+             COALESCE(l.restocked, 0) AS restocked, COALESCE(l.spoiled, 0) AS needs_rebuild, COALESCE(l.live, 0) AS live
          FROM ({vouchers}) k
          LEFT JOIN tb_voucher v ON v.id = k.voucher_id
          LEFT JOIN tb_seckill_voucher s ON s.voucher_id = k.voucher_id
@@ -49,7 +54,7 @@ fn select(vouchers: &str) -> AssertSqlSafe<String> {
     ))
 }
 
-impl Row {
+impl SaleRow {
     /// Locks the sale until the transaction ends. It has to be the transaction's first statement, or MySQL would
     /// go on reading from a snapshot older than the lock.
     pub async fn lock(tx: &mut Tx, voucher: Id) -> sqlx::Result<Self> {
@@ -66,19 +71,20 @@ impl Row {
     }
 
     /// What the sale is sold under at `now`, or why it is not sold. hmdp's zero date counts as long ago.
-    pub fn terms(&self, zones: TimeZones, now: i64) -> Result<Terms, Refusal> {
+    pub fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
         if self.stock.is_none() || self.status != Some(Int(1)) {
             return Err(NOT_FOUND);
         }
         let millis = |time: Option<_>| time.map_or(0, |time| zones.read(time).epoch_millis());
-        let terms = Terms { begin: millis(self.begin_time), end: millis(self.end_time), captcha: self.captcha.0 };
-        if now > terms.end { Err(ENDED) } else { Ok(terms) }
+        let settings =
+            SaleSettings { begin: millis(self.begin_time), end: millis(self.end_time), captcha: self.captcha.0 };
+        if now > settings.end { Err(ENDED) } else { Ok(settings) }
     }
 }
 
 /// The window is in epoch milliseconds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Terms {
+pub struct SaleSettings {
     pub begin: i64,
     pub end: i64,
     pub captcha: i64,
@@ -86,12 +92,12 @@ pub struct Terms {
 
 /// A sale in Redis at one instant. What is missing reads as 0.
 #[derive(Clone, Copy)]
-pub struct Snapshot {
+pub struct RedisSnapshot {
     pub open: bool,
     pub generation: i64,
     pub stock: i64,
     pub restocked: i64,
-    pub terms: Terms,
+    pub settings: SaleSettings,
     pub buyers: i64,
     pub pending: i64,
     pub in_stream: i64,
@@ -99,35 +105,50 @@ pub struct Snapshot {
     pub now: i64,
 }
 
-impl Snapshot {
+impl RedisSnapshot {
     /// Whether Redis sells the sale that this row describes.
-    pub fn follows(&self, row: &Row, zones: TimeZones) -> bool {
-        self.open && self.generation == row.generation.0 && row.terms(zones, self.now) == Ok(self.terms)
+    pub fn matches(&self, row: &SaleRow, zones: TimeZones) -> bool {
+        self.open && self.generation == row.generation.0 && row.settings(zones, self.now) == Ok(self.settings)
     }
 }
 
-impl Sales {
-    pub(super) async fn row(&self, voucher: Id) -> Result<Row> {
-        let row = sql!(self.app.db, |conn| {
+pub struct SaleReader {
+    db: Db,
+    redis: Redis,
+    last_live_sales: Mutex<Arc<[SaleRow]>>,
+}
+
+impl SaleReader {
+    pub fn new(db: Db, redis: Redis) -> Self {
+        Self { db, redis, last_live_sales: Mutex::default() }
+    }
+
+    pub async fn row(&self, voucher: Id) -> Result<SaleRow> {
+        let row = sql!(self.db, |conn| {
             sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_optional(conn).await?
         });
         Ok(row.ok_or(NOT_FOUND)?)
     }
 
     /// Reads the sales that may have keys in Redis, newest first, and remembers them.
-    pub(super) async fn read_live(&self) -> Result<Arc<[Row]>> {
-        let rows: Arc<[Row]> = sql!(self.app.db, |conn| sqlx::query_as(select(LIVE)).fetch_all(conn).await?).into();
-        *self.live.lock() = rows.clone();
+    pub async fn live_sales(&self) -> Result<Arc<[SaleRow]>> {
+        let rows: Arc<[SaleRow]> = sql!(self.db, |conn| sqlx::query_as(select(LIVE)).fetch_all(conn).await?).into();
+        *self.last_live_sales.lock() = rows.clone();
         Ok(rows)
     }
 
-    pub(super) async fn snapshot(&self, voucher: Id) -> Result<Snapshot> {
+    /// The last result of [`Self::live_sales`], without a query.
+    pub fn cached_live_sales(&self) -> Arc<[SaleRow]> {
+        self.last_live_sales.lock().clone()
+    }
+
+    pub async fn snapshot(&self, voucher: Id) -> Result<RedisSnapshot> {
         let keys = Keys::new(&self.redis, voucher);
         let mut call = SNAPSHOT.key(&keys.sale);
         call.key(keys.buyers()).key(keys.pending()).key(keys.stream());
         let (open, generation, stock, restocked, begin, end, captcha, buyers, pending, in_stream, now) =
             call.invoke_async(&mut self.redis.clone()).await?;
-        let terms = Terms { begin, end, captcha };
-        Ok(Snapshot { open, generation, stock, restocked, terms, buyers, pending, in_stream, now })
+        let settings = SaleSettings { begin, end, captcha };
+        Ok(RedisSnapshot { open, generation, stock, restocked, settings, buyers, pending, in_stream, now })
     }
 }

@@ -5,113 +5,113 @@
 
 mod classify;
 
-use classify::{Failure, Known};
+use classify::{ExistingRows, Failure};
 use sqlx::{AssertSqlSafe, mysql::MySqlDatabaseError};
 
-use super::{order::Order, state::Row};
+use super::{order::Order, state::SaleRow};
 use crate::{
     db::{Db, Id, Int, Tx, sql},
     error::{Error, Result},
 };
 
 /// How much of a malformed message is kept.
-const EXCERPT: usize = 160;
+const MAX_EXCERPT: usize = 160;
 
 /// Records each order of one sale as created or failed, unless it is recorded already. Returns how many it created.
-pub async fn write(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64> {
-    for care in [Care::Trusting, Care::Checking] {
-        match transact(db, voucher, orders, care).await {
-            Err(error) if is_refusal(&error) => {}
-            outcome => return outcome?.ok_or_else(changed_by_hand),
+pub async fn write_orders(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64> {
+    for mode in [Mode::Optimistic, Mode::Checked] {
+        match write_in_transaction(db, voucher, orders, mode).await {
+            Err(error) if is_rejection(&error) => {}
+            outcome => return outcome?.ok_or_else(stock_changed_externally),
         }
     }
     // A rule that only the database knows refuses some of them.
     let mut created = 0;
     for order in orders.chunks(1) {
-        let outcome = match transact(db, voucher, order, Care::Checking).await {
-            Err(error) if is_refusal(&error) => {
+        let outcome = match write_in_transaction(db, voucher, order, Mode::Checked).await {
+            Err(error) if is_rejection(&error) => {
                 tracing::warn!("the database refuses order {}: {error}", order[0].id);
-                transact(db, voucher, order, Care::GivingUp).await
+                write_in_transaction(db, voucher, order, Mode::DeadLetter).await
             }
             outcome => outcome,
         };
-        created += outcome?.ok_or_else(changed_by_hand)?;
+        created += outcome?.ok_or_else(stock_changed_externally)?;
     }
     Ok(created)
 }
 
-fn changed_by_hand() -> Error {
+fn stock_changed_externally() -> Error {
     Error::unavailable("the database", "a sale's stock was lowered while a batch was written")
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Care {
+enum Mode {
     /// Looks nothing up where the sale gives no cause, and leaves replays to the unique keys.
-    Trusting,
-    Checking,
-    GivingUp,
+    Optimistic,
+    Checked,
+    DeadLetter,
 }
 
 /// `None` if the stock fell under the transaction's feet.
-async fn transact(db: &Db, voucher: Id, orders: &[Order], care: Care) -> sqlx::Result<Option<u64>> {
+async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode) -> sqlx::Result<Option<u64>> {
     let mut tx = db.begin().await?;
-    let row = Row::lock(&mut tx, voucher).await?;
+    let row = SaleRow::lock(&mut tx, voucher).await?;
     // A failure spoils its generation, so none of these orders can have failed before.
-    let untroubled = row.spoiled == Int(0)
+    let skip_lookup = row.needs_rebuild == Int(0)
         && row.units() >= orders.len() as i64
         && orders.iter().all(|order| order.generation == row.generation.0);
-    let (mut created, mut failed) = if care == Care::Trusting && untroubled {
+    let (mut created, mut failed) = if mode == Mode::Optimistic && skip_lookup {
         (orders.to_vec(), Vec::new())
     } else {
-        look_up(&mut tx, voucher, orders).await?.judge(orders, row.generation.0, row.units())
+        look_up(&mut tx, voucher, orders).await?.classify(orders, row.generation.0, row.units())
     };
-    if care == Care::GivingUp {
+    if mode == Mode::DeadLetter {
         failed.extend(created.drain(..).map(|order| (order, Failure::Refused)));
     }
 
-    if !created.is_empty() && !create(&mut tx, voucher, &created).await? {
+    if !created.is_empty() && !insert_orders(&mut tx, voucher, &created).await? {
         return Ok(None);
     }
     for (order, failure) in &failed {
-        add_dead_letter(&mut tx, &order.to_string(), failure.word(), Some(order)).await?;
+        add_dead_letter(&mut tx, &order.to_string(), failure.reason(), Some(order)).await?;
     }
     if !failed.is_empty() {
         execute(&mut tx, format!("UPDATE levee_sale SET spoiled = 1 WHERE voucher_id = {voucher}")).await?;
     }
     tx.commit().await?;
     if let Some((_, failure)) = failed.first() {
-        tracing::warn!("{} orders of sale {voucher} failed, the first as {}", failed.len(), failure.word());
+        tracing::warn!("{} orders of sale {voucher} failed, the first as {}", failed.len(), failure.reason());
     }
     Ok(Some(created.len() as u64))
 }
 
-async fn create(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<bool> {
+async fn insert_orders(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<bool> {
     let units = orders.len();
-    let take = format!(
+    let decrement = format!(
         "UPDATE tb_seckill_voucher SET stock = stock - {units}, update_time = CURRENT_TIMESTAMP
          WHERE voucher_id = {voucher} AND stock >= {units}"
     );
-    if execute(tx, take).await? == 0 {
+    if execute(tx, decrement).await? == 0 {
         return Ok(false);
     }
-    let rows = listed(orders, |order| format!("({},{},{voucher})", order.id, order.buyer));
+    let rows = comma_separated(orders, |order| format!("({},{},{voucher})", order.id, order.buyer));
     execute(tx, format!("INSERT INTO levee_buyer (order_id, user_id, voucher_id) VALUES {rows}")).await?;
     execute(tx, format!("INSERT INTO tb_voucher_order (id, user_id, voucher_id) VALUES {rows}")).await?;
     Ok(true)
 }
 
-async fn look_up(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<Known> {
-    let ids = listed(orders, |order| order.id.to_string());
-    let buyers = listed(orders, |order| order.buyer.to_string());
+async fn look_up(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<ExistingRows> {
+    let ids = comma_separated(orders, |order| order.id.to_string());
+    let buyers = comma_separated(orders, |order| order.buyer.to_string());
     let stored = format!("SELECT id, user_id, voucher_id FROM tb_voucher_order WHERE id IN ({ids})");
     let failed = format!("SELECT order_id, user_id, voucher_id FROM levee_dead_letter WHERE order_id IN ({ids})");
     let bought = format!(
         "SELECT order_id, user_id, voucher_id FROM levee_buyer WHERE voucher_id = {voucher} AND user_id IN ({buyers})"
     );
-    Ok(Known::new(triples(tx, stored).await?, triples(tx, failed).await?, triples(tx, bought).await?))
+    Ok(ExistingRows::new(order_keys(tx, stored).await?, order_keys(tx, failed).await?, order_keys(tx, bought).await?))
 }
 
-async fn triples(tx: &mut Tx, select: String) -> sqlx::Result<Vec<(Id, Id, Id)>> {
+async fn order_keys(tx: &mut Tx, select: String) -> sqlx::Result<Vec<(Id, Id, Id)>> {
     sql!(tx, |conn| sqlx::query_as(AssertSqlSafe(select)).persistent(false).fetch_all(conn).await)
 }
 
@@ -119,12 +119,12 @@ async fn execute(tx: &mut Tx, statement: String) -> sqlx::Result<u64> {
     Ok(sql!(tx, |conn| sqlx::raw_sql(AssertSqlSafe(statement)).execute(conn).await?.rows_affected()))
 }
 
-fn listed(orders: &[Order], item: impl Fn(&Order) -> String) -> String {
+fn comma_separated(orders: &[Order], item: impl Fn(&Order) -> String) -> String {
     orders.iter().map(item).collect::<Vec<_>>().join(",")
 }
 
 /// Whether the database objects to the rows themselves, so that waiting would not help.
-fn is_refusal(error: &sqlx::Error) -> bool {
+fn is_rejection(error: &sqlx::Error) -> bool {
     const SQLITE_CONSTRAINT: u32 = 19;
     let Some(error) = error.as_database_error() else { return false };
     let code = error.code().unwrap_or_default();
@@ -136,8 +136,8 @@ fn is_refusal(error: &sqlx::Error) -> bool {
 }
 
 /// Keeps a message that is no order as a dead letter.
-pub async fn set_aside(db: &Db, message: &[u8]) -> Result<()> {
-    let excerpt: String = message.escape_ascii().take(EXCERPT).map(char::from).collect();
+pub async fn dead_letter_malformed(db: &Db, message: &[u8]) -> Result<()> {
+    let excerpt: String = message.escape_ascii().take(MAX_EXCERPT).map(char::from).collect();
     let mut tx = db.begin().await?;
     add_dead_letter(&mut tx, &excerpt, "malformed", None).await?;
     tx.commit().await?;
@@ -163,14 +163,14 @@ pub async fn count_dead_letters(db: &Db) -> Result<i64> {
 }
 
 /// A locked sale's buyers with their order ids, after taking in those whose orders somebody else inserted.
-pub async fn buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
-    let adopt = "INSERT INTO levee_buyer (voucher_id, user_id, order_id)
+pub async fn load_buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
+    let backfill = "INSERT INTO levee_buyer (voucher_id, user_id, order_id)
                  SELECT voucher_id, user_id, MIN(id) FROM tb_voucher_order o
                  WHERE voucher_id = ?
                      AND NOT EXISTS (SELECT 1 FROM levee_buyer b
                                      WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
                  GROUP BY voucher_id, user_id";
-    sql!(tx, |conn| sqlx::query(adopt).bind(voucher).execute(conn).await.map(drop)?);
+    sql!(tx, |conn| sqlx::query(backfill).bind(voucher).execute(conn).await.map(drop)?);
     let select = "SELECT user_id, order_id FROM levee_buyer WHERE voucher_id = ?";
     let rows: Vec<(Id, Id)> = sql!(tx, |conn| sqlx::query_as(select).bind(voucher).fetch_all(conn).await?);
     Ok(rows.into_iter().map(|(buyer, order)| (buyer.0, order.0)).collect())

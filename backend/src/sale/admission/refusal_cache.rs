@@ -1,45 +1,53 @@
-//! Refusals that this backend repeats from memory. They are cache entries, so a purge of the sale ends them.
+//! Caches refusals in this backend's memory, so that a sold-out sale or a repeat buyer does not run the script again.
+//!
+//! The entries belong to the sale's cache group, so the purge that follows a restock invalidates them on every backend.
 
 use std::time::Duration;
 
 use levee_shared::Position;
 
-use super::{ALREADY_BOUGHT, Refused, SOLD_OUT};
 use crate::{
     cache::{Caches, LocalCache},
     db::Id,
-    sale::{ENDED, NOT_FOUND, sale_group},
+    sale::{
+        purge::sale_group,
+        refusal::{ALREADY_BOUGHT, ENDED, NOT_FOUND, SOLD_OUT, TimedRefusal},
+    },
 };
 
-pub const LIFETIME: Duration = Duration::from_secs(30);
+pub(super) const MAX_TTL: Duration = Duration::from_secs(30);
 
-pub struct Marks {
-    sales: LocalCache<Id, Refused>,
-    buyers: LocalCache<(Id, Id), Refused>,
+pub struct RefusalCache {
+    /// Refusals that apply to every buyer, by voucher.
+    sales: LocalCache<Id, TimedRefusal>,
+    /// "Already bought", by voucher and buyer.
+    buyers: LocalCache<(Id, Id), TimedRefusal>,
 }
 
-impl Marks {
+impl RefusalCache {
     pub fn new(caches: &Caches) -> Self {
         Self {
-            sales: caches.create("sale_marks", caches.config.entries / 10, LIFETIME),
-            buyers: caches.create("buyer_marks", caches.config.entries, LIFETIME),
+            sales: caches.create("sale_marks", caches.config.entries / 10, MAX_TTL),
+            buyers: caches.create("buyer_marks", caches.config.entries, MAX_TTL),
         }
     }
 
-    pub async fn find(&self, voucher: Id, buyer: Id) -> Option<Refused> {
-        let holds = |refused: &Refused| !refused.time_left().is_zero();
-        match self.sales.peek(&voucher).await.filter(holds) {
-            None => self.buyers.peek(&(voucher, buyer)).await.filter(holds),
+    pub async fn get(&self, voucher: Id, buyer: Id) -> Option<TimedRefusal> {
+        let unexpired = |refused: &TimedRefusal| !refused.time_left().is_zero();
+        match self.sales.peek(&voucher).await.filter(unexpired) {
+            None => self.buyers.peek(&(voucher, buyer)).await.filter(unexpired),
             found => found,
         }
     }
 
+    /// The purge log's current position, to pass to [`Self::insert`].
     pub fn position(&self) -> Position {
         self.sales.position()
     }
 
-    /// `position` is from before the attempt began, so a restock that overtook it voids the mark.
-    pub async fn remember(&self, voucher: Id, buyer: Id, refused: Refused, position: Position) {
+    /// Caches the refusal if it is of a lasting kind. Take `position` before running the script: a restock that is
+    /// purged while the script runs then invalidates this entry too.
+    pub async fn insert(&self, voucher: Id, buyer: Id, refused: TimedRefusal, position: Position) {
         let groups = [sale_group(voucher)];
         match refused.refusal {
             SOLD_OUT | ENDED | NOT_FOUND => self.sales.insert(voucher, refused, &groups, position).await,

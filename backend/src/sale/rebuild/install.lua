@@ -12,7 +12,7 @@ elseif step == 'buyers' then
   redis.call('HSET', KEYS[2], unpack(ARGV, 3))
 elseif step == 'open' then
   redis.call('HSET', KEYS[1], 'open', 1, unpack(ARGV, 3))
-elseif step == 'retire' then
+elseif step == 'remove' then
   redis.call('UNLINK', unpack(KEYS))
 end
 return 1

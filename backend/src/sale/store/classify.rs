@@ -16,7 +16,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn word(self) -> &'static str {
+    pub fn reason(self) -> &'static str {
         match self {
             Self::Superseded => "superseded",
             Self::IdTaken => "id_taken",
@@ -28,38 +28,38 @@ impl Failure {
 }
 
 /// Order id, buyer and voucher.
-type Triple = (Id, Id, Id);
+type OrderKey = (Id, Id, Id);
 
 /// What the database holds about a batch's ids and buyers.
-pub struct Known {
-    decided: HashSet<Triple>,
+pub struct ExistingRows {
+    recorded: HashSet<OrderKey>,
     ids: HashSet<Id>,
     buyers: HashSet<Id>,
 }
 
-impl Known {
-    pub fn new(stored: Vec<Triple>, failed: Vec<Triple>, bought: Vec<Triple>) -> Self {
+impl ExistingRows {
+    pub fn new(stored: Vec<OrderKey>, failed: Vec<OrderKey>, bought: Vec<OrderKey>) -> Self {
         Self {
             ids: stored.iter().map(|&(id, ..)| id).collect(),
             buyers: bought.iter().map(|&(_, buyer, _)| buyer).collect(),
-            decided: stored.into_iter().chain(failed).collect(),
+            recorded: stored.into_iter().chain(failed).collect(),
         }
     }
 
     /// The orders to create and those that fail. A replay is in neither.
-    pub fn judge(mut self, orders: &[Order], generation: i64, units: i64) -> (Vec<Order>, Vec<(Order, Failure)>) {
+    pub fn classify(mut self, orders: &[Order], generation: i64, units: i64) -> (Vec<Order>, Vec<(Order, Failure)>) {
         let (mut created, mut failed) = (Vec::new(), Vec::new());
         for &order in orders {
-            if !self.decided.insert((order.id, order.buyer, order.voucher)) {
+            if !self.recorded.insert((order.id, order.buyer, order.voucher)) {
                 continue;
             }
-            let objections = [
+            let checks = [
                 (order.generation != generation, Failure::Superseded),
                 (self.ids.contains(&order.id), Failure::IdTaken),
                 (self.buyers.contains(&order.buyer), Failure::AlreadyBought),
                 (created.len() as i64 >= units, Failure::NoStock),
             ];
-            if let Some((_, failure)) = objections.into_iter().find(|&(holds, _)| holds) {
+            if let Some((_, failure)) = checks.into_iter().find(|&(fails, _)| fails) {
                 failed.push((order, failure));
             } else {
                 self.ids.insert(order.id);
@@ -77,7 +77,7 @@ mod tests {
 
     use super::*;
 
-    fn triples<'a>(orders: impl IntoIterator<Item = &'a Order>) -> Vec<Triple> {
+    fn order_keys<'a>(orders: impl IntoIterator<Item = &'a Order>) -> Vec<OrderKey> {
         orders.into_iter().map(|order| (order.id, order.buyer, order.voucher)).collect()
     }
 
@@ -91,15 +91,15 @@ mod tests {
         ) {
             let order = |&(id, buyer, generation)| Order { voucher: Id(1), buyer: Id(buyer), id: Id(id), generation };
             let orders: Vec<_> = batch.iter().map(order).collect();
-            let (created, failed) = Known::new(Vec::new(), Vec::new(), Vec::new()).judge(&orders, 2, units);
+            let (created, failed) = ExistingRows::new(Vec::new(), Vec::new(), Vec::new()).classify(&orders, 2, units);
 
             prop_assert!(created.len() as i64 <= units && created.iter().all(|order| order.generation == 2));
             prop_assert_eq!(created.iter().map(|order| order.buyer).collect::<HashSet<_>>().len(), created.len());
             prop_assert_eq!(created.iter().map(|order| order.id).collect::<HashSet<_>>().len(), created.len());
 
-            let failed = triples(failed.iter().map(|(order, _)| order));
-            let known = Known::new(triples(&created), failed, triples(&created));
-            prop_assert_eq!(known.judge(&orders, 2, 100), (Vec::new(), Vec::new()));
+            let failed = order_keys(failed.iter().map(|(order, _)| order));
+            let existing = ExistingRows::new(order_keys(&created), failed, order_keys(&created));
+            prop_assert_eq!(existing.classify(&orders, 2, 100), (Vec::new(), Vec::new()));
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     db::{Id, Tx},
     error::Result,
     outbox::Purge,
-    sale::CATCH_UP,
+    sale::purge::SYNC_STEP,
     time::TimeZones,
 };
 
@@ -37,7 +37,7 @@ pub async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) -> Result
             ..VoucherFields::default()
         };
         let id = insert(tx, zones, &fields, sale.as_ref()).await?;
-        purge = purge.with_guard_id(GUARD, id).with_step(CATCH_UP, id);
+        purge = purge.with_guard_id(GUARD, id).with_step(SYNC_STEP, id);
     }
     Ok(purge)
 }

@@ -2,28 +2,28 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::extract::State;
+use axum::{Router, extract::State, routing::get};
 use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
+use levee_shared::Redis;
 use serde_json::json;
 use sqlx::FromRow;
 
 use super::list_group;
 use crate::{
-    cache::LocalCache,
-    db::{Id, Int, sql},
+    app::App,
+    cache::{CacheConfig, LocalCache},
+    db::{Db, Id, Int, sql},
     error::Result,
-    sale::{Sales, keys::Keys, sale_group},
-    time::Time,
+    sale::{keys::Keys, purge::sale_group},
+    time::{Time, TimeZones},
     web::{ApiResponse, CacheableResponse, Freshness, PathId},
 };
 
-const STOCK_LIFETIME: Duration = Duration::from_secs(1);
-
-pub type Lists = LocalCache<Id, Arc<[Voucher]>>;
+const STOCK_MAX_AGE: Duration = Duration::from_secs(1);
 
 #[derive(FromRow)]
-pub struct Voucher {
+struct Voucher {
     id: Id,
     title: String,
     sub_title: Option<String>,
@@ -37,8 +37,7 @@ pub struct Voucher {
     captcha: Option<Int>,
 }
 
-pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Result<CacheableResponse> {
-    let app = &sales.app;
+async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> Result<CacheableResponse> {
     let load = async {
         let select = "SELECT v.id, v.title, v.sub_title, v.rules, v.pay_value, v.actual_value, v.type AS kind,
                           s.voucher_id AS sale, s.begin_time, s.end_time, l.captcha
@@ -46,15 +45,15 @@ pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Resu
                       LEFT JOIN tb_seckill_voucher s ON s.voucher_id = v.id
                       LEFT JOIN levee_sale l ON l.voucher_id = v.id
                       WHERE v.shop_id = ? AND v.status = 1 ORDER BY v.id";
-        Ok(sql!(app.db, |conn| sqlx::query_as(select).bind(shop).fetch_all(conn).await?).into())
+        Ok(sql!(lists.db, |conn| sqlx::query_as(select).bind(shop).fetch_all(conn).await?).into())
     };
     let mut groups = vec![list_group(shop)];
-    let vouchers = sales.lists.get(shop, &groups, load).await?;
+    let vouchers = lists.cache.get(shop, &groups, load).await?;
     let on_sale: Vec<_> = vouchers.iter().map(|voucher| voucher.sale).collect();
-    let stocks = try_join_all(on_sale.iter().copied().map(|sale| sales.stock(sale))).await?;
+    let stocks = try_join_all(on_sale.iter().copied().map(|sale| lists.stock(sale))).await?;
 
     let shown = vouchers.iter().zip(stocks).map(|(voucher, stock)| {
-        let [begin, end] = [voucher.begin_time, voucher.end_time].map(|time| time.map(|time| app.zones.read(time)));
+        let [begin, end] = [voucher.begin_time, voucher.end_time].map(|time| time.map(|time| lists.zones.read(time)));
         json!({
             "id": voucher.id,
             "shopId": shop,
@@ -73,25 +72,44 @@ pub async fn list(PathId(shop): PathId, State(sales): State<Arc<Sales>>) -> Resu
         })
     });
     groups.extend(on_sale.into_iter().flatten().map(sale_group));
-    let mut freshness = app.caches.config.freshness(app.caches.config.ttl);
+    let mut freshness = lists.config.freshness(lists.config.ttl);
     if groups.len() > 1 {
-        freshness = Freshness { max_age: STOCK_LIFETIME, stale_while_revalidate: Duration::ZERO, ..freshness };
+        freshness = Freshness { max_age: STOCK_MAX_AGE, stale_while_revalidate: Duration::ZERO, ..freshness };
     }
     CacheableResponse::new(ApiResponse::data(shown.collect::<Vec<_>>()), &groups, freshness)
 }
 
-impl Sales {
+pub(super) struct VoucherLists {
+    db: Db,
+    redis: Redis,
+    zones: TimeZones,
+    config: CacheConfig,
+    /// Each shop's vouchers, without their stock.
+    cache: LocalCache<Id, Arc<[Voucher]>>,
+}
+
+impl VoucherLists {
+    pub(super) fn new(app: &App) -> Self {
+        let config = app.caches.config.clone();
+        let cache = app.caches.create("vouchers", config.entries / 10, config.local_ttl);
+        Self { db: app.db.clone(), redis: app.redis.clone(), zones: app.zones, config, cache }
+    }
+
+    pub(super) fn routes(self) -> Router {
+        Router::new().route("/voucher/list/{shopId}", get(list)).with_state(Arc::new(self))
+    }
+
     /// The database answers for a sale that Redis does not hold, and while Redis is away.
     async fn stock(&self, sale: Option<Id>) -> Result<Option<i64>> {
         let Some(voucher) = sale else { return Ok(None) };
         let mut get = redis::cmd("HGET");
         get.arg(Keys::new(&self.redis, voucher).sale).arg("stock");
-        if let Ok(Some(stock)) = get.query_async(&mut self.app.redis.clone()).await {
+        if let Ok(Some(stock)) = get.query_async(&mut self.redis.clone()).await {
             return Ok(Some(stock));
         }
         let select = "SELECT stock FROM tb_seckill_voucher WHERE voucher_id = ?";
         let stock: Option<Int> =
-            sql!(self.app.db, |conn| sqlx::query_scalar(select).bind(voucher).fetch_optional(conn).await?);
+            sql!(self.db, |conn| sqlx::query_scalar(select).bind(voucher).fetch_optional(conn).await?);
         Ok(Some(stock.unwrap_or_default().0.max(0)))
     }
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::{extract::State, response::Response};
+use axum::{Router, extract::State, response::Response, routing::post};
 use serde::Deserialize;
 
 use super::{GUARD, list_group};
 use crate::{
-    app::App,
-    db::{Id, Int, NewId, Tx, sql},
+    db::{Db, Id, Int, NewId, Tx, sql},
     error::{Error, Result},
-    outbox::Purge,
-    sale::{CATCH_UP, NOT_FOUND, Sales, sale_group, sale_purge, state::Row},
+    outbox::{Outbox, Purge},
+    sale::{
+        purge::{SYNC_STEP, sale_group, sale_purge},
+        refusal::NOT_FOUND,
+        state::SaleRow,
+    },
     time::{Time, TimeInput, TimeZones},
     web::{Admin, Json, PathId, check_range, check_text, require},
 };
@@ -23,7 +26,7 @@ const MAX_FEN: i64 = (1 << 53) - 1;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct VoucherFields {
+pub(super) struct VoucherFields {
     pub(super) shop_id: Option<Id>,
     pub(super) title: Option<String>,
     pub(super) sub_title: Option<String>,
@@ -72,37 +75,58 @@ impl VoucherFields {
     }
 }
 
-pub async fn create(_: Admin, State(sales): State<Arc<Sales>>, Json(fields): Json<VoucherFields>) -> Result<Response> {
-    let of_a_sale = [
+async fn create(
+    _: Admin,
+    State(vouchers): State<Arc<VoucherAdmin>>,
+    Json(fields): Json<VoucherFields>,
+) -> Result<Response> {
+    let sale_only = [
         ("stock", fields.stock.is_some()),
         ("beginTime", fields.begin_time.is_some()),
         ("endTime", fields.end_time.is_some()),
         ("captcha", fields.captcha == Some(true)),
     ];
-    if let Some((field, _)) = of_a_sale.into_iter().find(|&(_, given)| given) {
+    if let Some((field, _)) = sale_only.into_iter().find(|&(_, given)| given) {
         return Err(Error::invalid(field, "belongs to a flash sale, which POST /voucher/seckill creates"));
     }
-    commit(&sales.app, &fields, None).await
+    vouchers.commit(&fields, None).await
 }
 
-pub async fn create_sale(
+async fn create_sale(
     _: Admin,
-    State(sales): State<Arc<Sales>>,
+    State(vouchers): State<Arc<VoucherAdmin>>,
     Json(fields): Json<VoucherFields>,
 ) -> Result<Response> {
-    commit(&sales.app, &fields, Some(fields.sale(sales.app.zones)?)).await
+    vouchers.commit(&fields, Some(fields.sale(vouchers.zones)?)).await
 }
 
-async fn commit(app: &App, fields: &VoucherFields, sale: Option<NewSale>) -> Result<Response> {
-    let shop = fields.check(sale.is_some().into())?;
-    let mut tx = app.db.begin().await?;
-    let find = "SELECT id FROM tb_shop WHERE id = ?";
-    if sql!(tx, |conn| sqlx::query(find).bind(shop).fetch_optional(conn).await?.is_none()) {
-        return Err(Error::invalid("shopId", format!("there is no shop {shop}")));
+pub(super) struct VoucherAdmin {
+    pub db: Db,
+    pub zones: TimeZones,
+    pub outbox: Arc<Outbox>,
+}
+
+impl VoucherAdmin {
+    pub(super) fn routes(self) -> Router {
+        Router::new()
+            .route("/voucher", post(create))
+            .route("/voucher/seckill", post(create_sale))
+            .route("/voucher/seckill/{id}/stock", post(restock))
+            .with_state(Arc::new(self))
     }
-    let id = insert(&mut tx, app.zones, fields, sale.as_ref()).await?;
-    let purge = Purge::groups([list_group(shop), sale_group(id)]).with_guard_id(GUARD, id);
-    app.outbox.commit(tx, if sale.is_some() { purge.with_step(CATCH_UP, id) } else { purge }).await?.respond(id)
+
+    /// Stores a new voucher, loads its sale into Redis if it has one, and purges the shop's list.
+    async fn commit(&self, fields: &VoucherFields, sale: Option<NewSale>) -> Result<Response> {
+        let shop = fields.check(sale.is_some().into())?;
+        let mut tx = self.db.begin().await?;
+        let find = "SELECT id FROM tb_shop WHERE id = ?";
+        if sql!(tx, |conn| sqlx::query(find).bind(shop).fetch_optional(conn).await?.is_none()) {
+            return Err(Error::invalid("shopId", format!("there is no shop {shop}")));
+        }
+        let id = insert(&mut tx, self.zones, fields, sale.as_ref()).await?;
+        let purge = Purge::groups([list_group(shop), sale_group(id)]).with_guard_id(GUARD, id);
+        self.outbox.commit(tx, if sale.is_some() { purge.with_step(SYNC_STEP, id) } else { purge }).await?.respond(id)
+    }
 }
 
 pub(super) async fn insert(
@@ -137,19 +161,19 @@ pub(super) async fn insert(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Restock {
+struct Restock {
     add: i64,
 }
 
 /// Commits a running total, from which Redis adds what it has not seen: telling it twice does no harm.
-pub async fn restock(
+async fn restock(
     _: Admin,
     PathId(voucher): PathId,
-    State(sales): State<Arc<Sales>>,
+    State(vouchers): State<Arc<VoucherAdmin>>,
     Json(Restock { add }): Json<Restock>,
 ) -> Result<Response> {
-    let mut tx = sales.app.db.begin().await?;
-    let Int(stock) = Row::lock(&mut tx, voucher).await?.stock.ok_or(NOT_FOUND)?;
+    let mut tx = vouchers.db.begin().await?;
+    let Int(stock) = SaleRow::lock(&mut tx, voucher).await?.stock.ok_or(NOT_FOUND)?;
     check_range("add", add, 1..=MAX_STOCK - stock.max(0))?;
     for update in [
         "UPDATE tb_seckill_voucher SET stock = stock + ?, update_time = CURRENT_TIMESTAMP WHERE voucher_id = ?",
@@ -157,5 +181,5 @@ pub async fn restock(
     ] {
         sql!(tx, |conn| sqlx::query(update).bind(add).bind(voucher).execute(conn).await.map(drop)?);
     }
-    sales.app.outbox.commit(tx, sale_purge(voucher)).await?.respond(())
+    vouchers.outbox.commit(tx, sale_purge(voucher)).await?.respond(())
 }

@@ -1,0 +1,21 @@
+//! `GET /time`, for countdowns. It reports Redis's clock, because that is the one by which `admit.lua` opens a sale.
+
+use std::sync::LazyLock;
+
+use axum::{Router, extract::State, routing::get};
+use levee_shared::Redis;
+use redis::Script;
+
+use crate::{error::Result, web::ApiResponse};
+
+static TIME: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('TIME')"));
+
+pub fn routes(redis: Redis) -> Router {
+    Router::new().route("/time", get(time)).with_state(redis)
+}
+
+async fn time(State(mut redis): State<Redis>) -> Result<ApiResponse> {
+    // The key is never read. On Redis Cluster it routes the script to a single node.
+    let (seconds, micros): (i64, i64) = TIME.key(redis.key("time")).invoke_async(&mut redis).await?;
+    Ok(ApiResponse::data(seconds * 1000 + micros / 1000))
+}

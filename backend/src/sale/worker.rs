@@ -1,0 +1,105 @@
+//! The background task that moves orders from the Redis Streams to the database. A backend runs `sale.writers` of them.
+//!
+//! Each hop acknowledges a message only after the next hop has stored it. So a crash can duplicate a message, but
+//! cannot lose one.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::bail;
+use futures::{StreamExt, TryStreamExt};
+use lapin::options::BasicAckOptions;
+use tokio::time::sleep;
+
+use super::{
+    failure_log::FailureLog,
+    order::MAX_BATCH,
+    queue::{LINGER, OrderQueue},
+    rabbitmq::{RabbitMq, Session},
+    writer::OrderWriter,
+};
+
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+pub struct Worker {
+    pub queue: Arc<OrderQueue>,
+    pub writer: Arc<OrderWriter>,
+}
+
+impl Worker {
+    /// Runs until the backend shuts down, and retries after any failure.
+    pub async fn run(self, rabbitmq: Option<RabbitMq>) {
+        match rabbitmq {
+            None => self.run_direct().await,
+            Some(rabbitmq) => self.run_through(&rabbitmq).await,
+        }
+    }
+
+    /// From the streams straight to the database.
+    async fn run_direct(&self) {
+        let mut failures = FailureLog::new("writing orders");
+        loop {
+            let written = async {
+                let batch = self.queue.take().await?;
+                self.writer.write(&batch.messages).await?;
+                self.queue.acknowledge(&batch).await
+            };
+            if !failures.record(written.await) {
+                sleep(RETRY_AFTER).await;
+            }
+        }
+    }
+
+    /// Publishes and consumes at the same time on one connection, and reconnects when either fails.
+    async fn run_through(&self, rabbitmq: &RabbitMq) {
+        let mut failures = FailureLog::new("passing orders through RabbitMQ");
+        loop {
+            let Err(error) = async {
+                let session = rabbitmq.connect().await?;
+                failures.record(anyhow::Ok(()));
+                tokio::select! {
+                    ended = self.publish(&session) => ended,
+                    ended = self.consume(&session) => ended,
+                }
+            }
+            .await;
+            failures.record(Err(format!("{error:#}")));
+            sleep(RETRY_AFTER).await;
+        }
+    }
+
+    /// From the streams to RabbitMQ. Returns only when RabbitMQ fails; the unconfirmed batch then stays in its stream,
+    /// to be claimed again.
+    async fn publish(&self, session: &Session) -> anyhow::Result<Infallible> {
+        let mut failures = FailureLog::new("relaying orders");
+        loop {
+            let relayed = match self.queue.take().await {
+                Ok(batch) => {
+                    session.publish(&batch.messages).await?;
+                    self.queue.acknowledge(&batch).await
+                }
+                Err(error) => Err(error),
+            };
+            if !failures.record(relayed) {
+                sleep(RETRY_AFTER).await;
+            }
+        }
+    }
+
+    /// From RabbitMQ to the database. Returns only when RabbitMQ fails.
+    async fn consume(&self, session: &Session) -> anyhow::Result<Infallible> {
+        let mut batches = session.consume(MAX_BATCH as u16).await?.try_ready_chunks(MAX_BATCH);
+        let mut failures = FailureLog::new("writing orders");
+        while let Some(batch) = batches.next().await {
+            let batch = batch.map_err(|error| error.1)?;
+            let messages: Vec<_> = batch.iter().map(|delivery| &delivery.data).collect();
+            while !failures.record(self.writer.write(&messages).await) {
+                sleep(RETRY_AFTER).await;
+            }
+            if let Some(last) = batch.last() {
+                last.ack(BasicAckOptions { multiple: true }).await?;
+            }
+            sleep(LINGER).await;
+        }
+        bail!("RabbitMQ cancelled the consumer")
+    }
+}

@@ -1,0 +1,66 @@
+//! Turns queue messages into database rows, and then removes those orders from the sale's pending hash in Redis.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use levee_shared::Redis;
+use redis::Script;
+
+use super::{
+    keys::Keys,
+    metrics::SaleMetrics,
+    order::{MAX_BATCH, Order},
+    store,
+};
+use crate::{
+    db::{Db, Id},
+    error::Result,
+};
+
+static CLEAR_PENDING: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("writer/clear_pending.lua")));
+
+pub struct OrderWriter {
+    pub db: Db,
+    pub redis: Redis,
+    pub metrics: Arc<SaleMetrics>,
+}
+
+impl OrderWriter {
+    /// Returns once every message is in the database, as an order or as a dead letter. Duplicates are ignored.
+    pub async fn write(&self, messages: &[impl AsRef<[u8]>]) -> Result<()> {
+        let mut by_sale: BTreeMap<Id, Vec<Order>> = BTreeMap::new();
+        for message in messages {
+            match Order::parse(message.as_ref()) {
+                Some(order) => by_sale.entry(order.voucher).or_default().push(order),
+                None => store::dead_letter_malformed(&self.db, message.as_ref()).await?,
+            }
+        }
+        for (voucher, orders) in by_sale {
+            for orders in orders.chunks(MAX_BATCH) {
+                self.metrics.written.inc_by(store::write_orders(&self.db, voucher, orders).await?);
+                let mut clear = CLEAR_PENDING.key(Keys::new(&self.redis, voucher).pending());
+                clear.arg(orders.iter().map(Order::to_string).collect::<Vec<_>>());
+                clear.invoke_async::<()>(&mut self.redis.clone()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a sale's orders straight from its pending hash, bypassing the queues. If their messages are delivered
+    /// later, they are ignored as duplicates.
+    pub async fn flush_pending(&self, voucher: Id) -> Result<()> {
+        let (pending, mut cursor) = (Keys::new(&self.redis, voucher).pending(), 0_u64);
+        loop {
+            let mut scan = redis::cmd("HSCAN");
+            scan.arg(&pending).arg(cursor).arg("COUNT").arg(MAX_BATCH);
+            let (next, found): (u64, BTreeMap<String, Vec<u8>>) = scan.query_async(&mut self.redis.clone()).await?;
+            self.write(&Vec::from_iter(found.into_values())).await?;
+            cursor = next;
+            if cursor == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
