@@ -1,4 +1,4 @@
-//! The local cache, in front of the database: its settings, and the statistics of all its parts.
+//! The backend's in-memory caches in front of the database: their settings, creation and statistics.
 
 mod local;
 
@@ -16,7 +16,7 @@ use crate::{metrics::Metrics, web::Freshness};
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheConfig {
-    /// The most entries in each part of the local cache (shops, users…). Lists get a tenth of it.
+    /// The most entries in each local cache (shops, users…). A cache of lists gets a tenth of it.
     pub entries: u64,
     /// How long the local cache keeps a row. A write through a backend purges it at once.
     #[serde(with = "humantime_serde")]
@@ -24,13 +24,13 @@ pub struct CacheConfig {
     /// How long a gateway may keep a shop or a list of shops.
     #[serde(with = "humantime_serde")]
     pub ttl: Duration,
-    /// How long a gateway may keep the answer that a shop does not exist.
+    /// How long a gateway may cache the response that a shop does not exist.
     #[serde(with = "humantime_serde")]
     pub not_found_ttl: Duration,
-    /// How long after its lifetime a gateway may serve an answer while it refreshes it.
+    /// How long a gateway may serve an expired response while it refreshes it.
     #[serde(with = "humantime_serde")]
     pub stale_while_revalidate: Duration,
-    /// How long after its lifetime a gateway may serve an answer while the backend fails.
+    /// How long a gateway may serve an expired response while the backend is failing.
     #[serde(with = "humantime_serde")]
     pub stale_if_error: Duration,
 }
@@ -56,7 +56,7 @@ impl CacheConfig {
         Ok(())
     }
 
-    /// A lifetime with the configured stale windows.
+    /// `max_age` together with the configured stale windows.
     pub fn freshness(&self, max_age: Duration) -> Freshness {
         Freshness { max_age, stale_while_revalidate: self.stale_while_revalidate, stale_if_error: self.stale_if_error }
     }
@@ -65,7 +65,7 @@ impl CacheConfig {
 type Labels = [(&'static str, &'static str); 1];
 type CountEntries = Arc<dyn Fn() -> BoxFuture<'static, u64> + Send + Sync>;
 
-/// Makes the parts of the local cache, and keeps their statistics.
+/// Creates the local caches, and keeps their statistics.
 pub struct Caches {
     pub config: CacheConfig,
     /// The backends' own purge log, which every entry is checked against.
@@ -96,7 +96,7 @@ impl Caches {
         }
     }
 
-    /// A new part, which holds at most `entries` entries for `ttl` each.
+    /// Creates a cache that holds at most `entries` entries, each for `ttl`. `name` is its label in the metrics.
     pub fn create<K, V>(&self, name: &'static str, entries: u64, ttl: Duration) -> LocalCache<K, V>
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
@@ -110,7 +110,7 @@ impl Caches {
         cache
     }
 
-    /// The totals of all parts. This also refreshes the gauges.
+    /// The totals over all caches. This also updates the `cache_entries` gauges.
     pub async fn stats(&self) -> CacheStats {
         let caches = self.caches.lock().clone();
         let mut total = CacheStats::default();

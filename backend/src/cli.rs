@@ -61,6 +61,7 @@ enum Command {
     Completions { shell: Shell },
 }
 
+/// Runs `levee-backend` with this process's arguments. Without a subcommand, it serves until SIGTERM or SIGINT.
 pub fn run() -> anyhow::Result<()> {
     let cli = Cli::parse();
     match cli.command {

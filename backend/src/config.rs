@@ -17,11 +17,11 @@ pub struct Config {
     pub database: String,
     /// The most connections to the database.
     pub database_connections: u32,
-    /// The zone of the times in requests and answers. By default the machine's.
+    /// The time zone of the times in requests and responses. By default the machine's.
     pub time_zone: Option<Tz>,
     /// For a database that hmdp wrote: the zone of its server. By default the same as `time_zone`.
     pub database_time_zone: Option<Tz>,
-    /// The gateways, whose `X-Forwarded-For` is believed. By default loopback.
+    /// The gateways, whose `X-Forwarded-For` is trusted. By default loopback.
     pub trusted_proxies: Networks,
     pub redis: RedisConfig,
     pub log: LogConfig,
@@ -49,7 +49,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The dotted key and the cause of the first mistake.
+    /// Returns the first invalid setting, as its dotted key and the reason.
     pub fn validate(&self) -> Result<(), (String, String)> {
         let under = |table: &'static str| move |(key, cause)| (format!("{table}.{key}"), cause);
         if self.database_connections < 2 {

@@ -12,10 +12,10 @@ use sqlx::{
     sqlite::SqliteQueryResult,
 };
 
-/// sqlx sets no TCP keepalive, so without this a statement would wait for ever on a host that has vanished.
+/// sqlx sets no TCP keepalive, so without this timeout a statement would wait forever for a host that has vanished.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One thing in its SQLite or its MySQL form.
+/// Either the SQLite or the MySQL variant of a pool, a transaction or a connection.
 #[derive(Clone)]
 pub enum Driver<S, M> {
     Sqlite(S),
@@ -28,8 +28,10 @@ pub type Db = Driver<SqlitePool, MySqlPool>;
 /// A transaction, rolled back when dropped.
 pub type Tx = Driver<Transaction<'static, Sqlite>, Transaction<'static, MySql>>;
 
-/// Runs a query on a [`Db`] or a [`Tx`]: `sql!(db, |on| sqlx::query("…").execute(on).await?.rows_affected())`.
-/// The expression is compiled for each driver, and both must yield the same type. A timeout leaves by `?`.
+/// Runs a query on a [`Db`] or a [`Tx`]: `sql!(db, |conn| sqlx::query("…").execute(conn).await?.rows_affected())`.
+///
+/// The expression is compiled once for each driver, and both must yield the same type. If the statement times out, the
+/// macro returns the error from the enclosing function, as `?` does.
 macro_rules! sql {
     ($handle:expr, |$conn:ident| $query:expr) => {
         $crate::db::with_timeout(async {
@@ -48,7 +50,7 @@ pub async fn with_timeout<T>(statement: impl Future<Output = sqlx::Result<T>>) -
 }
 
 impl<S, M> Driver<S, M> {
-    /// Chooses between two spellings of a statement, where the dialects disagree.
+    /// Picks the SQLite or the MySQL version of a statement.
     pub fn dialect<T>(&self, sqlite: T, mysql: T) -> T {
         match self {
             Self::Sqlite(_) => sqlite,
@@ -65,12 +67,13 @@ impl Db {
         }
     }
 
-    /// Begins a transaction that may write. SQLite takes its write lock at once: it would not wait for it later.
+    /// Begins a transaction that may write. On SQLite it takes the write lock at once, because upgrading from a read
+    /// lock later fails without waiting if the database is busy.
     pub async fn begin(&self) -> sqlx::Result<Tx> {
         Ok(match self {
             Self::Sqlite(pool) => Driver::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
-            // A task of its own, which a client that hangs up cannot cancel. Dropped during `BEGIN`, sqlx returns the
-            // connection to the pool inside the transaction, and all later reads on it see one old snapshot.
+            // Spawned, so that a client's disconnect cannot cancel it. If cancelled during `BEGIN`, sqlx returns the
+            // connection to the pool with the transaction open, and all later reads on it see one old snapshot.
             Self::MySql(pool) => {
                 let pool = pool.clone();
                 let begun = tokio::spawn(async move { with_timeout(pool.begin()).await });

@@ -17,10 +17,10 @@ struct Demo {
     shops: Vec<ShopFields>,
 }
 
-/// Leaves a database alone that has shops, types or vouchers already.
+/// Does nothing if the database already has shops, shop types or vouchers.
 pub async fn fill(app: &App) -> anyhow::Result<()> {
     let mut tx = app.db.begin().await?;
-    // Of two backends that start together, the second waits here and then finds the data.
+    // If two backends start together, the second waits for this lock and then finds the data.
     let lock = tx.dialect("SELECT 1", "SELECT 1 FROM _sqlx_migrations WHERE version = 1 FOR UPDATE");
     sql!(tx, |conn| sqlx::query(lock).execute(conn).await.map(drop)?);
     let used = "SELECT EXISTS (SELECT 1 FROM tb_shop) OR EXISTS (SELECT 1 FROM tb_shop_type)
@@ -34,7 +34,7 @@ pub async fn fill(app: &App) -> anyhow::Result<()> {
         let insert = "INSERT INTO tb_shop_type (id, name, icon, sort) VALUES (?, ?, ?, ?)";
         sql!(tx, |conn| sqlx::query(insert).bind(id).bind(name).bind(icon).bind(id).execute(conn).await.map(drop)?);
     }
-    // Redis and the gateways may still hold answers from an earlier database.
+    // Redis and the gateways may still cache responses from an earlier database.
     let mut purge = Purge::everything();
     for shop in &demo.shops {
         purge = purge.with_guard_id("shops", shops::insert(&mut tx, shop).await?);

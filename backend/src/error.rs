@@ -1,4 +1,4 @@
-//! Why a request was not carried out.
+//! The errors that a request can end in. `web::response` maps them to HTTP statuses.
 
 use std::fmt::Display;
 
@@ -6,7 +6,8 @@ use sqlx::mysql::MySqlDatabaseError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A business refusal. It travels as HTTP 200, the only status whose message hmdp's web client shows.
+/// A refusal by a business rule, such as "sold out". It is sent with status 200, because hmdp's web client shows the
+/// message only for that status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}")]
 pub struct Refusal {
@@ -25,10 +26,10 @@ pub enum Error {
     Unauthorized(&'static str),
     #[error("the request's body is larger than {0} bytes")]
     TooLarge(usize),
-    /// Something that the backend needs is away. The client learns what; only the log learns the cause.
+    /// A dependency is down. The client is told which one; the cause is only logged.
     #[error("{what} is unavailable: {cause}")]
     Unavailable { what: &'static str, cause: String },
-    /// A fault of ours. Only the log learns the cause.
+    /// An unexpected error, such as a bug. The cause is only logged.
     #[error("{0}")]
     Internal(String),
 }

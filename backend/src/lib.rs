@@ -1,4 +1,9 @@
 //! Levee's backend: shops, logins and flash sales on SQLite or MySQL, behind a local cache that is never stale.
+//!
+//! This crate exists for the `levee-backend` program. [`cli::run`] is its one supported entry.
+//!
+//! To read the code, start at `server`, which puts it together. `shops`, `users` and `sale` are the features, each with
+//! its own routes, SQL and Lua. They read through `cache`, and purge after a write through `outbox`.
 
 mod app;
 mod cache;

@@ -17,7 +17,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// Exposes a metric as `levee_backend_<name>` and hands it back. A counter gains `_total` by itself.
+    /// Registers a metric as `levee_backend_<name>`, and returns it. A counter's name gets `_total` appended.
     pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         self.0.lock().register(name, help, metric.clone());
         metric
@@ -26,8 +26,8 @@ impl Metrics {
     pub fn render(&self) -> Result<String> {
         let mut text = String::new();
         encode(&mut text, &self.0.lock()).map_err(Error::internal)?;
-        // The library writes OpenMetrics, which describes a counter without its `_total`. Prometheus's own format, which
-        // every scraper and `promtool` read, differs only in that.
+        // The library writes OpenMetrics, whose `# TYPE` and `# HELP` lines name a counter without `_total`. Adding the
+        // suffix turns it into Prometheus's text format, which every scraper and `promtool` can read.
         let counters = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
         Ok(counters.fold(text.clone(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total "))))
     }

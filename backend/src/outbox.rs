@@ -1,5 +1,7 @@
-//! The transactional outbox. A write commits together with a row that says what to purge, so the purge happens even
-//! if this backend dies or Redis is away.
+//! The transactional outbox, which makes sure that every write is followed by its purge.
+//!
+//! A write commits together with a row in `levee_outbox` that says what to purge. The request then runs the purge and
+//! deletes the row. If the backend dies first, or Redis is down, the row stays and a [`Relay`] finishes the job.
 
 mod purge;
 mod relay;
@@ -23,6 +25,7 @@ use crate::{
 /// With this many purges overdue, writes are refused.
 const MAX_OVERDUE: i64 = 100_000;
 
+/// Work that has to be done before a purge, such as copying a restock to Redis.
 type Step = Arc<dyn Fn(Id) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 pub struct Outbox {
@@ -45,7 +48,8 @@ impl Outbox {
         }
     }
 
-    /// Defines what [`Purge::with_step`] runs under this name. A step must be safe to run twice, on any backend.
+    /// Registers the step that [`Purge::with_step`] refers to by this name. It must be idempotent, since any backend
+    /// may run it again.
     pub fn register_step<F>(&self, name: &'static str, step: impl Fn(Id) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Result<()>> + Send + 'static,
@@ -53,7 +57,8 @@ impl Outbox {
         self.steps.lock().insert(name, Arc::new(move |id| Box::pin(step(id))));
     }
 
-    /// Commits the transaction and purges. An error means that the commit failed; a failed purge is left to the relay.
+    /// Commits the transaction and then purges. An error means that the commit failed. A failed purge is not an error:
+    /// the relay retries it.
     pub async fn commit(&self, mut tx: Tx, purge: Purge) -> Result<CommittedWrite> {
         if self.overdue() >= MAX_OVERDUE {
             return Err(Error::unavailable("writing", format!("{MAX_OVERDUE} purges are waiting for Redis")));
@@ -68,17 +73,17 @@ impl Outbox {
         Ok(CommittedWrite::new(purge, purged.is_ok()))
     }
 
-    /// Adds a purge to a transaction, for the relay to carry out.
+    /// Inserts the outbox row in this transaction, and returns its id. Unless the caller deletes it, a relay runs it.
     pub async fn enqueue(&self, tx: &mut Tx, purge: &Purge) -> Result<Id> {
         let json = serde_json::to_string(purge).map_err(Error::internal)?;
         let insert = "INSERT INTO levee_outbox (purge_json) VALUES (?)";
         Ok(sql!(tx, |conn| sqlx::query(insert).bind(json).execute(conn).await?.new_id()))
     }
 
-    /// Purges now, with no row to fall back on.
+    /// Runs a purge's steps and then the purge itself. It writes no outbox row, so nothing retries it if it fails.
     ///
-    /// The backends come first. The other way round, a gateway would refill from a backend that has not heard yet,
-    /// and keep the old row for a whole lifetime.
+    /// The backends are purged before the gateways. In the other order, a gateway could refill from a backend that
+    /// still caches the old row, and keep it until it expires.
     pub async fn purge(&self, purge: &Purge) -> Result<()> {
         for (name, id) in purge.steps() {
             let step = self.steps.lock().get(name).cloned();
@@ -91,12 +96,12 @@ impl Outbox {
         Ok(())
     }
 
-    /// The writes whose purge was overdue when the relay last looked.
+    /// How many purges were overdue at the relay's last poll.
     pub fn overdue(&self) -> i64 {
         self.overdue.get()
     }
 
-    /// Deletes rows whose purge is done. A row that stays is only purged again.
+    /// Deletes the rows of finished purges. A failure is only logged, since repeating a purge is harmless.
     async fn remove_finished(&self, rows: &[Id]) {
         if let Err(error) = self.delete(rows).await {
             tracing::warn!("cannot clear the outbox: {error}");

@@ -1,4 +1,4 @@
-//! Puts the features together, serves them, and stops cleanly.
+//! Starts the features, serves their routes, and shuts down gracefully.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -88,7 +88,7 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
     }))
 }
 
-/// What every request passes through.
+/// The state of [`wrap_request`].
 struct MiddlewareState {
     app: Arc<App>,
     users: Arc<Users>,
@@ -113,6 +113,7 @@ async fn router(app: &Arc<App>, sales: Sales, config: &Config) -> anyhow::Result
     Ok(routes.layer(middleware::from_fn_with_state(Arc::new(state), wrap_request)))
 }
 
+/// The middleware around every route: logging and metrics, login lookup, the timeout, 304s and default headers.
 async fn wrap_request(State(state): State<Arc<MiddlewareState>>, request: Request, next: Next) -> Response {
     web::observe(&state.metrics, request, async |mut request| {
         let if_none_match = request.headers().get(header::IF_NONE_MATCH).cloned();
@@ -136,11 +137,11 @@ async fn wrap_request(State(state): State<Arc<MiddlewareState>>, request: Reques
     .await
 }
 
-/// Serves until SIGTERM or SIGINT, and then until the requests under way are answered.
+/// Serves until SIGTERM or SIGINT, and then waits for the requests in progress.
 async fn serve(listener: TcpListener, router: Router) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!("listening on http://{}", listener.local_addr()?);
-    // Setting the option fails only on a connection that is gone already.
+    // Setting `TCP_NODELAY` fails only if the connection is already closed.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let draining = CancellationToken::new();
     let server = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>())

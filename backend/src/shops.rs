@@ -26,7 +26,7 @@ use crate::{
 
 const NOT_FOUND: Refusal = Refusal { code: "shop_not_found", message: "店铺不存在" };
 
-/// The name of the gateways' guard, and of the group that every answer about shops is in.
+/// The name of the gateways' guard for shop ids, and of the cache group that holds every shop and list of shops.
 const SHOPS: &str = "shops";
 /// Any write can move a shop into or out of any list, so all lists share one group.
 const LISTS_GROUP: &str = "shop-lists";

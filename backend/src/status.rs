@@ -1,4 +1,4 @@
-//! How the backend is doing: probes, Prometheus metrics, and figures for a gateway's dashboard.
+//! Health probes, the Prometheus endpoint, and statistics for a gateway's dashboard.
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ pub fn routes(app: &Arc<App>, sales: Arc<SaleMetrics>) -> Router {
         .with_state(app.clone())
 }
 
-/// Ready means that the database answers. Redis is only reported, since browsing goes on without it.
+/// The backend is ready if the database responds. Redis's state is only reported, since browsing works without it.
 async fn ready(State(app): State<Arc<App>>) -> ApiResponse {
     let ping = async { sql!(app.db, |conn| sqlx::query("SELECT 1").execute(conn).await.map(drop)) };
     if !matches!(timeout(PROBE_TIMEOUT, ping).await, Ok(Ok(()))) {
@@ -42,7 +42,7 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
     Ok(([(header::CONTENT_TYPE, content_type)], app.metrics.render()?))
 }
 
-/// In the form that the dashboard reads from any upstream, so without the envelope.
+/// Uses the format that the dashboard reads from any upstream, so it has no `success` envelope.
 async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)>) -> axum::Json<Value> {
     let mut warnings = Vec::new();
     if !app.redis.is_up() {
@@ -53,7 +53,7 @@ async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)
     axum::Json(json!({ "cache": app.caches.stats().await, "figures": gauges, "tables": [table], "warnings": warnings }))
 }
 
-/// hmdp queues orders in `stream.orders`, which Levee does not read.
+/// Warns if hmdp has left unwritten orders in its queue, `stream.orders`, which Levee does not read.
 pub async fn warn_of_hmdp_orders(app: &App) {
     if let Ok(true) = has_hmdp_orders(app).await {
         tracing::warn!(
@@ -63,7 +63,8 @@ pub async fn warn_of_hmdp_orders(app: &App) {
     }
 }
 
-/// hmdp never deletes a message, so the unwritten ones are those that are pending or past its group's last.
+/// hmdp never deletes a message. So an order is unwritten if it is pending in the consumer group, or comes after the
+/// group's last delivered id.
 async fn has_hmdp_orders(app: &App) -> redis::RedisResult<bool> {
     const STREAM: &str = "stream.orders";
     let redis = &mut app.redis.clone();

@@ -15,7 +15,7 @@ struct Files;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-/// A minute, so that an upgrade shows soon. After that a browser or a gateway revalidates.
+/// Only a minute, so that an upgrade becomes visible soon. After that, browsers and gateways revalidate.
 const CACHE_CONTROL: &str = "public, max-age=60, stale-if-error=86400";
 
 /// The page at `/`, and every other file under `/assets/`.

@@ -1,4 +1,4 @@
-//! Times as clients write them, as the shop's clock shows them, and as the database stores them.
+//! Converts times between three forms: a client's input, the shop's local time, and the database's timestamps.
 
 use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, SubsecRound, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::{Error, Result};
 
-/// An instant, shown as the shop's wall clock: `2022-10-09T00:00:00`.
+/// An instant, serialized as the shop's local time: `2022-10-09T00:00:00`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(DateTime<Tz>);
 
@@ -22,12 +22,12 @@ impl Serialize for Time {
     }
 }
 
-/// A time from a client, before [`TimeZones::resolve`] has placed it.
+/// A time as a client sent it, with or without a UTC offset. [`TimeZones::resolve`] turns it into an instant.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum TimeInput {
-    Wall(NaiveDateTime),
-    Exact(DateTime<FixedOffset>),
+    Local(NaiveDateTime),
+    WithOffset(DateTime<FixedOffset>),
 }
 
 impl TryFrom<String> for TimeInput {
@@ -36,8 +36,8 @@ impl TryFrom<String> for TimeInput {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.trim().replacen(' ', "T", 1);
         let parse = |format: &str| {
-            let exact = DateTime::parse_from_str(&text, &format!("{format}%#z")).map(Self::Exact);
-            exact.or_else(|_| NaiveDateTime::parse_from_str(&text, format).map(Self::Wall))
+            let exact = DateTime::parse_from_str(&text, &format!("{format}%#z")).map(Self::WithOffset);
+            exact.or_else(|_| NaiveDateTime::parse_from_str(&text, format).map(Self::Local))
         };
         parse("%Y-%m-%dT%H:%M:%S%.f")
             .or_else(|_| parse("%Y-%m-%dT%H:%M"))
@@ -45,10 +45,10 @@ impl TryFrom<String> for TimeInput {
     }
 }
 
-/// The shop's zone, and the zone in which the database's timestamps read as the shop's wall clock.
+/// The shop's time zone, and the zone in which the database's timestamps show the shop's local time.
 ///
-/// The two differ only in a database that hmdp wrote: it sends "10:00" with no zone, and the server takes that as
-/// 10:00 in its own.
+/// They differ only for a database that hmdp wrote. hmdp sends "10:00" without a zone, and the database server stores
+/// that as 10:00 in its own zone.
 #[derive(Clone, Copy, Debug)]
 pub struct TimeZones {
     pub shop: Tz,
@@ -66,17 +66,17 @@ impl TimeZones {
         same_wall_clock(time.0, self.database).to_utc()
     }
 
-    /// An instant, to the second.
+    /// The instant as a [`Time`], truncated to the second.
     pub fn at(self, instant: DateTime<Utc>) -> Time {
         Time(instant.trunc_subsecs(0).with_timezone(&self.shop))
     }
 
-    /// Places a client's time, and refuses one that MySQL's `TIMESTAMP` cannot hold.
+    /// Turns a client's time into an instant. Rejects one that MySQL's `TIMESTAMP` cannot hold.
     pub fn resolve(self, field: &str, input: TimeInput) -> Result<Time> {
         let out_of_range = || Error::invalid(field, "must lie between 1970-01-01 and 2038-01-19");
         let instant = match input {
-            TimeInput::Exact(exact) => exact.to_utc(),
-            TimeInput::Wall(wall) => match self.shop.from_local_datetime(&wall).earliest() {
+            TimeInput::WithOffset(exact) => exact.to_utc(),
+            TimeInput::Local(wall) => match self.shop.from_local_datetime(&wall).earliest() {
                 Some(local) => local.to_utc(),
                 None => return Err(Error::invalid(field, format!("the clocks in {} skip this time", self.shop))),
             },
@@ -87,14 +87,14 @@ impl TimeZones {
     }
 }
 
-/// The instant at which clocks in `zone` show what they show at `time` in its own zone.
+/// Keeps the local date and time of `time`, and changes its zone: 10:00 in Shanghai becomes 10:00 in `zone`.
 fn same_wall_clock(time: DateTime<Tz>, zone: Tz) -> DateTime<Tz> {
     if time.timezone() == zone {
         return time;
     }
     let wall = time.naive_local();
     zone.from_local_datetime(&wall).earliest().unwrap_or_else(|| {
-        // The clocks skip this time: read it with the offset from before they moved.
+        // This local time falls in a daylight-saving gap, so use the offset from before the change.
         let offset = zone.offset_from_utc_datetime(&(wall - TimeDelta::days(1))).fix();
         zone.from_utc_datetime(&(wall - offset))
     })
@@ -148,7 +148,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_time_survives_being_stored(seconds in 700_000_000..2_000_000_000_i64) {
+        fn a_time_round_trips_through_the_database(seconds in 700_000_000..2_000_000_000_i64) {
             for zones in [TimeZones { shop: Shanghai, database: UTC }, TimeZones { shop: Berlin, database: Berlin }] {
                 let time = zones.at(DateTime::from_timestamp(seconds, 0).unwrap());
                 prop_assert_eq!(zones.read(zones.write(time)), time);

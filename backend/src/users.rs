@@ -64,8 +64,8 @@ impl Users {
             .with_state(self.clone())
     }
 
-    /// Looks a request's token up, which extends its login. The [`User`] extractor reads the result from the
-    /// request's extensions; a public route ignores it.
+    /// Looks up the request's login token, which also extends the login. The middleware stores the result in the
+    /// request's extensions, where the [`User`] extractor finds it. Public routes ignore it.
     pub async fn identify(&self, headers: &HeaderMap) -> Login {
         self.tokens.identify(headers, self.app.auth.admin_token.as_ref()).await
     }

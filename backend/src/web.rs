@@ -1,4 +1,4 @@
-//! What every route shares: reading input, knowing the caller, and writing answers.
+//! HTTP helpers for all features: extractors, authentication, responses and request metrics.
 
 mod auth;
 mod cacheable;

@@ -1,4 +1,4 @@
-// Calls the backend through the gateway. The login travels in a cookie that scripts cannot read.
+// Calls the backend through the gateway. The login token is in an HttpOnly cookie.
 
 import { words } from "./words.js";
 
@@ -35,7 +35,7 @@ export class Failure extends Error {
 }
 
 /**
- * What to tell the user. Anything but a `Failure` is a bug, and is thrown on.
+ * Returns the error as a `Failure` to show to the user. Any other error is a bug, and is rethrown.
  * @param {unknown} error
  */
 export function failureOf(error) {
@@ -45,7 +45,7 @@ export function failureOf(error) {
 
 /**
  * @param {string} path
- * @param {(trip: Trip) => void} [onTrip] Learns which tier answered.
+ * @param {(trip: Trip) => void} [onTrip] Called with the tier that answered and the time taken.
  */
 export function get(path, onTrip) {
   return call(path, {}, onTrip);
@@ -74,7 +74,7 @@ async function call(path, options, onTrip) {
   const status = response.headers.get("cache-status") ?? "";
   onTrip?.({ tier: /levee; hit;.*detail=(\w+)/.exec(status)?.[1] ?? "origin", milliseconds: performance.now() - began });
 
-  // The gateway's own refusals are not envelopes.
+  // An error from the gateway itself, such as a 429, has no JSON envelope.
   const envelope = await response.json().catch(() => undefined);
   if (envelope?.success) return envelope.data;
   const code = envelope?.errorCode ?? (response.status === 429 ? "too_many_attempts" : "unavailable");

@@ -1,11 +1,11 @@
-// The clock that sales open by. The device's own may be minutes off.
+// The server's clock, by which sales open. The device's clock may be minutes off.
 
 import { get } from "./api.js";
 import { words } from "./words.js";
 
 let offset = 0;
 
-/** Reads the server's clock, as of the middle of the round trip. */
+/** Measures the offset to the server's clock, assuming that it was read halfway through the round trip. */
 export async function setClock() {
   const asked = Date.now();
   offset = (await get("/time")) - (asked + Date.now()) / 2;
@@ -16,7 +16,7 @@ export function now() {
 }
 
 /**
- * The time until a moment, such as `2 d 03:59:08`.
+ * The time left until `moment`, such as `2 d 03:59:08`.
  * @param {number} moment In epoch milliseconds.
  */
 export function countdown(moment) {

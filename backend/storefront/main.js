@@ -1,4 +1,4 @@
-// The header, and the view that the address's fragment names.
+// Renders the header, and routes to a view by the URL's fragment.
 
 import { failureOf } from "./api.js";
 import { element, fill } from "./dom.js";
@@ -12,7 +12,7 @@ import { language, words } from "./words.js";
 const header = /** @type {HTMLElement} */ (document.querySelector("header"));
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
-/** Aborted when its view is left, which stops that view's timers. */
+/** Aborted when the user leaves the current view, which stops that view's timers. */
 let visit = new AbortController();
 
 function showHeader() {

@@ -2,7 +2,7 @@
 
 import { failureOf, get, post } from "./api.js";
 
-/** Remembers that there was a login, so that a visitor's page does not ask only to be refused. */
+/** A localStorage key that is set while logged in. It saves anonymous visitors a request that would get 401. */
 const HINT = "levee-logged-in";
 
 class Session extends EventTarget {

@@ -1,4 +1,4 @@
-// Every word on the page, in English and Chinese. The browser's language chooses.
+// All text on the page, in English and Chinese. The browser's language selects one.
 
 const english = {
   brand: "Levee Market",

@@ -1,4 +1,5 @@
-//! One part of the local cache: bounded, with one load per key, and never older than the last acknowledged purge.
+//! A bounded in-memory cache that coalesces concurrent loads of a key, and never serves what an acknowledged purge has
+//! invalidated.
 
 use std::{
     hash::Hash,
@@ -14,9 +15,9 @@ use prometheus_client::metrics::counter::Counter;
 use crate::error::Result;
 
 struct Entry<V> {
-    /// A failure is shared with those who waited for it, and replaced by the next reader.
+    /// An error is shared with the requests that waited for this load. The next request loads again.
     value: Result<V>,
-    /// Where the purge log stood before the load began.
+    /// The purge log's position before the load began.
     stamp: Stamp,
     groups: Vec<Group>,
 }
@@ -28,7 +29,7 @@ impl<V> Entry<V> {
     }
 }
 
-/// Cheap to clone. To remember absent rows, make `V` an `Option` or a refusal.
+/// Cheap to clone. To cache that a row does not exist, use an `Option` or a refusal as `V`.
 #[derive(Clone)]
 pub struct LocalCache<K, V> {
     entries: Cache<K, Arc<Entry<V>>>,
@@ -46,11 +47,13 @@ where
         Self { entries: Cache::builder().max_capacity(entries).time_to_live(ttl).build(), log, hits, misses }
     }
 
-    /// The key's value, from the cache, from a load that is under way, or from `load`.
+    /// Returns the cached value, joins a load that is in progress, or runs `load`. A purge of any of `groups`
+    /// invalidates the value.
     pub async fn get(&self, key: K, groups: &[impl AsRef<str>], load: impl Future<Output = Result<V>>) -> Result<V> {
         let mut load = pin!(load);
-        // A load that we join may have begun before a write. The one after it cannot have, so two turns are enough
-        // unless purges keep coming. Without a lease we may not have heard of a write at all, and join nothing.
+        // A load that we join may have begun before a write, and then its result is invalid. The next load began after
+        // we arrived, so two tries are enough unless more purges come. Without a lease this node may have missed a
+        // purge, so it bypasses the cache.
         for _ in 0..2 {
             if !self.log.is_leased(Instant::now()) {
                 break;
@@ -62,6 +65,7 @@ where
             };
             let unusable = |entry: &Arc<Entry<V>>| entry.value.is_err() || !self.is_valid(entry);
             let found = self.entries.entry(key.clone()).or_insert_with_if(fill, unusable).await;
+            // In moka, "fresh" means that this call ran the load itself.
             if found.is_fresh() {
                 return found.value().value.clone();
             }
@@ -84,7 +88,7 @@ where
         entry.value.clone().ok()
     }
 
-    /// The position to pass to [`Self::insert`]. Take it before finding the value out.
+    /// The position to pass to [`Self::insert`]. Take it before computing the value.
     pub fn position(&self) -> Position {
         self.log.position()
     }

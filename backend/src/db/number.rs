@@ -1,4 +1,5 @@
-//! Integers that both drivers take. SQLite cannot bind `u64`, and sqlx will not read an unsigned column as `i64`.
+//! Integer types that work with both drivers. SQLite cannot bind `u64`, and sqlx will not read an unsigned MySQL column
+//! as `i64`.
 
 use std::{fmt, str::FromStr};
 
@@ -81,7 +82,8 @@ const EXPECTED: &str = "a whole number from 0 to 9223372036854775807";
 impl FromStr for Id {
     type Err = String;
 
-    /// Digits only: `+7` would be one more spelling of 7 for the gateway's guard to know.
+    /// Accepts digits only. Otherwise `+7` would be another spelling of 7, which the gateway's guard would have to
+    /// know.
     fn from_str(text: &str) -> Result<Self, String> {
         let digits = text.bytes().all(|byte| byte.is_ascii_digit());
         text.parse().ok().filter(|_| digits).map(Self).ok_or_else(|| format!("expected {EXPECTED}"))

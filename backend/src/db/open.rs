@@ -1,4 +1,4 @@
-//! Opens the database and brings its tables up to date.
+//! Connects to the database and runs the migrations.
 
 use std::{io, str::FromStr, time::Duration};
 
@@ -13,13 +13,13 @@ use tokio::time::{sleep, timeout};
 
 use super::{Db, Int};
 
-/// How long a request waits for a free connection, or for a database that is away.
+/// How long a request waits for a connection, when the pool is exhausted or the database is down.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_MIGRATION_TRIES: u32 = 5;
 
-/// Connects and migrates. No message repeats the URL, which may hold a password.
+/// Connects and migrates. No error quotes the URL, which may contain a password.
 pub async fn open(url: &str, connections: u32) -> anyhow::Result<Db> {
     match url.split_once(':') {
         Some(("sqlite", _)) => open_sqlite(url, connections).await,
@@ -38,7 +38,7 @@ async fn open_sqlite(url: &str, connections: u32) -> anyhow::Result<Db> {
     let pool = SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
     let pool = pool.acquire_timeout(SQLITE_LOCK_TIMEOUT).connect_lazy_with(options);
 
-    // sqlx locks nothing while it migrates SQLite, so of two backends that start together one has to look again.
+    // sqlx takes no lock while it migrates SQLite. If two backends start together, one of them fails and has to retry.
     let migrator = ignore_newer_migrations(sqlx::migrate!("./migrations/sqlite"));
     let mut tries = 1;
     while let Err(error) = migrator.run(&pool).await {
@@ -57,7 +57,7 @@ async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
     let address =
         format!("{}:{}/{}", options.get_host(), options.get_port(), options.get_database().unwrap_or_default());
 
-    // A pool would retry a refused connection and report only that it timed out.
+    // Connect once without the pool, which would retry a refused connection and then report only a timeout.
     let mut first = match timeout(CONNECT_TIMEOUT, options.connect()).await {
         Ok(connected) => connected.map_err(|error| anyhow!("cannot connect to the database {address}: {error}"))?,
         Err(_) => bail!("cannot connect to the database {address}: no answer in {CONNECT_TIMEOUT:?}"),
@@ -67,14 +67,15 @@ async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
     first.close().await?;
 
     let pool = MySqlPoolOptions::new().max_connections(connections).acquire_timeout(ACQUIRE_TIMEOUT);
-    // sqlx's own check of a returned connection has no timeout, so a silent one would keep its place in the pool.
+    // sqlx pings a returned connection without a timeout, so one that hangs would occupy its place in the pool forever.
     let pool = pool.after_release(|connection, _| {
         Box::pin(async { timeout(ACQUIRE_TIMEOUT, connection.ping()).await.map_err(io::Error::from)?.map(|()| true) })
     });
     Ok(Db::MySql(pool.connect_lazy_with(options)))
 }
 
-/// sqlx asks for its lock with a timeout of -1, which MariaDB answers by not locking. Ours ends with the connection.
+/// Migrates under a lock of our own, which is released when the connection closes. sqlx's built-in lock uses a timeout
+/// of -1, and with that MariaDB does not lock at all.
 async fn migrate_mysql(connection: &mut MySqlConnection) -> anyhow::Result<()> {
     let lock = sqlx::query_scalar::<_, Option<Int>>("SELECT GET_LOCK('levee_migrations', 3600)");
     if lock.fetch_one(&mut *connection).await? != Some(Int(1)) {

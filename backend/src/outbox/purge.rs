@@ -1,4 +1,4 @@
-//! What a write makes out of date, and the answer that tells a gateway so.
+//! Describes what a write invalidates, and builds the response that tells a gateway.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,14 @@ use crate::{
     web::{ApiResponse, CacheableResponse},
 };
 
-/// The content of an outbox row.
+/// What to purge after a write. An outbox row stores it as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Purge {
     groups: BTreeSet<String>,
+    /// New ids, each with the name of its guard.
     added: BTreeSet<(String, Id)>,
+    /// The steps to run first, each with its argument.
     steps: BTreeSet<(String, Id)>,
     all: bool,
 }
@@ -38,7 +40,7 @@ impl Purge {
         self
     }
 
-    /// First runs a step from [`super::Outbox::register_step`], for a write that Redis has to learn of before the purge.
+    /// Runs a step from [`super::Outbox::register_step`] before the purge, for a write that must reach Redis first.
     pub fn with_step(mut self, step: &str, id: Id) -> Self {
         self.steps.insert((step.into(), id));
         self
@@ -66,7 +68,7 @@ impl Purge {
     }
 }
 
-/// A committed write.
+/// A committed write, and whether its purge has been acknowledged.
 pub struct CommittedWrite {
     purge: Purge,
     purged: bool,
@@ -77,7 +79,8 @@ impl CommittedWrite {
         Self { purge, purged }
     }
 
-    /// 200, or 202 while the purge is still owed. The headers repeat the purge for a gateway on another Redis.
+    /// Responds with 200, or with 202 if the purge is still pending. The headers repeat the purge, for a gateway that
+    /// does not share this backend's Redis.
     pub fn respond(self, data: impl Serialize) -> Result<Response> {
         let mut response = ApiResponse::data(data).into_response();
         if !self.purged {

@@ -1,4 +1,4 @@
-//! Finishes the purges that their own requests did not. Every backend runs a relay.
+//! The outbox relay: retries the purges that the writing requests did not finish. Every backend runs one.
 
 use std::{
     sync::Arc,
@@ -55,7 +55,8 @@ impl Relay {
             after = rows.last().map_or(up_to, |(row, _)| *row);
             let (plain, with_steps): (Vec<_>, _) = rows.into_iter().partition(|(_, purge)| purge.steps().is_empty());
             self.finish(plain).await?;
-            // A step can fail while Redis answers, and must not hold up the other rows then.
+            // A step can fail for reasons of its own, and must not block the other rows. So stop at a failure only if
+            // Redis itself is down, which shows as a lost lease.
             for row in with_steps {
                 match self.finish(vec![row]).await {
                     Err(error) if self.outbox.backends.is_leased(Instant::now()) => outcome = Err(error),
@@ -84,7 +85,7 @@ impl Relay {
         Ok(rows.into_iter().map(parse).collect())
     }
 
-    /// Carries these rows out as one purge.
+    /// Merges these rows into one purge, runs it, and deletes them.
     async fn finish(&self, rows: Vec<(Id, Purge)>) -> Result<()> {
         if rows.is_empty() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The books, for an administrator: a sale's audit, and the dead letters.
+//! Admin routes that check a sale's accounts: Redis's counts beside the database's, and the dead letters.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ impl Audit {
     }
 }
 
-/// The two sides are read one after the other, so they can agree only while no order is on its way.
+/// Reports both sides' counts. They are read one after the other, so they can agree only while no order is queued.
 async fn compare(_: Admin, PathId(voucher): PathId, State(audit): State<Arc<Audit>>) -> Result<ApiResponse> {
     let snapshot = audit.reader.snapshot(voucher).await?;
     let row = audit.reader.row(voucher).await?;
@@ -82,7 +82,7 @@ async fn dead_letters(_: Admin, Query(page): Query<Page>, State(audit): State<Ar
     let before = page.before.unwrap_or(Id(i64::MAX));
     let letters: Vec<DeadLetter> =
         sql!(audit.db, |conn| sqlx::query_as(select).bind(before).bind(PAGE_SIZE).fetch_all(conn).await?);
-    let shown = letters.iter().map(|letter| {
+    let items = letters.iter().map(|letter| {
         json!({
             "id": letter.id,
             "reason": String::from_utf8_lossy(&letter.reason),
@@ -93,5 +93,5 @@ async fn dead_letters(_: Admin, Query(page): Query<Page>, State(audit): State<Ar
             "createTime": audit.zones.at(letter.create_time),
         })
     });
-    Ok(ApiResponse::data(shown.collect::<Vec<_>>()))
+    Ok(ApiResponse::data(items.collect::<Vec<_>>()))
 }

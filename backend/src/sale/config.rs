@@ -1,4 +1,4 @@
-//! The `[sale]` table.
+//! The `[sale]` table of the configuration.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ pub struct SaleConfig {
     pub writers: u8,
     /// The RabbitMQ that carries orders from Redis to the writers. Without it they read from Redis.
     pub amqp: Option<String>,
-    /// How many early attempts, wrong paths and captchas one user gets for one sale in `attempt_window`.
+    /// How many attempts one user may make on one sale in `attempt_window`. Buying too early, buying with a wrong
+    /// private path and requesting a captcha each count as one.
     pub attempts: u32,
     #[serde(with = "humantime_serde")]
     pub attempt_window: Duration,
@@ -35,7 +36,7 @@ impl SaleConfig {
         self.amqp_uri().map(drop).map_err(|cause| ("amqp", cause.into()))
     }
 
-    /// The parser's own message would repeat the URL, which holds a password.
+    /// Parses `amqp`. The parser's error is replaced, because it would quote the URL with its password.
     pub(super) fn amqp_uri(&self) -> Result<Option<AMQPUri>, &'static str> {
         let parsed = self.amqp.as_deref().map(str::parse).transpose();
         parsed.map_err(|_| "must look like amqp://user:password@host:5672/%2f, or amqps://…")

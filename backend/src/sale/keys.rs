@@ -1,4 +1,5 @@
-//! A sale's keys in Redis. The braces put them all in one Cluster slot.
+//! The names of a sale's keys in Redis. The voucher id is their hash tag (`{7}`), which puts them all in one Cluster
+//! slot, so that one script can use them together.
 
 use levee_shared::Redis;
 
@@ -19,15 +20,17 @@ impl Keys {
         format!("{}:buyers", self.sale)
     }
 
-    /// A hash from buyer to the message of an order that the database does not have yet.
+    /// A hash from buyer to queue message, for the orders that are accepted but not yet in the database.
     pub fn pending(&self) -> String {
         format!("{}:pending", self.sale)
     }
 
+    /// The Redis Stream that queues the orders for the workers.
     pub fn stream(&self) -> String {
         format!("{}:orders", self.sale)
     }
 
+    /// The lock that a rebuild holds.
     pub fn lock(&self) -> String {
         format!("{}:lock", self.sale)
     }

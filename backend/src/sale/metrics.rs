@@ -1,4 +1,4 @@
-//! What sales tell the operator: metrics, the dashboard's table, and log lines about lasting trouble.
+//! The Prometheus metrics of sales, and their part of the dashboard.
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::state::{RedisSnapshot, SaleRow};
 use crate::metrics::Metrics;
 
-/// Only the newest live sales get a series and a line on the dashboard.
+/// Only this many of the newest open sales get a `sale_stock` series and a row on the dashboard.
 const SALES_SHOWN: usize = 20;
 
 pub struct SaleMetrics {
@@ -37,6 +37,7 @@ impl SaleMetrics {
         self.attempts.get_or_create(&[("outcome", outcome)]).inc();
     }
 
+    /// Replaces the queue length, the stocks and the dashboard's rows with what a sweep found.
     pub fn update(&self, sales: &[(&SaleRow, RedisSnapshot)]) {
         self.queued.set(sales.iter().map(|(_, snapshot)| snapshot.pending).sum());
         self.stock.clear();
@@ -49,7 +50,7 @@ impl SaleMetrics {
         *self.table.lock() = table;
     }
 
-    /// The dashboard's figures and its table of sales, as of the last sweep.
+    /// The dashboard's two numbers and its table of sales, as of the last sweep.
     pub fn dashboard(&self) -> ([Value; 2], Value) {
         let Self { queued, dead_letters, table, .. } = self;
         let gauges = [("Queued orders", queued), ("Dead letters", dead_letters)]

@@ -1,4 +1,4 @@
-//! An accepted order, and the message that carries it: `voucher:buyer:order:generation`.
+//! An accepted order, and its form as a queue message: `voucher:buyer:order:generation`.
 
 use std::fmt;
 
@@ -12,6 +12,7 @@ pub struct Order {
     pub voucher: Id,
     pub buyer: Id,
     pub id: Id,
+    /// The generation of the sale that admitted this order.
     pub generation: i64,
 }
 
@@ -40,7 +41,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn an_order_survives_its_message([voucher, buyer, id, generation] in prop::array::uniform4(0..=i64::MAX)) {
+        fn an_order_round_trips_through_its_message([voucher, buyer, id, generation] in prop::array::uniform4(0..=i64::MAX)) {
             let order = Order { voucher: Id(voucher), buyer: Id(buyer), id: Id(id), generation };
             prop_assert_eq!(Order::parse(order.to_string().as_bytes()), Some(order));
         }

@@ -1,4 +1,6 @@
-//! Order ids: `(seconds since 2022) << 32 | counter`, with the counter reserved from the database in blocks.
+//! Generates order ids: `(seconds since 2022) << 32 | counter`.
+//!
+//! Each backend reserves counter values from the database in blocks, so most ids need no I/O.
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -14,13 +16,14 @@ use crate::{
 
 /// 2022-01-01T00:00:00Z.
 const EPOCH: i64 = 1_640_995_200;
-/// Half a block is always in hand, so admission outlasts a database outage by that many attempts.
+/// A backend always keeps at least half a block, so it can take that many attempts to buy while the database is down.
 const BLOCK: i64 = 1 << 20;
 const TOP_UP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct OrderIds {
     db: Db,
     block: Mutex<Range<i64>>,
+    /// Held while a block is reserved, so that concurrent callers do not each reserve one.
     reserving: tokio::sync::Mutex<()>,
 }
 
@@ -59,8 +62,11 @@ impl OrderIds {
         Ok(())
     }
 
-    /// The migration put the counter above every stored one. hmdp may have gone on selling since, with ids that lie
-    /// hours ahead, so those that can still be met are looked at again.
+    /// Reserves a block, and returns its first value.
+    ///
+    /// The migration started the counter above that of every stored id. But hmdp may have sold more since, and its ids
+    /// can carry a time that is hours ahead. New ids could collide with those, so the block also starts above the
+    /// counter of every stored id whose time is now or later.
     async fn reserve(&self) -> Result<i64> {
         let mut tx = self.db.begin().await?;
         let lock = tx.dialect(
@@ -68,10 +74,10 @@ impl OrderIds {
             "SELECT reserved FROM levee_order_counter WHERE id = 1 FOR UPDATE",
         );
         let Int(reserved) = sql!(tx, |conn| sqlx::query_scalar(lock).fetch_one(conn).await?);
-        let ahead = "SELECT MAX(id & 4294967295) FROM tb_voucher_order WHERE id >= ?";
+        let select = "SELECT MAX(id & 4294967295) FROM tb_voucher_order WHERE id >= ?";
         let now = compose(Utc::now().timestamp(), 0);
-        let ahead: Option<Int> = sql!(tx, |conn| sqlx::query_scalar(ahead).bind(now).fetch_one(conn).await?);
-        let start = reserved.max(ahead.unwrap_or_default().0 + 1);
+        let highest: Option<Int> = sql!(tx, |conn| sqlx::query_scalar(select).bind(now).fetch_one(conn).await?);
+        let start = reserved.max(highest.unwrap_or_default().0 + 1);
         let advance = "UPDATE levee_order_counter SET reserved = ? WHERE id = 1";
         sql!(tx, |conn| sqlx::query(advance).bind(start + BLOCK).execute(conn).await.map(drop)?);
         tx.commit().await?;
@@ -79,7 +85,7 @@ impl OrderIds {
     }
 }
 
-/// The counter wraps. By then the seconds differ.
+/// Only the counter's low 32 bits are used. Ids stay unique when it wraps, because the seconds differ by then.
 fn compose(unix_seconds: i64, counter: i64) -> Id {
     Id((unix_seconds - EPOCH).max(0) << 32 | counter & 0xffff_ffff)
 }
@@ -89,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_counter_that_wraps_leaves_the_seconds_alone() {
+    fn a_wrapped_counter_does_not_overflow_into_the_seconds() {
         assert_eq!(compose(EPOCH + 3, (5 << 32) + 7), Id(3 << 32 | 7));
     }
 }

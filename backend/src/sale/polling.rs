@@ -1,6 +1,7 @@
-//! What became of a buyer's orders.
+//! The routes by which a buyer learns the state of their orders.
 //!
-//! An order leaves the pending ones only after its commit, so reading them first and the database second misses none.
+//! They read the pending hashes in Redis first and the database second. An order leaves its pending hash only after it
+//! is committed, so one that is written between the two reads is still found.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -35,7 +36,7 @@ struct OrderStatus {
     state: &'static str,
 }
 
-/// An order id has more digits than JavaScript's numbers.
+/// Serializes an order id as a string, because it is too large for a JavaScript number.
 fn as_text<S: Serializer>(id: &Id, out: S) -> Result<S::Ok, S::Error> {
     out.collect_str(id)
 }
@@ -44,7 +45,7 @@ async fn by_id(user: User, PathId(id): PathId, State(polling): State<Arc<Polling
     let cached = polling.reader.cached_live_sales();
     let mut found = polling.find(&cached, user.id, id).await?;
     if found.is_none() {
-        // The sale may be newer than what this backend remembers.
+        // The order may belong to a sale that was created after the list was cached.
         found = polling.find(&polling.reader.live_sales().await?, user.id, id).await?;
     }
     Ok(ApiResponse::data(found.unwrap_or(OrderStatus { id, voucher_id: None, title: None, state: "unknown" })))
@@ -54,7 +55,7 @@ async fn list_own(user: User, State(polling): State<Arc<Polling>>) -> Result<Api
     let queued = polling.queued(&polling.reader.live_sales().await?, user.id).await?;
     let mut orders = polling.recorded(user.id, Id(0), Id(i64::MAX)).await?;
     orders.extend(queued);
-    // The sort is stable, so of an order that was met twice the database's word stays.
+    // An order may be in both lists. The sort is stable, so the database's state comes first and is the one kept.
     orders.sort_by_key(|order| Reverse(order.id));
     orders.dedup_by_key(|order| order.id);
     orders.truncate(MAX_LISTED);
@@ -82,6 +83,7 @@ impl Polling {
         }
     }
 
+    /// The buyer's pending orders in these sales. It costs one Redis command for each sale.
     async fn queued(&self, live: &[SaleRow], buyer: Id) -> Result<Vec<OrderStatus>> {
         let mut lookups = Vec::new();
         for row in live {

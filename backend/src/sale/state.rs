@@ -1,4 +1,4 @@
-//! Reads a sale as the database has it and as Redis has it.
+//! Reads a sale's state from the database ([`SaleRow`]) and from Redis ([`RedisSnapshot`]).
 
 use std::sync::{Arc, LazyLock};
 
@@ -24,23 +24,29 @@ const ONE: &str = "SELECT voucher_id FROM levee_sale WHERE voucher_id = ?
                    UNION SELECT voucher_id FROM tb_seckill_voucher WHERE voucher_id = ?";
 const LIVE: &str = "SELECT voucher_id FROM levee_sale WHERE live = 1";
 
-/// A sale in the database. The migration explains the columns of `levee_sale`.
+/// A sale in the database, joined from `tb_voucher`, `tb_seckill_voucher` and `levee_sale`.
 #[derive(Clone, FromRow)]
 pub struct SaleRow {
     pub voucher: Id,
     pub title: Option<String>,
+    /// 1 while the voucher is listed.
     status: Option<Int>,
-    /// `None` if the sale's row is gone.
+    /// `None` if the row in `tb_seckill_voucher` has been deleted.
     pub stock: Option<Int>,
     begin_time: Option<DateTime<Utc>>,
     end_time: Option<DateTime<Utc>>,
     captcha: Int,
+    /// Only orders admitted in this generation may be written. It is 0 until the first rebuild.
     pub generation: Int,
+    /// The running total of restocked units.
     pub restocked: Int,
+    /// 1 if an order of this generation failed: only a rebuild returns its unit to Redis. The column is `spoiled`.
     pub needs_rebuild: Int,
+    /// 1 while the sale may have keys in Redis. The sweep checks only live sales.
     pub live: Int,
 }
 
+/// Selects a [`SaleRow`] for each id that the subquery `vouchers` returns.
 fn select(vouchers: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(format!(
         "SELECT k.voucher_id AS voucher, v.title, v.status, s.stock, s.begin_time, s.end_time,
@@ -55,8 +61,10 @@ fn select(vouchers: &str) -> AssertSqlSafe<String> {
 }
 
 impl SaleRow {
-    /// Locks the sale until the transaction ends. It has to be the transaction's first statement, or MySQL would
-    /// go on reading from a snapshot older than the lock.
+    /// Locks the sale's row in `levee_sale` until the transaction ends, creating it if necessary, and reads the sale.
+    ///
+    /// This must be the transaction's first statement. Otherwise MySQL would keep reading from a snapshot taken before
+    /// the lock.
     pub async fn lock(tx: &mut Tx, voucher: Id) -> sqlx::Result<Self> {
         let lock = tx.dialect(
             "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON CONFLICT DO UPDATE SET live = 1",
@@ -66,11 +74,13 @@ impl SaleRow {
         sql!(tx, |conn| sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_one(conn).await)
     }
 
+    /// The units in stock. A missing or negative stock counts as 0.
     pub fn units(&self) -> i64 {
         self.stock.unwrap_or_default().0.max(0)
     }
 
-    /// What the sale is sold under at `now`, or why it is not sold. hmdp's zero date counts as long ago.
+    /// The sale's settings, or a refusal if it is missing, delisted or over at `now`. hmdp's zero date (`0000-00-00`)
+    /// counts as a time long past.
     pub fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
         if self.stock.is_none() || self.status != Some(Int(1)) {
             return Err(NOT_FOUND);
@@ -82,7 +92,7 @@ impl SaleRow {
     }
 }
 
-/// The window is in epoch milliseconds.
+/// The settings that a rebuild copies to Redis. `begin` and `end` are in epoch milliseconds, and `captcha` is 0 or 1.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SaleSettings {
     pub begin: i64,
@@ -90,7 +100,7 @@ pub struct SaleSettings {
     pub captcha: i64,
 }
 
-/// A sale in Redis at one instant. What is missing reads as 0.
+/// A sale's state in Redis, read atomically. Whatever is missing reads as 0.
 #[derive(Clone, Copy)]
 pub struct RedisSnapshot {
     pub open: bool,
@@ -98,15 +108,18 @@ pub struct RedisSnapshot {
     pub stock: i64,
     pub restocked: i64,
     pub settings: SaleSettings,
+    /// How many buyers have an order, whether it is written yet or not.
     pub buyers: i64,
+    /// How many accepted orders are not in the database yet.
     pub pending: i64,
+    /// How many messages the stream holds.
     pub in_stream: i64,
     /// Redis's clock, in epoch milliseconds.
     pub now: i64,
 }
 
 impl RedisSnapshot {
-    /// Whether Redis sells the sale that this row describes.
+    /// Whether the sale is open in Redis, with the row's generation and settings. Stock is not compared.
     pub fn matches(&self, row: &SaleRow, zones: TimeZones) -> bool {
         self.open && self.generation == row.generation.0 && row.settings(zones, self.now) == Ok(self.settings)
     }
@@ -130,7 +143,7 @@ impl SaleReader {
         Ok(row.ok_or(NOT_FOUND)?)
     }
 
-    /// Reads the sales that may have keys in Redis, newest first, and remembers them.
+    /// Reads the sales that may have keys in Redis, newest first, and caches the result.
     pub async fn live_sales(&self) -> Result<Arc<[SaleRow]>> {
         let rows: Arc<[SaleRow]> = sql!(self.db, |conn| sqlx::query_as(select(LIVE)).fetch_all(conn).await?).into();
         *self.last_live_sales.lock() = rows.clone();

@@ -1,7 +1,11 @@
-//! Writes orders to the database, which is the last guard: it takes stock only where enough is left, and holds one
-//! order for each buyer and voucher.
+//! The SQL that stores orders.
 //!
-//! A batch's statements hold nothing but integers. They go as text, since a prepared one would fit only one size.
+//! The database has the last word against overselling, whatever Redis admitted: stock is decremented only if enough is
+//! left, and the primary key of `levee_buyer` allows one order for each buyer and voucher. An order that cannot be
+//! stored becomes a row in `levee_dead_letter`.
+//!
+//! Batch statements are sent as text, since a prepared statement would fit only one batch size. That is safe from
+//! injection, because they contain only integers.
 
 mod classify;
 
@@ -14,10 +18,11 @@ use crate::{
     error::{Error, Result},
 };
 
-/// How much of a malformed message is kept.
+/// How many characters of a malformed message are kept.
 const MAX_EXCERPT: usize = 160;
 
-/// Records each order of one sale as created or failed, unless it is recorded already. Returns how many it created.
+/// Stores each of one sale's orders as an order or as a dead letter, and returns how many orders it created. It is
+/// idempotent: an order that is already stored either way is skipped.
 pub async fn write_orders(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64> {
     for mode in [Mode::Optimistic, Mode::Checked] {
         match write_in_transaction(db, voucher, orders, mode).await {
@@ -25,7 +30,7 @@ pub async fn write_orders(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64>
             outcome => return outcome?.ok_or_else(stock_changed_externally),
         }
     }
-    // A rule that only the database knows refuses some of them.
+    // A constraint or trigger that is not Levee's rejects some of the orders. Write them one at a time to find which.
     let mut created = 0;
     for order in orders.chunks(1) {
         let outcome = match write_in_transaction(db, voucher, order, Mode::Checked).await {
@@ -44,19 +49,23 @@ fn stock_changed_externally() -> Error {
     Error::unavailable("the database", "a sale's stock was lowered while a batch was written")
 }
 
+/// How a transaction treats its orders. Each mode is tried after the database has rejected the one before.
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// Looks nothing up where the sale gives no cause, and leaves replays to the unique keys.
+    /// The fast path: if the sale looks healthy, inserts without reading first. A duplicate then violates a unique key.
     Optimistic,
+    /// Reads the existing rows first, and classifies each order.
     Checked,
+    /// Like `Checked`, but makes dead letters of the orders that it would have inserted.
     DeadLetter,
 }
 
-/// `None` if the stock fell under the transaction's feet.
+/// Returns how many orders it created. `None` means that it rolled back, because something that does not take the
+/// sale's lock lowered the stock meanwhile.
 async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode) -> sqlx::Result<Option<u64>> {
     let mut tx = db.begin().await?;
     let row = SaleRow::lock(&mut tx, voucher).await?;
-    // A failure spoils its generation, so none of these orders can have failed before.
+    // Any failed order sets `needs_rebuild`. While that is clear, no order of this generation is a dead letter already.
     let skip_lookup = row.needs_rebuild == Int(0)
         && row.units() >= orders.len() as i64
         && orders.iter().all(|order| order.generation == row.generation.0);
@@ -85,6 +94,7 @@ async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode
     Ok(Some(created.len() as u64))
 }
 
+/// Decrements the stock and inserts the orders. Returns false, having changed nothing, if there is too little stock.
 async fn insert_orders(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<bool> {
     let units = orders.len();
     let decrement = format!(
@@ -123,19 +133,19 @@ fn comma_separated(orders: &[Order], item: impl Fn(&Order) -> String) -> String 
     orders.iter().map(item).collect::<Vec<_>>().join(",")
 }
 
-/// Whether the database objects to the rows themselves, so that waiting would not help.
+/// Whether the database rejects the rows themselves, so that a retry would fail in the same way.
 fn is_rejection(error: &sqlx::Error) -> bool {
     const SQLITE_CONSTRAINT: u32 = 19;
     let Some(error) = error.as_database_error() else { return false };
     let code = error.code().unwrap_or_default();
     match error.try_downcast_ref::<MySqlDatabaseError>() {
-        // The SQLSTATE classes of bad data, a broken constraint and a trigger's signal.
+        // The SQLSTATE classes for invalid data, a violated constraint and a trigger's `SIGNAL`.
         Some(_) => error.is_check_violation() || ["22", "23", "45"].iter().any(|class| code.starts_with(class)),
         None => code.parse::<u32>().is_ok_and(|code| code & 0xff == SQLITE_CONSTRAINT),
     }
 }
 
-/// Keeps a message that is no order as a dead letter.
+/// Stores a message that cannot be parsed as a dead letter.
 pub async fn dead_letter_malformed(db: &Db, message: &[u8]) -> Result<()> {
     let excerpt: String = message.escape_ascii().take(MAX_EXCERPT).map(char::from).collect();
     let mut tx = db.begin().await?;
@@ -145,6 +155,7 @@ pub async fn dead_letter_malformed(db: &Db, message: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// `message` is a unique key, so a redelivered message adds no second row.
 async fn add_dead_letter(tx: &mut Tx, message: &str, reason: &str, order: Option<&Order>) -> sqlx::Result<()> {
     let insert = AssertSqlSafe(format!(
         "INSERT {} INTO levee_dead_letter (message, reason, order_id, user_id, voucher_id) VALUES (?, ?, ?, ?, ?)",
@@ -162,7 +173,9 @@ pub async fn count_dead_letters(db: &Db) -> Result<i64> {
     Ok(count)
 }
 
-/// A locked sale's buyers with their order ids, after taking in those whose orders somebody else inserted.
+/// Every buyer of a sale, with their order id. The transaction must hold the sale's lock.
+///
+/// It first adds to `levee_buyer` the buyers whose orders another program, such as hmdp, inserted.
 pub async fn load_buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
     let backfill = "INSERT INTO levee_buyer (voucher_id, user_id, order_id)
                  SELECT voucher_id, user_id, MIN(id) FROM tb_voucher_order o

@@ -1,4 +1,4 @@
-//! Finds the shops nearest to a place, with nothing but an index on `(type_id, y, x)`.
+//! Finds the shops nearest to a point. It needs no spatial extension, only an index on `(type_id, y, x)`.
 
 use std::ops::RangeInclusive;
 
@@ -11,14 +11,18 @@ use crate::{
 pub const LONGITUDES: RangeInclusive<f64> = -180.0..=180.0;
 pub const LATITUDES: RangeInclusive<f64> = -90.0..=90.0;
 
-/// On the sphere that Redis's `GEOSEARCH` uses, so that distances agree with hmdp's.
+/// Uses the same Earth radius as Redis's `GEOSEARCH`, so that distances agree with hmdp's.
 const METRES_PER_DEGREE: f64 = 6_372_797.560_856 * std::f64::consts::PI / 180.0;
 
-/// The search widens until its page is full, so a crowded city costs a narrow band of the index.
+/// The search radii, in metres. Each is tried until the page is full, so in a dense city only a narrow band of
+/// latitudes is scanned.
 const RADII: [f64; 4] = [80.0, 320.0, 1250.0, 5000.0];
 
-/// The squared distance in degrees, on a plane that touches the globe there: SQLite has no trigonometry to rely on.
-/// The first factor is the shorter way round in longitude; the second is cos(y₀)·cos(y), to the first order.
+/// Orders shops by squared distance in degrees. It uses a flat approximation around the centre, because SQLite may be
+/// built without trigonometric functions.
+///
+/// The difference in longitude is taken the shorter way round the globe. Its square is scaled by cos(y₀)·cos(y),
+/// expanded to the first order around the centre's latitude y₀.
 const NEAREST: &str = "\
     SELECT id, squared FROM (
         SELECT id, (180 - ABS(180 - ABS(x - ?))) * (180 - ABS(180 - ABS(x - ?))) * (? - ? * (y - ?))
@@ -26,7 +30,7 @@ const NEAREST: &str = "\
         FROM tb_shop WHERE type_id = ? AND y BETWEEN ? AND ?
     ) AS band WHERE squared <= ? ORDER BY squared, id LIMIT ? OFFSET ?";
 
-/// A longitude and a latitude, as bits so that a place can be a cache key.
+/// A longitude and a latitude. They are kept as bits because a cache key needs `Eq` and `Hash`, which `f64` lacks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Coordinates(u64, u64);
 

@@ -99,7 +99,7 @@ pub async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
     Ok(rows.into_iter().map(|row| Shop::new(row, app.zones)).collect())
 }
 
-/// A `LIKE` pattern in which the client's text has no special characters.
+/// A `LIKE` pattern for names that contain `text`, with its wildcards escaped.
 fn like_pattern(text: &str) -> String {
     format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }

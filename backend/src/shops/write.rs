@@ -39,7 +39,7 @@ pub struct ShopFields {
     comments: Option<u32>,
     score: Option<u32>,
     open_hours: Option<String>,
-    // A client may send back a shop as it read it.
+    // Accepted and ignored, so that a client can send back a shop exactly as it read it.
     #[serde(rename = "createTime")]
     _create_time: Option<IgnoredAny>,
     #[serde(rename = "updateTime")]
@@ -117,7 +117,8 @@ fn purge_of(id: Id) -> Purge {
     Purge::groups([shop_group(id), LISTS_GROUP.to_owned()])
 }
 
-/// hmdp's own table has unsigned coordinates. MySQL's message for a value out of range names the column.
+/// Reports MySQL's error 1264, "out of range value", as invalid input; its message names the column. A negative
+/// coordinate causes it in a table that hmdp created, where coordinates are unsigned.
 fn map_write_error(error: sqlx::Error) -> Error {
     match error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>()) {
         Some(cause) if cause.number() == 1264 => Error::Invalid(cause.message().to_owned()),

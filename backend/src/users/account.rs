@@ -39,7 +39,7 @@ pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
     });
     match inserted {
         Ok(id) => {
-            // A local cache may remember that there is no such user.
+            // A local cache may have recorded that no user has this id.
             app.outbox.commit(tx, Purge::groups([user_group(id)])).await?;
             Ok(User { id, nick_name: Some(nick_name), icon: Some(String::new()) })
         }
@@ -51,7 +51,7 @@ pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
     }
 }
 
-/// Whether the user was found. With `replacing`, a password that has been changed meanwhile is left alone.
+/// Returns whether a row was updated. With `replacing`, the row is updated only if it still has that hash.
 pub async fn set_password(db: &Db, id: Id, hash: &str, replacing: Option<&str>) -> Result<bool> {
     let update = "UPDATE tb_user SET password = ?, update_time = CURRENT_TIMESTAMP
                   WHERE id = ? AND (? OR password = ?)";

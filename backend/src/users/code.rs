@@ -1,4 +1,4 @@
-//! One-time login codes: made, delivered and redeemed.
+//! Generates, delivers and verifies one-time login codes.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -28,7 +28,7 @@ enum Delivery {
     Disabled,
 }
 
-/// Tells the storefront to send the user to the log and not to their phone.
+/// Tells the storefront that the code was written to the log, and not sent to the phone.
 #[derive(Serialize)]
 pub struct LogDelivery {
     delivery: &'static str,
@@ -40,7 +40,8 @@ pub struct Codes {
     delivery: Delivery,
 }
 
-/// A phone's keys. Levee's two carry the whole of hmdp's as their hash tag, which puts all three in one slot.
+/// A phone's keys in Redis. `code` has the name that hmdp uses. The other two have that whole name as their hash tag,
+/// which puts all three in one Cluster slot.
 struct Keys {
     code: String,
     tries: String,
@@ -64,7 +65,8 @@ impl Codes {
         Ok(Self { key_prefix: format!("{}code:", config.key_prefix(&redis)), redis, delivery })
     }
 
-    /// Stores a new code and delivers it if `allowed` agrees. A code that was not delivered is withdrawn.
+    /// Stores and delivers a new code, unless the cooldown or `check_quota` refuses. If delivery fails, the code is
+    /// deleted.
     pub async fn send(
         &self,
         phone: &Phone,
@@ -103,7 +105,7 @@ impl Codes {
                 if let Some(token) = token {
                     request = request.bearer_auth(token);
                 }
-                // The URL may hold a key.
+                // Keep the URL out of the error, since it may contain an API key.
                 let failed = |error: reqwest::Error| format!("{:#}", anyhow::Error::new(error.without_url()));
                 match request.send().await.map_err(|error| Error::unavailable(SMS, failed(error)))?.status() {
                     status if status.is_success() => Ok(None),

@@ -1,4 +1,4 @@
-//! The `[login]` table.
+//! The `[login]` table of the configuration.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ pub struct LoginConfig {
     /// How long a login lasts after its last request.
     #[serde(with = "humantime_serde")]
     pub ttl: Duration,
-    /// What the keys of codes and tokens start with. By default `login:`, after `redis.prefix` if that is changed.
+    /// The prefix of the Redis keys for codes and tokens. By default `login:`, preceded by `redis.prefix` if that has
+    /// been changed.
     pub key_prefix: Option<String>,
     /// The most codes sent to one phone in an hour.
     pub codes_per_phone: u32,
@@ -44,8 +45,8 @@ impl Default for LoginConfig {
 }
 
 impl LoginConfig {
-    /// hmdp's keys have no prefix. Only the installation with the default one shares them: a token names a user by
-    /// id, and another installation's user of that id is somebody else.
+    /// hmdp's login keys have no installation prefix, and only an installation with the default `redis.prefix` shares
+    /// them. Any other needs its own: a token holds a user id, which means a different user in another database.
     pub fn key_prefix(&self, redis: &Redis) -> String {
         match &self.key_prefix {
             Some(prefix) => prefix.clone(),

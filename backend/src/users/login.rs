@@ -102,7 +102,7 @@ pub async fn set_password(
     Ok(ApiResponse::data(()))
 }
 
-/// `X-Forwarded-Proto` needs no trust here: by lying, a client only loses its own cookie.
+/// `X-Forwarded-Proto` is accepted from anybody here, because a client that forges it only affects its own cookie.
 fn cookie(value: &str, request: &HeaderMap) -> [(HeaderName, String); 1] {
     let over_tls = request.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
     let secure = if over_tls { "; Secure" } else { "" };

@@ -1,4 +1,5 @@
-//! Hashes and checks passwords with Argon2id, away from the async threads. hmdp's MD5 hashes are read, never written.
+//! Hashes and verifies passwords with Argon2id, on the blocking thread pool. hmdp's MD5 hashes are accepted, but never
+//! written.
 
 use std::{num::NonZero, sync::Arc, thread, time::Duration};
 
@@ -15,11 +16,11 @@ const MAX_WAIT: Duration = Duration::from_secs(10);
 pub enum Verification {
     Invalid,
     Valid,
-    /// Right, by an MD5 hash. This Argon2id hash should replace it.
+    /// The password matches an old MD5 hash, which should be replaced by this Argon2id hash.
     NeedsRehash(String),
 }
 
-/// A hash takes a core and 19 MiB, so only half the cores may hash at once.
+/// Limits concurrent hashing to half the cores, since each hash occupies a core and 19 MiB.
 pub struct Passwords(Arc<Semaphore>);
 
 impl Default for Passwords {
@@ -33,7 +34,7 @@ impl Passwords {
         self.run(move || hash(&password)).await
     }
 
-    /// `stored` is empty for a user without a password, and for no user at all.
+    /// Pass an empty `stored` if the user has no password or does not exist.
     pub async fn check(&self, password: String, stored: String) -> Result<Verification> {
         self.run(move || check(&password, &stored)).await
     }
@@ -59,7 +60,7 @@ fn check(password: &str, stored: &str) -> Result<Verification> {
         let matches = Argon2::default().verify_password(password.as_bytes(), &stored).is_ok();
         return Ok(if matches { Verification::Valid } else { Verification::Invalid });
     }
-    // Hashed whatever the verdict, so that the time taken does not tell which phones have an account.
+    // Always compute a hash, so that the response time does not reveal which phones have an account.
     let replacement = hash(password)?;
     let matches = stored.split_once('@').is_some_and(|(salt, digest)| {
         let expected = hex::encode(Md5::new().chain_update(password).chain_update(salt).finalize());

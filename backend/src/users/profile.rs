@@ -1,4 +1,4 @@
-//! What one user may read of another. No query here selects a phone or a password.
+//! The parts of a user's account that other users may read. No query here selects a phone number or a password.
 
 use std::sync::Arc;
 

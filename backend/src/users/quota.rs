@@ -1,4 +1,4 @@
-//! Hourly limits on sending codes and on guessing, counted in Redis for all backends.
+//! Hourly limits on login codes and on failed logins, counted in Redis across all backends.
 
 use std::{net::IpAddr, sync::LazyLock};
 
@@ -32,13 +32,15 @@ impl Quotas {
         Self { redis, config: config.clone() }
     }
 
-    /// Counts one use.
+    /// Counts one use, or refuses if the quota is used up.
     pub async fn take(&self, quota: Quota<'_>) -> Result<()> {
         if self.count(quota, 1).await? { Ok(()) } else { Err(TOO_MANY.into()) }
     }
 
-    /// Counts a guess before it is checked, so that guesses made together cannot pass the limit. Only a refused one
-    /// stays counted: an outage must not lock out those who tried during it.
+    /// Runs a login check, and counts it against the quota if it is refused.
+    ///
+    /// It counts first and refunds afterwards, so that concurrent guesses cannot exceed the limit. An error is refunded
+    /// like a success, so that an outage does not lock out the users who tried during it.
     pub async fn limit_failures<T>(&self, quota: Quota<'_>, check: impl Future<Output = Result<T>>) -> Result<T> {
         self.take(quota).await?;
         let outcome = check.await;
@@ -64,7 +66,7 @@ impl Quotas {
     }
 }
 
-/// An IPv6 subscriber holds a whole /64.
+/// The address to count under. One IPv6 subscriber has a whole /64, so all of it counts as one address.
 fn subscriber_address(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).network().into(),

@@ -4,7 +4,7 @@ local code = redis.call('GET', KEYS[1])
 if not code then
   return 0
 end
--- Counted first: a Redis that is too full to count must not allow guesses for free.
+-- Count before comparing. If Redis is out of memory the script then fails here, and allows no uncounted guess.
 local tries = redis.call('INCR', KEYS[2])
 redis.call('EXPIRE', KEYS[2], ARGV[3])
 if code == ARGV[1] or tries >= tonumber(ARGV[2]) then

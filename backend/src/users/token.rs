@@ -1,4 +1,4 @@
-//! Login tokens, kept in Redis in hmdp's form so that either program accepts the other's.
+//! Login tokens. They are stored in Redis in hmdp's format, so that each program accepts the other's.
 
 use std::time::Duration;
 
@@ -16,12 +16,12 @@ use crate::{
 
 pub const COOKIE: &str = "levee_token";
 const NOT_LOGGED_IN: Error = Error::Unauthorized("请先登录");
-/// A login ends once its user has made this many newer ones.
+/// The most logins that one user can have. A new one beyond that revokes the oldest.
 const MAX_LOGINS: isize = 20;
-/// How long the list of a user's tokens outlasts the newest of them, if that is never used.
+/// How much longer than a new token the list of a user's tokens lives. Use extends a token, but not the list.
 const TOKEN_LIST_EXTRA_SECONDS: i64 = 30 * 24 * 3600;
 
-/// What anybody who is logged in may know of a user. As an extractor: the user who is asking.
+/// A user's public fields. As an extractor it gives the logged-in user, or rejects the request.
 #[derive(Clone, FromRow, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct User {
@@ -81,7 +81,7 @@ impl Tokens {
         self.delete(vec![request_token(headers).ok_or(NOT_LOGGED_IN)?.to_owned()]).await
     }
 
-    /// Ends the user's logins, except the one that this request carries.
+    /// Revokes all of the user's tokens, except the one in this request.
     pub async fn revoke_others(&self, user: Id, headers: &HeaderMap) -> Result<()> {
         let read = redis::Cmd::lrange(self.list_key(user), 0, -1);
         let mut tokens: Vec<String> = read.query_async(&mut self.redis.clone()).await?;
@@ -89,7 +89,7 @@ impl Tokens {
         self.delete(tokens).await
     }
 
-    /// One at a time, since on Cluster each has a slot of its own.
+    /// Deletes the tokens one at a time, since on Redis Cluster they are in different slots.
     async fn delete(&self, tokens: Vec<String>) -> Result<()> {
         for token in tokens {
             redis::cmd("DEL").arg(self.key(&token)).exec_async(&mut self.redis.clone()).await?;
@@ -98,7 +98,7 @@ impl Tokens {
     }
 
     pub async fn identify(&self, headers: &HeaderMap, admin_token: Option<&AdminToken>) -> Login {
-        // An admin token can look like a login token, and must not travel to Redis as a key.
+        // The admin token may look like a login token. It is a secret, so it must not be sent to Redis as a key.
         let authorization = headers.get(header::AUTHORIZATION);
         let is_admin = admin_token.zip(authorization).is_some_and(|(admin, given)| admin.accepts(given.as_bytes()));
         Login(match request_token(headers) {
@@ -136,7 +136,7 @@ fn request_token(headers: &HeaderMap) -> Option<&str> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
         _ => value,
     });
-    // Another cookie on the same line may hold bytes that are not text.
+    // Split as bytes, because another cookie in the same header may not be valid UTF-8.
     let cookies = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
     let in_cookies =
         cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));

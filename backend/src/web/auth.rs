@@ -1,4 +1,4 @@
-//! Who is asking: the administrator, and from which address. Both work in a router with any state.
+//! Extractors for the admin token and the client's address. Both work in a router with any state.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -11,13 +11,13 @@ use levee_shared::{AdminToken, Networks};
 
 use crate::error::{Error, Result};
 
-/// Whom the backend believes. The server puts it into every request's extensions, in an `Arc`.
+/// The settings that these extractors need. The middleware puts it into every request's extensions, in an `Arc`.
 pub struct AuthConfig {
     pub admin_token: Option<AdminToken>,
     pub trusted_proxies: Networks,
 }
 
-/// Proof that the request carries the admin token.
+/// An extractor that rejects a request unless it carries the admin token.
 pub struct Admin;
 
 impl<S: Sync> FromRequestParts<S> for Admin {

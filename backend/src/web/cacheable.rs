@@ -1,4 +1,4 @@
-//! Answers that are the same for everybody, with the headers that let a gateway keep them.
+//! Responses that are the same for every client, with the headers that let a gateway cache them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use super::ApiResponse;
 use crate::error::{Error, Result};
 
-/// How long a gateway may keep an answer, and how long after that it may still serve it.
+/// How long a gateway may cache a response, and how long after that it may serve it stale.
 #[derive(Clone, Copy, Debug)]
 pub struct Freshness {
     pub max_age: Duration,
@@ -19,7 +19,9 @@ pub struct Freshness {
     pub stale_if_error: Duration,
 }
 
-/// A public answer with its headers, ready to be kept in a local cache. Cheap to clone.
+/// A response with its caching headers, ready to be stored in a local cache. Cheap to clone.
+///
+/// Gateways get the freshness in `Levee-Cache-Control`. Browsers get `no-cache`, because a purge cannot reach them.
 #[derive(Clone, Debug)]
 pub struct CacheableResponse {
     response: ApiResponse,
@@ -48,7 +50,7 @@ impl CacheableResponse {
         format!("\"{:.24}\"", blake3::hash(body).to_hex().as_str()).try_into().map_err(Error::internal)
     }
 
-    /// Group names as RFC 9875 lists them: `"shop-1", "shops"`.
+    /// Formats group names as an RFC 9875 list: `"shop-1", "shops"`.
     pub fn group_list(groups: &[impl AsRef<str>]) -> Result<HeaderValue> {
         let quoted: Vec<_> = groups.iter().map(|group| format!("\"{}\"", group.as_ref())).collect();
         quoted.join(", ").try_into().map_err(Error::internal)

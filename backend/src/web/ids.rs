@@ -18,7 +18,7 @@ use crate::{
 /// Read in batches, so that a slow reader holds no database connection.
 const BATCH: usize = 10_000;
 
-/// A failure after the first batch breaks the response off, so the reader can tell that the list is not whole.
+/// An error after the first batch aborts the response, so the client can tell that the list is incomplete.
 pub async fn id_list(db: &Db, table: &'static str) -> Result<Response> {
     let (first, next) = batch(db, table, Id(-1)).await?;
     let db = db.clone();
@@ -35,7 +35,7 @@ pub async fn id_list(db: &Db, table: &'static str) -> Result<Response> {
     Ok(([(header::CONTENT_TYPE, "text/plain")], Body::from_stream(lines)).into_response())
 }
 
-/// The lines of one batch, and the id to go on after if there may be more.
+/// Returns one batch as lines, and the id to continue after if there may be more.
 async fn batch(db: &Db, table: &str, after: Id) -> Result<(String, Option<Id>)> {
     let query = AssertSqlSafe(format!("SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT {BATCH}"));
     let ids: Vec<Id> = sql!(db, |conn| sqlx::query_scalar(query).bind(after).fetch_all(conn).await?);

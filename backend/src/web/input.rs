@@ -1,4 +1,4 @@
-//! Reads a request's JSON, query string and path. Every complaint names the field.
+//! Extractors and validators for a request's JSON body, query string and path. Every error names the field.
 
 use std::{fmt::Display, ops::RangeInclusive};
 
@@ -23,7 +23,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        // A form on another site can post any text, but it cannot make the browser call it same-site.
+        // CSRF protection: a form on another site can post text that parses as JSON, but the browser labels the request
+        // `cross-site`, and a form cannot send the JSON content type.
         if request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site") && !is_json(&request) {
             return Err(Error::invalid("Content-Type", "a request from another site must say application/json"));
         }
@@ -52,6 +53,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// An error names the field at fault, or `source` if it concerns no single field.
 fn deserialize<'de, T: DeserializeOwned>(source: &str, input: impl Deserializer<'de>) -> Result<T> {
     serde_path_to_error::deserialize(input).map_err(|error| match error.path().to_string().as_str() {
         "." | "?" => Error::invalid(source, error.inner()),

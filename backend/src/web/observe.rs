@@ -43,8 +43,8 @@ impl RequestMetrics {
     }
 }
 
-/// Runs `handle` in a span that names the request. Logs and metrics hold the route and not the URL, which can carry
-/// a phone number or a sale's private path.
+/// Runs `handle` in a tracing span for the request. Logs and metrics record the route's pattern and not the URL, which
+/// can contain a phone number or a sale's private path.
 pub async fn observe<F>(metrics: &RequestMetrics, request: Request, handle: impl FnOnce(Request) -> F) -> Response
 where
     F: Future<Output = Response>,

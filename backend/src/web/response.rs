@@ -1,4 +1,4 @@
-//! The envelope around every answer: `success`, then `data` or `errorMsg` and `errorCode`.
+//! The JSON envelope of every API response: `success`, then either `data` or `errorMsg` and `errorCode`.
 
 use axum::{
     body::Body,
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Refusal};
 
-/// A rendered envelope. Cheap to clone.
+/// A status and a serialized envelope. Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct ApiResponse {
     status: StatusCode,

@@ -13,7 +13,7 @@ const REFRESH = 2000;
 export async function ordersView(left) {
   const list = element("ul", "orders");
 
-  /** Shows the orders, and again while any is queued. */
+  /** Shows the orders, and keeps refreshing while any is queued. */
   async function refresh() {
     /** @type {Order[]} */
     const orders = await get("/voucher-order/of/me");
@@ -21,7 +21,7 @@ export async function ordersView(left) {
     if (orders.some(({ state }) => state === "queued")) refreshLater();
   }
 
-  /** A look that fails is tried again, or an order would stay "queued" on the page for good. */
+  /** Retries a failed refresh too. Otherwise the page would show an order as "queued" forever. */
   function refreshLater() {
     /** @param {unknown} error */
     const retry = (error) => {

@@ -1,4 +1,4 @@
-// A flash sale's countdown and button, and the way from a click to an order.
+// A flash sale's countdown and button, and the steps of buying: login, captcha, request, polling.
 
 import { failureOf, get, post } from "../api.js";
 import { countdown, now } from "../clock.js";
@@ -9,7 +9,7 @@ import { askToLogIn } from "./login.js";
 
 /** @typedef {import("../api.js").Sale} Sale */
 
-/** How long to wait before each look at a queued order, in milliseconds. */
+/** How long to wait before each poll of a queued order, in milliseconds. */
 const POLLS = [150, 300, 600, 1000, 1000, 2000, 2000, 4000, 4000, 8000];
 
 export class SalePanel {
@@ -94,7 +94,7 @@ export class SalePanel {
 }
 
 /**
- * Waits for an order to leave the queue. A look that fails says nothing about the order, which was accepted.
+ * Polls until the order is no longer queued. A failed poll counts as "queued", since the order was accepted.
  * @param {string} orderId
  * @returns {Promise<import("../api.js").Order["state"]>}
  */
@@ -108,7 +108,7 @@ async function settled(orderId) {
 }
 
 /**
- * Leaves an unchanged text alone: replacing it between a press and a release can lose the click.
+ * Sets the text only if it changed. Replacing a text node between mousedown and mouseup can lose the click.
  * @param {HTMLElement} node
  * @param {string} text
  */

@@ -44,7 +44,7 @@ export async function shopView(id, left) {
 async function voucherList(shopId, left) {
   /** @type {() => Promise<Voucher[]>} */
   const read = () => get(`/voucher/list/${shopId}`);
-  // Without the server's clock, the device's is still better than no page.
+  // If the server's clock cannot be read, show the page anyway and use the device's.
   const [vouchers] = await Promise.all([read(), setClock().catch(failureOf)]);
   if (vouchers.length === 0) return element("p", "empty", words.noVouchers);
 

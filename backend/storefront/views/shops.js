@@ -83,7 +83,7 @@ async function hasSale(shop) {
 }
 
 /**
- * The shop's first picture. The page loads nothing from another site, so such a picture gives way to an initial.
+ * The shop's first picture. The page loads nothing from other sites, so an external one is replaced by an initial.
  * @param {Shop} shop
  */
 export function picture(shop) {

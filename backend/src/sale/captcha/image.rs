@@ -1,4 +1,4 @@
-//! Draws digits as bent, tilted strokes among stray lines.
+//! Draws the captcha image: tilted, wavy digits, crossed by random lines.
 
 use std::f32::consts::TAU;
 
@@ -41,8 +41,8 @@ pub fn draw(digits: &[u8], rng: &mut impl Rng) -> Result<Vec<u8>, png::EncodingE
         canvas.stroke(&points.collect::<Vec<_>>(), 2.2);
     }
     for _ in 0..3 {
-        let stray = [0, WIDTH / 2, WIDTH].map(|x| (x as f32, rng.random_range(5.0..HEIGHT as f32 - 5.0)));
-        canvas.stroke(&stray, 1.0);
+        let noise = [0, WIDTH / 2, WIDTH].map(|x| (x as f32, rng.random_range(5.0..HEIGHT as f32 - 5.0)));
+        canvas.stroke(&noise, 1.0);
     }
 
     let mut file = Vec::new();
@@ -54,7 +54,7 @@ pub fn draw(digits: &[u8], rng: &mut impl Rng) -> Result<Vec<u8>, png::EncodingE
 
 struct Canvas {
     pixels: Vec<u8>,
-    /// Where the wave that bends every stroke starts.
+    /// The phase of the sine wave that distorts every stroke.
     phase: f32,
 }
 

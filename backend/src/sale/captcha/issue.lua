@@ -1,8 +1,8 @@
--- Remembers the answer to a buyer's captcha. Follows gate.lua.
--- Further KEYS: the answer. Further ARGV: the answer, its lifetime in seconds.
+-- Stores the answer to a buyer's new captcha. It runs after admission/gate.lua, which takes the first two KEYS and ARGV.
+-- KEYS: 3 the answer. ARGV: 3 the answer, 4 its lifetime in seconds.
 
-if sale[1] ~= '1' then return { 'closed', 0 } end
+if open ~= '1' then return { 'closed', 0 } end
 local limited = too_many()
 if limited then return limited end
 redis.call('SET', KEYS[3], ARGV[3], 'EX', ARGV[4])
-return counted('accepted')
+return count_attempt('accepted')

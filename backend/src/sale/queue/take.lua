@@ -1,10 +1,12 @@
 #!lua flags=allow-oom
--- Takes a batch from a sale's stream: first what another writer left, then new messages.
--- KEYS: the stream. ARGV: the batch size, milliseconds after which a message counts as left.
--- Returns entry id, message, entry id, message...
--- All writers share one consumer name. Claiming goes by idle time, and restarts leave no names behind.
+-- Reads a batch from a sale's stream: first messages that another worker left unacknowledged, then new ones.
+-- KEYS: the stream. ARGV: the batch size, the idle milliseconds after which a message may be claimed.
+-- Returns a flat list: entry id, message, entry id, message...
+-- All workers use one consumer name. Claiming depends only on idle time, and this way restarts do not pile up
+-- consumers.
 
 if redis.call('XLEN', KEYS[1]) == 0 then return {} end
+-- Fails harmlessly if the consumer group exists.
 redis.pcall('XGROUP', 'CREATE', KEYS[1], 'writers', '0')
 
 local batch = {}
@@ -13,6 +15,7 @@ local function add(entries)
     if entry then
       local fields = entry[2]
       batch[#batch + 1] = entry[1]
+      -- An entry of any other shape is passed on as text, and becomes a dead letter.
       batch[#batch + 1] = (#fields == 2 and fields[1] == 'order') and fields[2] or table.concat(fields, ' ')
     end
   end

@@ -1,6 +1,7 @@
--- Closes admission and returns the generation that alone may open it again.
+-- Closes the sale to new orders, and returns the next generation. Only that generation can open it again.
 -- KEYS: the sale. ARGV: the generation in the database.
--- Generations follow the clock, so that keys left by another database never pass for this one's.
+-- A generation is at least the current time in milliseconds. So keys left over from another database, as after a reset,
+-- do not match this one's generation by accident.
 
 local last = math.max(tonumber(ARGV[1]), tonumber(redis.call('HGET', KEYS[1], 'generation') or 0))
 local generation = math.max(last + 1, redis.call('TIME')[1] * 1000)

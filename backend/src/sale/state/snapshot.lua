@@ -1,10 +1,11 @@
--- Reads a sale at one instant. KEYS: the sale, buyers, pending orders, the stream.
+-- Reads a sale's state atomically, with 0 for whatever is missing.
+-- KEYS: the sale, the buyers, the pending orders, the stream.
 
-local figures = redis.call('HMGET', KEYS[1], 'open', 'generation', 'stock', 'restocked', 'begin', 'end', 'captcha')
-for i = 1, 7 do figures[i] = tonumber(figures[i]) or 0 end
+local snapshot = redis.call('HMGET', KEYS[1], 'open', 'generation', 'stock', 'restocked', 'begin', 'end', 'captcha')
+for i = 1, 7 do snapshot[i] = tonumber(snapshot[i]) or 0 end
 local time = redis.call('TIME')
-figures[8] = redis.call('HLEN', KEYS[2])
-figures[9] = redis.call('HLEN', KEYS[3])
-figures[10] = redis.call('XLEN', KEYS[4])
-figures[11] = time[1] * 1000 + math.floor(time[2] / 1000)
-return figures
+snapshot[8] = redis.call('HLEN', KEYS[2])
+snapshot[9] = redis.call('HLEN', KEYS[3])
+snapshot[10] = redis.call('XLEN', KEYS[4])
+snapshot[11] = time[1] * 1000 + math.floor(time[2] / 1000)
+return snapshot

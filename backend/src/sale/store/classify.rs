@@ -1,4 +1,4 @@
-//! Decides what becomes of each order in a batch.
+//! Sorts a batch into orders to insert, orders that fail, and duplicates to skip. No I/O.
 
 use std::collections::HashSet;
 
@@ -6,16 +6,17 @@ use crate::{db::Id, sale::order::Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
-    /// The sale was rebuilt without this order, so its unit may have been sold again.
+    /// The order is from an older generation. The sale was rebuilt without it, so its unit may have been sold again.
     Superseded,
     IdTaken,
     AlreadyBought,
     NoStock,
-    /// By a constraint or trigger that is not Levee's.
+    /// Rejected by a constraint or trigger that is not Levee's.
     Refused,
 }
 
 impl Failure {
+    /// The value for `levee_dead_letter.reason`.
     pub fn reason(self) -> &'static str {
         match self {
             Self::Superseded => "superseded",
@@ -30,14 +31,16 @@ impl Failure {
 /// Order id, buyer and voucher.
 type OrderKey = (Id, Id, Id);
 
-/// What the database holds about a batch's ids and buyers.
+/// What the database already holds for a batch's order ids and buyers.
 pub struct ExistingRows {
+    /// The orders that are stored already, as orders or as dead letters.
     recorded: HashSet<OrderKey>,
     ids: HashSet<Id>,
     buyers: HashSet<Id>,
 }
 
 impl ExistingRows {
+    /// Takes the matching rows of `tb_voucher_order`, `levee_dead_letter` and `levee_buyer`.
     pub fn new(stored: Vec<OrderKey>, failed: Vec<OrderKey>, bought: Vec<OrderKey>) -> Self {
         Self {
             ids: stored.iter().map(|&(id, ..)| id).collect(),
@@ -46,7 +49,7 @@ impl ExistingRows {
         }
     }
 
-    /// The orders to create and those that fail. A replay is in neither.
+    /// Returns the orders to create and the orders that fail. A duplicate of a recorded order is in neither list.
     pub fn classify(mut self, orders: &[Order], generation: i64, units: i64) -> (Vec<Order>, Vec<(Order, Failure)>) {
         let (mut created, mut failed) = (Vec::new(), Vec::new());
         for &order in orders {

@@ -14,7 +14,8 @@ use crate::{
     time::TimeZones,
 };
 
-/// Adds them to the first shop, and to `purge` what Redis and the gateways have to learn.
+/// Adds the demo vouchers to the first shop. Returns `purge`, extended to tell the guard of their ids and to load the
+/// sales into Redis.
 pub async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) -> Result<Purge> {
     let sale = |stock, starts_in, captcha| {
         let begin = Utc::now() + TimeDelta::minutes(starts_in);

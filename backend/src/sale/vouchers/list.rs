@@ -1,4 +1,4 @@
-//! A shop's listed vouchers. The rows come from the local cache, a sale's stock from Redis.
+//! The list of a shop's vouchers. The rows come from the local cache, and each sale's stock from Redis.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,6 +20,7 @@ use crate::{
     web::{ApiResponse, CacheableResponse, Freshness, PathId},
 };
 
+/// How long a gateway may cache a list that shows stock. Orders change the stock without a purge.
 const STOCK_MAX_AGE: Duration = Duration::from_secs(1);
 
 #[derive(FromRow)]
@@ -52,7 +53,7 @@ async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> R
     let on_sale: Vec<_> = vouchers.iter().map(|voucher| voucher.sale).collect();
     let stocks = try_join_all(on_sale.iter().copied().map(|sale| lists.stock(sale))).await?;
 
-    let shown = vouchers.iter().zip(stocks).map(|(voucher, stock)| {
+    let items = vouchers.iter().zip(stocks).map(|(voucher, stock)| {
         let [begin, end] = [voucher.begin_time, voucher.end_time].map(|time| time.map(|time| lists.zones.read(time)));
         json!({
             "id": voucher.id,
@@ -76,7 +77,7 @@ async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> R
     if groups.len() > 1 {
         freshness = Freshness { max_age: STOCK_MAX_AGE, stale_while_revalidate: Duration::ZERO, ..freshness };
     }
-    CacheableResponse::new(ApiResponse::data(shown.collect::<Vec<_>>()), &groups, freshness)
+    CacheableResponse::new(ApiResponse::data(items.collect::<Vec<_>>()), &groups, freshness)
 }
 
 pub(super) struct VoucherLists {
@@ -99,7 +100,7 @@ impl VoucherLists {
         Router::new().route("/voucher/list/{shopId}", get(list)).with_state(Arc::new(self))
     }
 
-    /// The database answers for a sale that Redis does not hold, and while Redis is away.
+    /// A sale's stock. Falls back to the database if Redis is down or does not have the sale.
     async fn stock(&self, sale: Option<Id>) -> Result<Option<i64>> {
         let Some(voucher) = sale else { return Ok(None) };
         let mut get = redis::cmd("HGET");

@@ -1,4 +1,4 @@
-//! Creates vouchers and sales, and restocks.
+//! The admin routes that create vouchers and sales, and restock a sale.
 
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ use crate::{
     web::{Admin, Json, PathId, check_range, check_text, require},
 };
 
-/// What `tb_seckill_voucher.stock` holds.
+/// The largest value that `tb_seckill_voucher.stock` can hold.
 const MAX_STOCK: i64 = i32::MAX as i64;
-/// What a JavaScript client can read back.
+/// The largest price, in fen (hundredths of a yuan), that a JavaScript number holds exactly.
 const MAX_FEN: i64 = (1 << 53) - 1;
 
 #[derive(Default, Deserialize)]
@@ -50,7 +50,7 @@ pub(super) struct NewSale {
 }
 
 impl VoucherFields {
-    /// Returns the shop.
+    /// Validates the fields that every voucher has, and returns the shop's id. `kind` is 1 for a sale and 0 otherwise.
     fn check(&self, kind: u8) -> Result<Id> {
         check_text("title", require("title", self.title.as_deref())?, 1..=255)?;
         check_text("subTitle", self.sub_title.as_deref().unwrap_or_default(), 0..=255)?;
@@ -165,7 +165,8 @@ struct Restock {
     add: i64,
 }
 
-/// Commits a running total, from which Redis adds what it has not seen: telling it twice does no harm.
+/// Adds to the stock, and to the running total of restocked units. The outbox step then gives Redis the difference
+/// between that total and its own, so repeating the step cannot add the units twice.
 async fn restock(
     _: Admin,
     PathId(voucher): PathId,
