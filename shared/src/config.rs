@@ -1,4 +1,4 @@
-//! Reads a TOML file, and reports a mistake with its file, line and key.
+//! Reads a TOML file, and reports an error with its file, line and key.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// Never quotes the line itself, which may hold a password.
+/// An error in a configuration file. It never quotes the line itself, which may contain a password.
 #[derive(Debug, thiserror::Error)]
 pub struct ConfigError {
     path: PathBuf,
@@ -35,8 +35,8 @@ fn parse<T: DeserializeOwned>(path: PathBuf, text: &str) -> Result<T, ConfigErro
 }
 
 impl ConfigError {
-    /// A mistake found after parsing, at a key such as `routes.2.upstream` (lists count from 0). A key that the file
-    /// lacks is reported at its table.
+    /// An error found after parsing, at a key such as `routes.2.upstream` (lists count from 0). If the file does not
+    /// have that key, the line is that of the enclosing table.
     pub fn at(path: impl AsRef<Path>, key: impl AsRef<str>, cause: impl fmt::Display) -> Self {
         let (path, key) = (path.as_ref().to_owned(), key.as_ref());
         let line = fs::read_to_string(&path).ok().and_then(|text| line_of_key(&text, key));
@@ -57,14 +57,14 @@ impl fmt::Display for ConfigError {
     }
 }
 
-/// The bytes that a key and its value take.
+/// The byte range of a key and its value in the file.
 struct KeySpan {
     key: String,
     start: usize,
     end: usize,
 }
 
-/// Every key of the file, each before the keys inside it.
+/// Every key in the file. A table comes before the keys inside it, so the last match is the innermost.
 fn key_spans(text: &str) -> Vec<KeySpan> {
     let mut found = Vec::new();
     collect_table("", DeTable::parse_recoverable(text).0.get_ref(), &mut found);

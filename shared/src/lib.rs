@@ -1,4 +1,7 @@
-//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, and start-up plumbing.
+//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, and start-up helpers.
+//!
+//! This crate exists for Levee's two programs, and is not meant as a library for others. The one supported entry of
+//! each program is its `cli::run`: `levee::cli::run` and `levee_backend::cli::run`.
 
 mod config;
 mod lock;

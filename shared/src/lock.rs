@@ -1,6 +1,7 @@
-//! A lock in Redis that outlives neither its owner nor its owner's interest.
+//! A distributed lock in Redis, with an owner token and an expiry that a watchdog task keeps extending.
 //!
-//! It spares work and guards no data: an owner that is frozen for longer than the expiry loses it unawares.
+//! Use it only to avoid duplicate work, never to protect data: an owner that is paused for longer than the expiry loses
+//! the lock without noticing.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -16,24 +17,25 @@ static EXTEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("loc
 
 const MAX_BACKOFF: Duration = Duration::from_millis(50);
 
-/// Renews itself, and is released in the background when dropped.
+/// A held lock. Dropping it releases the lock in the background.
 #[derive(Debug)]
 pub struct Lock {
+    /// Dropping this tells the watchdog to release the lock.
     held: oneshot::Sender<()>,
     watchdog: JoinHandle<()>,
 }
 
 impl Lock {
-    /// How long the lock of a dead owner stays.
+    /// How long the lock stays held after its owner dies.
     pub const EXPIRY: Duration = Duration::from_secs(2);
 
-    /// `key` is the whole key, as `Redis::key` gives it. `None` means that another owner has it.
+    /// `key` is the full key, including the prefix from `Redis::key`. Returns `None` if another owner holds the lock.
     pub async fn try_acquire(redis: &Redis, key: impl AsRef<str>) -> RedisResult<Option<Self>> {
         let (mut redis, key) = (redis.clone(), key.as_ref());
         let token = format!("{:032x}", rand::random::<u128>());
         let mut set = redis::cmd("SET");
         set.arg(key).arg(&token).arg("NX").arg("GET").arg("PX").arg(Self::EXPIRY.as_millis() as u64);
-        // A command that was sent twice finds its own token.
+        // If the command was retried after a reconnect, it finds our own token, and that counts as success.
         if set.query_async::<Option<String>>(&mut redis).await?.is_some_and(|owner| owner != token) {
             return Ok(None);
         }
@@ -41,7 +43,7 @@ impl Lock {
         Ok(Some(Self { held, watchdog: tokio::spawn(watchdog(redis, key.to_owned(), token, dropped)) }))
     }
 
-    /// Tries again and again. `None` means that `wait` has passed.
+    /// Polls for the lock with a growing delay. Returns `None` if it is still taken after `wait`.
     pub async fn acquire(redis: &Redis, key: impl AsRef<str>, wait: Duration) -> RedisResult<Option<Self>> {
         let started = Instant::now();
         loop {
@@ -54,13 +56,14 @@ impl Lock {
         }
     }
 
-    /// Returns once Redis has been told. If Redis cannot be told, the lock expires.
+    /// Releases the lock and waits for Redis's reply. If Redis is unreachable, the lock expires by itself.
     pub async fn release(self) {
         drop(self.held);
         let _ = self.watchdog.await;
     }
 }
 
+/// Extends the lock until it is lost, or until the [`Lock`] is dropped, and then releases it.
 async fn watchdog(mut redis: Redis, key: String, token: String, mut dropped: oneshot::Receiver<()>) {
     loop {
         let is_held = timeout(Lock::EXPIRY / 4, &mut dropped).await.is_err();

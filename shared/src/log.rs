@@ -1,4 +1,26 @@
-//! The purge log: every tier asks it whether an entry still holds. `docs/consistency.md` explains the rules.
+//! The purge log, which tells every cache tier whether an entry is still valid.
+//!
+//! A purge deletes nothing. It appends a [`Record`] of cache groups to a Redis Stream, which every node tails. Each
+//! entry carries a [`Stamp`]: the log's [`Position`] before the entry was fetched. The entry is valid as long as none
+//! of its groups has been purged after that position.
+//!
+//! A node may rely on its copy of the log only while it holds a *lease*. A lease lasts one second and is renewed five
+//! times a second. Redis records, with each lease, how far its holder has applied the log.
+//!
+//! # A purge, from append to acknowledgement
+//!
+//! 1. [`Appender::purge`] runs `append.lua`, which adds the record to the stream.
+//! 2. On every node, the tailing task in [`member`] reads the record. The [`node`] applies it to its [`index`], and
+//!    from then on [`PurgeLog::is_valid`] is false for the entries that it purges.
+//! 3. Together with its next read, each node runs `acknowledge.lua`, which stores its new position with its lease.
+//! 4. The appender polls Redis until the holder of every unexpired lease has reached the record. The purge is then
+//!    *acknowledged*, and the call returns.
+//!
+//! A node that is frozen or cut off never acknowledges. The appender then waits out its lease, after which that node no
+//! longer trusts its caches. It cannot use a new lease until it has caught up with the log.
+//!
+//! If Redis may have lost records, `epoch.lua` starts a new *epoch*, which invalidates every entry.
+//! `docs/consistency.md` has the guarantees and their limits.
 
 mod appender;
 mod index;
@@ -21,16 +43,17 @@ pub use self::position::{Position, Stamp};
 pub use self::record::{Audience, Event, Group, Record};
 use crate::{Redis, RedisConfig};
 
-/// How long a node may serve from its caches without hearing from Redis.
+/// How long a node may serve from its caches after it asked Redis for a lease.
 pub const LEASE: Duration = Duration::from_secs(1);
 
 /// A node remembers this many purged groups for each record that the log keeps.
 const GROUPS_PER_RECORD: usize = 2;
 
-/// A cheap handle to one node's view of the log.
+/// One node's view of the purge log. Cheap to clone.
 #[derive(Clone)]
 pub struct PurgeLog {
     node: Arc<NodeState>,
+    /// `None` for a log that is only in memory.
     member: Option<Arc<Member>>,
 }
 
@@ -40,9 +63,9 @@ pub struct LogStatus {
     pub shared: bool,
     pub position: Position,
     pub leased: bool,
-    /// Records that the last renewal told of and that are not applied yet.
+    /// How many records this node has yet to apply, going by the log's head at the last renewal.
     pub behind: u64,
-    /// The nodes that held a lease at the last renewal.
+    /// How many nodes held a lease at the last renewal.
     pub nodes: u64,
     /// Whether the node has stopped renewing because Redis answers it slowly.
     pub slow: bool,
@@ -51,36 +74,40 @@ pub struct LogStatus {
 }
 
 impl PurgeLog {
-    /// A log for a node that is alone. `on_event` runs before a record counts as applied, and must not purge.
+    /// A log for a single node without Redis. `on_event` runs before a record counts as applied, and must not purge.
     pub fn in_memory(on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
         let node = NodeState::new(GROUPS_PER_RECORD * RedisConfig::default().log_length, on_event);
         node.lease_forever();
         Self { node: Arc::new(node), member: None }
     }
 
-    /// Returns with a lease, or after one failed try for it. The tasks that keep trying run on the caller's runtime.
+    /// Joins the log in Redis. Returns once the node has a lease, or its first try for one has failed. Background tasks
+    /// on the caller's runtime then renew the lease and tail the log.
     pub async fn join(redis: Redis, audience: Audience, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
         let node = Arc::new(NodeState::new(GROUPS_PER_RECORD * redis.config().log_length, on_event));
         Self { member: Some(Arc::new(Member::join(node.clone(), redis, audience).await)), node }
     }
 
-    /// Take it before a fetch begins, and stamp the result with it.
+    /// How far this node has applied the log. Read it before a fetch begins, and stamp the fetched entry with it.
     pub fn position(&self) -> Position {
         self.node.position()
     }
 
-    /// Whether this node has applied every purge acknowledged before `now`. Ask this first and `is_valid` second: the
-    /// other way round, a lease that arrives in between would vouch for a verdict reached without it.
+    /// Whether this node holds a lease at `now`, and so has applied every purge that was acknowledged before then.
+    ///
+    /// Call this before `is_valid`. In the other order, the node could catch up and gain a lease between the two calls,
+    /// and the caller would trust a check that was made against an outdated log.
     pub fn is_leased(&self, now: Instant) -> bool {
         self.node.is_leased(now)
     }
 
-    /// Whether, as far as this node has read, neither one of the groups nor everything was purged after the stamp.
+    /// True unless, in the records that this node has applied, one of `groups` or everything was purged after the
+    /// stamp.
     pub fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
         self.node.is_valid(stamp, groups)
     }
 
-    /// Returns the record's position once no node with a lease can serve what it purges.
+    /// Appends the record, and returns its position once no node with a lease can serve what it purges.
     pub async fn purge(&self, record: &Record) -> Result<Position, PurgeError> {
         match &self.member {
             _ if record.is_empty() => Ok(self.position()),

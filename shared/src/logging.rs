@@ -6,11 +6,11 @@ use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-/// The `[log]` table.
+/// The `[log]` table of the configuration.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogConfig {
-    /// One line for every request.
+    /// Whether to log one line for every request.
     pub access: bool,
     pub format: LogFormat,
     pub level: LogLevel,
@@ -24,7 +24,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// Not a `tracing` filter, which would read a mistyped level as a module's name and log nothing.
+/// An enum and not a `tracing` filter string, which would take a mistyped level for a module's name and log nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {

@@ -1,4 +1,4 @@
-//! Lists of addresses and networks, and the client behind those that are trusted proxies.
+//! Lists of IP addresses and networks, and finding the client's address behind trusted proxies.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -15,8 +15,10 @@ impl Networks {
         self.0.iter().any(|network| network.contains(&address.to_canonical()))
     }
 
-    /// Walks `X-Forwarded-For` from its end for as long as each hop is listed: anything further left is the client's
-    /// own word.
+    /// The client's address, taking this list as the trusted proxies.
+    ///
+    /// It is the first untrusted address, going from `peer` backwards through `X-Forwarded-For`. Anything further left
+    /// came from the client, and may be forged.
     pub fn client<'a>(&self, peer: IpAddr, forwarded_for: impl IntoIterator<Item = &'a [u8]>) -> IpAddr {
         let peer = peer.to_canonical();
         if !self.contains(peer) {
@@ -24,7 +26,8 @@ impl Networks {
         }
         let hops = forwarded_for.into_iter().flat_map(|line| line.split(|byte| *byte == b','));
         let hops = hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty());
-        // The same walk, left to right: a trusted hop vouches for what stands before it.
+        // This goes left to right, to the same effect: a trusted hop keeps the candidate before it, an untrusted hop
+        // replaces it, and a malformed hop discards it.
         let client = hops.fold(None, |client, hop| {
             let hop = parse_hop(hop)?;
             if self.contains(hop) { client.or(Some(hop)) } else { Some(hop) }

@@ -23,8 +23,10 @@ use self::health::Health;
 use self::reconnect::{Reconnector, SharedConnection};
 use self::topology::{Connection, Topology};
 
-/// A cheap handle. A command whose connection was closed, or that met a deposed primary, is sent once more on a new
-/// connection, so it must be safe to run twice.
+/// A handle to Redis. Cheap to clone.
+///
+/// If a command finds its connection closed, or reaches a primary that has become a replica, it is retried once on a
+/// new connection. So every command must be safe to run twice.
 #[derive(Clone)]
 pub struct Redis {
     health: Arc<Health>,
@@ -34,7 +36,7 @@ pub struct Redis {
 
 #[derive(Clone)]
 enum Pool {
-    /// A command never waits for another thread to wake up.
+    /// One connection for each thread, so that a command never waits for another thread to wake up.
     PerThread(Arc<ThreadLocal<Reconnector>>),
     Dedicated(Arc<Reconnector>),
 }
@@ -66,12 +68,12 @@ impl Redis {
         Self { pool: Pool::Dedicated(Arc::default()), ..self.clone() }
     }
 
-    /// A timeout below the configured one is the caller's own affair, and never opens the breaker.
+    /// A handle with another timeout. If that is shorter than the configured one, exceeding it never opens the breaker.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
     }
 
-    /// False while the breaker is open, when commands fail at once.
+    /// False while the circuit breaker is open. Commands then fail at once.
     pub fn is_up(&self) -> bool {
         self.outage().is_none()
     }
@@ -81,7 +83,8 @@ impl Redis {
         self.health.outage()
     }
 
-    /// Connects now, and reads the settings behind `max_memory` and `warnings`. They stay current afterwards.
+    /// Connects now, and reads the server settings that `max_memory` and `warnings` report. A background task then
+    /// keeps them up to date.
     pub async fn probe(&self) -> Result<(), RedisFailure> {
         self.health.probe().await
     }
@@ -113,6 +116,7 @@ impl Redis {
         }
     }
 
+    /// Sends a command or a pipeline within the timeout, and retries once if the connection has to be replaced.
     async fn call<T: Reply, F>(&self, send: impl Fn(Connection) -> F) -> RedisResult<T>
     where
         F: Future<Output = RedisResult<T>>,
@@ -140,7 +144,8 @@ impl Redis {
         }
     }
 
-    /// A server that answered others meanwhile is busy, not gone, and the breaker stays closed.
+    /// Handles a timeout, and returns its error. The breaker opens only if the connection `was_silent` throughout: a
+    /// server that replied to other commands meanwhile is busy, not down.
     fn timed_out(&self, shared: &SharedConnection, was_silent: bool) -> RedisError {
         let message = format!("Redis did not answer within {:?}", self.timeout);
         if self.timeout >= self.config().timeout {

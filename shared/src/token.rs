@@ -1,4 +1,4 @@
-//! The secret that opens the admin routes of both programs.
+//! The bearer token for the admin routes of both programs.
 
 use std::env::{self, VarError};
 use std::fmt;

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Gives the lock KEYS[1] another ARGV[2] milliseconds, if ARGV[1] still owns it. Zero milliseconds release it.
+-- Sets the lock KEYS[1] to expire in ARGV[2] milliseconds, if the token ARGV[1] still owns it. 0 releases the lock.
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then
   return 0
 end

@@ -1,4 +1,4 @@
-//! Appends to the log, and waits until no node can serve what was purged.
+//! Appends a purge to the log, and waits until every node with a lease has applied it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,8 @@ use super::stream::{LEASE_WITH_MARGIN, Stream};
 use super::{Audience, Position, Record};
 use crate::Redis;
 
-/// Healthy nodes answer within a few round trips, far sooner than the shortest sleep ends.
+/// The first polls have no delay, because healthy nodes acknowledge within a few round trips. That is much sooner than
+/// the shortest sleep would end.
 const POLLS_BEFORE_BACKOFF: usize = 16;
 const MAX_BACKOFF: Duration = Duration::from_millis(20);
 
@@ -18,11 +19,13 @@ const MAX_BACKOFF: Duration = Duration::from_millis(20);
 #[error("Redis did not take the purge: {0}")]
 pub struct PurgeError(String);
 
+/// Purges through a log without following it. A backend uses one for the gateways' log.
 #[derive(Clone)]
 pub struct Appender {
     redis: Redis,
     stream: Arc<Stream>,
-    /// Whoever holds this polls for all who wait, so a frozen node costs Redis the same however many purges it delays.
+    /// The acknowledged position at the last poll. The purge that holds the mutex polls on behalf of all that wait, so
+    /// the load on Redis does not grow with their number.
     acknowledged: Arc<Mutex<Position>>,
 }
 
@@ -36,8 +39,9 @@ impl Appender {
         let appended = self.stream.append(&self.redis, &record.encode()).await;
         let appended = appended.map_err(|error| PurgeError(error.to_string()))?;
         if self.redis.config().acknowledge && !appended.acknowledged.covers(appended.head) {
-            // Every lease from before the record runs out within this time, whatever becomes of Redis. A later one is
-            // of no use without the record, or belongs to a new epoch.
+            // A timeout also counts as acknowledged. Every lease granted before the append has expired by then, even if
+            // Redis has gone down. A node cannot use a later lease until it has applied the record or begun a new
+            // epoch.
             let _ = timeout(LEASE_WITH_MARGIN, self.wait_for_acknowledgement(appended.head)).await;
         }
         Ok(appended.head)
@@ -53,6 +57,7 @@ impl Appender {
             if polls > POLLS_BEFORE_BACKOFF {
                 sleep((started.elapsed() / 8).min(MAX_BACKOFF)).await;
             }
+            // Appending no records only reads the acknowledged position.
             if let Ok(now) = self.stream.append(&self.redis, &[]).await {
                 *acknowledged = now.acknowledged;
             }

@@ -1,4 +1,4 @@
-//! One epoch of the log as a node has applied it: for each group, where it was last purged.
+//! A node's index of one epoch of the log: for each group, the sequence number of its last purge.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::AtomicU64;
@@ -8,25 +8,27 @@ use parking_lot::RwLock;
 
 use super::{Group, Position, Stamp};
 
-/// 64 KiB, which stays in a core's cache.
+/// The buckets take 64 KiB, small enough to stay in a CPU cache.
 const BUCKETS: usize = 8192;
 
-/// Has one writer at a time, which publishes its changes by raising `applied`.
+/// Any thread may read, but only one may write at a time. The writer publishes its changes by storing `applied`.
 pub struct PurgeIndex {
     epoch: u64,
     applied: AtomicU64,
-    /// Everything stamped before this is invalid: all was purged here, or the records up to here were missed.
+    /// Every entry stamped before this is invalid. A purge of everything raises it, and so do missed records.
     floor: AtomicU64,
-    /// The last purge of any group in each bucket. It clears most entries without the lock.
+    /// For each hash bucket, the last purge of any group in it. An entry that is newer than this is valid, so most
+    /// checks never lock `recent`.
     buckets: Box<[AtomicU64]>,
     recent: RwLock<RecentPurges>,
 }
 
+/// The exact last purge of each recently purged group. When it is full, the oldest purge is evicted.
 struct RecentPurges {
     last_purge: HashMap<Group, u64>,
     oldest_first: VecDeque<(Group, u64)>,
     capacity: usize,
-    /// Purges up to here may have been dropped to make room.
+    /// The newest purge that was evicted. A group that is not in `last_purge` is assumed to have been purged here.
     evicted_up_to: u64,
 }
 
@@ -131,7 +133,7 @@ mod tests {
         assert!(index.is_valid(&Stamp::new(Position { epoch: 2, seq: 9 }), &[]));
     }
 
-    /// Few groups in fewer buckets, and now and then everything.
+    /// A few groups that share three buckets, so that they collide. One of them is `Group::ALL`.
     fn group() -> impl Strategy<Value = Group> {
         (0..3u64, 0..12u64).prop_map(|(bucket, nth)| Group::from_bits(bucket + nth * BUCKETS as u64))
     }

@@ -1,14 +1,16 @@
-//! Decides whether a node is quick enough to hold a lease. Every purge in the fleet waits for the slowest holder.
+//! Decides whether a node's round trips to Redis are fast enough for it to hold a lease. Every purge waits for the
+//! slowest lease holder, so a slow node stops renewing.
 
 use std::time::Duration;
 
 const SLOW_ROUND_TRIP: Duration = Duration::from_millis(100);
-/// Round trips in a row that change the verdict, either way.
+/// How many slow round trips in a row mark a node as slow, and how many fast ones clear that.
 const STREAK: u8 = 5;
 
 #[derive(Default)]
 pub struct LatencyMonitor {
     is_slow: bool,
+    /// How many round trips in a row have contradicted `is_slow`.
     streak: u8,
 }
 

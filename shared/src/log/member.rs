@@ -1,4 +1,4 @@
-//! A node's two standing tasks: one renews its lease, the other tails the log and acknowledges it.
+//! A node's two background tasks: one renews its lease, and the other tails the log and acknowledges each record.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,21 +16,23 @@ use crate::Redis;
 
 const RENEW_EVERY: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-/// How long joining waits for the log to be read.
+/// How long joining waits for the node to catch up with the log.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The tasks end when this is dropped.
+/// A node's membership of a log in Redis. Dropping it ends the tasks.
 pub struct Member {
     pub appender: Appender,
     follower: Arc<Follower>,
     tasks: Mutex<JoinSet<()>>,
 }
 
+/// The state that the two tasks share.
 struct Follower {
     node: Arc<NodeState>,
     stream: Stream,
-    /// For renewals only, so that they never queue behind entries.
+    /// A connection for renewals only, so that they never queue behind large cache entries.
     redis: Redis,
+    /// This node's field in the log's state hash.
     lease_id: String,
     renewals: Mutex<RenewalStatus>,
     renew_now: Notify,
@@ -82,7 +84,7 @@ impl Member {
         node.leave();
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
         tasks.shutdown().await;
-        // If Redis cannot be told, the lease runs out.
+        // If Redis is unreachable, the lease expires by itself.
         let _ = stream.release(&mut redis.clone(), lease_id).await;
     }
 }
@@ -95,7 +97,8 @@ impl Follower {
         }
     }
 
-    /// A slow node still asks, without taking a lease: that is how it learns of new epochs and of its own recovery.
+    /// A slow node still runs the script, but takes no lease. That is how it notices a new epoch, and that it is fast
+    /// again.
     async fn renew(&self) {
         let wants_lease = !self.renewals.lock().latency.is_slow();
         let requested_at = Instant::now();
@@ -126,6 +129,7 @@ impl Follower {
         }
     }
 
+    /// Reads and applies records forever. Each read also acknowledges the records applied since the previous one.
     async fn tail(self: Arc<Self>) {
         let mut redis = self.redis.dedicated().with_timeout(BLOCK + self.redis.config().timeout);
         let mut acknowledged = Position::default();
@@ -141,7 +145,8 @@ impl Follower {
             for (at, record) in records {
                 self.node.apply(at, record);
             }
-            // Only a renewal, which checks the server, may change the node's epoch.
+            // The stream has moved to another epoch. Only a renewal may switch the node to it, because only that script
+            // checks the server's replication id.
             if is_other_epoch && self.node.position() == applied {
                 self.renew_now.notify_one();
                 sleep(RETRY_AFTER).await;

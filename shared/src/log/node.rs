@@ -1,4 +1,4 @@
-//! What one node knows of the log, and for how long it may rely on that. No I/O.
+//! One node's copy of the log, and its lease. No I/O.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -11,29 +11,30 @@ use parking_lot::Mutex;
 use super::index::PurgeIndex;
 use super::{Event, Group, LEASE, Position, Record, Stamp};
 
-/// Counted from the node's start, like every lease.
+/// The value of `leased_until` for a lease that never expires.
 const FOREVER: u64 = u64::MAX;
 
 pub struct NodeState {
     index: ArcSwap<PurgeIndex>,
     capacity: usize,
     started: Instant,
-    /// In nanoseconds.
+    /// When the lease ends, in nanoseconds since `started`. 0 means no lease.
     leased_until: AtomicU64,
-    /// Held for every change, so that there is one writer.
+    /// Held for every change, because the index allows only one writer at a time.
     writer: Mutex<Writer>,
     on_event: Box<dyn Fn(Event) + Send + Sync>,
 }
 
 #[derive(Default)]
 struct Writer {
-    /// A lease that Redis has granted, and the head that must be applied before it counts.
+    /// A lease that Redis has granted but the node may not use yet: the head that it must apply first, and the lease's
+    /// end.
     pending_lease: Option<(Position, u64)>,
     has_left: bool,
 }
 
 impl NodeState {
-    /// Starts in an epoch of its own, which no other node's entries match.
+    /// Starts in a random epoch, so that no entry stamped by another node is valid here until the first renewal.
     pub fn new(capacity: usize, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self {
             index: ArcSwap::from_pointee(PurgeIndex::new(rand::random_range(1..1 << 48), capacity)),
@@ -62,7 +63,8 @@ impl NodeState {
         self.leased_until.store(FOREVER, Release);
     }
 
-    /// Takes in Redis's answer to a renewal: where the log ends, and when the lease was asked for, if one was.
+    /// Handles Redis's reply to a renewal. `head` is the end of the log, and `requested_at` is when the node asked for
+    /// a lease, if it did. The lease runs from that moment, so it ends here before it ends in Redis.
     pub fn on_renewal(&self, head: Position, requested_at: Option<Instant>) {
         let mut writer = self.writer.lock();
         if head.epoch != self.position().epoch {
@@ -75,7 +77,8 @@ impl NodeState {
         self.activate_lease(&mut writer);
     }
 
-    /// Applies a record from Redis. One that was missed or cannot be read might have said anything.
+    /// Applies a record from Redis; `None` is one that could not be decoded. A missed or undecodable record might have
+    /// purged anything, so it is treated as a purge of everything.
     pub fn apply(&self, at: Position, record: Option<Record>) {
         let mut writer = self.writer.lock();
         let current = self.position();
@@ -93,7 +96,7 @@ impl NodeState {
         self.activate_lease(&mut writer);
     }
 
-    /// Applies a record as the next, for a log that is this node's alone.
+    /// Applies a record at the next position. Only for a log that is in memory.
     pub fn append(&self, record: &Record) -> Position {
         let _writer = self.writer.lock();
         self.apply_record(self.position().seq + 1, record);
@@ -113,6 +116,7 @@ impl NodeState {
         self.index.load().apply(seq, record.purged());
     }
 
+    /// Starts using the pending lease, if the node has applied the log up to that lease's head.
     fn activate_lease(&self, writer: &mut Writer) {
         if let Some((_, until)) = writer.pending_lease.take_if(|(head, _)| self.position().covers(*head))
             && !writer.has_left

@@ -1,9 +1,10 @@
-//! Places in the purge log.
+//! Positions in the purge log, and the stamps that cache entries carry.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
+/// A record's place in the log: its epoch, and its sequence number within that epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Position {
     pub epoch: u64,
@@ -11,14 +12,16 @@ pub struct Position {
 }
 
 impl Position {
-    /// Whether whoever is here has seen every record up to `other`.
+    /// Whether this position is in the same epoch as `other`, and at or after it.
     pub fn covers(self, other: Self) -> bool {
         self.epoch == other.epoch && self.seq >= other.seq
     }
 }
 
-/// The position up to which an entry is known to be valid. It starts as the node's position before the fetch began, and
-/// moves up each time the entry is found valid, so it must always be checked against the same groups.
+/// The position up to which an entry is known to be valid.
+///
+/// It starts as the node's position before the fetch began, and advances each time the entry is found valid. So one
+/// stamp must always be checked against the same groups.
 #[derive(Debug)]
 pub struct Stamp {
     epoch: u64,
@@ -34,7 +37,7 @@ impl Stamp {
         Position { epoch: self.epoch, seq: self.seq.load(Relaxed) }
     }
 
-    /// Of two threads the slower may win, which only costs another check.
+    /// If two threads race, the lower value may win. That only costs another check later.
     pub(super) fn advance(&self, seq: u64) {
         self.seq.store(seq, Relaxed);
     }

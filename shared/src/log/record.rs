@@ -1,14 +1,14 @@
-//! What the purge log holds.
+//! The records in the purge log, and the cache groups that they name.
 
 use serde::{Deserialize, Serialize};
 
-/// A set of entries that are purged together, known by a hash of its name. A collision purges too much, never too
-/// little.
+/// A set of entries that are purged together, identified by a hash of its name. A hash collision can only purge too
+/// much, never too little.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Group(u64);
 
 impl Group {
-    /// Every entry, without its saying so.
+    /// The group that every entry belongs to implicitly.
     pub const ALL: Self = Self(0);
 
     /// The group of this name in every upstream.
@@ -25,7 +25,7 @@ impl Group {
         Self::hash(b'l', host.as_ref(), target.as_ref())
     }
 
-    /// The entries that adding this id to this guard makes wrong.
+    /// The entries that become wrong when this id is added to this guard, such as a cached "not found".
     pub fn guard_id(guard: impl AsRef<[u8]>, id: impl AsRef<[u8]>) -> Self {
         Self::hash(b'g', guard.as_ref(), id.as_ref())
     }
@@ -47,15 +47,16 @@ impl Group {
     }
 }
 
+/// One purge.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Record {
     pub groups: Vec<Group>,
-    /// Guards and their new ids. Each also purges its `Group::guard_id`.
+    /// New ids, each with the name of its guard. Adding an id also purges its `Group::guard_id`.
     pub added: Vec<(String, String)>,
 }
 
-/// A record is cut into parts of about this many bytes, so that the log's length bounds its size.
+/// A large record is split into parts of about this many bytes, so that limiting the log's length also limits its size.
 const PART_SIZE: usize = 512;
 const GROUP_SIZE: usize = "18446744073709551615,".len();
 
@@ -68,6 +69,7 @@ impl Record {
         self.groups.iter().copied().chain(self.added.iter().map(|(guard, id)| Group::guard_id(guard, id)))
     }
 
+    /// The record as JSON, in one or more parts. Each part becomes one entry of the stream.
     pub fn encode(&self) -> Vec<String> {
         let part = |groups: &[Group], added: &[(String, String)]| {
             serde_json::json!({ "groups": groups, "added": added }).to_string()
@@ -94,7 +96,8 @@ pub enum Event {
     Gap,
 }
 
-/// Gateways and backends each have a log, so that the inner caches can be purged first.
+/// Which log to use. Gateways and backends have separate logs, so that a write can purge the backends' caches before
+/// the gateways refill from them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
     Gateways,

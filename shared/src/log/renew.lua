@@ -1,6 +1,9 @@
--- Renews the lease ARGV[2], if ARGV[3] is 1, for a node that has applied epoch ARGV[4] up to record ARGV[5].
+-- Grants or renews a node's lease. It runs after epoch.lua.
+-- ARGV: 2 the lease's field, 3 whether the node wants a lease (1 or 0), 4 and 5 the epoch and seq that it has applied.
+-- Returns the epoch, the head and the number of leases.
 if ARGV[3] == '1' then
-  -- The node uses this lease only from the head on, but an earlier one that still runs promises less.
+  -- A node does not use a new lease until it has applied the head, so the head can be recorded for it. But while its
+  -- previous lease is still running it may be serving from further back, so then record what it has really applied.
   local seq = head
   local expiry, applied = string.match(redis.call('HGET', state, ARGV[2]) or '', '^(%d+) (%d+)$')
   if expiry and tonumber(expiry) > now then

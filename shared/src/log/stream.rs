@@ -14,7 +14,7 @@ static APPEND: LazyLock<Script> =
 static RENEW: LazyLock<Script> =
     LazyLock::new(|| Script::new(concat!(include_str!("epoch.lua"), include_str!("renew.lua"))));
 
-/// Others wait for a lease a little longer than its holder uses it, since clocks do not run at quite the same rate.
+/// How long others wait for a lease to expire. It is a little longer than its holder uses it, to allow for clock drift.
 pub const LEASE_WITH_MARGIN: Duration = LEASE.saturating_add(Duration::from_millis(20));
 /// How long a read waits for a record.
 pub const BLOCK: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ pub struct Stream {
 
 pub struct Appended {
     pub head: Position,
-    /// Every node that may serve has applied the log up to here.
+    /// Every node with a lease has applied the log up to here.
     pub acknowledged: Position,
 }
 
@@ -54,7 +54,7 @@ impl Stream {
         Ok(Appended { head: Position { epoch, seq: head }, acknowledged: Position { epoch, seq: acknowledged } })
     }
 
-    /// Gives the head, and how many nodes hold a lease.
+    /// Renews the lease if `wants_lease`. Returns the log's head, and how many nodes hold a lease.
     pub async fn renew(
         &self,
         redis: &mut Redis,
@@ -72,7 +72,8 @@ impl Stream {
         redis::cmd("HDEL").arg(&self.state).arg(lease_id).exec_async(redis).await
     }
 
-    /// Waits for the records after `applied`. With a lease to acknowledge for, it does that first, in the same write.
+    /// Waits up to [`BLOCK`] for the records after `applied`. Given a `lease_id`, it first acknowledges `applied`, in
+    /// the same pipeline.
     pub async fn read(
         &self,
         redis: &mut Redis,
@@ -81,7 +82,7 @@ impl Stream {
     ) -> RedisResult<Vec<(Position, Option<Record>)>> {
         let mut pipeline = redis::pipe();
         if let Some(lease_id) = lease_id {
-            // By its source, since a pipeline cannot stop to load a script.
+            // `EVAL` and not `EVALSHA`, because a pipeline cannot pause to load a script that Redis does not have.
             pipeline.cmd("EVAL").arg(include_str!("acknowledge.lua")).arg(1).arg(&self.state);
             pipeline.arg(lease_id).arg(applied.epoch).arg(applied.seq).ignore();
         }

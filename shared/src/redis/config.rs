@@ -1,4 +1,4 @@
-//! The `[redis]` table, the same in both programs.
+//! The `[redis]` table of the configuration, which is the same in both programs.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -22,9 +22,9 @@ pub struct RedisConfig {
     pub cluster: Vec<String>,
     /// The ACL user, where the URL names none.
     pub username: Option<String>,
-    /// The password, where the URL holds none. `LEVEE_REDIS_PASSWORD` stands in for this key.
+    /// The password, if the URL has none. It can also be given in `LEVEE_REDIS_PASSWORD`.
     pub password: Option<String>,
-    /// The sentinels' password, where their URLs hold none. `LEVEE_SENTINEL_PASSWORD` stands in for this key.
+    /// The sentinels' password, if their URLs have none. It can also be given in `LEVEE_SENTINEL_PASSWORD`.
     pub sentinel_password: Option<String>,
     /// PEM certificates to trust for `rediss://`, in place of the system's.
     pub ca_file: Option<PathBuf>,
@@ -32,17 +32,17 @@ pub struct RedisConfig {
     pub cert_file: Option<PathBuf>,
     /// The key of `cert_file`.
     pub key_file: Option<PathBuf>,
-    /// Starts every key, so that installations can share one Redis. Default `levee:`.
+    /// The prefix of every key, so that installations can share one Redis. Default `levee:`.
     pub prefix: String,
     /// How long a command may take. Default 500 ms.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
-    /// The oldest entry that a gateway without a lease serves. Default 1 s.
+    /// The greatest age of an entry that a gateway serves while it has no lease. Default 1 s.
     #[serde(with = "humantime_serde")]
     pub cut_off_ttl: Duration,
     /// The bytes that cached responses may take in Redis; `0` turns that tier off. Default 256 MiB.
     pub size: ByteSize,
-    /// The records that the purge log keeps. Default 50,000.
+    /// How many records the purge log keeps. Default 50,000.
     pub log_length: usize,
     /// Whether a purge waits until every node has applied it. `false` gives up freshness. Default `true`.
     pub acknowledge: bool,
@@ -76,7 +76,7 @@ impl RedisConfig {
         Self { url: Some(url.into()), ..Self::default() }
     }
 
-    /// Points at one server, whichever kind was named before, and keeps the other settings.
+    /// Switches to a single server, replacing any Sentinel or Cluster settings. The other settings stay.
     pub fn set_url(&mut self, url: impl Into<String>) {
         self.url = Some(url.into());
         self.sentinels.clear();
@@ -109,7 +109,7 @@ impl RedisConfig {
     }
 }
 
-/// Leaves out the addresses too, since a URL may hold a password.
+/// Shows only the prefix. Even the addresses are left out, since a URL may contain a password.
 impl fmt::Debug for RedisConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedisConfig").field("prefix", &self.prefix).finish_non_exhaustive()

@@ -1,4 +1,4 @@
-//! Why Redis cannot be used, in an operator's words.
+//! Why Redis cannot be used, worded for the operator.
 
 use std::io;
 
@@ -6,7 +6,7 @@ use redis::{ConnectionAddr, ErrorKind, RedisError};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RedisFailure {
-    /// Waiting will not help.
+    /// The configuration is wrong, so retrying will not help.
     #[error("{0}")]
     Misconfigured(String),
     #[error("{0}")]
@@ -33,7 +33,7 @@ impl RedisFailure {
         }
     }
 
-    /// A mistake in the configuration says more than a server that is down.
+    /// Combines several servers' failures into one. A configuration error wins, since it is the more useful to report.
     pub(super) fn combine(failures: Vec<Self>) -> Self {
         let invalid = failures.iter().find(|failure| failure.is_misconfigured()).cloned();
         invalid

@@ -1,4 +1,4 @@
-//! What all handles to one Redis share: the circuit breaker, and the task that closes it again.
+//! The state that all handles to one Redis share: the circuit breaker, and the monitor task that closes it again.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -21,7 +21,7 @@ pub struct Health {
     pub settings: Mutex<Settings>,
     /// While this is set the breaker is open.
     outage: ArcSwapOption<RedisFailure>,
-    /// Raised when the sentinels name another primary, which retires every connection.
+    /// Incremented when the sentinels name a new primary. Connections from an older generation are then replaced.
     generation: AtomicU64,
     settings_outdated: AtomicBool,
     monitor: Mutex<Option<JoinHandle<()>>>,
@@ -55,7 +55,7 @@ impl Health {
         }
     }
 
-    /// Opens a connection, and sets the breaker by the outcome.
+    /// Opens a connection. Success closes the breaker, and failure opens it.
     pub async fn connect(self: &Arc<Self>) -> Result<Connection, RedisFailure> {
         self.ensure_monitor();
         let connection = self.topology.connect(self.config.timeout).await;
@@ -77,7 +77,8 @@ impl Health {
         Ok(())
     }
 
-    /// The watcher ends with the runtime that it was started on, which may be before Redis's last use.
+    /// Starts the monitor task unless it is running. It may need a restart, because it ends with the runtime that
+    /// spawned it, and this Redis may still be used from another.
     pub fn ensure_monitor(self: &Arc<Self>) {
         let mut task = self.monitor.lock();
         if task.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -86,8 +87,10 @@ impl Health {
     }
 }
 
-/// Tries a server that is down, so that no request has to, and follows the sentinels: a deposed primary may go on
-/// answering for seconds, and would give its clients no reason to leave.
+/// Probes Redis while the breaker is open, so that no request has to, and refreshes the server's settings.
+///
+/// It also polls the sentinels. After a failover the old primary may keep replying for seconds, so its clients would
+/// not notice by themselves.
 async fn monitor(health: Weak<Health>) {
     let mut primary = None;
     let mut probed = Instant::now();
@@ -102,7 +105,7 @@ async fn monitor(health: Weak<Health>) {
         }
         if health.outage().is_some() || health.settings_outdated.load(Relaxed) || probed.elapsed() > READ_SETTINGS_EVERY
         {
-            // A failure to connect is reported by the breaker; without INFO the last settings stand.
+            // The breaker reports a failure to connect. If only `INFO` fails, the previous settings are kept.
             let _ = health.probe().await;
             probed = Instant::now();
         }

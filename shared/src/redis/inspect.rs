@@ -1,4 +1,4 @@
-//! Finds out what kind of server answers, and whether it is set up to keep what Levee gives it.
+//! Checks a server: its mode and role (`HELLO`), and whether its settings put data at risk (`INFO`).
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use redis::{Client, ConnectionAddr, InfoDict, RedisResult, Value};
 use super::RedisFailure;
 use super::topology::{Connection, address, open_connection};
 
+/// A server's reply to `HELLO`.
 pub struct Hello {
     server: String,
     fields: HashMap<String, Value>,
@@ -60,7 +61,8 @@ impl Hello {
     }
 }
 
-/// The cluster client reports every cause alike, so the nodes are asked one by one.
+/// Finds out why connecting to a cluster failed. The cluster client gives the same error for every cause, so this tries
+/// each seed node directly.
 pub async fn diagnose_cluster(seeds: &[Client], timeout: Duration) -> RedisFailure {
     let causes = seeds.iter().map(|seed| async move {
         let checked = handshake(seed, timeout).await.and_then(|(_, hello)| hello.expect_mode("cluster"));
@@ -77,7 +79,7 @@ pub struct Settings {
     pub warnings: Vec<String>,
 }
 
-/// Reads `INFO` of every primary, which hosted servers allow where they forbid `CONFIG`.
+/// Reads the settings of every primary. It uses `INFO`, because hosted servers often forbid `CONFIG`.
 pub async fn settings(mut connection: Connection, timeout: Duration) -> Result<Settings, RedisFailure> {
     let reply = tokio::time::timeout(timeout, connection.send(&redis::cmd("INFO"))).await;
     let reply = reply.map_err(|_| RedisFailure::Unreachable(format!("Redis did not answer within {timeout:?}")))?;

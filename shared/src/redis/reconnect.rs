@@ -12,17 +12,21 @@ use super::RedisFailure;
 use super::health::Health;
 use super::topology::{Connection, Topology};
 
-/// A cluster connection is many sockets, and all its commands for a dead shard fail until the failover.
+/// The least time for which a Cluster connection is kept. Replacing one opens many sockets, and commands for a dead
+/// shard keep failing until its failover, so without this each of them would cause a reconnect.
 const CLUSTER_RECONNECTS_AFTER: Duration = Duration::from_millis(200);
 
+/// Holds the current connection, and opens a new one when that is no longer usable.
 #[derive(Default)]
 pub struct Reconnector(Mutex<Option<Arc<SharedConnection>>>);
 
+/// A multiplexed connection that concurrent commands share. It may still be connecting.
 pub struct SharedConnection {
     connection: Shared<BoxFuture<'static, Result<Connection, RedisFailure>>>,
     generation: u64,
     keep_until: Instant,
     retired: AtomicBool,
+    /// Counts replies, so that a command that timed out can tell a busy server from a dead one.
     replies: AtomicU64,
 }
 
@@ -41,7 +45,7 @@ impl SharedConnection {
         let generation = health.generation();
         let grace =
             if matches!(health.topology, Topology::Cluster { .. }) { CLUSTER_RECONNECTS_AFTER } else { Duration::ZERO };
-        // A task of its own, because connecting may take longer than any one caller waits.
+        // Spawned, because connecting may take longer than any one caller waits.
         let connecting = tokio::spawn(async move { health.connect().await });
         let connection =
             connecting.map(|done| done.unwrap_or_else(|error| Err(RedisFailure::Unreachable(error.to_string()))));
@@ -70,7 +74,7 @@ impl SharedConnection {
         self.connection.peek().is_some()
     }
 
-    /// Later commands get a new connection. Those under way keep this one.
+    /// Marks the connection for replacement. Commands in progress keep using it.
     pub fn retire(&self) {
         self.retired.store(true, Relaxed);
     }

@@ -13,7 +13,8 @@ pub struct Sentinels {
     sentinels: Vec<Client>,
     name: String,
     credentials: Credentials,
-    /// The sentinel that answered last. It is asked first, so that a hung one is waited for only once.
+    /// The sentinel that replied last, with its connection. It is asked first, so that a hung sentinel delays only one
+    /// query.
     preferred: Mutex<Option<(usize, MultiplexedConnection)>>,
 }
 
@@ -68,7 +69,7 @@ impl Sentinels {
                 self.name
             ))
         })?;
-        // Sentinels that speak TLS watch a primary that does.
+        // If the sentinel uses TLS, assume that the primary does too.
         let primary = match *sentinel {
             ConnectionAddr::TcpTls { insecure, .. } => {
                 ConnectionAddr::TcpTls { host, port, insecure, tls_params: None }

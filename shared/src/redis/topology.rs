@@ -1,4 +1,4 @@
-//! Where Redis is, and how to open a connection to it.
+//! The three ways to deploy Redis (a single server, Sentinel, Cluster), and how to connect to each.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -28,6 +28,7 @@ pub enum Connection {
     Cluster(ClusterConnection),
 }
 
+/// A key of the `[redis]` table, and what is wrong with it.
 type InvalidSetting = (&'static str, String);
 
 impl Topology {
@@ -60,7 +61,7 @@ impl Topology {
         }
     }
 
-    /// `patience` is what each server on the way is given.
+    /// `timeout` applies to each server that is contacted, not to the whole call.
     pub async fn connect(&self, timeout: Duration) -> Result<Connection, RedisFailure> {
         let client = match self {
             Self::Single(client) => client,
@@ -100,7 +101,7 @@ impl Connection {
     }
 }
 
-/// The credentials and certificates that open a server.
+/// The user, password and TLS certificates for connecting to a server.
 #[derive(Clone)]
 pub struct Credentials {
     username: Option<String>,
