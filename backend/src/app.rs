@@ -7,7 +7,7 @@ use levee_shared::Redis;
 use crate::{cache::Caches, db::Db, metrics::Metrics, outbox::Outbox, tasks::Tasks, time::TimeZones, web::AuthConfig};
 
 /// Created once at start-up, and shared in an `Arc`.
-pub struct App {
+pub(crate) struct App {
     pub db: Db,
     pub redis: Redis,
     pub zones: TimeZones,

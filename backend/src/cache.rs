@@ -6,7 +6,7 @@ use std::{hash::Hash, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use levee_shared::PurgeLog;
-pub use local::LocalCache;
+pub(crate) use local::LocalCache;
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use crate::{metrics::Metrics, web::Freshness};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct CacheConfig {
+pub(crate) struct CacheConfig {
     /// The most entries in each local cache (shops, users…). A cache of lists gets a tenth of it.
     pub entries: u64,
     /// How long the local cache keeps a row. A write through a backend purges it at once.
@@ -49,7 +49,7 @@ impl Default for CacheConfig {
 }
 
 impl CacheConfig {
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+    pub(crate) fn validate(&self) -> Result<(), (&'static str, String)> {
         if self.local_ttl > Duration::from_hours(365 * 24) {
             return Err(("local_ttl", "must be at most a year".into()));
         }
@@ -57,7 +57,7 @@ impl CacheConfig {
     }
 
     /// `max_age` together with the configured stale windows.
-    pub fn freshness(&self, max_age: Duration) -> Freshness {
+    pub(crate) fn freshness(&self, max_age: Duration) -> Freshness {
         Freshness { max_age, stale_while_revalidate: self.stale_while_revalidate, stale_if_error: self.stale_if_error }
     }
 }
@@ -66,7 +66,7 @@ type Labels = [(&'static str, &'static str); 1];
 type CountEntries = Arc<dyn Fn() -> BoxFuture<'static, u64> + Send + Sync>;
 
 /// Creates the local caches, and keeps their statistics.
-pub struct Caches {
+pub(crate) struct Caches {
     pub config: CacheConfig,
     /// The backends' own purge log, which every entry is checked against.
     pub log: PurgeLog,
@@ -77,7 +77,7 @@ pub struct Caches {
 }
 
 #[derive(Default, Serialize)]
-pub struct CacheStats {
+pub(crate) struct CacheStats {
     hits: u64,
     /// Each miss is one load from the database.
     misses: u64,
@@ -85,7 +85,7 @@ pub struct CacheStats {
 }
 
 impl Caches {
-    pub fn new(config: CacheConfig, log: PurgeLog, metrics: &Metrics) -> Self {
+    pub(crate) fn new(config: CacheConfig, log: PurgeLog, metrics: &Metrics) -> Self {
         Self {
             config,
             log,
@@ -97,7 +97,7 @@ impl Caches {
     }
 
     /// Creates a cache that holds at most `entries` entries, each for `ttl`. `name` is its label in the metrics.
-    pub fn create<K, V>(&self, name: &'static str, entries: u64, ttl: Duration) -> LocalCache<K, V>
+    pub(crate) fn create<K, V>(&self, name: &'static str, entries: u64, ttl: Duration) -> LocalCache<K, V>
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
         V: Clone + Send + Sync + 'static,
@@ -111,7 +111,7 @@ impl Caches {
     }
 
     /// The totals over all caches. This also updates the `cache_entries` gauges.
-    pub async fn stats(&self) -> CacheStats {
+    pub(crate) async fn stats(&self) -> CacheStats {
         let caches = self.caches.lock().clone();
         let mut total = CacheStats::default();
         for (name, count) in caches {

@@ -11,7 +11,7 @@ use crate::{cache::CacheConfig, sale::SaleConfig, time::TimeZones, users::LoginC
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Config {
+pub(crate) struct Config {
     pub listen: SocketAddr,
     /// `sqlite://FILE` or `mysql://USER:PASSWORD@HOST/NAME`.
     pub database: String,
@@ -50,7 +50,7 @@ impl Default for Config {
 
 impl Config {
     /// Returns the first invalid setting, as its dotted key and the reason.
-    pub fn validate(&self) -> Result<(), (String, String)> {
+    pub(crate) fn validate(&self) -> Result<(), (String, String)> {
         let under = |table: &'static str| move |(key, cause)| (format!("{table}.{key}"), cause);
         if self.database_connections < 2 {
             return Err(("database_connections".into(), "must be at least 2".into()));
@@ -61,7 +61,7 @@ impl Config {
         self.login.validate().map_err(under("login"))
     }
 
-    pub fn zones(&self) -> anyhow::Result<TimeZones> {
+    pub(crate) fn zones(&self) -> anyhow::Result<TimeZones> {
         let shop = match self.time_zone {
             Some(zone) => zone,
             None => machine_zone().context("cannot tell this machine's time zone; set time_zone")?,

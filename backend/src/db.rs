@@ -5,8 +5,8 @@ mod open;
 
 use std::{io, time::Duration};
 
-pub use number::{Id, Int};
-pub use open::open;
+pub(crate) use number::{Id, Int};
+pub(crate) use open::open;
 use sqlx::{
     MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction, mysql::MySqlQueryResult,
     sqlite::SqliteQueryResult,
@@ -17,16 +17,16 @@ const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Either the SQLite or the MySQL variant of a pool, a transaction or a connection.
 #[derive(Clone)]
-pub enum Driver<S, M> {
+pub(crate) enum Driver<S, M> {
     Sqlite(S),
     MySql(M),
 }
 
 /// The connection pool. Cheap to clone.
-pub type Db = Driver<SqlitePool, MySqlPool>;
+pub(crate) type Db = Driver<SqlitePool, MySqlPool>;
 
 /// A transaction, rolled back when dropped.
-pub type Tx = Driver<Transaction<'static, Sqlite>, Transaction<'static, MySql>>;
+pub(crate) type Tx = Driver<Transaction<'static, Sqlite>, Transaction<'static, MySql>>;
 
 /// Runs a query on a [`Db`] or a [`Tx`]: `sql!(db, |conn| sqlx::query("…").execute(conn).await?.rows_affected())`.
 ///
@@ -45,13 +45,13 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
-pub async fn with_timeout<T>(statement: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+pub(crate) async fn with_timeout<T>(statement: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
     tokio::time::timeout(STATEMENT_TIMEOUT, statement).await.map_err(io::Error::from)?
 }
 
 impl<S, M> Driver<S, M> {
     /// Picks the SQLite or the MySQL version of a statement.
-    pub fn dialect<T>(&self, sqlite: T, mysql: T) -> T {
+    pub(crate) fn dialect<T>(&self, sqlite: T, mysql: T) -> T {
         match self {
             Self::Sqlite(_) => sqlite,
             Self::MySql(_) => mysql,
@@ -60,7 +60,7 @@ impl<S, M> Driver<S, M> {
 }
 
 impl Db {
-    pub fn executor(&self) -> Driver<&SqlitePool, &MySqlPool> {
+    pub(crate) fn executor(&self) -> Driver<&SqlitePool, &MySqlPool> {
         match self {
             Self::Sqlite(pool) => Driver::Sqlite(pool),
             Self::MySql(pool) => Driver::MySql(pool),
@@ -69,7 +69,7 @@ impl Db {
 
     /// Begins a transaction that may write. On SQLite it takes the write lock at once, because upgrading from a read
     /// lock later fails without waiting if the database is busy.
-    pub async fn begin(&self) -> sqlx::Result<Tx> {
+    pub(crate) async fn begin(&self) -> sqlx::Result<Tx> {
         Ok(match self {
             Self::Sqlite(pool) => Driver::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             // Spawned, so that a client's disconnect cannot cancel it. If cancelled during `BEGIN`, sqlx returns the
@@ -82,7 +82,7 @@ impl Db {
         })
     }
 
-    pub async fn close(&self) {
+    pub(crate) async fn close(&self) {
         match self {
             Self::Sqlite(pool) => pool.close().await,
             Self::MySql(pool) => pool.close().await,
@@ -91,14 +91,14 @@ impl Db {
 }
 
 impl Tx {
-    pub fn executor(&mut self) -> Driver<&mut SqliteConnection, &mut MySqlConnection> {
+    pub(crate) fn executor(&mut self) -> Driver<&mut SqliteConnection, &mut MySqlConnection> {
         match self {
             Self::Sqlite(tx) => Driver::Sqlite(tx),
             Self::MySql(tx) => Driver::MySql(tx),
         }
     }
 
-    pub async fn commit(self) -> sqlx::Result<()> {
+    pub(crate) async fn commit(self) -> sqlx::Result<()> {
         match self {
             Self::Sqlite(tx) => tx.commit().await,
             Self::MySql(tx) => with_timeout(tx.commit()).await,
@@ -107,7 +107,7 @@ impl Tx {
 }
 
 /// The id that an `INSERT` gave its row.
-pub trait NewId {
+pub(crate) trait NewId {
     fn new_id(&self) -> Id;
 }
 

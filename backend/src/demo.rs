@@ -18,7 +18,7 @@ struct Demo {
 }
 
 /// Does nothing if the database already has shops, shop types or vouchers.
-pub async fn fill(app: &App) -> anyhow::Result<()> {
+pub(crate) async fn fill(app: &App) -> anyhow::Result<()> {
     let mut tx = app.db.begin().await?;
     // If two backends start together, the second waits for this lock and then finds the data.
     let lock = tx.dialect("SELECT 1", "SELECT 1 FROM _sqlx_migrations WHERE version = 1 FOR UPDATE");

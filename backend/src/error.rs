@@ -4,19 +4,19 @@ use std::fmt::Display;
 
 use sqlx::mysql::MySqlDatabaseError;
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A refusal by a business rule, such as "sold out". It is sent with status 200, because hmdp's web client shows the
 /// message only for that status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}")]
-pub struct Refusal {
+pub(crate) struct Refusal {
     pub code: &'static str,
     pub message: &'static str,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error(transparent)]
     Refused(#[from] Refusal),
     /// Malformed input; the text names the field.
@@ -35,15 +35,15 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn invalid(field: &str, cause: impl Display) -> Self {
+    pub(crate) fn invalid(field: &str, cause: impl Display) -> Self {
         Self::Invalid(format!("{field}: {cause}"))
     }
 
-    pub fn unavailable(what: &'static str, cause: impl Display) -> Self {
+    pub(crate) fn unavailable(what: &'static str, cause: impl Display) -> Self {
         Self::Unavailable { what, cause: cause.to_string() }
     }
 
-    pub fn internal(cause: impl Display) -> Self {
+    pub(crate) fn internal(cause: impl Display) -> Self {
         Self::Internal(cause.to_string())
     }
 }

@@ -5,6 +5,8 @@
 //! To read the code, start at `server`, which puts it together. `shops`, `users` and `sale` are the features, each with
 //! its own routes, SQL and Lua. They read through `cache`, and purge after a write through `outbox`.
 
+#![warn(unreachable_pub)]
+
 mod app;
 mod cache;
 pub mod cli;

@@ -8,7 +8,7 @@ use prometheus_client::{
 
 use crate::error::{Error, Result};
 
-pub struct Metrics(Mutex<Registry>);
+pub(crate) struct Metrics(Mutex<Registry>);
 
 impl Default for Metrics {
     fn default() -> Self {
@@ -18,12 +18,12 @@ impl Default for Metrics {
 
 impl Metrics {
     /// Registers a metric as `levee_backend_<name>`, and returns it. A counter's name gets `_total` appended.
-    pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+    pub(crate) fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         self.0.lock().register(name, help, metric.clone());
         metric
     }
 
-    pub fn render(&self) -> Result<String> {
+    pub(crate) fn render(&self) -> Result<String> {
         let mut text = String::new();
         encode(&mut text, &self.0.lock()).map_err(Error::internal)?;
         // The library writes OpenMetrics, whose `# TYPE` and `# HELP` lines name a counter without `_total`. Adding the

@@ -12,8 +12,8 @@ use futures::future::BoxFuture;
 use levee_shared::{Appender, Audience, PurgeLog, Redis};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
-pub use purge::{CommittedWrite, Purge};
-pub use relay::Relay;
+pub(crate) use purge::{CommittedWrite, Purge};
+pub(crate) use relay::Relay;
 use sqlx::QueryBuilder;
 
 use crate::{
@@ -28,7 +28,7 @@ const MAX_OVERDUE: i64 = 100_000;
 /// Work that has to be done before a purge, such as copying a restock to Redis.
 type Step = Arc<dyn Fn(Id) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
-pub struct Outbox {
+pub(crate) struct Outbox {
     db: Db,
     backends: PurgeLog,
     gateways: Appender,
@@ -37,7 +37,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(db: Db, redis: Redis, backends: PurgeLog, metrics: &Metrics) -> Self {
+    pub(crate) fn new(db: Db, redis: Redis, backends: PurgeLog, metrics: &Metrics) -> Self {
         let help = "Committed writes whose purge is overdue";
         Self {
             db,
@@ -50,7 +50,7 @@ impl Outbox {
 
     /// Registers the step that [`Purge::with_step`] refers to by this name. It must be idempotent, since any backend
     /// may run it again.
-    pub fn register_step<F>(&self, name: &'static str, step: impl Fn(Id) -> F + Send + Sync + 'static)
+    pub(crate) fn register_step<F>(&self, name: &'static str, step: impl Fn(Id) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
@@ -59,7 +59,7 @@ impl Outbox {
 
     /// Commits the transaction and then purges. An error means that the commit failed. A failed purge is not an error:
     /// the relay retries it.
-    pub async fn commit(&self, mut tx: Tx, purge: Purge) -> Result<CommittedWrite> {
+    pub(crate) async fn commit(&self, mut tx: Tx, purge: Purge) -> Result<CommittedWrite> {
         if self.overdue() >= MAX_OVERDUE {
             return Err(Error::unavailable("writing", format!("{MAX_OVERDUE} purges are waiting for Redis")));
         }
@@ -74,7 +74,7 @@ impl Outbox {
     }
 
     /// Inserts the outbox row in this transaction, and returns its id. Unless the caller deletes it, a relay runs it.
-    pub async fn enqueue(&self, tx: &mut Tx, purge: &Purge) -> Result<Id> {
+    pub(crate) async fn enqueue(&self, tx: &mut Tx, purge: &Purge) -> Result<Id> {
         let json = serde_json::to_string(purge).map_err(Error::internal)?;
         let insert = "INSERT INTO levee_outbox (purge_json) VALUES (?)";
         Ok(sql!(tx, |conn| sqlx::query(insert).bind(json).execute(conn).await?.new_id()))
@@ -84,7 +84,7 @@ impl Outbox {
     ///
     /// The backends are purged before the gateways. In the other order, a gateway could refill from a backend that
     /// still caches the old row, and keep it until it expires.
-    pub async fn purge(&self, purge: &Purge) -> Result<()> {
+    pub(crate) async fn purge(&self, purge: &Purge) -> Result<()> {
         for (name, id) in purge.steps() {
             let step = self.steps.lock().get(name).cloned();
             step.ok_or_else(|| Error::internal(format!("this backend does not know the outbox step {name}")))?(id)
@@ -97,7 +97,7 @@ impl Outbox {
     }
 
     /// How many purges were overdue at the relay's last poll.
-    pub fn overdue(&self) -> i64 {
+    pub(crate) fn overdue(&self) -> i64 {
         self.overdue.get()
     }
 

@@ -71,20 +71,20 @@ use self::{
     worker::Worker,
     writer::OrderWriter,
 };
-pub use self::{config::SaleConfig, metrics::SaleMetrics, vouchers::add_demo};
+pub(crate) use self::{config::SaleConfig, metrics::SaleMetrics, vouchers::add_demo};
 use crate::app::App;
 
 /// Longer than the default Redis timeout, because a buyer whose admission times out cannot tell whether it succeeded.
 const REDIS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the server needs from this feature once it is started.
-pub struct Sales {
+pub(crate) struct Sales {
     pub routes: Router,
     pub metrics: Arc<SaleMetrics>,
 }
 
 /// Builds the parts, each from those above it, and starts their background tasks.
-pub fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
+pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
     let App { db, outbox, tasks, .. } = app;
     let zones = app.zones;
     let timeout = REDIS_TIMEOUT.max(app.redis.config().timeout);

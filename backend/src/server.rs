@@ -38,7 +38,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long shutdown waits for requests, and then again for background tasks.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: bool) -> anyhow::Result<()> {
+pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: bool) -> anyhow::Result<()> {
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
     let app = connect(&config, admin_token).await?;

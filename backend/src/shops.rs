@@ -13,7 +13,7 @@ use axum::{
     routing::{get, post},
 };
 use serde::Deserialize;
-pub use write::{ShopFields, insert};
+pub(crate) use write::{ShopFields, insert};
 
 use self::{nearby::Coordinates, read::List};
 use crate::{
@@ -45,7 +45,7 @@ struct Shops {
     types: LocalCache<(), CacheableResponse>,
 }
 
-pub fn routes(app: &Arc<App>) -> Router {
+pub(crate) fn routes(app: &Arc<App>) -> Router {
     let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
     let shops = Shops {
         app: app.clone(),

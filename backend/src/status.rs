@@ -18,7 +18,7 @@ use crate::{
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn routes(app: &Arc<App>, sales: Arc<SaleMetrics>) -> Router {
+pub(crate) fn routes(app: &Arc<App>, sales: Arc<SaleMetrics>) -> Router {
     Router::new()
         .route("/healthz", get(async || ApiResponse::data(())))
         .route("/readyz", get(ready))
@@ -54,7 +54,7 @@ async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)
 }
 
 /// Warns if hmdp has left unwritten orders in its queue, `stream.orders`, which Levee does not read.
-pub async fn warn_of_hmdp_orders(app: &App) {
+pub(crate) async fn warn_of_hmdp_orders(app: &App) {
     if let Ok(true) = has_hmdp_orders(app).await {
         tracing::warn!(
             "hmdp's stream.orders holds orders that it has not written to the database; \

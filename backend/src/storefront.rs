@@ -19,7 +19,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 const CACHE_CONTROL: &str = "public, max-age=60, stale-if-error=86400";
 
 /// The page at `/`, and every other file under `/assets/`.
-pub fn routes() -> anyhow::Result<Router> {
+pub(crate) fn routes() -> anyhow::Result<Router> {
     Files::iter().try_fold(Router::new(), |router, name| {
         let body = Bytes::from(Files::get(&name).context("a storefront file is missing")?.data.into_owned());
         let content_type = match name.rsplit('.').next() {

@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 
 /// An instant, serialized as the shop's local time: `2022-10-09T00:00:00`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Time(DateTime<Tz>);
+pub(crate) struct Time(DateTime<Tz>);
 
 impl Time {
-    pub fn epoch_millis(self) -> i64 {
+    pub(crate) fn epoch_millis(self) -> i64 {
         self.0.timestamp_millis()
     }
 }
@@ -25,7 +25,7 @@ impl Serialize for Time {
 /// A time as a client sent it, with or without a UTC offset. [`TimeZones::resolve`] turns it into an instant.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub enum TimeInput {
+pub(crate) enum TimeInput {
     Local(NaiveDateTime),
     WithOffset(DateTime<FixedOffset>),
 }
@@ -50,29 +50,29 @@ impl TryFrom<String> for TimeInput {
 /// They differ only for a database that hmdp wrote. hmdp sends "10:00" without a zone, and the database server stores
 /// that as 10:00 in its own zone.
 #[derive(Clone, Copy, Debug)]
-pub struct TimeZones {
+pub(crate) struct TimeZones {
     pub shop: Tz,
     pub database: Tz,
 }
 
 impl TimeZones {
     /// The time that a stored timestamp stands for.
-    pub fn read(self, stored: DateTime<Utc>) -> Time {
+    pub(crate) fn read(self, stored: DateTime<Utc>) -> Time {
         Time(same_wall_clock(stored.with_timezone(&self.database), self.shop))
     }
 
     /// The timestamp to store for a time.
-    pub fn write(self, time: Time) -> DateTime<Utc> {
+    pub(crate) fn write(self, time: Time) -> DateTime<Utc> {
         same_wall_clock(time.0, self.database).to_utc()
     }
 
     /// The instant as a [`Time`], truncated to the second.
-    pub fn at(self, instant: DateTime<Utc>) -> Time {
+    pub(crate) fn at(self, instant: DateTime<Utc>) -> Time {
         Time(instant.trunc_subsecs(0).with_timezone(&self.shop))
     }
 
     /// Turns a client's time into an instant. Rejects one that MySQL's `TIMESTAMP` cannot hold.
-    pub fn resolve(self, field: &str, input: TimeInput) -> Result<Time> {
+    pub(crate) fn resolve(self, field: &str, input: TimeInput) -> Result<Time> {
         let out_of_range = || Error::invalid(field, "must lie between 1970-01-01 and 2038-01-19");
         let instant = match input {
             TimeInput::WithOffset(exact) => exact.to_utc(),

@@ -16,9 +16,9 @@ use axum::{
     Router,
     routing::{get, post, put},
 };
-pub use config::LoginConfig;
+pub(crate) use config::LoginConfig;
 use http::HeaderMap;
-pub use token::User;
+pub(crate) use token::User;
 
 use self::{
     code::Codes,
@@ -28,7 +28,7 @@ use self::{
 };
 use crate::{app::App, cache::LocalCache, db::Id, web::ApiResponse};
 
-pub struct Users {
+pub(crate) struct Users {
     app: Arc<App>,
     tokens: Tokens,
     codes: Codes,
@@ -39,7 +39,7 @@ pub struct Users {
 }
 
 impl Users {
-    pub fn new(app: &Arc<App>, config: &LoginConfig) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(app: &Arc<App>, config: &LoginConfig) -> anyhow::Result<Arc<Self>> {
         let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
         Ok(Arc::new(Self {
             app: app.clone(),
@@ -52,7 +52,7 @@ impl Users {
         }))
     }
 
-    pub fn routes(self: &Arc<Self>) -> Router {
+    pub(crate) fn routes(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/user/code", post(login::send_code))
             .route("/user/login", post(login::log_in))
@@ -66,7 +66,7 @@ impl Users {
 
     /// Looks up the request's login token, which also extends the login. The middleware stores the result in the
     /// request's extensions, where the [`User`] extractor finds it. Public routes ignore it.
-    pub async fn identify(&self, headers: &HeaderMap) -> Login {
+    pub(crate) async fn identify(&self, headers: &HeaderMap) -> Login {
         self.tokens.identify(headers, self.app.auth.admin_token.as_ref()).await
     }
 }

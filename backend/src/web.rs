@@ -7,9 +7,9 @@ mod input;
 mod observe;
 mod response;
 
-pub use auth::{Admin, AuthConfig, ClientAddress};
-pub use cacheable::{CacheableResponse, Freshness, revalidate};
-pub use ids::id_list;
-pub use input::{Json, PathId, Query, check_range, check_text, require};
-pub use observe::{RequestMetrics, observe};
-pub use response::ApiResponse;
+pub(crate) use auth::{Admin, AuthConfig, ClientAddress};
+pub(crate) use cacheable::{CacheableResponse, Freshness, revalidate};
+pub(crate) use ids::id_list;
+pub(crate) use input::{Json, PathId, Query, check_range, check_text, require};
+pub(crate) use observe::{RequestMetrics, observe};
+pub(crate) use response::ApiResponse;

@@ -3,6 +3,8 @@
 //! This crate exists for Levee's two programs, and is not meant as a library for others. The one supported entry of
 //! each program is its `cli::run`: `levee::cli::run` and `levee_backend::cli::run`.
 
+#![warn(unreachable_pub)]
+
 mod config;
 mod lock;
 mod log;

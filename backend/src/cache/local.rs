@@ -31,7 +31,7 @@ impl<V> Entry<V> {
 
 /// Cheap to clone. To cache that a row does not exist, use an `Option` or a refusal as `V`.
 #[derive(Clone)]
-pub struct LocalCache<K, V> {
+pub(crate) struct LocalCache<K, V> {
     entries: Cache<K, Arc<Entry<V>>>,
     log: PurgeLog,
     hits: Counter,
@@ -49,7 +49,12 @@ where
 
     /// Returns the cached value, joins a load that is in progress, or runs `load`. A purge of any of `groups`
     /// invalidates the value.
-    pub async fn get(&self, key: K, groups: &[impl AsRef<str>], load: impl Future<Output = Result<V>>) -> Result<V> {
+    pub(crate) async fn get(
+        &self,
+        key: K,
+        groups: &[impl AsRef<str>],
+        load: impl Future<Output = Result<V>>,
+    ) -> Result<V> {
         let mut load = pin!(load);
         // A load that we join may have begun before a write, and then its result is invalid. The next load began after
         // we arrived, so two tries are enough unless more purges come. Without a lease this node may have missed a
@@ -79,7 +84,7 @@ where
     }
 
     /// The key's value if the cache has a valid one. Finding none is not counted as a miss.
-    pub async fn peek(&self, key: &K) -> Option<V> {
+    pub(crate) async fn peek(&self, key: &K) -> Option<V> {
         if !self.log.is_leased(Instant::now()) {
             return None;
         }
@@ -89,11 +94,11 @@ where
     }
 
     /// The position to pass to [`Self::insert`]. Take it before computing the value.
-    pub fn position(&self) -> Position {
+    pub(crate) fn position(&self) -> Position {
         self.log.position()
     }
 
-    pub async fn insert(&self, key: K, value: V, groups: &[impl AsRef<str>], position: Position) {
+    pub(crate) async fn insert(&self, key: K, value: V, groups: &[impl AsRef<str>], position: Position) {
         self.entries.insert(key, Entry::new(Ok(value), position, groups)).await;
     }
 

@@ -14,11 +14,11 @@ use sqlx::{
 
 /// A row's id. In input it is a number or a string of digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Id(pub i64);
+pub(crate) struct Id(pub i64);
 
 /// Any integer column, whatever its width and sign.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Int(pub i64);
+pub(crate) struct Int(pub i64);
 
 macro_rules! integer_column {
     ($name:ident) => {

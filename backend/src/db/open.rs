@@ -20,7 +20,7 @@ const SQLITE_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_MIGRATION_TRIES: u32 = 5;
 
 /// Connects and migrates. No error quotes the URL, which may contain a password.
-pub async fn open(url: &str, connections: u32) -> anyhow::Result<Db> {
+pub(crate) async fn open(url: &str, connections: u32) -> anyhow::Result<Db> {
     match url.split_once(':') {
         Some(("sqlite", _)) => open_sqlite(url, connections).await,
         Some(("mysql" | "mariadb", _)) => open_mysql(url, connections).await,

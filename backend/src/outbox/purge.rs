@@ -16,7 +16,7 @@ use crate::{
 /// What to purge after a write. An outbox row stores it as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Purge {
+pub(crate) struct Purge {
     groups: BTreeSet<String>,
     /// New ids, each with the name of its guard.
     added: BTreeSet<(String, Id)>,
@@ -26,22 +26,22 @@ pub struct Purge {
 }
 
 impl Purge {
-    pub fn groups(groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub(crate) fn groups(groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { groups: groups.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
-    pub fn everything() -> Self {
+    pub(crate) fn everything() -> Self {
         Self { all: true, ..Self::default() }
     }
 
     /// Also tells the gateways' guard of this name about a new id.
-    pub fn with_guard_id(mut self, guard: &str, id: Id) -> Self {
+    pub(crate) fn with_guard_id(mut self, guard: &str, id: Id) -> Self {
         self.added.insert((guard.into(), id));
         self
     }
 
     /// Runs a step from [`super::Outbox::register_step`] before the purge, for a write that must reach Redis first.
-    pub fn with_step(mut self, step: &str, id: Id) -> Self {
+    pub(crate) fn with_step(mut self, step: &str, id: Id) -> Self {
         self.steps.insert((step.into(), id));
         self
     }
@@ -69,7 +69,7 @@ impl Purge {
 }
 
 /// A committed write, and whether its purge has been acknowledged.
-pub struct CommittedWrite {
+pub(crate) struct CommittedWrite {
     purge: Purge,
     purged: bool,
 }
@@ -81,7 +81,7 @@ impl CommittedWrite {
 
     /// Responds with 200, or with 202 if the purge is still pending. The headers repeat the purge, for a gateway that
     /// does not share this backend's Redis.
-    pub fn respond(self, data: impl Serialize) -> Result<Response> {
+    pub(crate) fn respond(self, data: impl Serialize) -> Result<Response> {
         let mut response = ApiResponse::data(data).into_response();
         if !self.purged {
             *response.status_mut() = StatusCode::ACCEPTED;

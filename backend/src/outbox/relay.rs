@@ -14,7 +14,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_millis(500);
 const BATCH: u32 = 200;
 
-pub struct Relay {
+pub(crate) struct Relay {
     outbox: Arc<Outbox>,
     /// The highest row id at the previous poll. Rows up to it are overdue. Newer rows are left for now, because the
     /// requests that wrote them are probably still purging.
@@ -23,12 +23,12 @@ pub struct Relay {
 
 impl Relay {
     /// Every row that exists at start-up counts as overdue.
-    pub fn new(outbox: Arc<Outbox>) -> Self {
+    pub(crate) fn new(outbox: Arc<Outbox>) -> Self {
         Self { outbox, newest_seen: Id(i64::MAX) }
     }
 
     /// Polls the outbox table until the backend shuts down.
-    pub async fn run(mut self) {
+    pub(crate) async fn run(mut self) {
         let mut failing = false;
         loop {
             let outcome = self.relay_overdue().await;
@@ -69,12 +69,9 @@ impl Relay {
 
     async fn read(&self, after: Id, up_to: Id) -> Result<Vec<(Id, Purge)>> {
         let select = "SELECT id, purge_json FROM levee_outbox WHERE id > ? AND id <= ? ORDER BY id LIMIT ?";
-        let rows: Vec<(Id, String)> = sql!(self.outbox.db, |conn| sqlx::query_as(select)
-            .bind(after)
-            .bind(up_to)
-            .bind(BATCH)
-            .fetch_all(conn)
-            .await?);
+        let rows: Vec<(Id, String)> = sql!(self.outbox.db, |conn| {
+            sqlx::query_as(select).bind(after).bind(up_to).bind(BATCH).fetch_all(conn).await?
+        });
         let parse = |(row, json): (Id, String)| {
             let purge = serde_json::from_str(&json).unwrap_or_else(|error| {
                 tracing::error!("outbox row {row} is unreadable, so everything is purged: {error}");

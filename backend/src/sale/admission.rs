@@ -13,7 +13,7 @@ use axum::{
 };
 use redis::Script;
 
-pub use self::{
+pub(super) use self::{
     refusal_cache::RefusalCache,
     script_runner::{ScriptRunner, buyer_script},
 };
@@ -36,7 +36,7 @@ static ADMIT: LazyLock<Script> = LazyLock::new(|| buyer_script(include_str!("adm
 /// The id of the accepted order, or why the buyer was refused.
 type Decision = Result<Id, TimedRefusal>;
 
-pub struct Admission {
+pub(super) struct Admission {
     pub refusals: Arc<RefusalCache>,
     pub ids: Arc<OrderIds>,
     pub scripts: Arc<ScriptRunner>,
@@ -45,7 +45,7 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub fn routes(self) -> Router {
+    pub(super) fn routes(self) -> Router {
         Router::new()
             .route("/voucher-order/seckill/{id}", post(buy))
             .route("/voucher-order/seckill/{id}/{path}", post(buy_by_path))

@@ -18,14 +18,14 @@ use crate::{
 
 const PAGE_SIZE: u32 = 100;
 
-pub struct Audit {
+pub(super) struct Audit {
     pub db: Db,
     pub zones: TimeZones,
     pub reader: Arc<SaleReader>,
 }
 
 impl Audit {
-    pub fn routes(self) -> Router {
+    pub(super) fn routes(self) -> Router {
         Router::new()
             .route("/voucher/seckill/{id}/audit", get(compare))
             .route("/internal/dead-letters", get(dead_letters))

@@ -36,7 +36,7 @@ const PATH_SECONDS: u32 = 60;
 static ISSUE: LazyLock<Script> = LazyLock::new(|| buyer_script(include_str!("captcha/issue.lua")));
 static VERIFY: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("captcha/verify.lua")));
 
-pub fn routes(redis: Redis, scripts: Arc<ScriptRunner>) -> Router {
+pub(super) fn routes(redis: Redis, scripts: Arc<ScriptRunner>) -> Router {
     Router::new()
         .route("/voucher-order/captcha/{id}", get(issue).with_state(scripts))
         .route("/voucher-order/path/{id}", post(verify).with_state(redis))

@@ -10,7 +10,7 @@ use crate::{error::Result, web::ApiResponse};
 
 static TIME: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('TIME')"));
 
-pub fn routes(redis: Redis) -> Router {
+pub(super) fn routes(redis: Redis) -> Router {
     Router::new().route("/time", get(time)).with_state(redis)
 }
 

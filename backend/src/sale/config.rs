@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct SaleConfig {
+pub(crate) struct SaleConfig {
     /// How many batches of orders this backend writes at once. With 0 it leaves the writing to other backends.
     pub writers: u8,
     /// The RabbitMQ that carries orders from Redis to the writers. Without it they read from Redis.
@@ -26,7 +26,7 @@ impl Default for SaleConfig {
 }
 
 impl SaleConfig {
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+    pub(crate) fn validate(&self) -> Result<(), (&'static str, String)> {
         if self.attempts == 0 {
             return Err(("attempts", "must be at least 1".into()));
         }

@@ -5,38 +5,38 @@ use levee_shared::Redis;
 
 use crate::db::Id;
 
-pub struct Keys {
+pub(super) struct Keys {
     /// A hash: `open`, `generation`, `stock`, `restocked`, `begin`, `end` and `captcha`.
     pub sale: String,
 }
 
 impl Keys {
-    pub fn new(redis: &Redis, voucher: Id) -> Self {
+    pub(super) fn new(redis: &Redis, voucher: Id) -> Self {
         Self { sale: redis.key(&format!("sale:{{{voucher}}}")) }
     }
 
     /// A hash from buyer to order id.
-    pub fn buyers(&self) -> String {
+    pub(super) fn buyers(&self) -> String {
         format!("{}:buyers", self.sale)
     }
 
     /// A hash from buyer to queue message, for the orders that are accepted but not yet in the database.
-    pub fn pending(&self) -> String {
+    pub(super) fn pending(&self) -> String {
         format!("{}:pending", self.sale)
     }
 
     /// The Redis Stream that queues the orders for the workers.
-    pub fn stream(&self) -> String {
+    pub(super) fn stream(&self) -> String {
         format!("{}:orders", self.sale)
     }
 
     /// The lock that a rebuild holds.
-    pub fn lock(&self) -> String {
+    pub(super) fn lock(&self) -> String {
         format!("{}:lock", self.sale)
     }
 
     /// One of a buyer's short-lived keys: `attempts`, `captcha` or `path`.
-    pub fn of_buyer(&self, name: &str, buyer: Id) -> String {
+    pub(super) fn of_buyer(&self, name: &str, buyer: Id) -> String {
         format!("{}:{name}:{buyer}", self.sale)
     }
 }

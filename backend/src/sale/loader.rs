@@ -31,7 +31,7 @@ static RESTOCK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lo
 
 type SharedLoad = Shared<BoxFuture<'static, Result<()>>>;
 
-pub struct SaleLoader {
+pub(super) struct SaleLoader {
     redis: Redis,
     zones: TimeZones,
     reader: Arc<SaleReader>,
@@ -41,13 +41,13 @@ pub struct SaleLoader {
 }
 
 impl SaleLoader {
-    pub fn new(redis: Redis, zones: TimeZones, reader: Arc<SaleReader>, rebuilder: Arc<Rebuilder>) -> Self {
+    pub(super) fn new(redis: Redis, zones: TimeZones, reader: Arc<SaleReader>, rebuilder: Arc<Rebuilder>) -> Self {
         Self { redis, zones, reader, rebuilder, in_flight: Mutex::default() }
     }
 
     /// Like [`Self::load`], but concurrent callers share one load. It runs in a task of its own, so it finishes even
     /// if they all disconnect.
-    pub fn load_coalesced(self: &Arc<Self>, voucher: Id) -> impl Future<Output = Result<()>> {
+    pub(super) fn load_coalesced(self: &Arc<Self>, voucher: Id) -> impl Future<Output = Result<()>> {
         let start = || {
             let loader = self.clone();
             let task = tokio::spawn(async move {
@@ -62,7 +62,7 @@ impl SaleLoader {
 
     /// The outbox step. Returns once Redis has the sale, including every restock that was committed before the call.
     /// A voucher that is not on sale needs nothing.
-    pub async fn sync(self: Arc<Self>, voucher: Id) -> Result<()> {
+    pub(super) async fn sync(self: Arc<Self>, voucher: Id) -> Result<()> {
         loop {
             let row = match self.load(voucher).await {
                 Err(Error::Refused(_)) => return Ok(()),

@@ -10,7 +10,7 @@ use crate::metrics::Metrics;
 /// Only this many of the newest open sales get a `sale_stock` series and a row on the dashboard.
 const SALES_SHOWN: usize = 20;
 
-pub struct SaleMetrics {
+pub(crate) struct SaleMetrics {
     attempts: Family<[(&'static str, &'static str); 1], Counter>,
     stock: Family<[(&'static str, i64); 1], Gauge>,
     queued: Gauge,
@@ -21,7 +21,7 @@ pub struct SaleMetrics {
 }
 
 impl SaleMetrics {
-    pub fn new(metrics: &Metrics) -> Self {
+    pub(crate) fn new(metrics: &Metrics) -> Self {
         Self {
             attempts: metrics.register("sale_attempts", "Attempts to buy, by outcome", Family::default()),
             stock: metrics.register("sale_stock", "Units left in the newest live sales", Family::default()),
@@ -33,12 +33,12 @@ impl SaleMetrics {
         }
     }
 
-    pub fn count_attempt(&self, outcome: &'static str) {
+    pub(crate) fn count_attempt(&self, outcome: &'static str) {
         self.attempts.get_or_create(&[("outcome", outcome)]).inc();
     }
 
     /// Replaces the queue length, the stocks and the dashboard's rows with what a sweep found.
-    pub fn update(&self, sales: &[(&SaleRow, RedisSnapshot)]) {
+    pub(crate) fn update(&self, sales: &[(&SaleRow, RedisSnapshot)]) {
         self.queued.set(sales.iter().map(|(_, snapshot)| snapshot.pending).sum());
         self.stock.clear();
         let mut table = Vec::new();
@@ -51,7 +51,7 @@ impl SaleMetrics {
     }
 
     /// The dashboard's two numbers and its table of sales, as of the last sweep.
-    pub fn dashboard(&self) -> ([Value; 2], Value) {
+    pub(crate) fn dashboard(&self) -> ([Value; 2], Value) {
         let Self { queued, dead_letters, table, .. } = self;
         let gauges = [("Queued orders", queued), ("Dead letters", dead_letters)]
             .map(|(label, gauge)| json!({ "label": label, "value": gauge.get() }));

@@ -5,10 +5,10 @@ use std::fmt;
 use crate::db::Id;
 
 /// The most orders that are read from a queue, or written in one transaction, at a time.
-pub const MAX_BATCH: usize = 1000;
+pub(super) const MAX_BATCH: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Order {
+pub(super) struct Order {
     pub voucher: Id,
     pub buyer: Id,
     pub id: Id,
@@ -17,7 +17,7 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn parse(message: &[u8]) -> Option<Self> {
+    pub(super) fn parse(message: &[u8]) -> Option<Self> {
         let mut parts = str::from_utf8(message).ok()?.split(':');
         let mut next = || parts.next()?.parse::<Id>().ok();
         let order = Self { voucher: next()?, buyer: next()?, id: next()?, generation: next()?.0 };
@@ -41,7 +41,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn an_order_round_trips_through_its_message([voucher, buyer, id, generation] in prop::array::uniform4(0..=i64::MAX)) {
+        fn an_order_round_trips_as_text([voucher, buyer, id, generation] in prop::array::uniform4(0..=i64::MAX)) {
             let order = Order { voucher: Id(voucher), buyer: Id(buyer), id: Id(id), generation };
             prop_assert_eq!(Order::parse(order.to_string().as_bytes()), Some(order));
         }

@@ -20,7 +20,7 @@ const EPOCH: i64 = 1_640_995_200;
 const BLOCK: i64 = 1 << 20;
 const TOP_UP_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct OrderIds {
+pub(super) struct OrderIds {
     db: Db,
     block: Mutex<Range<i64>>,
     /// Held while a block is reserved, so that concurrent callers do not each reserve one.
@@ -28,11 +28,11 @@ pub struct OrderIds {
 }
 
 impl OrderIds {
-    pub fn new(db: Db) -> Self {
+    pub(super) fn new(db: Db) -> Self {
         Self { db, block: Mutex::default(), reserving: tokio::sync::Mutex::default() }
     }
 
-    pub async fn next(&self) -> Result<Id> {
+    pub(super) async fn next(&self) -> Result<Id> {
         loop {
             let counter = self.block.lock().next();
             match counter {
@@ -43,7 +43,7 @@ impl OrderIds {
     }
 
     /// Reserves blocks in the background, so that buyers rarely wait for one. Runs until the backend shuts down.
-    pub async fn keep_topped_up(self: Arc<Self>) {
+    pub(super) async fn keep_topped_up(self: Arc<Self>) {
         let mut failures = FailureLog::new("reserving order ids");
         loop {
             failures.record(self.top_up().await);

@@ -62,14 +62,14 @@ async fn list_own(user: User, State(polling): State<Arc<Polling>>) -> Result<Api
     Ok(ApiResponse::data(orders))
 }
 
-pub struct Polling {
+pub(super) struct Polling {
     pub db: Db,
     pub redis: Redis,
     pub reader: Arc<SaleReader>,
 }
 
 impl Polling {
-    pub fn routes(self) -> Router {
+    pub(super) fn routes(self) -> Router {
         Router::new()
             .route("/voucher-order/of/me", get(list_own))
             .route("/voucher-order/{orderId}", get(by_id))

@@ -14,7 +14,7 @@ use super::{keys::Keys, order::MAX_BATCH};
 use crate::{db::Id, error::Result};
 
 /// How long a worker waits for more orders before it reads, since a batch costs little more than a single order.
-pub const LINGER: Duration = Duration::from_millis(25);
+pub(super) const LINGER: Duration = Duration::from_millis(25);
 /// How long a batch may stay unacknowledged before another worker claims it.
 const CLAIM_AFTER: Duration = Duration::from_secs(2);
 
@@ -22,13 +22,13 @@ static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue
 static ACKNOWLEDGE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("queue/acknowledge.lua")));
 
 /// Messages from one stream.
-pub struct Batch {
+pub(super) struct Batch {
     stream: String,
     entry_ids: Vec<String>,
     pub messages: Vec<Vec<u8>>,
 }
 
-pub struct OrderQueue {
+pub(super) struct OrderQueue {
     redis: Redis,
     /// The sales whose streams have messages, served round-robin. Workers wait on this list and not on `XREAD BLOCK`,
     /// because on Redis Cluster one command cannot read streams in different slots.
@@ -37,13 +37,13 @@ pub struct OrderQueue {
 }
 
 impl OrderQueue {
-    pub fn new(redis: Redis) -> Self {
+    pub(super) fn new(redis: Redis) -> Self {
         Self { redis, ready: Mutex::default(), wake: Notify::new() }
     }
 
     /// Tells this backend's workers that the sale's stream has messages. Admission calls it for each order, and the
     /// sweep for messages that other backends left.
-    pub fn notify(&self, voucher: Id) {
+    pub(super) fn notify(&self, voucher: Id) {
         let mut ready = self.ready.lock();
         if !ready.contains(&voucher) {
             ready.push_back(voucher);
@@ -52,7 +52,7 @@ impl OrderQueue {
     }
 
     /// Waits for a batch from any sale's stream.
-    pub async fn take(&self) -> Result<Batch> {
+    pub(super) async fn take(&self) -> Result<Batch> {
         loop {
             let voucher = self.next_ready().await;
             let stream = Keys::new(&self.redis, voucher).stream();
@@ -71,7 +71,7 @@ impl OrderQueue {
     }
 
     /// Deletes the batch from its stream. Call it only once the database or RabbitMQ has the messages.
-    pub async fn acknowledge(&self, batch: &Batch) -> Result<()> {
+    pub(super) async fn acknowledge(&self, batch: &Batch) -> Result<()> {
         Ok(ACKNOWLEDGE.key(&batch.stream).arg(&batch.entry_ids).invoke_async(&mut self.redis.clone()).await?)
     }
 

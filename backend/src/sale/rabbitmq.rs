@@ -25,20 +25,20 @@ const IN_FLIGHT_WAIT: Duration = Duration::from_millis(500);
 
 /// The broker's address and the queue's name.
 #[derive(Clone)]
-pub struct RabbitMq {
+pub(super) struct RabbitMq {
     uri: AMQPUri,
     queue: String,
 }
 
 impl RabbitMq {
     /// `prefix` is the Redis key prefix, so that installations that share a broker get separate queues.
-    pub fn new(mut uri: AMQPUri, prefix: &str) -> Self {
+    pub(super) fn new(mut uri: AMQPUri, prefix: &str) -> Self {
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         Self { uri, queue: format!("{prefix}orders") }
     }
 
     /// Connects, turns on publisher confirms and declares the queue.
-    pub async fn connect(&self) -> anyhow::Result<Session> {
+    pub(super) async fn connect(&self) -> anyhow::Result<Session> {
         let connect = async {
             let connection = Connection::connect_uri(self.uri.clone(), ConnectionProperties::default()).await?;
             let channel = connection.create_channel().await?;
@@ -54,7 +54,7 @@ impl RabbitMq {
     }
 
     /// Waits briefly for the workers to write what is in the queue, and logs a warning if they do not.
-    pub async fn wait_until_empty(&self) {
+    pub(super) async fn wait_until_empty(&self) {
         let emptied = async {
             let session = self.connect().await?;
             while session.declare().await? > 0 {
@@ -70,7 +70,7 @@ impl RabbitMq {
 }
 
 /// One connection with one channel. Dropping it closes the connection, which requeues every unacknowledged message.
-pub struct Session {
+pub(super) struct Session {
     _connection: Connection,
     channel: Channel,
     queue: ShortString,
@@ -78,7 +78,7 @@ pub struct Session {
 
 impl Session {
     /// Returns once RabbitMQ has confirmed every message.
-    pub async fn publish(&self, messages: &[Vec<u8>]) -> anyhow::Result<()> {
+    pub(super) async fn publish(&self, messages: &[Vec<u8>]) -> anyhow::Result<()> {
         let options = BasicPublishOptions { mandatory: true, ..Default::default() };
         let publish = async {
             let mut confirms = Vec::new();
@@ -96,7 +96,7 @@ impl Session {
     }
 
     /// Starts a consumer that holds at most `prefetch` unacknowledged messages.
-    pub async fn consume(&self, prefetch: u16) -> lapin::Result<Consumer> {
+    pub(super) async fn consume(&self, prefetch: u16) -> lapin::Result<Consumer> {
         self.channel.basic_qos(prefetch, Default::default()).await?;
         self.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), Default::default()).await
     }

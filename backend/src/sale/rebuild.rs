@@ -35,7 +35,7 @@ const BUYERS_PER_CALL: usize = 3000;
 static CLOSE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/close.lua")));
 static INSTALL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rebuild/install.lua")));
 
-pub struct Rebuilder {
+pub(super) struct Rebuilder {
     pub db: Db,
     pub redis: Redis,
     /// The connection for large commands, which here copy the buyers.
@@ -51,7 +51,7 @@ pub struct Rebuilder {
 impl Rebuilder {
     /// Rebuilds the sale if Redis does not match the database, or if the sale is still in `bad_generation`.
     /// Returns false, having done nothing, if another rebuild holds the lock.
-    pub async fn rebuild(&self, voucher: Id, bad_generation: Option<Int>) -> Result<bool> {
+    pub(super) async fn rebuild(&self, voucher: Id, bad_generation: Option<Int>) -> Result<bool> {
         let keys = Keys::new(&self.redis, voucher);
         let Some(lock) = Lock::try_acquire(&self.redis, keys.lock()).await? else { return Ok(false) };
         let (row, snapshot) = (self.reader.row(voucher).await?, self.reader.snapshot(voucher).await?);

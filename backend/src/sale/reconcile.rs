@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{db::Int, error::Result, outbox::Outbox, time::TimeZones};
 
-pub struct Reconciler {
+pub(super) struct Reconciler {
     pub zones: TimeZones,
     pub reader: Arc<SaleReader>,
     pub writer: Arc<OrderWriter>,
@@ -21,7 +21,7 @@ pub struct Reconciler {
 impl Reconciler {
     /// `row` must have been read before `snapshot`. `stalled` says that the messages of the sale's pending orders seem
     /// to be lost.
-    pub async fn reconcile(&self, row: &SaleRow, snapshot: RedisSnapshot, stalled: bool) -> Result<()> {
+    pub(super) async fn reconcile(&self, row: &SaleRow, snapshot: RedisSnapshot, stalled: bool) -> Result<()> {
         if !snapshot.matches(row, self.zones) {
             self.rebuilder.rebuild(row.voucher, None).await?;
         } else if snapshot.restocked < row.restocked.0 {

@@ -26,7 +26,7 @@ const LIVE: &str = "SELECT voucher_id FROM levee_sale WHERE live = 1";
 
 /// A sale in the database, joined from `tb_voucher`, `tb_seckill_voucher` and `levee_sale`.
 #[derive(Clone, FromRow)]
-pub struct SaleRow {
+pub(crate) struct SaleRow {
     pub voucher: Id,
     pub title: Option<String>,
     /// 1 while the voucher is listed.
@@ -65,7 +65,7 @@ impl SaleRow {
     ///
     /// This must be the transaction's first statement. Otherwise MySQL would keep reading from a snapshot taken before
     /// the lock.
-    pub async fn lock(tx: &mut Tx, voucher: Id) -> sqlx::Result<Self> {
+    pub(crate) async fn lock(tx: &mut Tx, voucher: Id) -> sqlx::Result<Self> {
         let lock = tx.dialect(
             "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON CONFLICT DO UPDATE SET live = 1",
             "INSERT INTO levee_sale (voucher_id, live) VALUES (?, 1) ON DUPLICATE KEY UPDATE live = 1",
@@ -75,13 +75,13 @@ impl SaleRow {
     }
 
     /// The units in stock. A missing or negative stock counts as 0.
-    pub fn units(&self) -> i64 {
+    pub(crate) fn units(&self) -> i64 {
         self.stock.unwrap_or_default().0.max(0)
     }
 
     /// The sale's settings, or a refusal if it is missing, delisted or over at `now`. hmdp's zero date (`0000-00-00`)
     /// counts as a time long past.
-    pub fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
+    pub(crate) fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
         if self.stock.is_none() || self.status != Some(Int(1)) {
             return Err(NOT_FOUND);
         }
@@ -94,7 +94,7 @@ impl SaleRow {
 
 /// The settings that a rebuild copies to Redis. `begin` and `end` are in epoch milliseconds, and `captcha` is 0 or 1.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct SaleSettings {
+pub(crate) struct SaleSettings {
     pub begin: i64,
     pub end: i64,
     pub captcha: i64,
@@ -102,7 +102,7 @@ pub struct SaleSettings {
 
 /// A sale's state in Redis, read atomically. Whatever is missing reads as 0.
 #[derive(Clone, Copy)]
-pub struct RedisSnapshot {
+pub(crate) struct RedisSnapshot {
     pub open: bool,
     pub generation: i64,
     pub stock: i64,
@@ -120,23 +120,23 @@ pub struct RedisSnapshot {
 
 impl RedisSnapshot {
     /// Whether the sale is open in Redis, with the row's generation and settings. Stock is not compared.
-    pub fn matches(&self, row: &SaleRow, zones: TimeZones) -> bool {
+    pub(crate) fn matches(&self, row: &SaleRow, zones: TimeZones) -> bool {
         self.open && self.generation == row.generation.0 && row.settings(zones, self.now) == Ok(self.settings)
     }
 }
 
-pub struct SaleReader {
+pub(super) struct SaleReader {
     db: Db,
     redis: Redis,
     last_live_sales: Mutex<Arc<[SaleRow]>>,
 }
 
 impl SaleReader {
-    pub fn new(db: Db, redis: Redis) -> Self {
+    pub(super) fn new(db: Db, redis: Redis) -> Self {
         Self { db, redis, last_live_sales: Mutex::default() }
     }
 
-    pub async fn row(&self, voucher: Id) -> Result<SaleRow> {
+    pub(super) async fn row(&self, voucher: Id) -> Result<SaleRow> {
         let row = sql!(self.db, |conn| {
             sqlx::query_as(select(ONE)).bind(voucher).bind(voucher).fetch_optional(conn).await?
         });
@@ -144,18 +144,18 @@ impl SaleReader {
     }
 
     /// Reads the sales that may have keys in Redis, newest first, and caches the result.
-    pub async fn live_sales(&self) -> Result<Arc<[SaleRow]>> {
+    pub(super) async fn live_sales(&self) -> Result<Arc<[SaleRow]>> {
         let rows: Arc<[SaleRow]> = sql!(self.db, |conn| sqlx::query_as(select(LIVE)).fetch_all(conn).await?).into();
         *self.last_live_sales.lock() = rows.clone();
         Ok(rows)
     }
 
     /// The last result of [`Self::live_sales`], without a query.
-    pub fn cached_live_sales(&self) -> Arc<[SaleRow]> {
+    pub(super) fn cached_live_sales(&self) -> Arc<[SaleRow]> {
         self.last_live_sales.lock().clone()
     }
 
-    pub async fn snapshot(&self, voucher: Id) -> Result<RedisSnapshot> {
+    pub(super) async fn snapshot(&self, voucher: Id) -> Result<RedisSnapshot> {
         let keys = Keys::new(&self.redis, voucher);
         let mut call = SNAPSHOT.key(&keys.sale);
         call.key(keys.buyers()).key(keys.pending()).key(keys.stream());

@@ -1,7 +1,7 @@
 //! The SQL that stores orders.
 //!
-//! The database has the last word against overselling, whatever Redis admitted: stock is decremented only if enough is
-//! left, and the primary key of `levee_buyer` allows one order for each buyer and voucher. An order that cannot be
+//! The database is the final check against overselling, whatever Redis admitted: stock is decremented only if enough
+//! is left, and the primary key of `levee_buyer` allows one order for each buyer and voucher. An order that cannot be
 //! stored becomes a row in `levee_dead_letter`.
 //!
 //! Batch statements are sent as text, since a prepared statement would fit only one batch size. That is safe from
@@ -23,7 +23,7 @@ const MAX_EXCERPT: usize = 160;
 
 /// Stores each of one sale's orders as an order or as a dead letter, and returns how many orders it created. It is
 /// idempotent: an order that is already stored either way is skipped.
-pub async fn write_orders(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64> {
+pub(super) async fn write_orders(db: &Db, voucher: Id, orders: &[Order]) -> Result<u64> {
     for mode in [Mode::Optimistic, Mode::Checked] {
         match write_in_transaction(db, voucher, orders, mode).await {
             Err(error) if is_rejection(&error) => {}
@@ -85,6 +85,7 @@ async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode
         add_dead_letter(&mut tx, &order.to_string(), failure.reason(), Some(order)).await?;
     }
     if !failed.is_empty() {
+        // Sets `needs_rebuild`. The sweep then rebuilds the sale, which returns these orders' units to Redis.
         execute(&mut tx, format!("UPDATE levee_sale SET spoiled = 1 WHERE voucher_id = {voucher}")).await?;
     }
     tx.commit().await?;
@@ -146,7 +147,7 @@ fn is_rejection(error: &sqlx::Error) -> bool {
 }
 
 /// Stores a message that cannot be parsed as a dead letter.
-pub async fn dead_letter_malformed(db: &Db, message: &[u8]) -> Result<()> {
+pub(super) async fn dead_letter_malformed(db: &Db, message: &[u8]) -> Result<()> {
     let excerpt: String = message.escape_ascii().take(MAX_EXCERPT).map(char::from).collect();
     let mut tx = db.begin().await?;
     add_dead_letter(&mut tx, &excerpt, "malformed", None).await?;
@@ -167,7 +168,7 @@ async fn add_dead_letter(tx: &mut Tx, message: &str, reason: &str, order: Option
     })
 }
 
-pub async fn count_dead_letters(db: &Db) -> Result<i64> {
+pub(super) async fn count_dead_letters(db: &Db) -> Result<i64> {
     let Int(count) =
         sql!(db, |conn| sqlx::query_scalar("SELECT COUNT(*) FROM levee_dead_letter").fetch_one(conn).await?);
     Ok(count)
@@ -176,13 +177,13 @@ pub async fn count_dead_letters(db: &Db) -> Result<i64> {
 /// Every buyer of a sale, with their order id. The transaction must hold the sale's lock.
 ///
 /// It first adds to `levee_buyer` the buyers whose orders another program, such as hmdp, inserted.
-pub async fn load_buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
+pub(super) async fn load_buyers(tx: &mut Tx, voucher: Id) -> Result<Vec<(i64, i64)>> {
     let backfill = "INSERT INTO levee_buyer (voucher_id, user_id, order_id)
-                 SELECT voucher_id, user_id, MIN(id) FROM tb_voucher_order o
-                 WHERE voucher_id = ?
-                     AND NOT EXISTS (SELECT 1 FROM levee_buyer b
-                                     WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
-                 GROUP BY voucher_id, user_id";
+                    SELECT voucher_id, user_id, MIN(id) FROM tb_voucher_order o
+                    WHERE voucher_id = ?
+                        AND NOT EXISTS (SELECT 1 FROM levee_buyer b
+                                        WHERE b.voucher_id = o.voucher_id AND b.user_id = o.user_id)
+                    GROUP BY voucher_id, user_id";
     sql!(tx, |conn| sqlx::query(backfill).bind(voucher).execute(conn).await.map(drop)?);
     let select = "SELECT user_id, order_id FROM levee_buyer WHERE voucher_id = ?";
     let rows: Vec<(Id, Id)> = sql!(tx, |conn| sqlx::query_as(select).bind(voucher).fetch_all(conn).await?);

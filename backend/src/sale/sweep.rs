@@ -26,7 +26,7 @@ const DATABASE_TIMEOUT: Duration = Duration::from_secs(3);
 /// If a sale has pending orders but an empty stream for this many sweeps in a row, their messages count as lost.
 const STALLED_SWEEPS: u32 = 10;
 
-pub struct Sweeper {
+pub(super) struct Sweeper {
     pub db: Db,
     pub reader: Arc<SaleReader>,
     pub queue: Arc<OrderQueue>,
@@ -39,7 +39,7 @@ pub struct Sweeper {
 
 impl Sweeper {
     /// Runs until the backend shuts down.
-    pub async fn run(self) {
+    pub(super) async fn run(self) {
         let mut stalls = HashMap::new();
         let mut failures = FailureLog::new("checking sales");
         loop {

@@ -5,7 +5,7 @@ mod list;
 mod write;
 
 use axum::{Router, extract::State, routing::get};
-pub use demo::add_demo;
+pub(crate) use demo::add_demo;
 
 use self::{list::VoucherLists, write::VoucherAdmin};
 use crate::{
@@ -22,7 +22,7 @@ fn list_group(shop: Id) -> String {
     format!("vouchers-{shop}")
 }
 
-pub fn routes(app: &App) -> Router {
+pub(super) fn routes(app: &App) -> Router {
     let ids = async |_: Admin, State(db): State<Db>| id_list(&db, "tb_voucher").await;
     Router::new()
         .route("/internal/ids/vouchers", get(ids).with_state(app.db.clone()))

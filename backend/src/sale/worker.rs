@@ -20,14 +20,14 @@ use super::{
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
-pub struct Worker {
+pub(super) struct Worker {
     pub queue: Arc<OrderQueue>,
     pub writer: Arc<OrderWriter>,
 }
 
 impl Worker {
     /// Runs until the backend shuts down, and retries after any failure.
-    pub async fn run(self, rabbitmq: Option<RabbitMq>) {
+    pub(super) async fn run(self, rabbitmq: Option<RabbitMq>) {
         match rabbitmq {
             None => self.run_direct().await,
             Some(rabbitmq) => self.run_through(&rabbitmq).await,

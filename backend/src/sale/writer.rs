@@ -21,7 +21,7 @@ use crate::{
 
 static CLEAR_PENDING: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("writer/clear_pending.lua")));
 
-pub struct OrderWriter {
+pub(super) struct OrderWriter {
     pub db: Db,
     pub redis: Redis,
     pub metrics: Arc<SaleMetrics>,
@@ -29,7 +29,7 @@ pub struct OrderWriter {
 
 impl OrderWriter {
     /// Returns once every message is in the database, as an order or as a dead letter. Duplicates are ignored.
-    pub async fn write(&self, messages: &[impl AsRef<[u8]>]) -> Result<()> {
+    pub(super) async fn write(&self, messages: &[impl AsRef<[u8]>]) -> Result<()> {
         let mut by_sale: BTreeMap<Id, Vec<Order>> = BTreeMap::new();
         for message in messages {
             match Order::parse(message.as_ref()) {
@@ -50,7 +50,7 @@ impl OrderWriter {
 
     /// Writes a sale's orders straight from its pending hash, bypassing the queues. If their messages are delivered
     /// later, they are ignored as duplicates.
-    pub async fn flush_pending(&self, voucher: Id) -> Result<()> {
+    pub(super) async fn flush_pending(&self, voucher: Id) -> Result<()> {
         let (pending, mut cursor) = (Keys::new(&self.redis, voucher).pending(), 0_u64);
         loop {
             let mut scan = redis::cmd("HSCAN");

@@ -8,8 +8,8 @@ use crate::{
     web::check_range,
 };
 
-pub const LONGITUDES: RangeInclusive<f64> = -180.0..=180.0;
-pub const LATITUDES: RangeInclusive<f64> = -90.0..=90.0;
+pub(super) const LONGITUDES: RangeInclusive<f64> = -180.0..=180.0;
+pub(super) const LATITUDES: RangeInclusive<f64> = -90.0..=90.0;
 
 /// Uses the same Earth radius as Redis's `GEOSEARCH`, so that distances agree with hmdp's.
 const METRES_PER_DEGREE: f64 = 6_372_797.560_856 * std::f64::consts::PI / 180.0;
@@ -32,16 +32,16 @@ const NEAREST: &str = "\
 
 /// A longitude and a latitude. They are kept as bits because a cache key needs `Eq` and `Hash`, which `f64` lacks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Coordinates(u64, u64);
+pub(super) struct Coordinates(u64, u64);
 
 impl Coordinates {
-    pub fn new(x: f64, y: f64) -> Result<Self> {
+    pub(super) fn new(x: f64, y: f64) -> Result<Self> {
         Ok(Self(check_range("x", x, LONGITUDES)?.to_bits(), check_range("y", y, LATITUDES)?.to_bits()))
     }
 }
 
 /// Ids with their distances in metres, nearest first.
-pub async fn find(db: &Db, type_id: Id, centre: Coordinates, limit: u32, offset: u32) -> Result<Vec<(Id, f64)>> {
+pub(super) async fn find(db: &Db, type_id: Id, centre: Coordinates, limit: u32, offset: u32) -> Result<Vec<(Id, f64)>> {
     let (x, y) = (f64::from_bits(centre.0), f64::from_bits(centre.1));
     let (sin, cos) = y.to_radians().sin_cos();
     let mut found: Vec<(Id, f64)> = Vec::new();

@@ -16,7 +16,7 @@ const TYPE_PAGE: u32 = 5;
 const NAME_PAGE: u32 = 10;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum List {
+pub(super) enum List {
     OfType(Id),
     Near(Id, Coordinates),
     Named(String),
@@ -46,7 +46,7 @@ struct Row {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Shop {
+pub(super) struct Shop {
     #[serde(flatten)]
     row: Row,
     create_time: Option<Time>,
@@ -72,21 +72,21 @@ macro_rules! select_shops {
     };
 }
 
-pub async fn shop(app: &App, id: Id) -> Result<Option<Shop>> {
+pub(super) async fn shop(app: &App, id: Id) -> Result<Option<Shop>> {
     let row = sql!(app.db, |conn| select_shops!("WHERE id = ?").bind(id).fetch_optional(conn).await?);
     Ok(row.map(|row| Shop::new(row, app.zones)))
 }
 
 /// Pages count from 1.
-pub async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
+pub(super) async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
     let rows = match list {
         List::OfType(type_id) => sql!(app.db, |conn| {
             let query = select_shops!("WHERE type_id = ? ORDER BY id LIMIT ? OFFSET ?");
             query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(conn).await?
         }),
-        List::Named(part) => sql!(app.db, |conn| {
+        List::Named(name) => sql!(app.db, |conn| {
             let query = select_shops!("WHERE name LIKE ? ESCAPE '!' ORDER BY id LIMIT ? OFFSET ?");
-            query.bind(like_pattern(part)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE).fetch_all(conn).await?
+            query.bind(like_pattern(name)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE).fetch_all(conn).await?
         }),
         List::Near(type_id, centre) => {
             let mut shops = Vec::new();
@@ -105,14 +105,14 @@ fn like_pattern(text: &str) -> String {
 }
 
 #[derive(FromRow, Serialize)]
-pub struct ShopType {
+pub(super) struct ShopType {
     id: Id,
     name: Option<String>,
     icon: Option<String>,
     sort: Option<Int>,
 }
 
-pub async fn types(db: &Db) -> Result<Vec<ShopType>> {
+pub(super) async fn types(db: &Db) -> Result<Vec<ShopType>> {
     let select = "SELECT id, name, icon, sort FROM tb_shop_type ORDER BY sort, id";
     Ok(sql!(db, |conn| sqlx::query_as(select).fetch_all(conn).await?))
 }

@@ -19,13 +19,13 @@ use crate::{
     web::{Admin, Json, check_range, check_text, require},
 };
 
-pub const MAX_NAME: usize = 128;
+pub(super) const MAX_NAME: usize = 128;
 const ID_REQUIRED: Refusal = Refusal { code: "shop_id_required", message: "店铺id不能为空" };
 
 /// A shop as a client sends it. A null field counts as not given.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ShopFields {
+pub(crate) struct ShopFields {
     id: Option<Id>,
     name: Option<String>,
     type_id: Option<Id>,
@@ -76,7 +76,7 @@ macro_rules! with_columns {
     }};
 }
 
-pub async fn create(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<ShopFields>) -> Result<Response> {
+pub(super) async fn create(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<ShopFields>) -> Result<Response> {
     shop.check()?;
     require("name", shop.name.as_ref())?;
     require("typeId", shop.type_id)?;
@@ -87,7 +87,7 @@ pub async fn create(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<Shop
     app.outbox.commit(tx, purge_of(id).with_guard_id(SHOPS, id)).await?.respond(id)
 }
 
-pub async fn insert(tx: &mut Tx, shop: &ShopFields) -> Result<Id> {
+pub(crate) async fn insert(tx: &mut Tx, shop: &ShopFields) -> Result<Id> {
     let insert = "INSERT INTO tb_shop (name, type_id, images, area, address, x, y, avg_price, sold, comments, score,
                                        open_hours)
                   VALUES (?, ?, COALESCE(?, ''), ?, COALESCE(?, ''), ?, ?, ?, COALESCE(?, 0), COALESCE(?, 0),
@@ -95,7 +95,7 @@ pub async fn insert(tx: &mut Tx, shop: &ShopFields) -> Result<Id> {
     sql!(tx, |conn| with_columns!(insert, shop).execute(conn).await.map(|done| done.new_id())).map_err(map_write_error)
 }
 
-pub async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<ShopFields>) -> Result<Response> {
+pub(super) async fn update(_: Admin, State(app): State<Arc<App>>, Json(shop): Json<ShopFields>) -> Result<Response> {
     let id = shop.id.ok_or(ID_REQUIRED)?;
     shop.check()?;
     let update = "UPDATE tb_shop SET name = COALESCE(?, name), type_id = COALESCE(?, type_id),

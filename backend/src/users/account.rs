@@ -12,22 +12,22 @@ use crate::{
 };
 
 #[derive(FromRow)]
-pub struct Account {
+pub(super) struct Account {
     #[sqlx(flatten)]
     pub user: User,
     pub password: Option<String>,
 }
 
-pub fn user_group(id: Id) -> String {
+pub(super) fn user_group(id: Id) -> String {
     format!("user-{id}")
 }
 
-pub async fn find(db: &Db, phone: &Phone) -> Result<Option<Account>> {
+pub(super) async fn find(db: &Db, phone: &Phone) -> Result<Option<Account>> {
     let select = "SELECT id, nick_name, icon, password FROM tb_user WHERE phone = ?";
     Ok(sql!(db, |conn| sqlx::query_as(select).bind(phone.as_str()).fetch_optional(conn).await?))
 }
 
-pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
+pub(super) async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
     if let Some(account) = find(&app.db, phone).await? {
         return Ok(account.user);
     }
@@ -52,7 +52,7 @@ pub async fn find_or_register(app: &App, phone: &Phone) -> Result<User> {
 }
 
 /// Returns whether a row was updated. With `replacing`, the row is updated only if it still has that hash.
-pub async fn set_password(db: &Db, id: Id, hash: &str, replacing: Option<&str>) -> Result<bool> {
+pub(super) async fn set_password(db: &Db, id: Id, hash: &str, replacing: Option<&str>) -> Result<bool> {
     let update = "UPDATE tb_user SET password = ?, update_time = CURRENT_TIMESTAMP
                   WHERE id = ? AND (? OR password = ?)";
     Ok(sql!(db, |conn| {

@@ -30,11 +30,11 @@ enum Delivery {
 
 /// Tells the storefront that the code was written to the log, and not sent to the phone.
 #[derive(Serialize)]
-pub struct LogDelivery {
+pub(super) struct LogDelivery {
     delivery: &'static str,
 }
 
-pub struct Codes {
+pub(super) struct Codes {
     redis: Redis,
     key_prefix: String,
     delivery: Delivery,
@@ -49,7 +49,7 @@ struct Keys {
 }
 
 impl Codes {
-    pub fn new(redis: Redis, config: &LoginConfig) -> anyhow::Result<Self> {
+    pub(super) fn new(redis: Redis, config: &LoginConfig) -> anyhow::Result<Self> {
         let delivery = match &config.sms_webhook {
             Some(url) => {
                 let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
@@ -67,7 +67,7 @@ impl Codes {
 
     /// Stores and delivers a new code, unless the cooldown or `check_quota` refuses. If delivery fails, the code is
     /// deleted.
-    pub async fn send(
+    pub(super) async fn send(
         &self,
         phone: &Phone,
         check_quota: impl Future<Output = Result<()>>,
@@ -91,7 +91,7 @@ impl Codes {
         delivered
     }
 
-    pub async fn redeem(&self, phone: &Phone, guess: &str) -> Result<()> {
+    pub(super) async fn redeem(&self, phone: &Phone, guess: &str) -> Result<()> {
         let keys = self.keys(phone);
         let mut redeem = REDEEM.key(&keys.code);
         redeem.key(&keys.tries).arg(guess.trim()).arg(MAX_WRONG_TRIES).arg(LIFETIME_SECONDS);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct LoginConfig {
+pub(crate) struct LoginConfig {
     /// A URL that is sent `{"phone": …, "code": …}` by POST, and delivers the code.
     pub sms_webhook: Option<String>,
     /// Without a webhook, write codes to the log. Whoever reads the log can then log in as anybody.
@@ -47,7 +47,7 @@ impl Default for LoginConfig {
 impl LoginConfig {
     /// hmdp's login keys have no installation prefix, and only an installation with the default `redis.prefix` shares
     /// them. Any other needs its own: a token holds a user id, which means a different user in another database.
-    pub fn key_prefix(&self, redis: &Redis) -> String {
+    pub(crate) fn key_prefix(&self, redis: &Redis) -> String {
         match &self.key_prefix {
             Some(prefix) => prefix.clone(),
             None if redis.prefix() == RedisConfig::default().prefix => "login:".into(),
@@ -55,7 +55,7 @@ impl LoginConfig {
         }
     }
 
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+    pub(crate) fn validate(&self) -> Result<(), (&'static str, String)> {
         let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         if !self.sms_webhook.as_deref().is_none_or(is_http) {
             return Err(("sms_webhook", "must be an http:// or https:// URL".into()));

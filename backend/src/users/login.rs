@@ -16,11 +16,11 @@ const BAD_PASSWORD: Refusal = Refusal { code: "bad_password", message: "手机�
 const MAX_PASSWORD: usize = 128;
 
 #[derive(Deserialize)]
-pub struct Recipient {
+pub(super) struct Recipient {
     phone: Option<String>,
 }
 
-pub async fn send_code(
+pub(super) async fn send_code(
     State(users): State<Arc<Users>>,
     ClientAddress(address): ClientAddress,
     Query(recipient): Query<Recipient>,
@@ -34,13 +34,13 @@ pub async fn send_code(
 }
 
 #[derive(Deserialize)]
-pub struct Credentials {
+pub(super) struct Credentials {
     phone: Option<String>,
     code: Option<String>,
     password: Option<String>,
 }
 
-pub async fn log_in(
+pub(super) async fn log_in(
     State(users): State<Arc<Users>>,
     ClientAddress(address): ClientAddress,
     headers: HeaderMap,
@@ -76,18 +76,18 @@ async fn by_password(users: &Users, phone: &Phone, password: String) -> Result<U
     Ok(user)
 }
 
-pub async fn log_out(_: User, State(users): State<Arc<Users>>, headers: HeaderMap) -> Result<impl IntoResponse> {
+pub(super) async fn log_out(_: User, State(users): State<Arc<Users>>, headers: HeaderMap) -> Result<impl IntoResponse> {
     users.tokens.revoke(&headers).await?;
     Ok((cookie("; Max-Age=0", &headers), ApiResponse::data(())))
 }
 
 #[derive(Deserialize)]
-pub struct NewPassword {
+pub(super) struct NewPassword {
     password: String,
 }
 
 /// The old password is not asked for, since logging in by code is how a user who forgot it sets a new one.
-pub async fn set_password(
+pub(super) async fn set_password(
     user: User,
     State(users): State<Arc<Users>>,
     headers: HeaderMap,

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
-pub enum Verification {
+pub(super) enum Verification {
     Invalid,
     Valid,
     /// The password matches an old MD5 hash, which should be replaced by this Argon2id hash.
@@ -21,7 +21,7 @@ pub enum Verification {
 }
 
 /// Limits concurrent hashing to half the cores, since each hash occupies a core and 19 MiB.
-pub struct Passwords(Arc<Semaphore>);
+pub(super) struct Passwords(Arc<Semaphore>);
 
 impl Default for Passwords {
     fn default() -> Self {
@@ -30,12 +30,12 @@ impl Default for Passwords {
 }
 
 impl Passwords {
-    pub async fn hash(&self, password: String) -> Result<String> {
+    pub(super) async fn hash(&self, password: String) -> Result<String> {
         self.run(move || hash(&password)).await
     }
 
     /// Pass an empty `stored` if the user has no password or does not exist.
-    pub async fn check(&self, password: String, stored: String) -> Result<Verification> {
+    pub(super) async fn check(&self, password: String, stored: String) -> Result<Verification> {
         self.run(move || check(&password, &stored)).await
     }
 

@@ -7,10 +7,10 @@ use crate::error::Refusal;
 const BAD_PHONE: Refusal = Refusal { code: "bad_phone", message: "手机号格式错误" };
 
 /// Eleven digits, starting with 13 to 19.
-pub struct Phone(String);
+pub(super) struct Phone(String);
 
 impl Phone {
-    pub fn parse(text: Option<&str>) -> Result<Self, Refusal> {
+    pub(super) fn parse(text: Option<&str>) -> Result<Self, Refusal> {
         let text = text.unwrap_or_default().trim();
         match text.as_bytes() {
             [b'1', b'3'..=b'9', rest @ ..] if rest.len() == 9 && rest.iter().all(u8::is_ascii_digit) => {
@@ -20,7 +20,7 @@ impl Phone {
         }
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(super) fn as_str(&self) -> &str {
         &self.0
     }
 }

@@ -28,7 +28,7 @@ struct Profile {
     level: Option<Int>,
 }
 
-pub async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
+pub(super) async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
     let load = async {
         let select = "SELECT id, nick_name, icon FROM tb_user WHERE id = ?";
         let user: Option<User> =
@@ -38,7 +38,7 @@ pub async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) 
     users.names.get(id, &[user_group(id)], load).await
 }
 
-pub async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
+pub(super) async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
     let load = async {
         let select = "SELECT user_id, city, introduce, fans, followee, gender, birthday, credits, level
                       FROM tb_user_info WHERE user_id = ?";

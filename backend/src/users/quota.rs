@@ -15,25 +15,25 @@ const WINDOW_SECONDS: u32 = 3600;
 static COUNT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("quota.lua")));
 
 #[derive(Clone, Copy)]
-pub enum Quota<'a> {
+pub(super) enum Quota<'a> {
     CodesTo(&'a Phone),
     CodesFrom(IpAddr),
     FailuresFor(&'a Phone),
     FailuresFrom(IpAddr),
 }
 
-pub struct Quotas {
+pub(super) struct Quotas {
     redis: Redis,
     config: LoginConfig,
 }
 
 impl Quotas {
-    pub fn new(redis: Redis, config: &LoginConfig) -> Self {
+    pub(super) fn new(redis: Redis, config: &LoginConfig) -> Self {
         Self { redis, config: config.clone() }
     }
 
     /// Counts one use, or refuses if the quota is used up.
-    pub async fn take(&self, quota: Quota<'_>) -> Result<()> {
+    pub(super) async fn take(&self, quota: Quota<'_>) -> Result<()> {
         if self.count(quota, 1).await? { Ok(()) } else { Err(TOO_MANY.into()) }
     }
 
@@ -41,7 +41,11 @@ impl Quotas {
     ///
     /// It counts first and refunds afterwards, so that concurrent guesses cannot exceed the limit. An error is refunded
     /// like a success, so that an outage does not lock out the users who tried during it.
-    pub async fn limit_failures<T>(&self, quota: Quota<'_>, check: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn limit_failures<T>(
+        &self,
+        quota: Quota<'_>,
+        check: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.take(quota).await?;
         let outcome = check.await;
         if !matches!(outcome, Err(Error::Refused(_))) {
@@ -53,12 +57,10 @@ impl Quotas {
     async fn count(&self, quota: Quota<'_>, change: i8) -> Result<bool> {
         let (name, limit) = match quota {
             Quota::CodesTo(phone) => (format!("codes:{phone}"), self.config.codes_per_phone),
-            Quota::CodesFrom(address) => {
-                (format!("codes:{}", subscriber_address(address)), self.config.codes_per_address)
-            }
+            Quota::CodesFrom(address) => (format!("codes:{}", subscriber(address)), self.config.codes_per_address),
             Quota::FailuresFor(phone) => (format!("failures:{phone}"), self.config.failures_per_phone),
             Quota::FailuresFrom(address) => {
-                (format!("failures:{}", subscriber_address(address)), self.config.failures_per_address)
+                (format!("failures:{}", subscriber(address)), self.config.failures_per_address)
             }
         };
         let mut count = COUNT.key(self.redis.key(&format!("login:{name}")));
@@ -67,7 +69,7 @@ impl Quotas {
 }
 
 /// The address to count under. One IPv6 subscriber has a whole /64, so all of it counts as one address.
-fn subscriber_address(address: IpAddr) -> IpAddr {
+fn subscriber(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).network().into(),
         address => address,

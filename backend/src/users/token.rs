@@ -14,17 +14,17 @@ use crate::{
     error::{Error, Result},
 };
 
-pub const COOKIE: &str = "levee_token";
+pub(super) const COOKIE: &str = "levee_token";
 const NOT_LOGGED_IN: Error = Error::Unauthorized("请先登录");
 /// The most logins that one user can have. A new one beyond that revokes the oldest.
 const MAX_LOGINS: isize = 20;
 /// How much longer than a new token the list of a user's tokens lives. Use extends a token, but not the list.
-const TOKEN_LIST_EXTRA_SECONDS: i64 = 30 * 24 * 3600;
+const LIST_EXTRA_SECONDS: i64 = 30 * 24 * 3600;
 
 /// A user's public fields. As an extractor it gives the logged-in user, or rejects the request.
 #[derive(Clone, FromRow, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct User {
+pub(crate) struct User {
     pub id: Id,
     pub nick_name: Option<String>,
     pub icon: Option<String>,
@@ -32,7 +32,7 @@ pub struct User {
 
 /// The request's user, or why there is none.
 #[derive(Clone)]
-pub struct Login(Result<User>);
+pub(crate) struct Login(Result<User>);
 
 impl<S: Sync> FromRequestParts<S> for User {
     type Rejection = Error;
@@ -42,18 +42,18 @@ impl<S: Sync> FromRequestParts<S> for User {
     }
 }
 
-pub struct Tokens {
+pub(super) struct Tokens {
     redis: Redis,
     key_prefix: String,
     ttl: Duration,
 }
 
 impl Tokens {
-    pub fn new(redis: Redis, config: &LoginConfig) -> Self {
+    pub(super) fn new(redis: Redis, config: &LoginConfig) -> Self {
         Self { key_prefix: format!("{}token:", config.key_prefix(&redis)), redis, ttl: config.ttl }
     }
 
-    pub async fn issue(&self, user: &User) -> Result<String> {
+    pub(super) async fn issue(&self, user: &User) -> Result<String> {
         let token = hex::encode(rand::random::<[u8; 16]>());
         let key = self.key(&token);
         let fields = [
@@ -65,24 +65,21 @@ impl Tokens {
         store.atomic().hset_multiple(&key, &fields).expire(&key, self.ttl_seconds());
         store.exec_async(&mut self.redis.clone()).await?;
 
-        let list_key = self.list_key(user.id);
+        let list = self.list_key(user.id);
         let mut push = redis::pipe();
-        push.atomic().lpush(&list_key, &token).ignore().lrange(&list_key, MAX_LOGINS, -1);
-        push.ltrim(&list_key, 0, MAX_LOGINS - 1)
-            .ignore()
-            .expire(&list_key, self.ttl_seconds() + TOKEN_LIST_EXTRA_SECONDS)
-            .ignore();
+        push.atomic().lpush(&list, &token).ignore().lrange(&list, MAX_LOGINS, -1);
+        push.ltrim(&list, 0, MAX_LOGINS - 1).ignore().expire(&list, self.ttl_seconds() + LIST_EXTRA_SECONDS).ignore();
         let (oldest,): (Vec<String>,) = push.query_async(&mut self.redis.clone()).await?;
         self.delete(oldest).await?;
         Ok(token)
     }
 
-    pub async fn revoke(&self, headers: &HeaderMap) -> Result<()> {
+    pub(super) async fn revoke(&self, headers: &HeaderMap) -> Result<()> {
         self.delete(vec![request_token(headers).ok_or(NOT_LOGGED_IN)?.to_owned()]).await
     }
 
     /// Revokes all of the user's tokens, except the one in this request.
-    pub async fn revoke_others(&self, user: Id, headers: &HeaderMap) -> Result<()> {
+    pub(super) async fn revoke_others(&self, user: Id, headers: &HeaderMap) -> Result<()> {
         let read = redis::Cmd::lrange(self.list_key(user), 0, -1);
         let mut tokens: Vec<String> = read.query_async(&mut self.redis.clone()).await?;
         tokens.retain(|token| Some(token.as_str()) != request_token(headers));
@@ -97,7 +94,7 @@ impl Tokens {
         Ok(())
     }
 
-    pub async fn identify(&self, headers: &HeaderMap, admin_token: Option<&AdminToken>) -> Login {
+    pub(super) async fn identify(&self, headers: &HeaderMap, admin_token: Option<&AdminToken>) -> Login {
         // The admin token may look like a login token. It is a secret, so it must not be sent to Redis as a key.
         let authorization = headers.get(header::AUTHORIZATION);
         let is_admin = admin_token.zip(authorization).is_some_and(|(admin, given)| admin.accepts(given.as_bytes()));

@@ -12,13 +12,13 @@ use levee_shared::{AdminToken, Networks};
 use crate::error::{Error, Result};
 
 /// The settings that these extractors need. The middleware puts it into every request's extensions, in an `Arc`.
-pub struct AuthConfig {
+pub(crate) struct AuthConfig {
     pub admin_token: Option<AdminToken>,
     pub trusted_proxies: Networks,
 }
 
 /// An extractor that rejects a request unless it carries the admin token.
-pub struct Admin;
+pub(crate) struct Admin;
 
 impl<S: Sync> FromRequestParts<S> for Admin {
     type Rejection = Error;
@@ -35,7 +35,7 @@ impl<S: Sync> FromRequestParts<S> for Admin {
 }
 
 /// The client's address: the peer's, or what a trusted proxy says in `X-Forwarded-For`.
-pub struct ClientAddress(pub IpAddr);
+pub(crate) struct ClientAddress(pub IpAddr);
 
 impl<S: Sync> FromRequestParts<S> for ClientAddress {
     type Rejection = Error;

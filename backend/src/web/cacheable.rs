@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 /// How long a gateway may cache a response, and how long after that it may serve it stale.
 #[derive(Clone, Copy, Debug)]
-pub struct Freshness {
+pub(crate) struct Freshness {
     pub max_age: Duration,
     pub stale_while_revalidate: Duration,
     pub stale_if_error: Duration,
@@ -23,13 +23,17 @@ pub struct Freshness {
 ///
 /// Gateways get the freshness in `Levee-Cache-Control`. Browsers get `no-cache`, because a purge cannot reach them.
 #[derive(Clone, Debug)]
-pub struct CacheableResponse {
+pub(crate) struct CacheableResponse {
     response: ApiResponse,
     headers: Arc<[(HeaderName, HeaderValue); 4]>,
 }
 
 impl CacheableResponse {
-    pub fn new(response: impl Into<ApiResponse>, groups: &[impl AsRef<str>], freshness: Freshness) -> Result<Self> {
+    pub(crate) fn new(
+        response: impl Into<ApiResponse>,
+        groups: &[impl AsRef<str>],
+        freshness: Freshness,
+    ) -> Result<Self> {
         let response = response.into();
         let control = format!(
             "public, max-age={}, stale-while-revalidate={}, stale-if-error={}",
@@ -46,12 +50,12 @@ impl CacheableResponse {
         Ok(Self { response, headers: Arc::new(headers) })
     }
 
-    pub fn etag(body: &[u8]) -> Result<HeaderValue> {
+    pub(crate) fn etag(body: &[u8]) -> Result<HeaderValue> {
         format!("\"{:.24}\"", blake3::hash(body).to_hex().as_str()).try_into().map_err(Error::internal)
     }
 
     /// Formats group names as an RFC 9875 list: `"shop-1", "shops"`.
-    pub fn group_list(groups: &[impl AsRef<str>]) -> Result<HeaderValue> {
+    pub(crate) fn group_list(groups: &[impl AsRef<str>]) -> Result<HeaderValue> {
         let quoted: Vec<_> = groups.iter().map(|group| format!("\"{}\"", group.as_ref())).collect();
         quoted.join(", ").try_into().map_err(Error::internal)
     }
@@ -66,7 +70,7 @@ impl IntoResponse for CacheableResponse {
 }
 
 /// Turns a response into a 304 if `If-None-Match` names its `ETag`, by weak comparison (RFC 9110, 13.1.2).
-pub fn revalidate(if_none_match: &HeaderValue, response: &mut Response) {
+pub(crate) fn revalidate(if_none_match: &HeaderValue, response: &mut Response) {
     if response.status() == StatusCode::OK && matches_etag(if_none_match, response.headers()) {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         *response.body_mut() = Body::empty();

@@ -19,7 +19,7 @@ use crate::{
 const BATCH: usize = 10_000;
 
 /// An error after the first batch aborts the response, so the client can tell that the list is incomplete.
-pub async fn id_list(db: &Db, table: &'static str) -> Result<Response> {
+pub(crate) async fn id_list(db: &Db, table: &'static str) -> Result<Response> {
     let (first, next) = batch(db, table, Id(-1)).await?;
     let db = db.clone();
     let rest = stream::try_unfold(next, move |after| {

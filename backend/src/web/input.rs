@@ -17,7 +17,7 @@ use crate::{
 const MAX_BODY: usize = 64 * 1024;
 
 /// A JSON body.
-pub struct Json<T>(pub T);
+pub(crate) struct Json<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = Error;
@@ -41,7 +41,7 @@ fn is_json(request: &Request) -> bool {
 }
 
 /// A query string. A parameter with an empty value counts as absent.
-pub struct Query<T>(pub T);
+pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
@@ -62,7 +62,7 @@ fn deserialize<'de, T: DeserializeOwned>(source: &str, input: impl Deserializer<
 }
 
 /// The first parameter of the route's path, as an id.
-pub struct PathId(pub Id);
+pub(crate) struct PathId(pub Id);
 
 impl<S: Send + Sync> FromRequestParts<S> for PathId {
     type Rejection = Error;
@@ -75,12 +75,12 @@ impl<S: Send + Sync> FromRequestParts<S> for PathId {
     }
 }
 
-pub fn require<T>(field: &str, value: Option<T>) -> Result<T> {
+pub(crate) fn require<T>(field: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid(field, "is required"))
 }
 
 /// Checks a text's length in characters, as MySQL counts it. A lower bound above 0 also refuses blank text.
-pub fn check_text(field: &str, text: &str, length: RangeInclusive<usize>) -> Result<()> {
+pub(crate) fn check_text(field: &str, text: &str, length: RangeInclusive<usize>) -> Result<()> {
     if *length.start() > 0 && text.trim().is_empty() {
         return Err(Error::invalid(field, "must not be blank"));
     }
@@ -90,7 +90,7 @@ pub fn check_text(field: &str, text: &str, length: RangeInclusive<usize>) -> Res
     if text.contains('\0') { Err(Error::invalid(field, "must not hold a NUL character")) } else { Ok(()) }
 }
 
-pub fn check_range<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+pub(crate) fn check_range<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
     if range.contains(&value) {
         return Ok(value);
     }

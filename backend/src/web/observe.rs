@@ -26,14 +26,14 @@ struct RequestLabels {
     status: u16,
 }
 
-pub struct RequestMetrics {
+pub(crate) struct RequestMetrics {
     requests: Family<RequestLabels, Counter>,
     seconds: Histogram,
     access_log: bool,
 }
 
 impl RequestMetrics {
-    pub fn new(metrics: &Metrics, access_log: bool) -> Self {
+    pub(crate) fn new(metrics: &Metrics, access_log: bool) -> Self {
         let seconds = Histogram::new(exponential_buckets(0.0005, 2.0, 14));
         Self {
             requests: metrics.register("requests", "Requests answered, by route and status", Family::default()),
@@ -45,7 +45,11 @@ impl RequestMetrics {
 
 /// Runs `handle` in a tracing span for the request. Logs and metrics record the route's pattern and not the URL, which
 /// can contain a phone number or a sale's private path.
-pub async fn observe<F>(metrics: &RequestMetrics, request: Request, handle: impl FnOnce(Request) -> F) -> Response
+pub(crate) async fn observe<F>(
+    metrics: &RequestMetrics,
+    request: Request,
+    handle: impl FnOnce(Request) -> F,
+) -> Response
 where
     F: Future<Output = Response>,
 {

@@ -13,7 +13,7 @@ use crate::error::{Error, Refusal};
 
 /// A status and a serialized envelope. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct ApiResponse {
+pub(crate) struct ApiResponse {
     status: StatusCode,
     body: Bytes,
 }
@@ -27,7 +27,7 @@ struct Success {
 
 impl ApiResponse {
     /// A success. Null fields are left out at every depth, and so is `data` itself for `()` or `None`.
-    pub fn data(data: impl Serialize) -> Self {
+    pub(crate) fn data(data: impl Serialize) -> Self {
         let body = serde_json::to_value(data).and_then(|mut data| {
             drop_nulls(&mut data);
             serde_json::to_vec(&Success { success: true, data })
@@ -38,7 +38,7 @@ impl ApiResponse {
         }
     }
 
-    pub fn failure(status: StatusCode, code: &str, message: &str) -> Self {
+    pub(crate) fn failure(status: StatusCode, code: &str, message: &str) -> Self {
         let body = format!(r#"{{"success":false,"errorMsg":{},"errorCode":{}}}"#, json!(message), json!(code));
         Self { status, body: body.into() }
     }

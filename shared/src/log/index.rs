@@ -12,7 +12,7 @@ use super::{Group, Position, Stamp};
 const BUCKETS: usize = 8192;
 
 /// Any thread may read, but only one may write at a time. The writer publishes its changes by storing `applied`.
-pub struct PurgeIndex {
+pub(super) struct PurgeIndex {
     epoch: u64,
     applied: AtomicU64,
     /// Every entry stamped before this is invalid. A purge of everything raises it, and so do missed records.
@@ -33,7 +33,7 @@ struct RecentPurges {
 }
 
 impl PurgeIndex {
-    pub fn new(epoch: u64, capacity: usize) -> Self {
+    pub(super) fn new(epoch: u64, capacity: usize) -> Self {
         Self {
             epoch,
             applied: AtomicU64::new(0),
@@ -48,11 +48,11 @@ impl PurgeIndex {
         }
     }
 
-    pub fn position(&self) -> Position {
+    pub(super) fn position(&self) -> Position {
         Position { epoch: self.epoch, seq: self.applied.load(Acquire) }
     }
 
-    pub fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
+    pub(super) fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
         let (stamped, current) = (stamp.position(), self.position());
         if stamped.covers(current) {
             return true;
@@ -73,7 +73,7 @@ impl PurgeIndex {
         }
     }
 
-    pub fn apply(&self, seq: u64, groups: impl IntoIterator<Item = Group>) {
+    pub(super) fn apply(&self, seq: u64, groups: impl IntoIterator<Item = Group>) {
         for group in groups {
             if group == Group::ALL {
                 self.floor.store(seq, Relaxed);

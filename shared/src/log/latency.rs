@@ -8,18 +8,18 @@ const SLOW_ROUND_TRIP: Duration = Duration::from_millis(100);
 const STREAK: u8 = 5;
 
 #[derive(Default)]
-pub struct LatencyMonitor {
+pub(super) struct LatencyMonitor {
     is_slow: bool,
     /// How many round trips in a row have contradicted `is_slow`.
     streak: u8,
 }
 
 impl LatencyMonitor {
-    pub fn is_slow(&self) -> bool {
+    pub(super) fn is_slow(&self) -> bool {
         self.is_slow
     }
 
-    pub fn record(&mut self, round_trip: Duration) {
+    pub(super) fn record(&mut self, round_trip: Duration) {
         self.streak = if (round_trip > SLOW_ROUND_TRIP) == self.is_slow { 0 } else { self.streak + 1 };
         if self.streak == STREAK {
             *self = Self { is_slow: !self.is_slow, streak: 0 };

@@ -20,7 +20,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A node's membership of a log in Redis. Dropping it ends the tasks.
-pub struct Member {
+pub(super) struct Member {
     pub appender: Appender,
     follower: Arc<Follower>,
     tasks: Mutex<JoinSet<()>>,
@@ -47,7 +47,7 @@ struct RenewalStatus {
 }
 
 impl Member {
-    pub async fn join(node: Arc<NodeState>, redis: Redis, audience: Audience) -> Self {
+    pub(super) async fn join(node: Arc<NodeState>, redis: Redis, audience: Audience) -> Self {
         let follower = Arc::new(Follower {
             node,
             stream: Stream::new(&redis, audience),
@@ -70,7 +70,7 @@ impl Member {
         Self { appender: Appender::new(redis, audience), follower, tasks: Mutex::new(tasks) }
     }
 
-    pub fn fill_status(&self, status: &mut LogStatus) {
+    pub(super) fn fill_status(&self, status: &mut LogStatus) {
         let renewals = self.follower.renewals.lock();
         status.shared = true;
         status.behind = renewals.head.map_or(0, |head| head.seq.saturating_sub(status.position.seq));
@@ -79,7 +79,7 @@ impl Member {
         status.error = renewals.error.clone();
     }
 
-    pub async fn leave(&self) {
+    pub(super) async fn leave(&self) {
         let Follower { node, stream, redis, lease_id, .. } = &*self.follower;
         node.leave();
         let mut tasks = std::mem::take(&mut *self.tasks.lock());

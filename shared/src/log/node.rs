@@ -14,7 +14,7 @@ use super::{Event, Group, LEASE, Position, Record, Stamp};
 /// The value of `leased_until` for a lease that never expires.
 const FOREVER: u64 = u64::MAX;
 
-pub struct NodeState {
+pub(super) struct NodeState {
     index: ArcSwap<PurgeIndex>,
     capacity: usize,
     started: Instant,
@@ -35,7 +35,7 @@ struct Writer {
 
 impl NodeState {
     /// Starts in a random epoch, so that no entry stamped by another node is valid here until the first renewal.
-    pub fn new(capacity: usize, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
+    pub(super) fn new(capacity: usize, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self {
             index: ArcSwap::from_pointee(PurgeIndex::new(rand::random_range(1..1 << 48), capacity)),
             capacity,
@@ -46,26 +46,26 @@ impl NodeState {
         }
     }
 
-    pub fn position(&self) -> Position {
+    pub(super) fn position(&self) -> Position {
         self.index.load().position()
     }
 
-    pub fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
+    pub(super) fn is_valid(&self, stamp: &Stamp, groups: &[Group]) -> bool {
         self.index.load().is_valid(stamp, groups)
     }
 
-    pub fn is_leased(&self, now: Instant) -> bool {
+    pub(super) fn is_leased(&self, now: Instant) -> bool {
         let until = self.leased_until.load(Acquire);
         until == FOREVER || now.saturating_duration_since(self.started) < Duration::from_nanos(until)
     }
 
-    pub fn lease_forever(&self) {
+    pub(super) fn lease_forever(&self) {
         self.leased_until.store(FOREVER, Release);
     }
 
     /// Handles Redis's reply to a renewal. `head` is the end of the log, and `requested_at` is when the node asked for
     /// a lease, if it did. The lease runs from that moment, so it ends here before it ends in Redis.
-    pub fn on_renewal(&self, head: Position, requested_at: Option<Instant>) {
+    pub(super) fn on_renewal(&self, head: Position, requested_at: Option<Instant>) {
         let mut writer = self.writer.lock();
         if head.epoch != self.position().epoch {
             self.leased_until.store(0, Release);
@@ -79,7 +79,7 @@ impl NodeState {
 
     /// Applies a record from Redis; `None` is one that could not be decoded. A missed or undecodable record might have
     /// purged anything, so it is treated as a purge of everything.
-    pub fn apply(&self, at: Position, record: Option<Record>) {
+    pub(super) fn apply(&self, at: Position, record: Option<Record>) {
         let mut writer = self.writer.lock();
         let current = self.position();
         if at.epoch != current.epoch || at.seq <= current.seq {
@@ -97,13 +97,13 @@ impl NodeState {
     }
 
     /// Applies a record at the next position. Only for a log that is in memory.
-    pub fn append(&self, record: &Record) -> Position {
+    pub(super) fn append(&self, record: &Record) -> Position {
         let _writer = self.writer.lock();
         self.apply_record(self.position().seq + 1, record);
         self.position()
     }
 
-    pub fn leave(&self) {
+    pub(super) fn leave(&self) {
         let mut writer = self.writer.lock();
         writer.has_left = true;
         self.leased_until.store(0, Release);

@@ -15,25 +15,25 @@ static RENEW: LazyLock<Script> =
     LazyLock::new(|| Script::new(concat!(include_str!("epoch.lua"), include_str!("renew.lua"))));
 
 /// How long others wait for a lease to expire. It is a little longer than its holder uses it, to allow for clock drift.
-pub const LEASE_WITH_MARGIN: Duration = LEASE.saturating_add(Duration::from_millis(20));
+pub(super) const LEASE_WITH_MARGIN: Duration = LEASE.saturating_add(Duration::from_millis(20));
 /// How long a read waits for a record.
-pub const BLOCK: Duration = Duration::from_millis(500);
+pub(super) const BLOCK: Duration = Duration::from_millis(500);
 const BATCH: usize = 1000;
 
 #[derive(Clone)]
-pub struct Stream {
+pub(super) struct Stream {
     records: String,
     state: String,
 }
 
-pub struct Appended {
+pub(super) struct Appended {
     pub head: Position,
     /// Every node with a lease has applied the log up to here.
     pub acknowledged: Position,
 }
 
 impl Stream {
-    pub fn new(redis: &Redis, audience: Audience) -> Self {
+    pub(super) fn new(redis: &Redis, audience: Audience) -> Self {
         let slot = match audience {
             Audience::Gateways => "{gateways}",
             Audience::Backends => "{backends}",
@@ -47,7 +47,7 @@ impl Stream {
         call
     }
 
-    pub async fn append(&self, redis: &Redis, parts: &[String]) -> RedisResult<Appended> {
+    pub(super) async fn append(&self, redis: &Redis, parts: &[String]) -> RedisResult<Appended> {
         let mut call = self.prepare(&APPEND);
         call.arg(redis.config().log_length).arg(parts);
         let (epoch, head, acknowledged) = call.invoke_async(&mut redis.clone()).await?;
@@ -55,7 +55,7 @@ impl Stream {
     }
 
     /// Renews the lease if `wants_lease`. Returns the log's head, and how many nodes hold a lease.
-    pub async fn renew(
+    pub(super) async fn renew(
         &self,
         redis: &mut Redis,
         lease_id: &str,
@@ -68,13 +68,13 @@ impl Stream {
         Ok((Position { epoch, seq }, nodes))
     }
 
-    pub async fn release(&self, redis: &mut Redis, lease_id: &str) -> RedisResult<()> {
+    pub(super) async fn release(&self, redis: &mut Redis, lease_id: &str) -> RedisResult<()> {
         redis::cmd("HDEL").arg(&self.state).arg(lease_id).exec_async(redis).await
     }
 
     /// Waits up to [`BLOCK`] for the records after `applied`. Given a `lease_id`, it first acknowledges `applied`, in
     /// the same pipeline.
-    pub async fn read(
+    pub(super) async fn read(
         &self,
         redis: &mut Redis,
         applied: Position,

@@ -15,7 +15,7 @@ use super::{RedisConfig, RedisFailure};
 const MONITOR_EVERY: Duration = Duration::from_millis(100);
 const READ_SETTINGS_EVERY: Duration = Duration::from_secs(30);
 
-pub struct Health {
+pub(super) struct Health {
     pub config: RedisConfig,
     pub topology: Topology,
     pub settings: Mutex<Settings>,
@@ -28,7 +28,7 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn new(config: RedisConfig, topology: Topology) -> Self {
+    pub(super) fn new(config: RedisConfig, topology: Topology) -> Self {
         Self {
             config,
             topology,
@@ -40,15 +40,15 @@ impl Health {
         }
     }
 
-    pub fn outage(&self) -> Option<RedisFailure> {
+    pub(super) fn outage(&self) -> Option<RedisFailure> {
         self.outage.load().as_deref().cloned()
     }
 
-    pub fn generation(&self) -> u64 {
+    pub(super) fn generation(&self) -> u64 {
         self.generation.load(Relaxed)
     }
 
-    pub fn open_breaker(&self, failure: RedisFailure) {
+    pub(super) fn open_breaker(&self, failure: RedisFailure) {
         let before = self.outage.swap(Some(Arc::new(failure.clone())));
         if before.is_none_or(|before| failure.is_misconfigured() && !before.is_misconfigured()) {
             tracing::warn!("{failure}");
@@ -56,7 +56,7 @@ impl Health {
     }
 
     /// Opens a connection. Success closes the breaker, and failure opens it.
-    pub async fn connect(self: &Arc<Self>) -> Result<Connection, RedisFailure> {
+    pub(super) async fn connect(self: &Arc<Self>) -> Result<Connection, RedisFailure> {
         self.ensure_monitor();
         let connection = self.topology.connect(self.config.timeout).await;
         match &connection {
@@ -70,7 +70,7 @@ impl Health {
         connection
     }
 
-    pub async fn probe(self: &Arc<Self>) -> Result<(), RedisFailure> {
+    pub(super) async fn probe(self: &Arc<Self>) -> Result<(), RedisFailure> {
         self.settings_outdated.store(false, Relaxed);
         let settings = inspect::settings(self.connect().await?, self.config.timeout).await?;
         *self.settings.lock() = settings;
@@ -79,7 +79,7 @@ impl Health {
 
     /// Starts the monitor task unless it is running. It may need a restart, because it ends with the runtime that
     /// spawned it, and this Redis may still be used from another.
-    pub fn ensure_monitor(self: &Arc<Self>) {
+    pub(super) fn ensure_monitor(self: &Arc<Self>) {
         let mut task = self.monitor.lock();
         if task.as_ref().is_none_or(JoinHandle::is_finished) {
             *task = Some(tokio::spawn(monitor(Arc::downgrade(self))));

@@ -11,12 +11,12 @@ use super::RedisFailure;
 use super::topology::{Connection, address, open_connection};
 
 /// A server's reply to `HELLO`.
-pub struct Hello {
+pub(super) struct Hello {
     server: String,
     fields: HashMap<String, Value>,
 }
 
-pub async fn with_timeout<T>(
+pub(super) async fn with_timeout<T>(
     server: &ConnectionAddr,
     timeout: Duration,
     exchange: impl Future<Output = RedisResult<T>>,
@@ -27,7 +27,10 @@ pub async fn with_timeout<T>(
     }
 }
 
-pub async fn handshake(client: &Client, timeout: Duration) -> Result<(MultiplexedConnection, Hello), RedisFailure> {
+pub(super) async fn handshake(
+    client: &Client,
+    timeout: Duration,
+) -> Result<(MultiplexedConnection, Hello), RedisFailure> {
     let server = address(client);
     let mut connection = with_timeout(server, timeout, open_connection(client)).await?;
     let fields = with_timeout(server, timeout, redis::cmd("HELLO").arg(2).query_async(&mut connection)).await?;
@@ -39,7 +42,7 @@ impl Hello {
         self.fields.get(name).and_then(|value| redis::from_redis_value_ref(value).ok()).unwrap_or_default()
     }
 
-    pub fn expect_mode(&self, mode: &str) -> Result<(), RedisFailure> {
+    pub(super) fn expect_mode(&self, mode: &str) -> Result<(), RedisFailure> {
         let advice = match self.field("mode").as_str() {
             found if found == mode => return Ok(()),
             "cluster" => "is a node of a Redis Cluster: list it under `redis.cluster`",
@@ -49,7 +52,7 @@ impl Hello {
         Err(RedisFailure::Misconfigured(format!("Redis at {} {advice}", self.server)))
     }
 
-    pub fn expect_primary(&self) -> Result<(), RedisFailure> {
+    pub(super) fn expect_primary(&self) -> Result<(), RedisFailure> {
         self.expect_mode("standalone")?;
         if self.field("role") == "replica" {
             return Err(RedisFailure::Unreachable(format!(
@@ -63,7 +66,7 @@ impl Hello {
 
 /// Finds out why connecting to a cluster failed. The cluster client gives the same error for every cause, so this tries
 /// each seed node directly.
-pub async fn diagnose_cluster(seeds: &[Client], timeout: Duration) -> RedisFailure {
+pub(super) async fn diagnose_cluster(seeds: &[Client], timeout: Duration) -> RedisFailure {
     let causes = seeds.iter().map(|seed| async move {
         let checked = handshake(seed, timeout).await.and_then(|(_, hello)| hello.expect_mode("cluster"));
         checked.err().unwrap_or_else(|| {
@@ -74,13 +77,13 @@ pub async fn diagnose_cluster(seeds: &[Client], timeout: Duration) -> RedisFailu
 }
 
 #[derive(Clone, Default)]
-pub struct Settings {
+pub(super) struct Settings {
     pub max_memory: Option<u64>,
     pub warnings: Vec<String>,
 }
 
 /// Reads the settings of every primary. It uses `INFO`, because hosted servers often forbid `CONFIG`.
-pub async fn settings(mut connection: Connection, timeout: Duration) -> Result<Settings, RedisFailure> {
+pub(super) async fn settings(mut connection: Connection, timeout: Duration) -> Result<Settings, RedisFailure> {
     let reply = tokio::time::timeout(timeout, connection.send(&redis::cmd("INFO"))).await;
     let reply = reply.map_err(|_| RedisFailure::Unreachable(format!("Redis did not answer within {timeout:?}")))?;
     let reports = match reply.and_then(Value::extract_error) {

@@ -18,10 +18,10 @@ const CLUSTER_RECONNECTS_AFTER: Duration = Duration::from_millis(200);
 
 /// Holds the current connection, and opens a new one when that is no longer usable.
 #[derive(Default)]
-pub struct Reconnector(Mutex<Option<Arc<SharedConnection>>>);
+pub(super) struct Reconnector(Mutex<Option<Arc<SharedConnection>>>);
 
 /// A multiplexed connection that concurrent commands share. It may still be connecting.
-pub struct SharedConnection {
+pub(super) struct SharedConnection {
     connection: Shared<BoxFuture<'static, Result<Connection, RedisFailure>>>,
     generation: u64,
     keep_until: Instant,
@@ -31,7 +31,7 @@ pub struct SharedConnection {
 }
 
 impl Reconnector {
-    pub fn current(&self, health: &Arc<Health>) -> Arc<SharedConnection> {
+    pub(super) fn current(&self, health: &Arc<Health>) -> Arc<SharedConnection> {
         let mut current = self.0.lock();
         match &*current {
             Some(shared) if shared.is_usable(health) => shared.clone(),
@@ -62,7 +62,7 @@ impl SharedConnection {
         self.generation == health.generation() && !(self.retired.load(Relaxed) && Instant::now() >= self.keep_until)
     }
 
-    pub async fn connected(&self) -> Result<Connection, RedisFailure> {
+    pub(super) async fn connected(&self) -> Result<Connection, RedisFailure> {
         let connection = match self.connection.peek() {
             Some(connection) => connection.clone(),
             None => self.connection.clone().await,
@@ -70,20 +70,20 @@ impl SharedConnection {
         connection.inspect_err(|_| self.retire())
     }
 
-    pub fn is_connected(&self) -> bool {
+    pub(super) fn is_connected(&self) -> bool {
         self.connection.peek().is_some()
     }
 
     /// Marks the connection for replacement. Commands in progress keep using it.
-    pub fn retire(&self) {
+    pub(super) fn retire(&self) {
         self.retired.store(true, Relaxed);
     }
 
-    pub fn count_reply(&self) {
+    pub(super) fn count_reply(&self) {
         self.replies.fetch_add(1, Relaxed);
     }
 
-    pub fn replies(&self) -> u64 {
+    pub(super) fn replies(&self) -> u64 {
         self.replies.load(Relaxed)
     }
 }

@@ -9,7 +9,7 @@ use redis::{Client, ConnectionAddr, IntoConnectionInfo};
 use super::topology::{Credentials, address};
 use super::{RedisFailure, inspect};
 
-pub struct Sentinels {
+pub(super) struct Sentinels {
     sentinels: Vec<Client>,
     name: String,
     credentials: Credentials,
@@ -19,11 +19,11 @@ pub struct Sentinels {
 }
 
 impl Sentinels {
-    pub fn new(sentinels: Vec<Client>, name: String, credentials: Credentials) -> Self {
+    pub(super) fn new(sentinels: Vec<Client>, name: String, credentials: Credentials) -> Self {
         Self { sentinels, name, credentials, preferred: Mutex::new(None) }
     }
 
-    pub async fn primary(&self, timeout: Duration) -> Result<Client, RedisFailure> {
+    pub(super) async fn primary(&self, timeout: Duration) -> Result<Client, RedisFailure> {
         let preferred = self.preferred.lock().clone();
         let mut first = 0;
         if let Some((index, mut connection)) = preferred {

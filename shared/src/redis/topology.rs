@@ -16,14 +16,14 @@ use redis::{
 use super::sentinels::Sentinels;
 use super::{RedisConfig, RedisFailure, inspect};
 
-pub enum Topology {
+pub(super) enum Topology {
     Single(Client),
     Sentinel(Sentinels),
     Cluster { client: Box<ClusterClient>, seeds: Vec<Client> },
 }
 
 #[derive(Clone)]
-pub enum Connection {
+pub(super) enum Connection {
     Single(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
@@ -32,7 +32,7 @@ pub enum Connection {
 type InvalidSetting = (&'static str, String);
 
 impl Topology {
-    pub fn new(config: &RedisConfig) -> Result<Self, InvalidSetting> {
+    pub(super) fn new(config: &RedisConfig) -> Result<Self, InvalidSetting> {
         let credentials = Credentials::new(config)?;
         let clients = |key, credentials: &Credentials, urls: &[String]| {
             let clients = urls.iter().map(|url| credentials.client(parse_url(url)?));
@@ -62,7 +62,7 @@ impl Topology {
     }
 
     /// `timeout` applies to each server that is contacted, not to the whole call.
-    pub async fn connect(&self, timeout: Duration) -> Result<Connection, RedisFailure> {
+    pub(super) async fn connect(&self, timeout: Duration) -> Result<Connection, RedisFailure> {
         let client = match self {
             Self::Single(client) => client,
             Self::Sentinel(sentinels) => &sentinels.primary(timeout).await?,
@@ -80,20 +80,25 @@ impl Topology {
 }
 
 /// Opens a connection whose commands have no timeout of their own.
-pub async fn open_connection(client: &Client) -> RedisResult<MultiplexedConnection> {
+pub(super) async fn open_connection(client: &Client) -> RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     client.get_multiplexed_async_connection_with_config(&config).await
 }
 
 impl Connection {
-    pub async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
+    pub(super) async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
         match self {
             Self::Single(connection) => connection.send_packed_command(command).await,
             Self::Cluster(connection) => connection.req_packed_command(command).await,
         }
     }
 
-    pub async fn send_all(&mut self, pipeline: &Pipeline, offset: usize, count: usize) -> RedisResult<Vec<Value>> {
+    pub(super) async fn send_all(
+        &mut self,
+        pipeline: &Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisResult<Vec<Value>> {
         match self {
             Self::Single(connection) => connection.send_packed_commands(pipeline, offset, count).await,
             Self::Cluster(connection) => connection.req_packed_commands(pipeline, offset, count).await,
@@ -103,7 +108,7 @@ impl Connection {
 
 /// The user, password and TLS certificates for connecting to a server.
 #[derive(Clone)]
-pub struct Credentials {
+pub(super) struct Credentials {
     username: Option<String>,
     password: Option<String>,
     certificates: Option<TlsCertificates>,
@@ -130,7 +135,7 @@ impl Credentials {
         })
     }
 
-    pub fn client(&self, server: ConnectionInfo) -> RedisResult<Client> {
+    pub(super) fn client(&self, server: ConnectionInfo) -> RedisResult<Client> {
         let mut settings = server.redis_settings().clone().set_protocol(ProtocolVersion::RESP2);
         if let (None, Some(username)) = (settings.username(), &self.username) {
             settings = settings.set_username(username);
@@ -172,6 +177,6 @@ fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
     if url.contains("://") { url.into_connection_info() } else { format!("redis://{url}").into_connection_info() }
 }
 
-pub fn address(client: &Client) -> &ConnectionAddr {
+pub(super) fn address(client: &Client) -> &ConnectionAddr {
     client.get_connection_info().addr()
 }

@@ -17,7 +17,7 @@ use crate::{
 
 pub(super) const MAX_TTL: Duration = Duration::from_secs(30);
 
-pub struct RefusalCache {
+pub(crate) struct RefusalCache {
     /// Refusals that apply to every buyer, by voucher.
     sales: LocalCache<Id, TimedRefusal>,
     /// "Already bought", by voucher and buyer.
@@ -25,14 +25,14 @@ pub struct RefusalCache {
 }
 
 impl RefusalCache {
-    pub fn new(caches: &Caches) -> Self {
+    pub(crate) fn new(caches: &Caches) -> Self {
         Self {
             sales: caches.create("sale_marks", caches.config.entries / 10, MAX_TTL),
             buyers: caches.create("buyer_marks", caches.config.entries, MAX_TTL),
         }
     }
 
-    pub async fn get(&self, voucher: Id, buyer: Id) -> Option<TimedRefusal> {
+    pub(crate) async fn get(&self, voucher: Id, buyer: Id) -> Option<TimedRefusal> {
         let unexpired = |refused: &TimedRefusal| !refused.time_left().is_zero();
         match self.sales.peek(&voucher).await.filter(unexpired) {
             None => self.buyers.peek(&(voucher, buyer)).await.filter(unexpired),
@@ -41,13 +41,13 @@ impl RefusalCache {
     }
 
     /// The purge log's current position, to pass to [`Self::insert`].
-    pub fn position(&self) -> Position {
+    pub(crate) fn position(&self) -> Position {
         self.sales.position()
     }
 
     /// Caches the refusal if it is of a lasting kind. Take `position` before running the script: a restock that is
     /// purged while the script runs then invalidates this entry too.
-    pub async fn insert(&self, voucher: Id, buyer: Id, refused: TimedRefusal, position: Position) {
+    pub(crate) async fn insert(&self, voucher: Id, buyer: Id, refused: TimedRefusal, position: Position) {
         let groups = [sale_group(voucher)];
         match refused.refusal {
             SOLD_OUT | ENDED | NOT_FOUND => self.sales.insert(voucher, refused, &groups, position).await,

@@ -28,11 +28,11 @@ const NOT_ON_SALE_TTL: Duration = Duration::from_secs(1);
 const MAX_TRIES: usize = 3;
 
 /// Puts the prelude in front of a script's source.
-pub fn buyer_script(source: &str) -> Script {
+pub(crate) fn buyer_script(source: &str) -> Script {
     Script::new(&[include_str!("gate.lua"), source].concat())
 }
 
-pub struct ScriptRunner {
+pub(crate) struct ScriptRunner {
     redis: Redis,
     max_attempts: u32,
     attempt_window: Duration,
@@ -41,12 +41,12 @@ pub struct ScriptRunner {
 }
 
 impl ScriptRunner {
-    pub fn new(redis: Redis, config: &SaleConfig, refusals: Arc<RefusalCache>, loader: Arc<SaleLoader>) -> Self {
+    pub(crate) fn new(redis: Redis, config: &SaleConfig, refusals: Arc<RefusalCache>, loader: Arc<SaleLoader>) -> Self {
         Self { redis, max_attempts: config.attempts, attempt_window: config.attempt_window, refusals, loader }
     }
 
     /// Starts a call of a [`buyer_script`] with the prelude's keys and arguments. The caller appends the script's own.
-    pub fn prepare<'a>(&self, script: &'a Script, voucher: Id, buyer: Id) -> (ScriptInvocation<'a>, Keys) {
+    pub(crate) fn prepare<'a>(&self, script: &'a Script, voucher: Id, buyer: Id) -> (ScriptInvocation<'a>, Keys) {
         let keys = Keys::new(&self.redis, voucher);
         let mut call = script.key(&keys.sale);
         call.key(keys.of_buyer("attempts", buyer));
@@ -55,7 +55,12 @@ impl ScriptRunner {
     }
 
     /// Runs the call, and offers a refusal to the cache. If the sale is not open in Redis, loads it and tries again.
-    pub async fn run(&self, call: &ScriptInvocation<'_>, voucher: Id, buyer: Id) -> Result<Result<(), TimedRefusal>> {
+    pub(crate) async fn run(
+        &self,
+        call: &ScriptInvocation<'_>,
+        voucher: Id,
+        buyer: Id,
+    ) -> Result<Result<(), TimedRefusal>> {
         for _ in 0..MAX_TRIES {
             let (position, started) = (self.refusals.position(), Instant::now());
             let (status, millis): (String, i64) = call.invoke_async(&mut self.redis.clone()).await?;

@@ -24,7 +24,7 @@ const STROKES: [&[(u8, u8)]; 10] = [
 ];
 
 /// A greyscale PNG of `digits`, each from 0 to 9.
-pub fn draw(digits: &[u8], rng: &mut impl Rng) -> Result<Vec<u8>, png::EncodingError> {
+pub(super) fn draw(digits: &[u8], rng: &mut impl Rng) -> Result<Vec<u8>, png::EncodingError> {
     let mut canvas = Canvas {
         pixels: (0..WIDTH * HEIGHT).map(|_| if rng.random_ratio(1, 25) { 150 } else { 245 }).collect(),
         phase: rng.random_range(0.0..TAU),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::{db::Id, sale::order::Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub(super) enum Failure {
     /// The order is from an older generation. The sale was rebuilt without it, so its unit may have been sold again.
     Superseded,
     IdTaken,
@@ -17,7 +17,7 @@ pub enum Failure {
 
 impl Failure {
     /// The value for `levee_dead_letter.reason`.
-    pub fn reason(self) -> &'static str {
+    pub(super) fn reason(self) -> &'static str {
         match self {
             Self::Superseded => "superseded",
             Self::IdTaken => "id_taken",
@@ -32,7 +32,7 @@ impl Failure {
 type OrderKey = (Id, Id, Id);
 
 /// What the database already holds for a batch's order ids and buyers.
-pub struct ExistingRows {
+pub(super) struct ExistingRows {
     /// The orders that are stored already, as orders or as dead letters.
     recorded: HashSet<OrderKey>,
     ids: HashSet<Id>,
@@ -41,7 +41,7 @@ pub struct ExistingRows {
 
 impl ExistingRows {
     /// Takes the matching rows of `tb_voucher_order`, `levee_dead_letter` and `levee_buyer`.
-    pub fn new(stored: Vec<OrderKey>, failed: Vec<OrderKey>, bought: Vec<OrderKey>) -> Self {
+    pub(super) fn new(stored: Vec<OrderKey>, failed: Vec<OrderKey>, bought: Vec<OrderKey>) -> Self {
         Self {
             ids: stored.iter().map(|&(id, ..)| id).collect(),
             buyers: bought.iter().map(|&(_, buyer, _)| buyer).collect(),
@@ -50,7 +50,12 @@ impl ExistingRows {
     }
 
     /// Returns the orders to create and the orders that fail. A duplicate of a recorded order is in neither list.
-    pub fn classify(mut self, orders: &[Order], generation: i64, units: i64) -> (Vec<Order>, Vec<(Order, Failure)>) {
+    pub(super) fn classify(
+        mut self,
+        orders: &[Order],
+        generation: i64,
+        units: i64,
+    ) -> (Vec<Order>, Vec<(Order, Failure)>) {
         let (mut created, mut failed) = (Vec::new(), Vec::new());
         for &order in orders {
             if !self.recorded.insert((order.id, order.buyer, order.voucher)) {

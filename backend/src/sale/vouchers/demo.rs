@@ -16,7 +16,7 @@ use crate::{
 
 /// Adds the demo vouchers to the first shop. Returns `purge`, extended to tell the guard of their ids and to load the
 /// sales into Redis.
-pub async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) -> Result<Purge> {
+pub(crate) async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) -> Result<Purge> {
     let sale = |stock, starts_in, captcha| {
         let begin = Utc::now() + TimeDelta::minutes(starts_in);
         Some(NewSale { stock, begin: zones.at(begin), end: zones.at(begin + TimeDelta::days(365)), captcha })

@@ -145,14 +145,9 @@ pub(super) async fn insert(
     if let Some(sale) = sale {
         let insert = "INSERT INTO tb_seckill_voucher (voucher_id, stock, begin_time, end_time) VALUES (?, ?, ?, ?)";
         let [begin, end] = [sale.begin, sale.end].map(|time| zones.write(time).naive_utc());
-        sql!(tx, |conn| sqlx::query(insert)
-            .bind(id)
-            .bind(sale.stock)
-            .bind(begin)
-            .bind(end)
-            .execute(conn)
-            .await
-            .map(drop)?);
+        sql!(tx, |conn| {
+            sqlx::query(insert).bind(id).bind(sale.stock).bind(begin).bind(end).execute(conn).await.map(drop)?
+        });
         let insert = "INSERT INTO levee_sale (voucher_id, captcha, live) VALUES (?, ?, 1)";
         sql!(tx, |conn| sqlx::query(insert).bind(id).bind(sale.captcha).execute(conn).await.map(drop)?);
     }
