@@ -78,7 +78,8 @@ impl BackendLaunch {
 
     /// Starts it and does not wait.
     pub fn spawn(self) -> Backend {
-        let process = Process::spawn(&format!("levee-backend at {}", self.address), &mut self.command());
+        let process =
+            Process::spawn(&format!("levee-backend at {}", self.address), &mut self.command()).without_children();
         let client = Client::new(self.address);
         let admin = client.clone().with_header("authorization", &format!("Bearer {ADMIN_TOKEN}"));
         Backend { process, client, admin, address: self.address, launch: self }

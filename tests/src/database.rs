@@ -3,6 +3,8 @@
 //! With `LEVEE_TEST_MYSQL=mysql://root@127.0.0.1:3306`, that server stands in for MariaDB, and each test gets a
 //! database of its own on it.
 
+use std::ffi::OsString;
+use std::fs::{self, DirEntry};
 use std::net::SocketAddr;
 use std::time::Duration;
 use std::{env, thread};
@@ -12,6 +14,7 @@ use reqwest::Url;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, MySqlConnection, Row, SqliteConnection};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 use crate::redis::Link;
 use crate::{PATIENCE, Process, command, free_address};
@@ -19,6 +22,9 @@ use crate::{PATIENCE, Process, command, free_address};
 /// MySQL 8's default, which is stricter than MariaDB's.
 const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
                         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
+
+/// The files of an empty MariaDB, which every server starts from. They are kept in memory, so no folder outlives a run.
+static MARIADB_FILES: OnceCell<Vec<(OsString, Vec<u8>)>> = OnceCell::const_new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -60,8 +66,9 @@ impl Database {
         let folder = TempDir::with_prefix("levee-database-").expect("a folder for the database");
         let database = Self { server, name: format!("levee_test_{:08x}", rand::random::<u32>()), folder };
         if let Server::Own { address, .. } = database.server {
-            // InnoDB cannot recover from a kill until it has once written out its new files.
-            database.start_mariadb(address).await.stop().await;
+            for (name, contents) in MARIADB_FILES.get_or_init(|| database.initialize_mariadb(address)).await {
+                fs::write(database.folder.path().join(name), contents).expect("the folder is writable");
+            }
         }
         database.restart().await;
         if let Some(server) = database.server_url() {
@@ -158,6 +165,14 @@ impl Database {
         }
     }
 
+    /// Starts MariaDB on the empty folder and stops it cleanly, since InnoDB cannot recover from a kill until it has
+    /// once written out its new files. Returns those files.
+    async fn initialize_mariadb(&self, address: SocketAddr) -> Vec<(OsString, Vec<u8>)> {
+        self.start_mariadb(address).await.stop().await;
+        let read = |file: DirEntry| (file.file_name(), fs::read(file.path()).expect("MariaDB has left only files"));
+        fs::read_dir(&self.folder).expect("the folder is readable").flatten().map(read).collect()
+    }
+
     /// Without grant tables it starts on an empty folder, which spares each test the seconds of an installation.
     async fn start_mariadb(&self, address: SocketAddr) -> Process {
         let folder = self.folder.path().display();
@@ -172,7 +187,7 @@ impl Database {
             format!("--port={}", address.port()),
             format!("--sql-mode={SQL_MODE}"),
         ]);
-        let process = Process::spawn("mariadbd", &mut mariadb);
+        let process = Process::spawn("mariadbd", &mut mariadb).without_children();
         let url = self.server_url().expect("MariaDB has a URL");
         let answers = async || {
             let ping = tokio::time::timeout(Duration::from_secs(5), on_server(&url, "SELECT 1".into()));

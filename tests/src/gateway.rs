@@ -120,7 +120,7 @@ impl Launch {
 
     /// Starts it and does not wait.
     pub fn spawn(self) -> Gateway {
-        let process = Process::spawn(&format!("levee at {}", self.address), &mut self.command());
+        let process = Process::spawn(&format!("levee at {}", self.address), &mut self.command()).without_children();
         let mut admin = Client::new(self.admin_address);
         if let Some(token) = &self.token {
             admin = admin.with_header("authorization", &format!("Bearer {token}"));

@@ -70,6 +70,7 @@ pub struct Process {
     name: String,
     child: Mutex<Child>,
     log: NamedTempFile,
+    has_children: bool,
 }
 
 impl Process {
@@ -79,7 +80,13 @@ impl Process {
         let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn().unwrap_or_else(|error| {
             panic!("cannot start {:?}: {error}. ./dev installs the servers that it needs", command.get_program())
         });
-        Self { name: name.to_owned(), child: Mutex::new(child), log }
+        Self { name: name.to_owned(), child: Mutex::new(child), log, has_children: true }
+    }
+
+    /// For a program that never forks. Killing it then needs no run of `ps`, which costs as much as a small test.
+    pub(crate) fn without_children(mut self) -> Self {
+        self.has_children = false;
+        self
     }
 
     pub fn pid(&self) -> u32 {
@@ -116,7 +123,7 @@ impl Process {
     /// Kills it and its descendants with SIGKILL, and returns when it is gone.
     pub fn kill(&self) {
         if self.is_running() {
-            for pid in self.family() {
+            for pid in if self.has_children { self.family() } else { vec![self.pid()] } {
                 // It may have ended since it was listed.
                 let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL);
             }
