@@ -5,7 +5,7 @@ mod conversation;
 use std::cell::Cell;
 use std::time::Duration;
 
-use levee_tests::{Answer, Gateway, Origin, Received, Reply};
+use levee_tests::{Answer, Cpu, Gateway, Origin, Received, Reply};
 use proptest::prop_assert_eq;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokio::io::AsyncWriteExt;
@@ -79,6 +79,7 @@ async fn hold(gateway: &Gateway, conversation: &Conversation, case: u32) -> Vec<
 #[test]
 fn any_conversation_goes_the_same_way_with_the_lane_on_and_off() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(Cpu::HalfCore.reserve());
     let [(on_origin, on), (off_origin, off)]: [(Origin, Gateway); 2] =
         [Way::HitLane, Way::Http1Session].map(|way| runtime.block_on(way.config(&config(), script)));
     let config =

@@ -13,7 +13,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Client, PATIENCE, Process, command, free_address};
+use crate::{Client, Cpu, PATIENCE, Process, command, free_address};
 
 /// WebDriver's codes for keys, for [`Browser::press`].
 pub mod key {
@@ -40,6 +40,7 @@ impl Browser {
     }
 
     pub async fn with_language(language: &str) -> Self {
+        Cpu::HalfCore.reserve().await;
         let folder = TempDir::with_prefix("levee-browser-").expect("a folder for the profile");
         let address = free_address();
         let process = Process::spawn(
@@ -54,6 +55,8 @@ impl Browser {
             "--disable-gpu",
             "--disable-dev-shm-usage",
             "--disable-component-update",
+            // Chromium would render its own address bar's pop-ups in advance, which doubles the cost of a start.
+            "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
             "--no-proxy-server",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
             "--hide-scrollbars",

@@ -2,7 +2,7 @@
 
 use levee_tests::browser::{Browser, key};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gateway, Launch, Origin, Signal};
+use levee_tests::{Cpu, Gateway, Launch, Origin, Signal};
 use serde_json::json;
 
 use super::{Fleet, answer, ask, stats_once};
@@ -21,6 +21,7 @@ async fn alone() -> (Origin, Gateway) {
 
 #[tokio::test]
 async fn a_known_mix_sent_to_two_gateways_is_read_off_the_page_exactly() {
+    Cpu::HalfCore.reserve().await;
     let Fleet { a, b, .. } = &Fleet::start(TestRedis::plain().await).await;
     for item in ["/item/1", "/item/2", "/item/3"] {
         ask(a, item, "origin").await;
@@ -111,6 +112,7 @@ async fn a_url_is_explained_and_purged_on_every_node() {
 
 #[tokio::test]
 async fn markup_in_a_url_or_an_upstream_s_figures_shows_as_text() {
+    Cpu::HalfCore.reserve().await;
     let Fleet { a, .. } = &Fleet::start(TestRedis::plain().await).await;
     // HTTP has no bare `<` in a target, so markup comes as escapes and entities.
     ask(a, "/item/%3Cimg%20src=x%3E?q=&lt;b&gt;", "origin").await;
@@ -132,6 +134,7 @@ async fn markup_in_a_url_or_an_upstream_s_figures_shows_as_text() {
 #[tokio::test]
 async fn the_page_asks_for_the_admin_token() {
     const TOKEN: &str = "the-dashboards-token-0123456789";
+    Cpu::HalfCore.reserve().await;
     let origin = Origin::start(answer).await;
     let gateway = Launch::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
     ask(&gateway, "/a", "origin").await;
@@ -191,6 +194,7 @@ async fn the_page_warns_when_an_upstream_or_redis_is_down() {
 
 #[tokio::test]
 async fn charts_are_filled_when_the_page_opens_and_are_read_by_keyboard_in_either_theme() {
+    Cpu::HalfCore.reserve().await;
     let (_origin, gateway) = alone().await;
     ask(&gateway, "/a", "origin").await;
     let has_it = |slot: &serde_json::Value| *slot == json!(0.2);

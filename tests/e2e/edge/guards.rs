@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use levee_tests::redis::{Link, TestRedis};
-use levee_tests::{Gate, Gateway, Origin, Received, Reply, eventually};
+use levee_tests::{Cpu, Gate, Gateway, Origin, Received, Reply, eventually};
 use serde_json::json;
 
 use super::{LANES, config, get_verbatim, launch};
@@ -52,6 +52,7 @@ async fn add(gateway: &Gateway, id: &str) {
 
 #[tokio::test]
 async fn absent_ids_stop_at_the_edge_and_existing_ones_pass() {
+    Cpu::Core.reserve().await;
     let existing = (1..=100_000u64).map(|n| n * 2);
     let list: String = existing.clone().map(|id| format!("{id}\n")).collect();
     let origin = origin_with(move |_| Reply::ok(list.clone())).await;

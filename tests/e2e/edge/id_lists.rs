@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures::stream;
-use levee_tests::{Gate, Reply, eventually};
+use levee_tests::{Cpu, Gate, Reply, eventually};
 
 use super::guards::{guarded, is_refused, origin_with};
 use super::launch;
@@ -86,6 +86,7 @@ async fn the_admin_token_goes_to_a_source_only_when_asked() {
 
 #[tokio::test]
 async fn a_million_ids_take_about_two_bytes_each() {
+    Cpu::Core.reserve().await;
     let part = |part: u64| (part * 10_000..(part + 1) * 10_000).map(|id| format!("{id}\n")).collect::<String>().into();
     let origin = origin_with(move |_| Reply::status(200).parts(stream::iter((0..100).map(part)))).await;
     let gateway = launch(true, &origin, &guarded(&origin, "timeout = '5m'")).start().await;

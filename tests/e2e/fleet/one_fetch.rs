@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use levee_shared::Lock;
 use levee_tests::redis::{Kind, TestRedis};
-use levee_tests::{Gate, Gateway, eventually};
+use levee_tests::{Cpu, Gate, Gateway, eventually};
 
 use super::site::{PATIENT, Site};
 
@@ -27,6 +27,7 @@ async fn stampede(gateways: &[Gateway], gate: &Gate, target: &str) -> Vec<String
 
 async fn a_cold_key_and_its_expiry_each_cost_one_fetch(kind: Kind) {
     const LIFETIME: Duration = Duration::from_secs(2);
+    Cpu::HalfCore.reserve().await;
     let gate = Gate::new();
     let held = gate.clone();
     let site = Site::with(move |request, page| match (request.path(), request.nth) {

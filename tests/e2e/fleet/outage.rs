@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use levee_tests::redis::TestRedis;
-use levee_tests::{Launch, eventually};
+use levee_tests::{Cpu, Launch, eventually};
 use serde_json::json;
 
 use super::site::{Site, assert_all_serve, entry_keys, purge_url, wait_for_entries, warm};
 
 async fn reads_go_on(redis: &TestRedis, fail: impl Fn(), recover: impl AsyncFn()) {
+    Cpu::HalfCore.reserve().await;
     let site = Site::start().await;
     let gateways: [_; 2] = site.gateways(&redis.toml()).await;
     let hammer = async |time| {

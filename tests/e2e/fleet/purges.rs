@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gateway, Reply, eventually};
+use levee_tests::{Cpu, Gateway, Reply, eventually};
 use serde_json::json;
 
 use super::site::{Site, assert_all_serve, purge_url, strict, wait_for_entries, warm};
@@ -125,6 +125,7 @@ async fn a_hot_entry_outlives_the_trimming_of_the_log() {
 #[tokio::test]
 async fn a_large_group_is_purged_by_one_record_that_touches_no_entry() {
     const MEMBERS: usize = 1000;
+    Cpu::Core.reserve().await;
     let site = Site::with(|_, page| page.header("cache-groups", "\"large\"")).await;
     let redis = TestRedis::plain().await;
     let [gateway] = site.strict_gateways(&redis).await;

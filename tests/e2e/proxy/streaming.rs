@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use levee_tests::{Gate, Gateway, Received, Reply, in_time};
+use levee_tests::{Cpu, Gate, Gateway, Received, Reply, in_time};
 
 use crate::site::{Way, both_ways, every_way, head};
 
@@ -42,6 +42,7 @@ async fn length_read_late(mut response: reqwest::Response) -> u64 {
 
 #[tokio::test]
 async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
+    Cpu::Core.reserve().await;
     both_ways(async |way| {
         let script = |request: &Received| match request.path() {
             "/counted" => Reply::cacheable("").header("Content-Length", GIB.to_string()).parts(mebibytes(1024)),
@@ -81,6 +82,7 @@ async fn a_chunked_body_arrives_unchanged_and_is_stored_only_within_the_object_l
 
 #[tokio::test]
 async fn a_gibibyte_upload_adds_under_32_mib() {
+    Cpu::Core.reserve().await;
     both_ways(async |way| {
         let script = |request: &Received| Reply::ok(request.body_length.to_string());
         let (_origin, gateway) = way.plain(script).await;
@@ -109,6 +111,7 @@ async fn a_gibibyte_upload_adds_under_32_mib() {
 /// HTTP/2 gets smaller bodies than HTTP/1, since a gibibyte through TLS in a debug build takes too long.
 #[tokio::test]
 async fn over_http2_an_upload_and_a_download_of_128_mib_add_under_32_mib() {
+    Cpu::Core.reserve().await;
     let script =
         |request: &Received| Reply::ok("").header("X-Received", request.body_length.to_string()).parts(mebibytes(128));
     let (_origin, gateway) = Way::Http2.plain(script).await;

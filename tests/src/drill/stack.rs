@@ -8,7 +8,7 @@ use crate::backend::{ADMIN_TOKEN, Backend};
 use crate::database::{Database, Engine};
 use crate::rabbitmq::RabbitMq;
 use crate::redis::{Kind, Link, TestRedis};
-use crate::{Client, Gateway, Launch};
+use crate::{Client, Cpu, Gateway, Launch};
 
 pub const GATEWAYS: usize = 3;
 pub const BACKENDS: usize = 2;
@@ -48,6 +48,7 @@ pub struct Stack {
 
 impl Stack {
     pub async fn start(setup: Setup) -> Self {
+        Cpu::HalfCore.reserve().await;
         let (redis, database, rabbitmq) = tokio::join!(
             TestRedis::launch(setup.redis, "maxmemory-policy noeviction", TestRedis::DURABLE),
             Database::start(setup.database),
