@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use clap::{Subcommand, ValueEnum};
 use indicatif::{HumanBytes, ProgressBar};
-use levee_tests::drill::{self, Fault, Outcome, Setup};
+use levee_tests::drill::{self, Fault, Outcome, Setup, Workload};
 use levee_tests::redis::Kind;
 
 const RECOVERY: Duration = Duration::from_secs(5);
@@ -64,7 +64,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 async fn freshness(setup: Setup, reads: u64, writes: u64) -> anyhow::Result<()> {
     let (bar, began) = (ProgressBar::new(reads), Instant::now());
-    let counts = drill::check_freshness(setup, reads, writes, |counts| bar.set_position(counts.reads)).await;
+    let workload = Workload { reads, writes, pause: Duration::ZERO, lag: Duration::from_millis(3) };
+    let counts = drill::check_freshness(setup, workload, |counts| bar.set_position(counts.reads)).await;
     bar.finish_and_clear();
     let failed = counts.failed_reads + counts.failed_refills;
     println!("reads       {} ({failed} failed) in {:.0?}", counts.reads, began.elapsed());

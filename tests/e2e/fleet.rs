@@ -8,4 +8,4 @@ mod one_fetch;
 mod outage;
 mod purges;
 mod races;
-mod site;
+pub mod site;

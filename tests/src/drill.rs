@@ -19,15 +19,24 @@ pub use self::soak::{Usage, soak};
 pub use self::stack::Setup;
 use self::stack::Stack;
 
-/// On a single Redis, one gateway and one backend hear of purges this much later than the rest. On loopback alone even
-/// a fleet that waited for nobody would seldom be caught.
-const LAG: Duration = Duration::from_millis(3);
+/// The size and pace of a freshness check.
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub reads: u64,
+    pub writes: u64,
+    /// How long each reader pauses between reads.
+    pub pause: Duration,
+    /// On a single Redis, one gateway and one backend hear of purges this much later than the rest. Without a lag,
+    /// even a fleet that waited for no acknowledgement would seldom serve a stale read on loopback.
+    pub lag: Duration,
+}
 
 /// Reads and writes on a healthy fleet until both counts are reached, and tells `progress` on the way.
-pub async fn check_freshness(setup: Setup, reads: u64, writes: u64, mut progress: impl FnMut(&Counts)) -> Counts {
+pub async fn check_freshness(setup: Setup, workload: Workload, mut progress: impl FnMut(&Counts)) -> Counts {
+    let Workload { reads, writes, pause, lag } = workload;
     let stack = Stack::start(setup).await;
-    stack.links.iter().for_each(|link| link.slow(LAG));
-    let load = Load::start(&stack, Duration::ZERO).await;
+    stack.links.iter().for_each(|link| link.slow(lag));
+    let load = Load::start(&stack, pause).await;
     crate::eventually_within(Duration::from_secs(3600), "the counts are reached", async || {
         let counts = load.counts();
         progress(&counts);

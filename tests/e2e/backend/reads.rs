@@ -1,8 +1,8 @@
 //! Reading shops.
 
 use futures::future::join_all;
+use levee_tests::Cpu;
 use levee_tests::database::Engine;
-use levee_tests::eventually;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
@@ -128,19 +128,15 @@ async fn the_id_list_has_every_id_once(engine: Engine) {
 
 #[tokio::test]
 async fn the_local_cache_spares_the_database_present_and_absent_shops() {
+    Cpu::HalfCore.reserve().await;
     let site = Site::start(Engine::Sqlite).await;
     let backend = site.backend().start().await;
     let id = backend.create_shop("Tea").await;
     let figure = async |name| backend.admin.get("/internal/stats").await.json()["cache"][name].as_u64().unwrap();
 
-    // A busy machine can cost the backend its lease, and it then rightly loads for each reader.
-    eventually("200 readers of two shops cause at most two loads", async || {
-        let (hits, misses) = (figure("hits").await, figure("misses").await);
-        join_all((0..200).map(|nth| backend.get(&format!("/shop/{}", id + nth % 2)).spawn())).await;
-        figure("misses").await - misses <= 2 && figure("hits").await - hits >= 198
-    })
-    .await;
-    assert_eq!(figure("entries").await, 2);
+    join_all((0..200).map(|nth| backend.get(&format!("/shop/{}", id + nth % 2)).spawn())).await;
+
+    assert_eq!((figure("misses").await, figure("hits").await, figure("entries").await), (2, 198, 2));
 }
 
 #[tokio::test]

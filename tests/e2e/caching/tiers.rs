@@ -4,29 +4,16 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Answer, Gateway, Origin, Received, Reply, eventually};
+use levee_tests::{Answer, Cpu, Gateway, Origin, Received, Reply, eventually};
 
+use crate::fleet::site::{PATIENT, wait_for_entries};
 use crate::site::{Way, every_way, route, version};
 
 const MIB: u64 = 1 << 20;
 
+/// `tables` ends with the `[redis]` table.
 async fn node(way: Way, origin: &Origin, tables: &str) -> Gateway {
-    way.launch(&route("/{*rest}", tables), origin).start().await
-}
-
-/// Asks for URL after URL until one gives these sources, since a busy machine may cost a node its lease for a moment.
-async fn some_url_is_answered_by(steps: &[(&Gateway, &str)]) {
-    eventually("the tiers answer in order", async || {
-        let path = format!("/{}", rand::random::<u64>());
-        for (gateway, source) in steps {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            if gateway.get(&path).await.source() != *source {
-                return false;
-            }
-        }
-        true
-    })
-    .await;
+    way.launch(&route("/{*rest}", &format!("{tables}{PATIENT}")), origin).start().await
 }
 
 #[tokio::test]
@@ -35,11 +22,15 @@ async fn what_one_node_fetched_another_takes_from_redis_and_then_from_memory() {
         let (redis, origin) = (TestRedis::plain().await, Origin::start(|_| Reply::cacheable("page")).await);
         let (first, second) = (node(way, &origin, &redis.toml()).await, node(way, &origin, &redis.toml()).await);
         let without_memory = node(way, &origin, &format!("[memory]\nsize = '0'\n{}", redis.toml())).await;
+        let source = async |gateway: &Gateway, target| gateway.get(target).await.source().to_owned();
 
-        some_url_is_answered_by(&[(&first, "origin"), (&first, "memory"), (&second, "redis"), (&second, "memory")])
-            .await;
-        some_url_is_answered_by(&[(&without_memory, "origin"), (&without_memory, "redis"), (&without_memory, "redis")])
-            .await;
+        assert_eq!([source(&first, "/a").await, source(&first, "/a").await], ["origin", "memory"]);
+        wait_for_entries(&redis, 1).await;
+        assert_eq!([source(&second, "/a").await, source(&second, "/a").await], ["redis", "memory"]);
+
+        assert_eq!(source(&without_memory, "/b").await, "origin");
+        wait_for_entries(&redis, 2).await;
+        assert_eq!([source(&without_memory, "/b").await, source(&without_memory, "/b").await], ["redis"; 2]);
     })
     .await;
 }
@@ -69,6 +60,7 @@ async fn ten_times_the_memory_tiers_size_in_responses_stays_within_its_bound() {
     // Just above a power of two, where the allocator wastes most.
     const BODY: u64 = 66_000;
     const ALLOCATED: u64 = 80 * 1024;
+    Cpu::Core.reserve().await;
     let script = |_: &Received| Reply::cacheable(vec![7; BODY as usize]);
     let (_origin, gateway) = Way::HitLane.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
     let idle = gateway.process.resident();

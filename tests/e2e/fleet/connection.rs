@@ -115,19 +115,19 @@ async fn a_connection_that_redis_closed_costs_no_command() {
 
 async fn scripts_survive_a_flush_and_a_failover(kind: Kind) {
     let server = TestRedis::start(kind).await;
-    let mut redis = connect(server.config());
+    let mut redis = connect(RedisConfig { timeout: Duration::from_secs(2), ..server.config() });
     let script = Script::new("return redis.call('SET', KEYS[1], 1)");
-    let mut runs = async || script.key("key").invoke_async::<()>(&mut redis).await.is_ok();
-    eventually("the script runs", &mut runs).await;
+    let mut run = async || script.key("key").invoke_async::<()>(&mut redis).await;
+    run().await.unwrap();
     server.run_everywhere(&["SCRIPT", "FLUSH"]).await;
-    eventually("the script runs after SCRIPT FLUSH", &mut runs).await;
+    run().await.expect("the script is loaded again");
 
     server.wait_until_able_to_fail_over().await;
     for replica in &server.servers {
         replica.run::<()>(&["SCRIPT", "FLUSH"]).await;
     }
     server.fail_over("key").await;
-    eventually("the script runs while the old primary is dead", &mut runs).await;
+    eventually("the script runs while the old primary is dead", async || run().await.is_ok()).await;
 }
 
 #[tokio::test]

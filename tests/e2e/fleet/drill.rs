@@ -1,13 +1,23 @@
 //! Short runs of the freshness checker and the fault drill.
 
+use std::time::Duration;
+
 use levee_tests::database::Engine;
-use levee_tests::drill::{Fault, Setup, check_freshness, run_faults};
+use levee_tests::drill::{Counts, Fault, Setup, Workload, check_freshness, run_faults};
 use levee_tests::redis::Kind;
 
+/// Without acknowledgement, this lag gives about one stale read for every three or four writes.
+const WORKLOAD: Workload =
+    Workload { reads: 2000, writes: 100, pause: Duration::from_millis(10), lag: Duration::from_millis(15) };
+
+async fn check(redis: Kind, acknowledge: bool) -> Counts {
+    let setup = Setup { redis, acknowledge, database: Engine::Sqlite, is_patient: true, ..Setup::default() };
+    check_freshness(setup, WORKLOAD, |_| ()).await
+}
+
 async fn no_read_is_stale(redis: Kind) {
-    let setup = Setup { redis, database: Engine::Sqlite, is_patient: true, ..Setup::default() };
-    let counts = check_freshness(setup, 2000, 50, |_| ()).await;
-    assert!(counts.writes >= 50 && counts.created > 0, "{counts:?}");
+    let counts = check(redis, true).await;
+    assert!(counts.writes >= WORKLOAD.writes && counts.created > 0, "{counts:?}");
     assert_eq!((counts.stale_reads, counts.refused, counts.failed_reads), (0, 0, 0), "{counts:?}");
 }
 
@@ -28,14 +38,8 @@ async fn no_read_is_stale_on_a_cluster() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn without_acknowledgement_the_checker_finds_stale_reads() {
-    // A busy machine can leave no read inside the few milliseconds by which a node lags, so it gets several runs.
-    let setup = Setup { acknowledge: false, database: Engine::Sqlite, ..Setup::default() };
-    for _ in 0..5 {
-        if check_freshness(setup, 5000, 100, |_| ()).await.stale_reads > 0 {
-            return;
-        }
-    }
-    panic!("the checker found nothing");
+    let counts = check(Kind::Plain, false).await;
+    assert!(counts.stale_reads > 0, "{counts:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

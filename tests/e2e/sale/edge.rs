@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use levee_tests::{Gateway, Launch, backend::ADMIN_TOKEN, eventually, redis::Link};
+use levee_tests::{Cpu, Gateway, Launch, backend::ADMIN_TOKEN, eventually, redis::Link};
 
 use super::*;
 
@@ -12,6 +12,8 @@ impl Shop {
     async fn gateway(&self, upstream: SocketAddr) -> Gateway {
         let config = format!(
             r#"{redis}
+            timeout = "10s"
+
             [upstreams.backend]
             servers = ["{upstream}"]
 
@@ -37,19 +39,19 @@ impl Shop {
 }
 
 async fn sold_out_stops_at_the_gateway_until_a_restock_returns(engine: Engine) {
+    Cpu::HalfCore.reserve().await;
     let shop = Shop::open(engine).await;
     let gateway = shop.gateway(shop.backend.address).await;
     let clients = [gateway.client.clone()];
     let (sale, buyers) = (shop.sale(20).await, shop.buyers(1..501).await);
     let winners = storm(&clients, &sale, &buyers[..40]).await;
+    shop.assert_books(&sale, 20, 0).await;
 
-    // On a busy machine the gateway can lose its lease for a moment, and then asks more often.
-    eventually("over 99% of a storm stops at the gateway", async || {
-        let losers = storm(&clients, &sale, &buyers).await;
-        assert_eq!(losers.refused["sold_out"], 1000);
-        losers.at_the_edge > 990
-    })
-    .await;
+    // One refusal from the backend is enough for the gateway to repeat.
+    assert_eq!(sale.buy(&gateway.client, &buyers[100]).await.error_code(), "sold_out");
+    let losers = storm(&clients, &sale, &buyers).await;
+    assert_eq!(losers.refused["sold_out"], 1000);
+    assert!(losers.at_the_edge > 990, "only {} of 1,000 refusals came from the gateway", losers.at_the_edge);
 
     for buyer in &buyers[490..] {
         assert_eq!(sale.restock(1).await.status, 200);
