@@ -3,53 +3,46 @@
 //! `lookup` finds an entry, `miss` decides who asks the origin, and `fill` asks it and stores the response. HTTP's own
 //! rules are pure functions in `policy`, `directives` and `entry`.
 
-mod asked;
 pub mod directives;
-mod entry;
-mod explain;
-mod fill;
-mod flights;
+pub mod entry;
 pub mod format;
 pub mod groups;
-mod key;
-mod lookup;
-mod memory;
-mod miss;
-mod passes;
-pub mod policy;
-mod purges;
-mod redis_tier;
-mod repeat;
+pub mod key;
+pub mod lookup;
+pub mod memory;
+pub mod purger;
+pub mod redis_tier;
+pub mod storability;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use levee_shared::{PurgeLog, Redis};
 
-pub use self::asked::Attempt;
 pub use self::entry::Stored;
 use self::entry::{Entry, Varies};
-pub use self::explain::Explanation;
-use self::flights::Flights;
 use self::key::Key;
 pub use self::lookup::Lookup;
 use self::memory::Memory;
 pub use self::memory::MemoryStatus;
-use self::passes::Passes;
-pub use self::purges::Purges;
+pub use self::purger::Purges;
 use self::redis_tier::RedisTier;
-use crate::answer::{Answer, CacheStatus};
-use crate::observe::Source;
-use crate::route::Routed;
+use crate::app::http::response::{Answer, CacheStatus};
+use crate::app::observe::Source;
+use crate::app::proxy::coalescing::Flights;
+pub use crate::app::proxy::explain::Explanation;
+use crate::app::proxy::hit_for_miss::Passes;
+pub use crate::app::proxy::origin_response::Attempt;
+use crate::app::route::Routed;
 
 pub struct Cache {
-    log: PurgeLog,
-    memory: Memory,
+    pub(crate) log: PurgeLog,
+    pub(crate) memory: Memory,
     redis: Option<RedisTier>,
-    flights: Flights,
-    passes: Passes,
+    pub(crate) flights: Flights,
+    pub(crate) passes: Passes,
     cut_off_ttl: Duration,
-    max_object_size: usize,
+    pub(crate) max_object_size: usize,
 }
 
 impl Cache {
@@ -89,24 +82,24 @@ impl Cache {
     }
 
     /// Whether a request that began at `began` may get this entry without missing a purge.
-    fn is_current(&self, entry: &Entry, began: Instant) -> bool {
+    pub(crate) fn is_current(&self, entry: &Entry, began: Instant) -> bool {
         let is_recent = |fetch: Instant| began.saturating_duration_since(fetch) <= self.cut_off_ttl;
         // The lease comes first: it vouches for the log as it was read afterwards.
         (self.log.is_leased(began) || entry.fetch_began.is_some_and(is_recent)) && self.is_unpurged(entry)
     }
 
     /// As far as this node has heard.
-    fn is_unpurged(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_unpurged(&self, entry: &Entry) -> bool {
         self.log.is_valid(&entry.stamp, &entry.content.groups)
     }
 
     /// The Redis tier, while this node knows of the purges that decide what in it is valid.
-    fn shared_tier(&self) -> Option<&RedisTier> {
+    pub(crate) fn shared_tier(&self) -> Option<&RedisTier> {
         self.redis.as_ref().filter(|_| self.log.is_leased(Instant::now()))
     }
 
     /// `key` selects the entry's variant.
-    async fn store(&self, key: &Key, entry: &Arc<Entry>) {
+    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>) {
         let stored = Stored::Entry(entry.clone());
         let varies = key.is_variant().then(|| {
             Stored::Varies(Arc::new(Varies {
@@ -122,7 +115,7 @@ impl Cache {
         }
     }
 
-    async fn remove(&self, key: &Key) {
+    pub(crate) async fn remove(&self, key: &Key) {
         self.memory.remove(key.as_bytes());
         if let Some(redis) = self.shared_tier() {
             redis.remove(key.as_bytes()).await;

@@ -1,35 +1,22 @@
 //! Levee's gateway: a reverse proxy that answers from memory, then Redis, then a bloom guard, and only then the origin.
-//!
-//! A request goes `server` → `lane` or `session` → `proxy` → `cache` → `origin` → `upstream`, and imports go the same way.
 
-pub mod admin;
-mod answer;
-pub mod cache;
-pub mod cli;
-pub mod commands;
-pub mod config;
-mod dashboard;
-mod deadlines;
-pub mod fields;
-pub mod files;
-pub mod gateway;
-pub mod guard;
-pub mod lane;
-pub mod limit;
-pub mod observe;
-mod origin;
-mod outbound;
-mod pem;
-mod proxy;
-pub mod reply;
-pub mod request;
-pub mod route;
-pub mod server;
-pub mod session;
-mod site;
-mod threads;
-pub mod touch;
-pub mod upstream;
+// The crate's root is taken by the module names of release 0.1, which `compat` keeps. So the code is one level down,
+// under `app`, while its folders stay directly in `src`.
+#[path = ""]
+mod app {
+    pub mod cache;
+    pub mod downstream;
+    pub mod http;
+    pub mod observe;
+    pub mod proxy;
+    pub mod route;
+    pub mod server;
+    pub mod upstream;
+}
+mod compat;
+
+pub use self::app::server::cli;
+pub use self::compat::*;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

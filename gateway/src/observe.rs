@@ -24,7 +24,7 @@ pub use self::counts::{Source, Visit};
 pub(crate) use self::histogram::Histogram;
 use self::hot::Sampler;
 pub use self::route::RouteFigures;
-use crate::request::Request;
+use crate::app::http::request::Request;
 
 #[derive(Default)]
 pub struct Observer {

@@ -1,11 +1,16 @@
 //! Routes: which one a request belongs to, and everything that its table asks for, ready to use.
 
-mod check;
 mod config;
+pub mod deadlines;
+pub mod files;
+pub mod guard;
+pub mod limit;
 pub mod path;
 mod pattern;
 mod redirect;
 mod table;
+pub mod touch;
+pub mod validate;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -16,22 +21,22 @@ use anyhow::Context;
 use http::HeaderValue;
 use levee_shared::Networks;
 
-pub use self::check::Named;
 pub use self::config::{RouteConfig, is_listed};
+use self::files::Root;
+use self::guard::{Guard, Guards};
+use self::limit::Limit;
 pub use self::pattern::{Pattern, Place};
 use self::redirect::Redirect;
 pub use self::table::Table;
-use crate::answer::Overrides;
-use crate::fields;
-use crate::files::Root;
-use crate::guard::{Guard, Guards};
-use crate::limit::Limit;
-use crate::observe::{Observer, RouteFigures};
-use crate::reply::Reply;
-use crate::reply::pages::{self, NOT_FOUND};
-use crate::request::Request;
-use crate::touch::Touch;
-use crate::upstream::Upstream;
+use self::touch::Touch;
+pub use self::validate::Named;
+use crate::app::http::fields;
+use crate::app::http::pages::{self, NOT_FOUND};
+use crate::app::http::prepared::Reply;
+use crate::app::http::request::Request;
+use crate::app::http::response::Overrides;
+use crate::app::observe::{Observer, RouteFigures};
+use crate::app::upstream::Upstream;
 
 pub struct Route {
     pub config: RouteConfig,

@@ -1,10 +1,12 @@
 //! Listeners, signals and the life of the process.
 
+pub mod admin;
+pub mod cli;
+pub mod commands;
+pub mod config;
+pub mod dashboard;
 mod settings;
 mod signals;
-mod sockets;
-mod upgrade;
-mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +17,14 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use settings::Settings;
-
-use crate::admin;
-use crate::config::{Config, ProcessConfig, TlsConfig};
-use crate::gateway::Gateway;
-use crate::lane::Lane;
-use signals::{Order, Signals};
-use sockets::{Listener, Role};
-use workers::Workers;
+use self::config::{Config, ProcessConfig, TlsConfig};
+pub use self::settings::Settings;
+use self::signals::{Order, Signals};
+use crate::app::downstream::h1::Lane;
+use crate::app::downstream::listeners::{Listener, Role};
+use crate::app::downstream::workers::Workers;
+use crate::app::downstream::{handover as upgrade, listeners as sockets};
+use crate::app::proxy::node::Gateway;
 
 /// The new process looks for the sockets once a second. The old one accepts until it surely has them.
 const UPGRADE_OVERLAP: Duration = Duration::from_millis(1500);

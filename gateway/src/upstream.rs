@@ -5,12 +5,12 @@ mod balance;
 mod config;
 mod connection_auth;
 mod exchange;
-mod gate;
 mod health;
+pub mod limiter;
 mod pool;
 mod probe;
-mod roster;
 mod server;
+pub mod server_set;
 mod tls;
 
 use std::net::IpAddr;
@@ -25,20 +25,19 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tokio::task::JoinSet;
 
-pub use address::Address;
-pub use balance::Sticky;
-pub use config::{HealthCheck, UpstreamConfig};
-pub use connection_auth::{ConnectionId, is_connection_auth};
-pub use exchange::{Exchange, Failure};
-pub use server::ServerStatus;
-pub use tls::UpstreamTls;
-
-use balance::Balancer;
-use connection_auth::Sharing;
-use gate::Gate;
-use pool::Reuse;
-use roster::Roster;
-use server::Server;
+pub use self::address::Address;
+use self::balance::Balancer;
+pub use self::balance::Sticky;
+pub use self::config::{HealthCheck, UpstreamConfig};
+use self::connection_auth::Sharing;
+pub use self::connection_auth::{ConnectionId, is_connection_auth};
+pub use self::exchange::{Exchange, Failure};
+use self::limiter::Gate;
+use self::pool::Reuse;
+use self::server::Server;
+pub use self::server::ServerStatus;
+use self::server_set::Roster;
+pub use self::tls::UpstreamTls;
 
 const STATS_TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
-use crate::fields;
-use crate::reply::Head;
-use crate::request::Request;
+use crate::app::http::fields;
+use crate::app::http::prepared::Head;
+use crate::app::http::request::Request;
 
 /// RFC 9111 §1.2.2.
 const MAX_SECONDS: u64 = 1 << 31;

@@ -8,13 +8,13 @@ use levee_shared::{Group, Stamp};
 use serde::{Deserialize, Serialize};
 
 use super::directives::Wants;
-use super::policy::Terms;
-use crate::answer::{Answer, CacheStatus};
-use crate::fields;
-use crate::observe::Source;
-use crate::reply::compress::Coding;
-use crate::reply::{Head, Reply};
-use crate::request::Request;
+use super::storability::Terms;
+use crate::app::http::compress::Coding;
+use crate::app::http::fields;
+use crate::app::http::prepared::{Head, Reply};
+use crate::app::http::request::Request;
+use crate::app::http::response::{Answer, CacheStatus};
+use crate::app::observe::Source;
 
 /// The structures and allocations around an entry's bytes, here and in moka.
 const OVERHEAD: usize = 800;

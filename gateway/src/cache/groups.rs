@@ -3,10 +3,10 @@
 use levee_shared::{Group, Record};
 use sfv::{BareItem, Item, List, ListEntry, Parser};
 
-use crate::fields;
-use crate::guard::Guards;
-use crate::reply::Head;
-use crate::route::{Route, Routed};
+use crate::app::http::fields;
+use crate::app::http::prepared::Head;
+use crate::app::route::guard::Guards;
+use crate::app::route::{Route, Routed};
 
 const MAX_GROUPS: usize = 1024;
 

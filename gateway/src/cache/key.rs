@@ -5,10 +5,10 @@
 
 use smallvec::SmallVec;
 
-use super::policy::Credentials;
-use crate::fields;
-use crate::request::Request;
-use crate::route::Routed;
+use super::storability::Credentials;
+use crate::app::http::fields;
+use crate::app::http::request::Request;
+use crate::app::route::Routed;
 
 /// A key of up to this length costs a hit no allocation.
 const USUAL_LENGTH: usize = 128;

@@ -9,30 +9,30 @@ use super::Cache;
 use super::directives::Wants;
 use super::entry::{Entry, Stored, Use};
 use super::key::Key;
-use super::policy::Credentials;
-use crate::answer::{Answer, Miss};
-use crate::fields;
-use crate::observe::Source;
-use crate::route::{Routed, is_listed};
+use super::storability::Credentials;
+use crate::app::http::fields;
+use crate::app::http::response::{Answer, Miss};
+use crate::app::observe::Source;
+use crate::app::route::{Routed, is_listed};
 
 /// The two preconditions are the origin's to evaluate (RFC 9111 §4.3.2), and frameworks read the last header as the method.
 const BYPASSING: [&str; 4] = ["upgrade", "if-match", "if-unmodified-since", "x-http-method-override"];
 
 pub struct Lookup<'a> {
-    pub(super) cache: &'a Arc<Cache>,
-    pub(super) routed: &'a Routed<'a>,
-    pub(super) credentials: Credentials,
-    pub(super) wants: Wants,
+    pub(crate) cache: &'a Arc<Cache>,
+    pub(crate) routed: &'a Routed<'a>,
+    pub(crate) credentials: Credentials,
+    pub(crate) wants: Wants,
     /// Narrowed to the request's variant once the response is known to vary.
-    pub(super) key: Key,
+    pub(crate) key: Key,
     /// The log's position when a request that has to wait arrived, if the node held a lease.
-    pub(super) arrived: Option<Position>,
+    pub(crate) arrived: Option<Position>,
     /// Whether [`at_once`](Self::at_once) found no entry at all.
-    pub(super) is_absent: bool,
+    pub(crate) is_absent: bool,
 }
 
 /// An entry that this request's credentials may use and that is not known to be purged, and its tier.
-pub(super) type Sighting = Option<(Arc<Entry>, Source)>;
+pub(crate) type Sighting = Option<(Arc<Entry>, Source)>;
 
 impl<'a> Lookup<'a> {
     /// The error says why the request has nothing to do with the cache.
@@ -53,7 +53,7 @@ impl<'a> Lookup<'a> {
         Ok(Self::of_read(cache, routed))
     }
 
-    pub(super) fn of_read(cache: &'a Arc<Cache>, routed: &'a Routed<'a>) -> Self {
+    pub(crate) fn of_read(cache: &'a Arc<Cache>, routed: &'a Routed<'a>) -> Self {
         let (request, config) = (&routed.request, &routed.route.config);
         let wants = if config.ignore_request_directives { Wants::default() } else { Wants::of(request) };
         Self {
@@ -75,7 +75,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// Answers from the entry if nothing has to be asked first.
-    pub(super) fn hit(&self, entry: &Arc<Entry>, source: Source, now: Instant) -> Option<Answer> {
+    pub(crate) fn hit(&self, entry: &Arc<Entry>, source: Source, now: Instant) -> Option<Answer> {
         match entry.judge(&self.wants, now) {
             Use::Revalidate => return None,
             _ if !self.is_current(entry) => return None,
@@ -86,22 +86,22 @@ impl<'a> Lookup<'a> {
     }
 
     /// Whether the entry reflects every purge that was acknowledged before this request began.
-    pub(super) fn is_current(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_current(&self, entry: &Entry) -> bool {
         // A purge that came after the request does not concern it. Were it otherwise, a key that is purged faster than
         // it is fetched would keep its waiters for ever.
         self.arrived.is_some_and(|arrived| entry.stamp.position().covers(arrived))
             || self.cache.is_current(entry, self.routed.began)
     }
 
-    pub(super) fn is_open(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_open(&self, entry: &Entry) -> bool {
         self.credentials.are_within(entry.content.terms.open_to)
     }
 
-    pub(super) fn is_fresh(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_fresh(&self, entry: &Entry) -> bool {
         entry.judge(&self.wants, Instant::now()) == Use::Serve && self.is_current(entry)
     }
 
-    pub(super) fn in_memory(&mut self) -> Option<Arc<Entry>> {
+    pub(crate) fn in_memory(&mut self) -> Option<Arc<Entry>> {
         let mut stored = self.cache.memory.get(self.key.base())?;
         if let Stored::Varies(varies) = &stored {
             self.key.select(&varies.names, &self.routed.request);
@@ -113,7 +113,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    pub(super) async fn in_redis(&mut self) -> Option<Arc<Entry>> {
+    pub(crate) async fn in_redis(&mut self) -> Option<Arc<Entry>> {
         let redis = self.cache.shared_tier()?;
         let mut stored = redis.get(self.key.as_bytes()).await?;
         if let Stored::Varies(varies) = &stored {
@@ -128,7 +128,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// The younger of memory's entry and Redis's. Redis is not asked if `near` is fresh.
-    pub(super) async fn youngest(&mut self, near: Option<Arc<Entry>>) -> Sighting {
+    pub(crate) async fn youngest(&mut self, near: Option<Arc<Entry>>) -> Sighting {
         let near = near.filter(|entry| self.is_current(entry) || self.cache.is_unpurged(entry));
         if !near.as_ref().is_some_and(|entry| self.is_fresh(entry))
             && let Some(far) = self.in_redis().await.filter(|entry| self.is_current(entry))

@@ -1,6 +1,6 @@
 //! The memory tier.
 
-mod shortcuts;
+pub mod thread_cache;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use moka::sync::Cache;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use self::shortcuts::Shortcuts;
+use self::thread_cache::Shortcuts;
 use super::entry::{Entry, Stored};
 
 /// One read in this many moves a large body to a file, so the files go to the entries that are read most.

@@ -18,7 +18,7 @@ use serde::Serialize;
 use super::counts::Visit;
 use super::mask::Masked;
 use super::shards::Shards;
-use crate::request::Request;
+use crate::app::http::request::Request;
 
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 const MAX_BUFFER_BYTES: usize = 4 << 20;

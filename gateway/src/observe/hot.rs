@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::counts::Source;
 use super::mask::Masked;
 use super::shards::Shards;
-use crate::request::Request;
+use crate::app::http::request::Request;
 
 const STAGE: usize = 64;
 const MAX_SAMPLES: usize = 32 * STAGE;

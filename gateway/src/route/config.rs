@@ -9,8 +9,8 @@ use levee_shared::Networks;
 use serde::{Deserialize, Deserializer};
 
 use super::redirect::RedirectConfig;
-use crate::reply::Fixed;
-use crate::touch::TouchConfig;
+use super::touch::TouchConfig;
+use crate::app::http::prepared::Fixed;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::path;
 use super::pattern::{Pattern, Place};
-use crate::reply::{Head, Reply};
-use crate::request::Request;
+use crate::app::http::prepared::{Head, Reply};
+use crate::app::http::request::Request;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::ValueHint;
 use levee_shared::RedisConfig;
 
-use crate::config::Config;
+use super::config::Config;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -58,7 +58,7 @@ impl Settings {
             redis.set_url(url);
             redis.validate().map_err(|(_, cause)| anyhow!("--redis: {cause}"))?;
         }
-        super::sockets::check(&config)?;
+        crate::app::downstream::listeners::check(&config)?;
         Ok(config)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::fields;
+use crate::app::http::fields;
 
 /// Identifies one client connection for the life of the process.
 #[derive(Clone, Copy, Debug, PartialEq)]

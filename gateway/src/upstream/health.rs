@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::roster::Roster;
 use super::server::Server;
+use super::server_set::Roster;
 use super::{HealthCheck, probe};
 
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);

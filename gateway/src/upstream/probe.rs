@@ -5,8 +5,8 @@ use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 
 use super::exchange::describe;
-use super::roster::Roster;
 use super::server::Server;
+use super::server_set::Roster;
 
 const MAX_BODY: usize = 1 << 20;
 

@@ -1,0 +1,108 @@
+//! Purging, and trying again for the writes whose purge Redis did not take.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use levee_shared::{Group, PurgeError, PurgeLog, Record};
+use parking_lot::Mutex;
+
+use crate::app::observe::Observer;
+
+/// Past this many groups, everything is purged instead.
+const MAX_GROUPS: usize = 10_000;
+/// Past this many ids, further ones wait for their guard's next rebuild.
+const MAX_IDS: usize = 100_000;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Purges {
+    log: PurgeLog,
+    observer: Arc<Observer>,
+    pending: Mutex<Pending>,
+}
+
+#[derive(Default)]
+struct Pending {
+    groups: HashSet<Group>,
+    added: HashSet<(String, String)>,
+    is_retrying: bool,
+}
+
+impl Purges {
+    pub fn new(log: PurgeLog, observer: Arc<Observer>) -> Arc<Self> {
+        Arc::new(Self { log, observer, pending: Mutex::default() })
+    }
+
+    /// Returns once no node serves what the record purges.
+    pub async fn now(&self, record: &Record) -> Result<(), PurgeError> {
+        let began = Instant::now();
+        let purged = self.log.purge(record).await;
+        self.observer.purged(purged.is_ok(), began.elapsed());
+        purged.map(drop)
+    }
+
+    /// Whether the purge was acknowledged. If not, it is tried again until it is.
+    pub async fn now_or_later(self: &Arc<Self>, record: Record) -> bool {
+        let Err(error) = self.now(&record).await else { return true };
+        let mut pending = self.pending.lock();
+        pending.add(record);
+        if !std::mem::replace(&mut pending.is_retrying, true) {
+            tracing::warn!(%error, "a write's purge failed, and is tried again until Redis takes it");
+            tokio::spawn(self.clone().retry());
+        }
+        false
+    }
+
+    pub fn are_pending(&self) -> bool {
+        self.pending.lock().is_retrying
+    }
+
+    async fn retry(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            let record = {
+                let mut pending = self.pending.lock();
+                let record =
+                    Record { groups: pending.groups.drain().collect(), added: pending.added.drain().collect() };
+                if record.is_empty() {
+                    *pending = Pending::default();
+                    return tracing::info!("the pending purges are done");
+                }
+                record
+            };
+            if self.log.purge(&record).await.is_err() {
+                self.pending.lock().add(record);
+            }
+        }
+    }
+}
+
+impl Pending {
+    fn add(&mut self, record: Record) {
+        self.groups.extend(record.groups);
+        let room = MAX_IDS - self.added.len();
+        if record.added.len() > room || self.groups.len() > MAX_GROUPS || self.groups.contains(&Group::ALL) {
+            self.groups = HashSet::from([Group::ALL]);
+        }
+        self.added.extend(record.added.into_iter().take(room));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overflowing_queue_purges_everything() {
+        let mut pending = Pending::default();
+        let record = |from: usize, to: usize| Record {
+            groups: (from..to).map(|number| Group::named(number.to_string())).collect(),
+            added: Vec::new(),
+        };
+        pending.add(record(0, MAX_GROUPS));
+        assert_eq!(pending.groups.len(), MAX_GROUPS);
+        pending.add(record(MAX_GROUPS, MAX_GROUPS + 1));
+        pending.add(record(0, 5));
+        assert_eq!(pending.groups, HashSet::from([Group::ALL]));
+    }
+}

@@ -1,0 +1,100 @@
+//! Levee's member of `Cache-Status` (RFC 9211).
+
+use super::fields;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CacheStatus {
+    /// The cache had no part in the answer.
+    Silent,
+    /// `detail` names the tier. `ttl` is the freshness left in seconds, negative once the entry is stale.
+    Hit {
+        detail: &'static str,
+        ttl: Option<i64>,
+    },
+    Forward(Forward),
+}
+
+/// Why a request went to the origin.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Miss {
+    Bypass,
+    Method,
+    Uri,
+    Vary,
+    Request,
+    Stale,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Forward {
+    pub miss: Miss,
+    /// The origin's status, where the client gets another.
+    pub status: Option<u16>,
+    pub stored: bool,
+    pub collapsed: bool,
+    pub detail: Option<&'static str>,
+}
+
+impl Miss {
+    pub fn forward(self) -> Forward {
+        Forward { miss: self, status: None, stored: false, collapsed: false, detail: None }
+    }
+
+    fn token(self) -> &'static str {
+        match self {
+            Self::Bypass => "bypass",
+            Self::Method => "method",
+            Self::Uri => "uri-miss",
+            Self::Vary => "vary-miss",
+            Self::Request => "request",
+            Self::Stale => "stale",
+        }
+    }
+}
+
+impl From<Miss> for CacheStatus {
+    fn from(miss: Miss) -> Self {
+        Self::Forward(miss.forward())
+    }
+}
+
+impl CacheStatus {
+    /// Appends the header line, with this member after those of `earlier` caches.
+    pub fn write(&self, out: &mut Vec<u8>, earlier: &[u8]) {
+        if *self == Self::Silent {
+            if !earlier.is_empty() {
+                fields::write(out, "Cache-Status", earlier);
+            }
+            return;
+        }
+        out.extend_from_slice(b"Cache-Status: ");
+        if !earlier.is_empty() {
+            out.extend_from_slice(earlier);
+            out.extend_from_slice(b", ");
+        }
+        let mut add = |key: &str, value: &str| {
+            out.extend_from_slice(key.as_bytes());
+            out.extend_from_slice(value.as_bytes());
+        };
+        match *self {
+            Self::Silent => {}
+            Self::Hit { detail, ttl } => {
+                add("levee; hit; detail=", detail);
+                if let Some(ttl) = ttl {
+                    add("; ttl=", itoa::Buffer::new().format(ttl));
+                }
+            }
+            Self::Forward(Forward { miss, status, stored, collapsed, detail }) => {
+                add("levee; fwd=", miss.token());
+                if let Some(status) = status {
+                    add("; fwd-status=", itoa::Buffer::new().format(status));
+                }
+                add(if stored { "; stored" } else { "" }, if collapsed { "; collapsed" } else { "" });
+                if let Some(detail) = detail {
+                    add("; detail=", detail);
+                }
+            }
+        }
+        out.extend_from_slice(b"\r\n");
+    }
+}

@@ -1,0 +1,51 @@
+//! What Levee says when it refuses a request or cannot answer it.
+
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+
+use super::prepared::{Head, Reply};
+use super::request::Request;
+
+/// A refusal or a failure, with the sentence that explains it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Problem {
+    pub status: u16,
+    pub cause: &'static str,
+}
+
+impl Problem {
+    pub const fn new(status: u16, cause: &'static str) -> Self {
+        Self { status, cause }
+    }
+
+    pub fn reply(self) -> Arc<Reply> {
+        Arc::new(page(self.status, "text/plain; charset=utf-8", format!("{}\n", self.cause).into()))
+    }
+}
+
+pub const NOT_FOUND: Problem = Problem::new(404, "Not found.");
+
+/// A response that describes this moment, which no cache may keep.
+pub fn page(status: u16, content_type: &str, body: Bytes) -> Reply {
+    Reply::new(&Head::new(status, &[("Content-Type", content_type), ("Cache-Control", "no-store")]), body)
+}
+
+/// The answer to a client past its limit.
+pub fn too_many() -> Arc<Reply> {
+    const JSON: &str =
+        r#"{"success":false,"errorMsg":"Too many requests. Try again shortly.","errorCode":"rate_limited"}"#;
+    static REPLY: LazyLock<Arc<Reply>> = LazyLock::new(|| Arc::new(page(429, "application/json", JSON.into())));
+    REPLY.clone()
+}
+
+/// The answer when an upstream's queue is full: for a browser a page that asks again by itself, else JSON.
+pub fn waiting(request: &Request<'_>) -> Arc<Reply> {
+    const JSON: &str = r#"{"success":false,"errorMsg":"The site is busy. Try again shortly.","errorCode":"busy"}"#;
+    let is_browser = request.lines("accept").any(|line| memchr::memmem::find(line, b"text/html").is_some());
+    Arc::new(if is_browser {
+        page(503, "text/html; charset=utf-8", include_str!("waiting.html").into())
+    } else {
+        page(503, "application/json", JSON.into())
+    })
+}

@@ -1,0 +1,110 @@
+//! Responses that are ready to send: serialised once, then shared by every request that they answer.
+
+use bytes::Bytes;
+use httparse::Header;
+use serde::{Deserialize, Serialize};
+
+use super::fields;
+pub use super::fixed::Fixed;
+pub use super::head::Head;
+use super::sealed::{self, Sealed};
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Reply {
+    pub status: u16,
+    /// The status line and the header lines, without the blank line: each answer adds lines of its own.
+    pub head: Bytes,
+    /// The `Cache-Status` members of caches nearer the origin.
+    pub earlier_caches: Bytes,
+    pub has_date: bool,
+    pub body: Bytes,
+    /// The file that `body` is a view of, if it is in one.
+    #[serde(skip)]
+    pub file: Option<Sealed>,
+}
+
+impl Reply {
+    pub fn new(head: &Head<'_>, body: Bytes) -> Self {
+        let length = (!matches!(head.status, 100..200 | 204 | 304)).then_some(body.len() as u64);
+        Self { body, ..Self::without_body(head, length) }
+    }
+
+    /// A reply whose body is streamed, or was not asked for.
+    pub fn without_body(head: &Head<'_>, length: Option<u64>) -> Self {
+        let size = head.headers.iter().map(|header| header.name.len() + header.value.len() + 4).sum::<usize>();
+        let mut out = Vec::with_capacity(size + head.reason.len() + 48);
+        let mut numbers = itoa::Buffer::new();
+        for piece in ["HTTP/1.1 ", numbers.format(head.status), " ", head.reason, "\r\n"] {
+            out.extend_from_slice(piece.as_bytes());
+        }
+        let mut earlier_caches = Vec::new();
+        for header in &head.headers {
+            if header.name.eq_ignore_ascii_case("cache-status") {
+                earlier_caches.push(header.value);
+            } else if !header.name.eq_ignore_ascii_case("content-length") && !is_for_levee(header.name) {
+                fields::write(&mut out, header.name, header.value);
+            }
+        }
+        if let Some(length) = length {
+            fields::write(&mut out, "Content-Length", numbers.format(length).as_bytes());
+        }
+        Self {
+            status: head.status,
+            head: out.into(),
+            earlier_caches: earlier_caches.join(b", ".as_slice()).into(),
+            has_date: head.header("date").is_some(),
+            body: Bytes::new(),
+            file: None,
+        }
+    }
+
+    pub fn is_worth_sealing(&self) -> bool {
+        self.body.len() >= sealed::MIN_SIZE && self.file.is_none()
+    }
+
+    /// The same reply with its body in a file. `None` if that gains nothing, or no more files may be open.
+    pub fn sealed(&self) -> Option<Self> {
+        let (file, body) = self.is_worth_sealing().then(|| Sealed::copy(&self.body))??;
+        let (head, earlier_caches) = (self.head.clone(), self.earlier_caches.clone());
+        Some(Self { head, earlier_caches, body, file: Some(file), ..*self })
+    }
+
+    /// The status line with its line ending, and the header lines.
+    pub fn split_head(&self) -> (&[u8], &[u8]) {
+        self.head.split_at(memchr::memchr(b'\n', &self.head).map_or(0, |end| end + 1))
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
+        fields::read(self.split_head().1)
+    }
+
+    /// The first line of a header.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers().find(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+    }
+
+    /// The head that this was made from, less the `Levee-*` headers.
+    pub fn to_head(&self) -> Head<'_> {
+        let reason = self.split_head().0.get("HTTP/1.1 200 ".len()..).and_then(|text| str::from_utf8(text).ok());
+        let mut head = Head {
+            status: self.status,
+            reason: reason.unwrap_or_default().trim_end(),
+            headers: self.headers().collect(),
+        };
+        if !self.earlier_caches.is_empty() {
+            head.set("Cache-Status", &self.earlier_caches);
+        }
+        head
+    }
+
+    /// The memory that it takes. The allocator has four sizes to each doubling, and rounds a body up to one of them.
+    pub fn size(&self) -> usize {
+        let step = (self.body.len().next_power_of_two() / 8).max(1);
+        self.head.len() + self.earlier_caches.len() + self.body.len().next_multiple_of(step)
+    }
+}
+
+/// Whether a header is the origin's word to the gateway, which no client may send or see.
+pub fn is_for_levee(name: &str) -> bool {
+    fields::has_prefix(name, "levee-")
+}

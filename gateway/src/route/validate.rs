@@ -1,0 +1,129 @@
+//! What makes a route's table unusable, as the key at fault and the cause.
+
+use std::collections::BTreeMap;
+
+use http::{HeaderName, HeaderValue, Method};
+
+use super::RouteConfig;
+use super::guard::GuardConfig;
+use super::limit::{By, LimitConfig};
+use super::pattern::Pattern;
+use super::redirect::Redirect;
+use crate::app::http::fields;
+use crate::app::upstream::UpstreamConfig;
+
+/// Which of a route's limits wait for Redis is kept in the bits of a `u32`.
+const MAX_LIMITS: usize = 32;
+const MAX_ERROR_PAGE: u64 = 1 << 20;
+
+pub type Fault = (&'static str, String);
+
+/// The tables that a route refers to by name.
+pub struct Named<'a> {
+    pub upstreams: &'a BTreeMap<String, UpstreamConfig>,
+    pub guards: &'a BTreeMap<String, GuardConfig>,
+    pub limits: &'a BTreeMap<String, LimitConfig>,
+}
+
+impl RouteConfig {
+    pub fn validate(&self, named: &Named<'_>) -> Result<Pattern, Fault> {
+        let pattern = Pattern::parse(&self.path).map_err(at("path"))?;
+        self.check_matching()?;
+        self.check_action(&pattern, named)?;
+        self.check_protection(&pattern, named)?;
+        check_headers(&self.request_headers).map_err(at("request_headers"))?;
+        check_headers(&self.response_headers).map_err(at("response_headers"))?;
+        for (status, file) in &self.error_pages {
+            let is_error = status.parse().is_ok_and(|status: u16| (400..600).contains(&status));
+            require(is_error, "error_pages", || format!("{status:?} is not a status from 400 to 599"))?;
+            let found = file.metadata().map_err(|error| ("error_pages", format!("{}: {error}", file.display())))?;
+            let fits = found.is_file() && found.len() <= MAX_ERROR_PAGE;
+            require(fits, "error_pages", || format!("{} is not a file of at most 1 MiB", file.display()))?;
+        }
+        Ok(pattern)
+    }
+
+    fn check_matching(&self) -> Result<(), Fault> {
+        for host in &self.host {
+            let name = host.strip_prefix("*.").unwrap_or(host);
+            let is_name = name.split('.').all(|label| {
+                !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            });
+            require(is_name, "host", || format!("{host:?} is not a name or `*.name`; leave out scheme and port"))?;
+        }
+        let is_scheme = matches!(self.scheme.as_deref(), None | Some("http" | "https"));
+        require(is_scheme, "scheme", || "must be \"http\" or \"https\"".into())
+    }
+
+    fn check_action(&self, pattern: &Pattern, named: &Named<'_>) -> Result<(), Fault> {
+        let actions = [self.upstream.is_some() || self.root.is_some(), self.respond.is_some(), self.redirect.is_some()];
+        require(actions.iter().filter(|&&given| given).count() == 1, "path", || {
+            "a route needs one of `upstream`, `root`, `respond` and `redirect` (`root` and `upstream` may go together)"
+                .into()
+        })?;
+        if let Some(name) = &self.upstream {
+            look_up(named.upstreams, name, "upstream").map_err(at("upstream"))?;
+        }
+        if let Some(root) = &self.root {
+            require(root.is_dir(), "root", || format!("{} is not a folder", root.display()))?;
+        }
+        let may_fall_back = self.fallback.is_none() || self.root.is_some() && self.upstream.is_none();
+        require(may_fall_back, "fallback", || "needs a `root` and no `upstream`".into())?;
+        if let (Some(root), Some(fallback)) = (&self.root, &self.fallback) {
+            let file = root.join(fallback.trim_start_matches('/'));
+            require(file.is_file(), "fallback", || format!("{} is not a file", file.display()))?;
+        }
+        self.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(at("respond"))?;
+        self.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(at("redirect"))?;
+        require(self.prefix().is_empty() || pattern.starts_with(self.prefix()), "strip_prefix", || {
+            format!("the path {:?} does not start with the segments {:?}", self.path, self.strip_prefix)
+        })
+    }
+
+    fn check_protection(&self, pattern: &Pattern, named: &Named<'_>) -> Result<(), Fault> {
+        if let Some(name) = &self.guard {
+            let has_effect = self.respond.is_none() && self.redirect.is_none();
+            require(has_effect, "guard", || "needs an `upstream` or a `root` to guard".into())?;
+            look_up(named.guards, name, "guard").and(pattern.place(&self.guard_parameter)).map_err(at("guard"))?;
+        }
+        for method in &self.guard_methods {
+            let is_method = method.parse::<Method>().is_ok() && *method == method.to_ascii_uppercase();
+            require(is_method, "guard_methods", || format!("{method:?} is not a method in capitals"))?;
+        }
+        require(self.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;
+        for name in &self.limits {
+            if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(at("limits"))?.by {
+                pattern.place(parameter).map_err(|cause| ("limits", format!("{cause}, which {name:?} counts by")))?;
+            }
+        }
+        let touch = self.touch.iter().try_for_each(|touch| touch.validate());
+        touch.map_err(|(key, cause)| ("touch", format!("{key}: {cause}")))
+    }
+}
+
+fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), String> {
+    headers.iter().try_for_each(|(name, value)| {
+        if name.parse::<HeaderName>().is_err() {
+            Err(format!("{name:?} is not a header name"))
+        } else if fields::is_hop_by_hop(name) || fields::is_one_of(name, &["content-length", "date", "age"]) {
+            Err(format!("{name} is Levee's own to set"))
+        } else {
+            // The value may be a secret, so it is not quoted.
+            HeaderValue::from_str(value).map(drop).map_err(|_| format!("the value of {name} has a control character"))
+        }
+    })
+}
+
+fn look_up<'a, T>(table: &'a BTreeMap<String, T>, name: &str, kind: &str) -> Result<&'a T, String> {
+    table
+        .get(name)
+        .ok_or_else(|| format!("unknown {kind} {name:?}; those defined are {:?}", Vec::from_iter(table.keys())))
+}
+
+fn at(key: &'static str) -> impl Fn(String) -> Fault {
+    move |cause| (key, cause)
+}
+
+fn require(holds: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err((key, cause())) }
+}

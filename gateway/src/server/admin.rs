@@ -1,0 +1,54 @@
+//! The admin API, on a listener of its own.
+
+mod access;
+mod inspect;
+mod purge;
+mod refusal;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{get, post};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub use self::access::check_exposure;
+use self::refusal::Refusal;
+use super::dashboard::{self, Dashboard};
+use crate::app::proxy::node::Gateway;
+
+pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
+    let dashboard = dashboard::start(gateway.clone());
+    let router = router(gateway, &dashboard);
+    if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {
+        tracing::error!(%error, "the admin API stopped");
+    }
+    dashboard.leave().await;
+}
+
+fn router(gateway: Arc<Gateway>, dashboard: &Dashboard) -> Router {
+    let guarded = Router::new()
+        .route("/purge", post(purge::purge))
+        .route("/guards/{name}/ids", post(purge::add_ids))
+        .layer(DefaultBodyLimit::max(purge::MAX_BODY))
+        .route("/explain", get(inspect::explain))
+        .with_state(gateway.clone())
+        .route("/stats", get(inspect::stats))
+        .route("/metrics", get(inspect::metrics))
+        .with_state(dashboard.figures())
+        .route_layer(from_fn_with_state(gateway.clone(), access::admit));
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .with_state(gateway)
+        .merge(dashboard::page())
+        .merge(guarded)
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
+}
+
+async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, &'static str) {
+    if gateway.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+}

@@ -1,0 +1,83 @@
+//! The command line.
+
+use std::io::{self, Write};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use super::Settings;
+use super::commands::{purge, warm};
+use crate::app::server;
+
+const EXAMPLES: &str = "\
+Examples:
+  levee --upstream http://127.0.0.1:3000        Cache any origin, with no file
+  levee --upstream http://127.0.0.1:3000 --redis redis://127.0.0.1:6379
+                                                Share the cache and its purges with other nodes
+  levee --config levee.toml                     Run from a file; flags override it
+  levee check --config levee.toml               Check a file without starting
+  levee purge --url http://shop.test/a?b=1      Purge a URL on every node
+  levee warm urls.txt                           Fill the cache from a list
+
+Environment:
+  LEVEE_ADMIN_TOKEN   The admin API's bearer token. Required unless --admin is on loopback.
+
+Signals:
+  SIGHUP reloads the file. SIGTERM and SIGINT drain and exit; a second one exits at once.
+  SIGQUIT hands the listeners to a new process that was started with --upgrade.";
+
+/// A multi-level caching gateway that is never stale after a write
+#[derive(Parser)]
+#[command(name = "levee", version, after_help = EXAMPLES)]
+#[command(arg_required_else_help = true, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+struct Cli {
+    #[command(flatten)]
+    settings: Settings,
+    /// Take over the listeners of a running Levee, which is then sent SIGQUIT (Linux; needs process.upgrade_socket)
+    #[arg(long)]
+    upgrade: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a configuration and the files that it names, without starting
+    Check(Settings),
+    /// Purge URLs, groups or everything, on every node
+    Purge(purge::Args),
+    /// Fill the cache from a file of URLs
+    Warm(warm::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  levee completions bash > ~/.local/share/bash-completion/completions/levee")]
+    Completions { shell: Shell },
+}
+
+pub fn run() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    crate::app::http::pem::provider();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
+    let outcome = runtime.block_on(dispatch(cli));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn dispatch(cli: Cli) -> anyhow::Result<()> {
+    match cli.command {
+        None => server::run(cli.settings, cli.upgrade).await,
+        Some(Command::Check(settings)) => {
+            settings.load()?;
+            Ok(writeln!(io::stdout(), "The configuration is valid.")?)
+        }
+        Some(Command::Purge(args)) => purge::run(args).await,
+        Some(Command::Warm(args)) => warm::run(args).await,
+        Some(Command::Completions { shell }) => {
+            // Written to memory first, because the generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "levee", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The gateway's configuration file.
+
+mod process;
+mod tables;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, read_config};
+use serde::Deserialize;
+
+pub use self::process::ProcessConfig;
+pub use self::tables::{AdminConfig, ClientConfig, MemoryConfig};
+use crate::app::downstream::tls;
+pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
+use crate::app::route::guard::GuardConfig;
+use crate::app::route::limit::LimitConfig;
+use crate::app::route::{Named, RouteConfig, Table};
+use crate::app::upstream::UpstreamConfig;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// One address or several, for plain HTTP.
+    #[serde(deserialize_with = "tls::addresses")]
+    pub listen: Vec<SocketAddr>,
+    /// Worker threads. By default one per core.
+    pub threads: Option<usize>,
+    /// Off, every request goes through a Pingora session: slower, and otherwise the same.
+    pub hit_lane: bool,
+    /// The addresses and networks whose `X-Forwarded-*` headers are believed.
+    pub trusted_proxies: Networks,
+    pub tls: Option<TlsConfig>,
+    pub process: ProcessConfig,
+    pub admin: AdminConfig,
+    pub log: LogConfig,
+    pub memory: MemoryConfig,
+    pub redis: Option<RedisConfig>,
+    pub client: ClientConfig,
+    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub guards: BTreeMap<String, GuardConfig>,
+    pub limits: BTreeMap<String, LimitConfig>,
+    pub routes: Vec<RouteConfig>,
+}
+
+/// The dotted key at fault, and the cause.
+type Fault = (String, String);
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: vec![SocketAddr::from(([127, 0, 0, 1], 8080))],
+            threads: None,
+            hit_lane: true,
+            trusted_proxies: Networks::default(),
+            tls: None,
+            process: ProcessConfig::default(),
+            admin: AdminConfig::default(),
+            log: LogConfig::default(),
+            memory: MemoryConfig::default(),
+            redis: None,
+            client: ClientConfig::default(),
+            upstreams: BTreeMap::new(),
+            guards: BTreeMap::new(),
+            limits: BTreeMap::new(),
+            routes: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let mut config: Self = read_config(path)?;
+        config.resolve_paths(path.parent().unwrap_or(Path::new("")));
+        config.validate().map_err(|(key, cause)| ConfigError::at(path, key, cause))?;
+        Ok(config)
+    }
+
+    /// Caches everything that one origin allows.
+    pub fn for_upstream(url: &str) -> anyhow::Result<Self> {
+        let route = RouteConfig { upstream: Some("origin".into()), ..RouteConfig::default() };
+        let upstreams = BTreeMap::from([("origin".into(), UpstreamConfig::from_url(url)?)]);
+        Ok(Self { upstreams, routes: vec![route], ..Self::default() })
+    }
+
+    /// Points the file's one upstream at `url`.
+    pub fn use_upstream(&mut self, url: &str) -> anyhow::Result<()> {
+        let count = self.upstreams.len();
+        let Some(upstream) = self.upstreams.values_mut().next().filter(|_| count == 1) else {
+            anyhow::bail!("--upstream replaces the servers of a file's only upstream, but this file has {count}");
+        };
+        upstream.servers = UpstreamConfig::from_url(url)?.servers;
+        Ok(())
+    }
+
+    /// Paths in the file are relative to its folder.
+    fn resolve_paths(&mut self, folder: &Path) {
+        self.process.resolve_paths(folder);
+        self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
+        self.redis.iter_mut().for_each(|redis| redis.resolve_paths(folder));
+        self.upstreams.values_mut().for_each(|upstream| upstream.resolve_paths(folder));
+        for path in self.routes.iter_mut().flat_map(|route| route.root.iter_mut().chain(route.error_pages.values_mut()))
+        {
+            *path = folder.join(&path);
+        }
+    }
+
+    fn validate(&self) -> Result<(), Fault> {
+        fn within(table: impl std::fmt::Display) -> impl FnOnce((&'static str, String)) -> Fault {
+            move |(key, cause)| (format!("{table}.{key}"), cause)
+        }
+        if self.threads.is_some_and(|threads| !(1..=1024).contains(&threads)) {
+            return Err(("threads".into(), "must be from 1 to 1024".into()));
+        }
+        if self.listen.is_empty() && self.tls.is_none() {
+            return Err(("listen".into(), "there is no address to listen on".into()));
+        }
+        self.process.validate().map_err(within("process"))?;
+        self.memory.validate().map_err(within("memory"))?;
+        self.client.validate().map_err(within("client"))?;
+        self.tls.iter().try_for_each(TlsConfig::validate).map_err(within("tls"))?;
+        self.redis.iter().try_for_each(RedisConfig::validate).map_err(within("redis"))?;
+        for (name, upstream) in &self.upstreams {
+            upstream.validate().map_err(within(format!("upstreams.{name}")))?;
+        }
+        for (name, guard) in &self.guards {
+            guard.validate().map_err(within(format!("guards.{name}")))?;
+        }
+        for (name, limit) in &self.limits {
+            limit.validate().map_err(within(format!("limits.{name}")))?;
+        }
+        if self.routes.is_empty() {
+            return Err(("routes".into(), "there is no route: add a [[routes]] table".into()));
+        }
+        let named = Named { upstreams: &self.upstreams, guards: &self.guards, limits: &self.limits };
+        let mut table = Table::default();
+        for (index, route) in self.routes.iter().enumerate() {
+            let pattern = route.validate(&named).map_err(within(format!("routes.{index}")))?;
+            table.insert(index, route, &pattern).map_err(|other| {
+                (
+                    format!("routes.{index}.path"),
+                    format!("the route {:?} matches the same requests", self.routes[other].label()),
+                )
+            })?;
+        }
+        Ok(())
+    }
+}

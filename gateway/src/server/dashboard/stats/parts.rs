@@ -1,0 +1,169 @@
+//! How each part of the nodes' reports adds up.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::app::observe::Histogram;
+use crate::app::server::dashboard::fleet::Member;
+use crate::app::server::dashboard::report::Report;
+use crate::app::server::dashboard::traffic::{Counted, Tally, Traffic};
+
+#[derive(Default, Serialize)]
+pub struct Reason {
+    responses: Tally,
+    routes: BTreeMap<String, u64>,
+}
+
+impl Reason {
+    pub fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+        let mut reasons = BTreeMap::<_, Self>::new();
+        for (name, route) in reports.iter().flat_map(|report| &report.routes) {
+            for (reason, &tally) in &route.not_stored {
+                let sum = reasons.entry(reason.clone()).or_default();
+                sum.responses += tally;
+                *sum.routes.entry(name.clone()).or_default() += tally.total;
+            }
+        }
+        reasons
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Memory {
+    bytes: u64,
+    capacity: u64,
+    entries: u64,
+    evictions: Tally,
+}
+
+impl Memory {
+    pub fn of(reports: &[&Report]) -> Self {
+        let mut sum = Self::default();
+        for report in reports {
+            sum.bytes += report.memory.bytes;
+            sum.capacity += report.memory.capacity;
+            sum.entries += report.memory.entries;
+            sum.evictions += report.evictions;
+        }
+        sum
+    }
+}
+
+#[derive(Serialize)]
+pub struct PurgeFigures {
+    acknowledged: u64,
+    failed: u64,
+    p50: Option<f64>,
+}
+
+impl PurgeFigures {
+    pub fn of(reports: &[&Report]) -> Self {
+        let mut times = Histogram::default();
+        reports.iter().for_each(|report| times += &report.purges.acknowledged);
+        let failed = reports.iter().map(|report| report.purges.failed).sum();
+        Self { acknowledged: times.count(), failed, p50: times.quantile(0.5) }
+    }
+}
+
+/// Every node has a filter of its own. This is the largest and the oldest of them.
+#[derive(Default, Serialize)]
+pub struct Guard {
+    /// On how many nodes it lets everything through.
+    open_on: usize,
+    ids: u64,
+    bytes: u64,
+    age_seconds: Option<u64>,
+    refusals: u64,
+}
+
+impl Guard {
+    pub fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+        let mut guards = BTreeMap::<_, Self>::new();
+        for report in reports {
+            for guard in &report.guards {
+                let sum = guards.entry(guard.name.clone()).or_default();
+                sum.open_on += usize::from(!guard.in_force || !report.log.leased);
+                sum.ids = sum.ids.max(guard.ids + guard.added);
+                sum.bytes = sum.bytes.max(guard.bytes);
+                sum.age_seconds = sum.age_seconds.max(guard.age_seconds);
+                sum.refusals += guard.refusals;
+            }
+        }
+        guards
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Upstream {
+    in_flight: usize,
+    max_in_flight: usize,
+    queued: usize,
+    refused: u64,
+    servers: BTreeMap<String, Server>,
+}
+
+#[derive(Default, Serialize)]
+struct Server {
+    /// How many nodes take it for down.
+    down_on: usize,
+    backup: bool,
+    failures: u64,
+}
+
+impl Upstream {
+    pub fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+        let mut upstreams = BTreeMap::<_, Self>::new();
+        for upstream in reports.iter().flat_map(|report| &report.upstreams) {
+            let sum = upstreams.entry(upstream.name.clone()).or_default();
+            sum.in_flight += upstream.in_flight;
+            sum.max_in_flight += upstream.max_in_flight;
+            sum.queued += upstream.queued;
+            sum.refused += upstream.refused;
+            for server in &upstream.servers {
+                let sum = sum.servers.entry(server.address.clone()).or_default();
+                sum.down_on += usize::from(!server.up);
+                sum.backup = server.backup;
+                sum.failures += server.failures;
+            }
+        }
+        upstreams
+    }
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    id: String,
+    name: String,
+    version: String,
+    uptime_seconds: u64,
+    /// `leased`, `unleased`, `silent`, or `alone` without Redis.
+    state: &'static str,
+    /// Records of the purge log that it has yet to apply.
+    behind: u64,
+    position: u64,
+    requests: Tally,
+}
+
+impl Node {
+    pub fn of(member: &Member) -> Self {
+        let Report { id, name, version, log, .. } = &member.report;
+        let mut all = Counted::default();
+        member.report.routes.values().for_each(|route| all += &route.counted);
+        Self {
+            id: id.clone(),
+            name: name.clone(),
+            version: version.clone(),
+            uptime_seconds: member.report.clock_ms.saturating_sub(member.report.started_ms) / 1_000,
+            state: match (member.is_running(), log.shared, log.leased) {
+                (false, ..) => "silent",
+                (true, false, _) => "alone",
+                (true, true, true) => "leased",
+                (true, true, false) => "unleased",
+            },
+            behind: log.behind,
+            position: log.position.seq,
+            requests: Traffic::from(&all).requests,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What is wrong, in plain words.
+
+use serde::{Deserialize, Serialize};
+
+use super::report::Report;
+use crate::app::proxy::node::Gateway;
+use crate::app::route::guard::GuardStatus;
+use crate::app::upstream::UpstreamStatus;
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Critical,
+    Warning,
+    /// A setting that would serve Levee better.
+    Advice,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Warning {
+    pub severity: Severity,
+    pub text: String,
+}
+
+impl Severity {
+    pub fn of(self, text: impl Into<String>) -> Warning {
+        Warning { severity: self, text: text.into() }
+    }
+}
+
+pub fn of_node(gateway: &Gateway, report: &Report) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if let Some(redis) = gateway.redis() {
+        let effect = "Reads go on, but entries are kept only for cut_off_ttl and guards let everything through.";
+        if let Some(cause) = redis.outage() {
+            warnings.push(Severity::Critical.of(format!("Redis is down: {cause}. Purges fail. {effect}")));
+        } else if !report.log.leased {
+            let otherwise = if report.log.slow { "Redis answers too slowly" } else { "it is catching up" };
+            let cause = report.log.error.as_deref().unwrap_or(otherwise);
+            warnings.push(Severity::Critical.of(format!("No lease on the purge log: {cause}. {effect}")));
+        }
+        warnings.extend(redis.warnings().into_iter().map(|text| Severity::Advice.of(text)));
+    }
+    warnings.extend(report.upstreams.iter().flat_map(of_upstream));
+    warnings.extend(report.guards.iter().filter_map(of_guard));
+    if gateway.observer().dropped_log_lines() > 0 {
+        warnings.push(Severity::Advice.of("Access log lines were dropped: standard error is read too slowly."));
+    }
+    warnings
+}
+
+fn of_upstream(upstream: &UpstreamStatus) -> Vec<Warning> {
+    let UpstreamStatus { name, servers, max_in_flight, .. } = upstream;
+    let down = servers.iter().filter(|server| !server.up).map(|server| match &server.last_error {
+        Some(cause) => format!("{} ({cause})", server.address),
+        None => server.address.clone(),
+    });
+    let down: Vec<_> = down.collect();
+    let mut warnings = Vec::new();
+    if down.len() == servers.len() {
+        let why = if down.is_empty() { "it has no server".into() } else { down.join(", ") };
+        warnings.push(Severity::Critical.of(format!("Upstream {name} is down: {why}.")));
+    } else if !down.is_empty() {
+        warnings.push(Severity::Warning.of(format!("Upstream {name} has servers down: {}.", down.join(", "))));
+    }
+    if upstream.queued > 0 {
+        let text =
+            format!("Upstream {name} is at its cap of {max_in_flight} requests in flight, and more are queueing.");
+        warnings.push(Severity::Warning.of(text));
+    }
+    warnings
+}
+
+fn of_guard(GuardStatus { name, in_force, error, .. }: &GuardStatus) -> Option<Warning> {
+    Some(Severity::Warning.of(match (in_force, error) {
+        (true, None) => return None,
+        (true, Some(cause)) => format!("Guard {name} keeps its old filter, as the last download failed: {cause}."),
+        (false, Some(cause)) => format!("Guard {name} lets everything through, as its download failed: {cause}."),
+        (false, None) => format!("Guard {name} lets everything through until its ids are loaded."),
+    }))
+}
