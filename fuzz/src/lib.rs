@@ -11,7 +11,7 @@ use levee::config::ClientConfig;
 use levee::lane::head::{self, Parsed};
 use levee::observe::Source;
 use levee::reply::conditions::{self, Part};
-use levee::reply::{Head, Reply};
+use levee::reply::{PreparedResponse, ResponseHead};
 use levee::request::Request;
 use levee::route::{RouteConfig, path};
 use levee::session::Peer;
@@ -54,15 +54,15 @@ fn request(input: &[u8]) -> Option<()> {
 }
 
 fn read_lists(request: &Request<'_>) {
-    static REPLY: LazyLock<Reply> = LazyLock::new(|| {
+    static REPLY: LazyLock<PreparedResponse> = LazyLock::new(|| {
         let headers = [("ETag", "\"a\""), ("Last-Modified", "Sun, 06 Nov 1994 08:49:37 GMT")];
-        Reply::new(&Head::new(200, &headers), "0123456789".into())
+        PreparedResponse::new(&ResponseHead::new(200, &headers), "0123456789".into())
     });
     if let Part::Bytes(range) = conditions::part(request, &REPLY, 10) {
         assert!(range.start < range.end && range.end <= 10);
     }
     assert!(request.cookies().all(|(name, value)| !name.contains(&b';') && !value.contains(&b';')));
-    directives::Wants::of(request);
+    directives::RequestCacheControl::of(request);
     levee::reply::compress::Coding::accepted_by(request);
 }
 
@@ -72,17 +72,17 @@ fn response(input: &[u8]) -> Option<()> {
     let mut parsed = httparse::Response::new(&mut slots);
     parsed.parse(input).ok().filter(httparse::Status::is_complete)?;
     let status = parsed.code.filter(|status| *status >= 100)?;
-    let head = Head { status, reason: parsed.reason?, headers: parsed.headers.to_vec() };
+    let head = ResponseHead { status, reason: parsed.reason?, headers: parsed.headers.to_vec() };
 
     groups::names(&head);
     let at = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    let receipt = policy::Receipt { credentials: Default::default(), delay: Duration::ZERO, at, jitter: 0.0 };
+    let receipt = policy::FetchContext { credentials: Default::default(), delay: Duration::ZERO, at, jitter: 0.0 };
     if let Ok(storable) = policy::decide(&head, &RouteConfig::default(), || receipt) {
-        assert!(!directives::Directives::of(&head).private);
+        assert!(!directives::ResponseCacheControl::of(&head).private);
         assert!(!storable.vary.iter().any(|name| name == "*"));
     }
 
-    let sent = [&Reply::new(&head, "body".into()).head, b"\r\n".as_slice()].concat();
+    let sent = [&PreparedResponse::new(&head, "body".into()).head, b"\r\n".as_slice()].concat();
     let mut slots = [httparse::EMPTY_HEADER; 65];
     let mut again = httparse::Response::new(&mut slots);
     assert_eq!(again.parse(&sent), Ok(httparse::Status::Complete(sent.len())));
@@ -103,7 +103,7 @@ fn entry(input: &[u8]) -> Option<()> {
     for (name, value) in [("accept-encoding", "gzip"), ("range", "bytes=1-"), ("if-none-match", "*")] {
         let headers = [httparse::Header { name, value: value.as_bytes() }];
         let request = peer().request("GET", "shop.test", "/", &headers);
-        entry.judge(&directives::Wants::of(&request), now);
+        entry.judge(&directives::RequestCacheControl::of(&request), now);
         let answer = entry.hit(&request, Source::Redis, now);
         answer.write_head(&mut Vec::new(), &Default::default());
         assert!(answer.reply.body.get(answer.span("GET")).is_some());

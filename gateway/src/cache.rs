@@ -25,22 +25,22 @@ use self::key::Key;
 pub use self::lookup::Lookup;
 use self::memory::Memory;
 pub use self::memory::MemoryStatus;
-pub use self::purger::Purges;
+pub use self::purger::Purger;
 use self::redis_tier::RedisTier;
-use crate::app::http::response::{Answer, CacheStatus};
+use crate::app::http::response::{CacheStatus, Response};
 use crate::app::observe::Source;
-use crate::app::proxy::coalescing::Flights;
+use crate::app::proxy::coalescing::Coalescer;
 pub use crate::app::proxy::explain::Explanation;
-use crate::app::proxy::hit_for_miss::Passes;
-pub use crate::app::proxy::origin_response::Attempt;
-use crate::app::route::Routed;
+use crate::app::proxy::hit_for_miss::HitForMiss;
+pub use crate::app::proxy::origin_response::FetchStart;
+use crate::app::route::RoutedRequest;
 
 pub struct Cache {
     pub(crate) log: PurgeLog,
     pub(crate) memory: Memory,
     redis: Option<RedisTier>,
-    pub(crate) flights: Flights,
-    pub(crate) passes: Passes,
+    pub(crate) flights: Coalescer,
+    pub(crate) passes: HitForMiss,
     cut_off_ttl: Duration,
     pub(crate) max_object_size: usize,
 }
@@ -52,8 +52,8 @@ impl Cache {
             memory: Memory::new(memory_size),
             cut_off_ttl: redis.as_ref().map_or(Duration::ZERO, |redis| redis.config().cut_off_ttl),
             redis: redis.map(RedisTier::new),
-            flights: Flights::default(),
-            passes: Passes::new(),
+            flights: Coalescer::default(),
+            passes: HitForMiss::new(),
             max_object_size,
         })
     }
@@ -62,8 +62,8 @@ impl Cache {
         self.memory.status()
     }
 
-    pub fn attempt(&self) -> Attempt {
-        Attempt { position: self.log.position(), began: Instant::now() }
+    pub fn attempt(&self) -> FetchStart {
+        FetchStart { position: self.log.position(), began: Instant::now() }
     }
 
     pub fn has_redis(&self) -> bool {
@@ -71,14 +71,14 @@ impl Cache {
     }
 
     /// The guard's answer, if the request names an id that does not exist.
-    pub fn refusal(&self, routed: &Routed<'_>) -> Option<Answer> {
+    pub fn refusal(&self, routed: &RoutedRequest<'_>) -> Option<Response> {
         let guarded = routed.route.guard.as_ref()?;
         let refuses = routed.route.config.guard_methods.iter().any(|method| method == routed.request.method)
             // A node without a lease may not have heard of a new id.
             && self.log.is_leased(routed.began)
             && guarded.guard.refuses(guarded.id.value(&routed.path));
         let status = CacheStatus::Hit { detail: "bloom", ttl: None };
-        refuses.then(|| Answer::new(guarded.refusal.clone(), Source::Bloom).with_status(status))
+        refuses.then(|| Response::new(guarded.refusal.clone(), Source::Bloom).with_status(status))
     }
 
     /// Whether a request that began at `began` may get this entry without missing a purge.

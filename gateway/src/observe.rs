@@ -20,22 +20,22 @@ use parking_lot::Mutex;
 
 use self::access::AccessLog;
 pub(crate) use self::counts::Counts;
-pub use self::counts::{Source, Visit};
+pub use self::counts::{RequestOutcome, Source};
 pub(crate) use self::histogram::Histogram;
 use self::hot::Sampler;
-pub use self::route::RouteFigures;
+pub use self::route::RouteMetrics;
 use crate::app::http::request::Request;
 
 #[derive(Default)]
 pub struct Observer {
-    routes: Mutex<BTreeMap<String, Arc<RouteFigures>>>,
-    purges: Mutex<Purges>,
+    routes: Mutex<BTreeMap<String, Arc<RouteMetrics>>>,
+    purges: Mutex<PurgeMetrics>,
     sampler: Sampler,
     access: AccessLog,
 }
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Purges {
+pub(crate) struct PurgeMetrics {
     /// How long each acknowledged purge took.
     pub acknowledged: Histogram,
     pub failed: u64,
@@ -47,8 +47,8 @@ impl Observer {
     }
 
     /// A route's counters. One name keeps its counters across reloads, so no total ever goes down.
-    pub fn route(&self, name: &str) -> Arc<RouteFigures> {
-        self.routes.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(RouteFigures::new(name))).clone()
+    pub fn route(&self, name: &str) -> Arc<RouteMetrics> {
+        self.routes.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(RouteMetrics::new(name))).clone()
     }
 
     pub fn set_access_log(&self, enabled: bool, format: LogFormat) {
@@ -57,7 +57,7 @@ impl Observer {
 
     /// Counts one finished request.
     #[inline]
-    pub fn record(&self, route: &RouteFigures, request: &Request<'_>, visit: Visit<'_>) {
+    pub fn record(&self, route: &RouteMetrics, request: &Request<'_>, visit: RequestOutcome<'_>) {
         route.count(&visit);
         self.sampler.notice(request, visit.source);
         if self.access.is_enabled() {
@@ -80,11 +80,11 @@ impl Observer {
         self.access.flush();
     }
 
-    pub(crate) fn routes(&self) -> Vec<Arc<RouteFigures>> {
+    pub(crate) fn routes(&self) -> Vec<Arc<RouteMetrics>> {
         self.routes.lock().values().cloned().collect()
     }
 
-    pub(crate) fn purges(&self) -> Purges {
+    pub(crate) fn purges(&self) -> PurgeMetrics {
         self.purges.lock().clone()
     }
 

@@ -25,44 +25,44 @@ pub use self::config::{RouteConfig, is_listed};
 use self::files::Root;
 use self::guard::{Guard, Guards};
 use self::limit::Limit;
-pub use self::pattern::{Pattern, Place};
+pub use self::pattern::{ParameterPosition, Pattern};
 use self::redirect::Redirect;
-pub use self::table::Table;
+pub use self::table::RouteTable;
 use self::touch::Touch;
-pub use self::validate::Named;
+pub use self::validate::NamedTables;
 use crate::app::http::fields;
 use crate::app::http::pages::{self, NOT_FOUND};
-use crate::app::http::prepared::Reply;
+use crate::app::http::prepared::PreparedResponse;
 use crate::app::http::request::Request;
-use crate::app::http::response::Overrides;
-use crate::app::observe::{Observer, RouteFigures};
+use crate::app::http::response::HeaderOverrides;
+use crate::app::observe::{Observer, RouteMetrics};
 use crate::app::upstream::Upstream;
 
 pub struct Route {
     pub config: RouteConfig,
-    pub figures: Arc<RouteFigures>,
+    pub figures: Arc<RouteMetrics>,
     pub upstream: Option<Arc<Upstream>>,
     pub root: Option<Root>,
-    pub fixed: Option<Arc<Reply>>,
+    pub fixed: Option<Arc<PreparedResponse>>,
     pub redirect: Option<Redirect>,
-    pub limits: Vec<(Arc<Limit>, Option<Place>)>,
-    pub guard: Option<Guarded>,
+    pub limits: Vec<(Arc<Limit>, Option<ParameterPosition>)>,
+    pub guard: Option<RouteGuard>,
     pub touch: Option<Arc<Touch>>,
     pub trusted_proxies: Networks,
     pub request_headers: Vec<(String, HeaderValue)>,
-    pub response_headers: Overrides,
-    pub error_pages: BTreeMap<u16, Arc<Reply>>,
+    pub response_headers: HeaderOverrides,
+    pub error_pages: BTreeMap<u16, Arc<PreparedResponse>>,
 }
 
-pub struct Guarded {
+pub struct RouteGuard {
     pub guard: Arc<Guard>,
-    pub id: Place,
+    pub id: ParameterPosition,
     pub before_redis: bool,
-    pub refusal: Arc<Reply>,
+    pub refusal: Arc<PreparedResponse>,
 }
 
 /// The running things that routes share.
-pub struct Parts<'a> {
+pub struct RouteResources<'a> {
     pub upstreams: &'a BTreeMap<String, Arc<Upstream>>,
     pub limits: &'a BTreeMap<String, Arc<Limit>>,
     pub touches: &'a [Arc<Touch>],
@@ -73,7 +73,7 @@ pub struct Parts<'a> {
 
 impl Route {
     /// `config` has been validated.
-    pub fn new(config: &RouteConfig, pattern: &Pattern, parts: &Parts<'_>) -> anyhow::Result<Self> {
+    pub fn new(config: &RouteConfig, pattern: &Pattern, parts: &RouteResources<'_>) -> anyhow::Result<Self> {
         let limit = |name: &String| {
             let limit = parts.limits.get(name)?;
             Some((limit.clone(), limit.parameter().and_then(|parameter| pattern.place(parameter).ok())))
@@ -83,7 +83,7 @@ impl Route {
             let refusal =
                 guard.config().refusal.as_ref().map_or_else(|| NOT_FOUND.reply(), |fixed| fixed.reply().into());
             let before_redis = config.guard_before_redis.unwrap_or(guard.config().before_redis);
-            Some(Guarded { id: pattern.place(&config.guard_parameter).ok()?, before_redis, refusal, guard })
+            Some(RouteGuard { id: pattern.place(&config.guard_parameter).ok()?, before_redis, refusal, guard })
         };
         let error_page = |(status, file): (&String, &std::path::PathBuf)| {
             let body = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -91,7 +91,7 @@ impl Route {
             anyhow::Ok((status.parse()?, pages::page(status.parse()?, content_type.as_ref(), body.into()).into()))
         };
         let mut response_headers =
-            Overrides { names: config.response_headers.keys().cloned().collect(), lines: Vec::new() };
+            HeaderOverrides { names: config.response_headers.keys().cloned().collect(), lines: Vec::new() };
         for (name, value) in config.response_headers.iter().filter(|(_, value)| !value.is_empty()) {
             fields::write(&mut response_headers.lines, name, value.as_bytes());
         }
@@ -133,7 +133,7 @@ impl Route {
 }
 
 /// A request with its route.
-pub struct Routed<'a> {
+pub struct RoutedRequest<'a> {
     pub request: Request<'a>,
     pub route: &'a Arc<Route>,
     /// The normalised path.
@@ -141,7 +141,7 @@ pub struct Routed<'a> {
     pub began: Instant,
 }
 
-impl<'a> Routed<'a> {
+impl<'a> RoutedRequest<'a> {
     /// The host that a trusted proxy says the client asked for, if that is not the request's own.
     pub fn forwarded_host(&self) -> Option<&'a [u8]> {
         let request = &self.request;

@@ -24,7 +24,7 @@ use crate::app::downstream::h1::Lane;
 use crate::app::downstream::listeners::{Listener, Role};
 use crate::app::downstream::workers::Workers;
 use crate::app::downstream::{handover as upgrade, listeners as sockets};
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 
 /// The new process looks for the sockets once a second. The old one accepts until it surely has them.
 const UPGRADE_OVERLAP: Duration = Duration::from_millis(1500);
@@ -67,7 +67,7 @@ struct Server {
     /// As it was at the start.
     first: Config,
     process: ProcessConfig,
-    gateway: Arc<Gateway>,
+    gateway: Arc<Node>,
     workers: Arc<Workers>,
     listeners: Vec<Listener>,
     accepting: JoinSet<()>,
@@ -87,7 +87,7 @@ impl Server {
             tracing::warn!(%error, "cannot raise the limit on open files");
         }
 
-        let gateway = Gateway::start(config.clone(), token).await?;
+        let gateway = Node::start(config.clone(), token).await?;
         let threads = config.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let workers = Workers::start(threads, config.process.max_connections as usize, Lane::new(gateway.clone()))
             .context("cannot start the worker threads")?;

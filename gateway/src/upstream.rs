@@ -31,20 +31,20 @@ pub use self::balance::Sticky;
 pub use self::config::{HealthCheck, UpstreamConfig};
 use self::connection_auth::Sharing;
 pub use self::connection_auth::{ConnectionId, is_connection_auth};
-pub use self::exchange::{Exchange, Failure};
-use self::limiter::Gate;
+pub use self::exchange::{Exchange, UpstreamError};
+use self::limiter::ConcurrencyLimiter;
 use self::pool::Reuse;
 use self::server::Server;
 pub use self::server::ServerStatus;
-use self::server_set::Roster;
+use self::server_set::ServerSet;
 pub use self::tls::UpstreamTls;
 
 const STATS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Upstream {
-    roster: Arc<Roster>,
+    server_set: Arc<ServerSet>,
     balancer: Balancer,
-    gate: Gate,
+    gate: ConcurrencyLimiter,
     _upkeep: JoinSet<()>,
 }
 
@@ -75,29 +75,34 @@ enum Until {
 }
 
 /// Why one try on one server failed.
-struct Setback {
-    failure: Failure,
+struct AttemptError {
+    failure: UpstreamError,
     may_retry: bool,
 }
 
 impl Upstream {
     /// Resolves the servers' names once, and keeps names, health and idle connections in order until dropped.
     pub async fn start(name: &str, config: &UpstreamConfig) -> anyhow::Result<Arc<Self>> {
-        let roster = Arc::new(Roster::new(name, config)?);
-        roster.resolve().await;
+        let server_set = Arc::new(ServerSet::new(name, config)?);
+        server_set.resolve().await;
         let mut upkeep = JoinSet::new();
-        upkeep.spawn(roster.clone().follow_names());
-        upkeep.spawn(roster.clone().sweep_pools());
-        upkeep.spawn(health::watch(roster.clone()));
-        Ok(Arc::new(Self { roster, balancer: Balancer::default(), gate: Gate::new(config), _upkeep: upkeep }))
+        upkeep.spawn(server_set.clone().follow_names());
+        upkeep.spawn(server_set.clone().sweep_pools());
+        upkeep.spawn(health::watch(server_set.clone()));
+        Ok(Arc::new(Self {
+            server_set,
+            balancer: Balancer::default(),
+            gate: ConcurrencyLimiter::new(config),
+            _upkeep: upkeep,
+        }))
     }
 
     pub fn name(&self) -> &str {
-        &self.roster.name
+        &self.server_set.name
     }
 
     pub fn config(&self) -> &UpstreamConfig {
-        &self.roster.config
+        &self.server_set.config
     }
 
     pub fn status(&self) -> UpstreamStatus {
@@ -107,16 +112,16 @@ impl Upstream {
             max_in_flight: self.config().max_in_flight,
             queued: self.gate.queued(),
             refused: self.gate.refused(),
-            servers: self.roster.distinct().iter().map(|server| server.status()).collect(),
+            servers: self.server_set.distinct().iter().map(|server| server.status()).collect(),
         }
     }
 
     /// Asks each server that is up for the `stats` path, and gives its address with its answer. Empty without that key.
     pub async fn fetch_stats(&self, authorization: Option<&HeaderValue>) -> Vec<(String, Result<Vec<u8>, String>)> {
         let Some(path) = &self.config().stats else { return Vec::new() };
-        let asking = self.roster.distinct().into_iter().filter(|server| server.is_up()).map(|server| async move {
+        let asking = self.server_set.distinct().into_iter().filter(|server| server.is_up()).map(|server| async move {
             let answer =
-                tokio::time::timeout(STATS_TIMEOUT, probe::read(&self.roster, &server, path, authorization)).await;
+                tokio::time::timeout(STATS_TIMEOUT, probe::read(&self.server_set, &server, path, authorization)).await;
             (server.endpoint.to_string(), answer.unwrap_or_else(|_| Err("no answer in time".into())))
         });
         futures::future::join_all(asking).await
@@ -124,21 +129,21 @@ impl Upstream {
 
     /// Reads the files under `tls` again, for the connections made from now on.
     pub fn reload_certificates(&self) -> anyhow::Result<()> {
-        self.roster.load_certificates()
+        self.server_set.load_certificates()
     }
 
     /// Sends a request that has no body and reads the first response head, which may be an interim one.
-    pub async fn ask(&self, head: RequestHeader, client: Client) -> Result<Exchange, Failure> {
+    pub async fn ask(&self, head: RequestHeader, client: Client) -> Result<Exchange, UpstreamError> {
         self.exchange(&head, client, Until::Answered).await
     }
 
     /// Sends only the head. The caller streams the body and reads the response.
-    pub async fn open(&self, head: RequestHeader, client: Client) -> Result<Exchange, Failure> {
+    pub async fn open(&self, head: RequestHeader, client: Client) -> Result<Exchange, UpstreamError> {
         self.exchange(&head, client, Until::HeadSent).await
     }
 
-    async fn exchange(&self, head: &RequestHeader, client: Client, until: Until) -> Result<Exchange, Failure> {
-        let permit = self.gate.enter().await.ok_or(Failure::Busy)?;
+    async fn exchange(&self, head: &RequestHeader, client: Client, until: Until) -> Result<Exchange, UpstreamError> {
+        let permit = self.gate.enter().await.ok_or(UpstreamError::Busy)?;
         let logs_in = head.headers.get_all(AUTHORIZATION).iter().any(|value| is_connection_auth(value.as_bytes()));
         let sharing =
             if logs_in { client.connection.map_or(Sharing::Nobody, Sharing::Handshake) } else { Sharing::Anybody };
@@ -146,12 +151,12 @@ impl Upstream {
         // Every step of a handshake has to reach the same server.
         let key = sticky_key.or(sharing.owner().map(ConnectionId::as_u64));
         let mut tried = SmallVec::<[u64; 4]>::new();
-        let mut failure = Failure::Unreachable;
+        let mut failure = UpstreamError::Unreachable;
         while tried.len() <= self.config().retries {
-            let Some(server) = self.balancer.pick(&self.roster.servers.load(), key, &tried) else { break };
+            let Some(server) = self.balancer.pick(&self.server_set.servers.load(), key, &tried) else { break };
             match self.try_server(&server, head, until, sharing).await {
                 Ok(session) => return Ok(Exchange::new(session, server, permit, sharing)),
-                Err(Setback { failure, may_retry: false }) => return Err(failure),
+                Err(AttemptError { failure, may_retry: false }) => return Err(failure),
                 Err(setback) => failure = setback.failure,
             }
             tried.push(server.id);
@@ -165,7 +170,7 @@ impl Upstream {
         head: &RequestHeader,
         until: Until,
         sharing: Sharing,
-    ) -> Result<HttpSession, Setback> {
+    ) -> Result<HttpSession, AttemptError> {
         let repeatable = until == Until::Answered && head.method.is_idempotent();
         let reserved = sharing.owner().and_then(|owner| server.pool.take(Reuse::Reserved(owner)));
         let mut pooled = reserved.or_else(|| server.pool.take(if repeatable { Reuse::Any } else { Reuse::Recent }));
@@ -194,13 +199,13 @@ impl Upstream {
             let may_retry = harmless && exchange::is_hang_up(&error);
             if !(reused && may_retry) {
                 server.note_failure(&exchange::describe(&error));
-                return Err(Setback { failure: error.into(), may_retry });
+                return Err(AttemptError { failure: error.into(), may_retry });
             }
         }
     }
 
-    async fn connect(&self, server: &Server) -> Result<pingora::protocols::Stream, Setback> {
-        match self.roster.connect(server).await {
+    async fn connect(&self, server: &Server) -> Result<pingora::protocols::Stream, AttemptError> {
+        match self.server_set.connect(server).await {
             Ok(stream) => {
                 if self.config().health_check.is_none() {
                     server.mark_up();
@@ -210,8 +215,8 @@ impl Upstream {
             Err(error) => {
                 server.mark_down(&error.to_string());
                 let timed_out = error.kind() == std::io::ErrorKind::TimedOut;
-                Err(Setback {
-                    failure: if timed_out { Failure::TimedOut } else { Failure::Unreachable },
+                Err(AttemptError {
+                    failure: if timed_out { UpstreamError::TimedOut } else { UpstreamError::Unreachable },
                     may_retry: true,
                 })
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
 use crate::app::http::fields;
-use crate::app::http::prepared::Head;
+use crate::app::http::prepared::ResponseHead;
 use crate::app::http::request::Request;
 
 /// RFC 9111 §1.2.2.
@@ -16,7 +16,7 @@ const TARGETED: [&str; 2] = ["levee-cache-control", "cdn-cache-control"];
 
 /// A response's directives.
 #[derive(Debug, Default, PartialEq)]
-pub struct Directives {
+pub struct ResponseCacheControl {
     /// They come from a targeted header, so `Expires` does not count either.
     pub targeted: bool,
     pub no_store: bool,
@@ -37,7 +37,7 @@ pub struct Directives {
 
 /// A request's directives.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wants {
+pub struct RequestCacheControl {
     pub no_cache: bool,
     pub no_store: bool,
     pub only_if_cached: bool,
@@ -47,8 +47,8 @@ pub struct Wants {
     pub stale_if_error: Option<Duration>,
 }
 
-impl Directives {
-    pub fn of(head: &Head<'_>) -> Self {
+impl ResponseCacheControl {
+    pub fn of(head: &ResponseHead<'_>) -> Self {
         TARGETED.iter().find_map(|name| Self::targeted(&head.joined(name)?)).unwrap_or_else(|| {
             let mut directives = Self::default();
             each(head.lines("cache-control"), |name, value| directives.note(name, value));
@@ -100,7 +100,7 @@ impl Directives {
     }
 }
 
-impl Wants {
+impl RequestCacheControl {
     pub fn of(request: &Request<'_>) -> Self {
         let mut wants = Self::default();
         each(request.lines("cache-control"), |name, value| match name {

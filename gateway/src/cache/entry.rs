@@ -7,13 +7,13 @@ use bytes::Bytes;
 use levee_shared::{Group, Stamp};
 use serde::{Deserialize, Serialize};
 
-use super::directives::Wants;
-use super::storability::Terms;
+use super::directives::RequestCacheControl;
+use super::storability::Freshness;
 use crate::app::http::compress::Coding;
 use crate::app::http::fields;
-use crate::app::http::prepared::{Head, Reply};
+use crate::app::http::prepared::{PreparedResponse, ResponseHead};
 use crate::app::http::request::Request;
-use crate::app::http::response::{Answer, CacheStatus};
+use crate::app::http::response::{CacheStatus, Response};
 use crate::app::observe::Source;
 
 /// The structures and allocations around an entry's bytes, here and in moka.
@@ -45,17 +45,17 @@ pub struct Entry {
 /// The part of an entry that is the same on every node.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Content {
-    pub reply: Arc<Reply>,
-    pub compressed: Vec<(Coding, Arc<Reply>)>,
+    pub reply: Arc<PreparedResponse>,
+    pub compressed: Vec<(Coding, Arc<PreparedResponse>)>,
     /// The `Levee-*` lines, which a 304 need not repeat.
     pub hidden: Bytes,
     pub vary: Vec<String>,
     pub groups: Vec<Group>,
-    pub terms: Terms,
+    pub terms: Freshness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Use {
+pub enum Usability {
     Serve,
     ServeAndRefresh,
     Revalidate,
@@ -67,24 +67,24 @@ impl Entry {
     }
 
     /// RFC 9111 §4.2 and §5.2.1, RFC 5861 §3.
-    pub fn judge(&self, wants: &Wants, now: Instant) -> Use {
+    pub fn judge(&self, wants: &RequestCacheControl, now: Instant) -> Usability {
         let (terms, age) = (&self.content.terms, self.age(now));
         let is_too_old = wants.max_age.is_some_and(|most| age > most || most.is_zero());
         if wants.no_cache || is_too_old || wants.min_fresh.is_some_and(|least| age + least > terms.lifetime) {
-            Use::Revalidate
+            Usability::Revalidate
         } else if age < terms.lifetime {
-            Use::Serve
+            Usability::Serve
         } else if age < terms.lifetime + terms.while_revalidating {
-            Use::ServeAndRefresh
+            Usability::ServeAndRefresh
         } else if wants.max_stale.is_some_and(|most| age - terms.lifetime <= most) && self.may_be_stale() {
-            Use::Serve
+            Usability::Serve
         } else {
-            Use::Revalidate
+            Usability::Revalidate
         }
     }
 
     /// Whether it may answer when the origin fails (RFC 5861 §4) or cannot be reached (RFC 9111 §4.2.4).
-    pub fn stands_in(&self, wants: &Wants, origin_answered: bool, now: Instant) -> bool {
+    pub fn stands_in(&self, wants: &RequestCacheControl, origin_answered: bool, now: Instant) -> bool {
         let terms = &self.content.terms;
         let own = if origin_answered { terms.if_error } else { terms.if_unreachable };
         let window = own.max(wants.stale_if_error.filter(|_| self.may_be_stale()).unwrap_or_default());
@@ -100,19 +100,19 @@ impl Entry {
         (self.content.terms.lifetime.as_millis() as i64 - self.age(now).as_millis() as i64).div_euclid(1000)
     }
 
-    pub fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Answer {
+    pub fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
         let detail = if source == Source::Redis { "redis" } else { "memory" };
         self.answer(request, source, now).with_status(CacheStatus::Hit { detail, ttl: Some(self.ttl(now)) })
     }
 
-    pub fn answer(&self, request: &Request<'_>, source: Source, now: Instant) -> Answer {
+    pub fn answer(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
         let Content { reply, compressed, .. } = &self.content;
         // A range counts the plain bytes.
         let coding =
             (!compressed.is_empty() && request.header("range").is_none()).then(|| Coding::accepted_by(request));
         let chosen =
             compressed.iter().find(|(stored, _)| Some(Some(*stored)) == coding).map_or(reply, |(_, reply)| reply);
-        Answer { age: Some(self.age(now).as_secs()), ..Answer::new(chosen.clone(), source) }.narrowed(request)
+        Response { age: Some(self.age(now).as_secs()), ..Response::new(chosen.clone(), source) }.narrowed(request)
     }
 
     /// The same entry with its large bodies in files, if the plain one can be.
@@ -127,7 +127,7 @@ impl Entry {
     }
 
     /// The head as the origin sent it, less what was never stored.
-    pub fn head(&self) -> Head<'_> {
+    pub fn head(&self) -> ResponseHead<'_> {
         let mut head = self.content.reply.to_head();
         head.headers.extend(fields::read(&self.content.hidden));
         head
@@ -161,12 +161,16 @@ impl Stored {
 impl Entry {
     pub fn example(body: Vec<u8>, group: &str, received: Instant) -> Arc<Self> {
         let content = Content {
-            reply: Arc::new(Reply::new(&Head::new(200, &[("ETag", "\"a\"")]), body.into())),
+            reply: Arc::new(PreparedResponse::new(&ResponseHead::new(200, &[("ETag", "\"a\"")]), body.into())),
             compressed: Vec::new(),
             hidden: "Levee-Cache-Control: max-age=9\r\n".into(),
             vary: vec!["accept".into()],
             groups: vec![Group::named(group)],
-            terms: Terms { lifetime: Duration::from_secs(9), kept: Duration::from_secs(600), ..Terms::default() },
+            terms: Freshness {
+                lifetime: Duration::from_secs(9),
+                kept: Duration::from_secs(600),
+                ..Freshness::default()
+            },
         };
         let stamp = Stamp::new(levee_shared::Position { epoch: 3, seq: 4 });
         Arc::new(Self {

@@ -4,9 +4,9 @@ use levee_shared::{Group, Record};
 use sfv::{BareItem, Item, List, ListEntry, Parser};
 
 use crate::app::http::fields;
-use crate::app::http::prepared::Head;
+use crate::app::http::prepared::ResponseHead;
 use crate::app::route::guard::Guards;
-use crate::app::route::{Route, Routed};
+use crate::app::route::{Route, RoutedRequest};
 
 const MAX_GROUPS: usize = 1024;
 
@@ -17,7 +17,7 @@ pub fn of_url(route: &Route, host: &str, target: &str) -> Group {
 }
 
 /// The names of the groups that a response says it is in. `None` if they cannot be read, so that no purge could find it.
-pub fn names(head: &Head<'_>) -> Option<Vec<String>> {
+pub fn names(head: &ResponseHead<'_>) -> Option<Vec<String>> {
     let mut names = head.joined("cache-groups").map_or(Some(Vec::new()), |field| strings(&field))?;
     let keys = head.lines("surrogate-key").flat_map(|line| line.split(u8::is_ascii_whitespace));
     let tags = head.lines("cache-tag").flat_map(|line| line.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
@@ -28,8 +28,8 @@ pub fn names(head: &Head<'_>) -> Option<Vec<String>> {
 }
 
 /// Every group whose purge ends an entry made from this response.
-pub fn of_entry(routed: &Routed<'_>, head: &Head<'_>) -> Result<Vec<Group>, &'static str> {
-    let Routed { request, route, .. } = routed;
+pub fn of_entry(routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) -> Result<Vec<Group>, &'static str> {
+    let RoutedRequest { request, route, .. } = routed;
     let upstream = route.config.upstream.as_deref().unwrap_or_default();
     let mut groups = vec![of_url(route, request.host, request.target)];
     for name in names(head).ok_or("bad_groups")? {
@@ -44,7 +44,7 @@ pub fn of_entry(routed: &Routed<'_>, head: &Head<'_>) -> Result<Vec<Group>, &'st
 }
 
 /// What the response to a write asks for by `Cache-Group-Invalidation` and `Levee-Guard-Add`.
-pub fn requested(head: &Head<'_>, upstream: &str, guards: &Guards) -> Record {
+pub fn requested(head: &ResponseHead<'_>, upstream: &str, guards: &Guards) -> Record {
     let read = |header: &str, value: &[u8]| {
         strings(value).unwrap_or_else(|| {
             tracing::warn!(upstream, "{header} is ignored: its values must be quoted strings of ASCII text");
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn three_headers_name_groups() {
         let headers = [("Cache-Groups", r#""a,b", c"#), ("Surrogate-Key", " d  e"), ("Cache-Tag", "f, g")];
-        assert_eq!(names(&Head::new(200, &headers)).unwrap(), ["a,b", "c", "d", "e", "f", "g"]);
-        assert_eq!(names(&Head::new(200, &[("Cache-Groups", "\"open")])), None);
+        assert_eq!(names(&ResponseHead::new(200, &headers)).unwrap(), ["a,b", "c", "d", "e", "f", "g"]);
+        assert_eq!(names(&ResponseHead::new(200, &[("Cache-Groups", "\"open")])), None);
     }
 }

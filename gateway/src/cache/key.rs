@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::storability::Credentials;
 use crate::app::http::fields;
 use crate::app::http::request::Request;
-use crate::app::route::Routed;
+use crate::app::route::RoutedRequest;
 
 /// A key of up to this length costs a hit no allocation.
 const USUAL_LENGTH: usize = 128;
@@ -29,7 +29,7 @@ impl PartialEq for Key {
 }
 
 impl Key {
-    pub fn new(routed: &Routed<'_>) -> Self {
+    pub fn new(routed: &RoutedRequest<'_>) -> Self {
         let request = &routed.request;
         let mut text = SmallVec::new();
         text.extend_from_slice(request.scheme.as_bytes());

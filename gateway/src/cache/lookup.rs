@@ -6,23 +6,23 @@ use std::time::Instant;
 use levee_shared::Position;
 
 use super::Cache;
-use super::directives::Wants;
-use super::entry::{Entry, Stored, Use};
+use super::directives::RequestCacheControl;
+use super::entry::{Entry, Stored, Usability};
 use super::key::Key;
 use super::storability::Credentials;
 use crate::app::http::fields;
-use crate::app::http::response::{Answer, Miss};
+use crate::app::http::response::{ForwardReason, Response};
 use crate::app::observe::Source;
-use crate::app::route::{Routed, is_listed};
+use crate::app::route::{RoutedRequest, is_listed};
 
 /// The two preconditions are the origin's to evaluate (RFC 9111 §4.3.2), and frameworks read the last header as the method.
 const BYPASSING: [&str; 4] = ["upgrade", "if-match", "if-unmodified-since", "x-http-method-override"];
 
 pub struct Lookup<'a> {
     pub(crate) cache: &'a Arc<Cache>,
-    pub(crate) routed: &'a Routed<'a>,
+    pub(crate) routed: &'a RoutedRequest<'a>,
     pub(crate) credentials: Credentials,
-    pub(crate) wants: Wants,
+    pub(crate) wants: RequestCacheControl,
     /// Narrowed to the request's variant once the response is known to vary.
     pub(crate) key: Key,
     /// The log's position when a request that has to wait arrived, if the node held a lease.
@@ -36,10 +36,10 @@ pub(crate) type Sighting = Option<(Arc<Entry>, Source)>;
 
 impl<'a> Lookup<'a> {
     /// The error says why the request has nothing to do with the cache.
-    pub fn new(cache: &'a Arc<Cache>, routed: &'a Routed<'a>) -> Result<Self, Miss> {
+    pub fn new(cache: &'a Arc<Cache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
         let (request, config) = (&routed.request, &routed.route.config);
         if !request.is_read() {
-            return Err(Miss::Method);
+            return Err(ForwardReason::Method);
         }
         let bypasses =
             |name: &str| fields::is_one_of(name, &BYPASSING) || fields::is_one_of(name, &config.bypass_headers);
@@ -48,14 +48,18 @@ impl<'a> Lookup<'a> {
             || request.headers.iter().any(|header| bypasses(header.name))
             || !cookies.is_empty() && request.cookies().any(|(name, _)| is_listed(name, cookies))
         {
-            return Err(Miss::Bypass);
+            return Err(ForwardReason::Bypass);
         }
         Ok(Self::of_read(cache, routed))
     }
 
-    pub(crate) fn of_read(cache: &'a Arc<Cache>, routed: &'a Routed<'a>) -> Self {
+    pub(crate) fn of_read(cache: &'a Arc<Cache>, routed: &'a RoutedRequest<'a>) -> Self {
         let (request, config) = (&routed.request, &routed.route.config);
-        let wants = if config.ignore_request_directives { Wants::default() } else { Wants::of(request) };
+        let wants = if config.ignore_request_directives {
+            RequestCacheControl::default()
+        } else {
+            RequestCacheControl::of(request)
+        };
         Self {
             cache,
             routed,
@@ -68,19 +72,19 @@ impl<'a> Lookup<'a> {
     }
 
     /// A memory hit.
-    pub fn at_once(&mut self) -> Option<Answer> {
+    pub fn try_ready(&mut self) -> Option<Response> {
         let entry = self.in_memory();
         self.is_absent = entry.is_none();
         self.hit(&entry?, Source::Memory, self.routed.began)
     }
 
     /// Answers from the entry if nothing has to be asked first.
-    pub(crate) fn hit(&self, entry: &Arc<Entry>, source: Source, now: Instant) -> Option<Answer> {
+    pub(crate) fn hit(&self, entry: &Arc<Entry>, source: Source, now: Instant) -> Option<Response> {
         match entry.judge(&self.wants, now) {
-            Use::Revalidate => return None,
+            Usability::Revalidate => return None,
             _ if !self.is_current(entry) => return None,
-            Use::ServeAndRefresh => self.refresh(entry),
-            Use::Serve => {}
+            Usability::ServeAndRefresh => self.refresh(entry),
+            Usability::Serve => {}
         }
         Some(entry.hit(&self.routed.request, source, now))
     }
@@ -98,7 +102,7 @@ impl<'a> Lookup<'a> {
     }
 
     pub(crate) fn is_fresh(&self, entry: &Entry) -> bool {
-        entry.judge(&self.wants, Instant::now()) == Use::Serve && self.is_current(entry)
+        entry.judge(&self.wants, Instant::now()) == Usability::Serve && self.is_current(entry)
     }
 
     pub(crate) fn in_memory(&mut self) -> Option<Arc<Entry>> {

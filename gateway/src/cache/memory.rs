@@ -13,7 +13,7 @@ use moka::sync::Cache;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use self::thread_cache::Shortcuts;
+use self::thread_cache::ThreadCache;
 use super::entry::{Entry, Stored};
 
 /// One read in this many moves a large body to a file, so the files go to the entries that are read most.
@@ -21,7 +21,7 @@ const SEALING_ODDS: u32 = 8;
 
 pub struct Memory {
     entries: Option<Cache<Box<[u8]>, Stored, RandomState>>,
-    shortcuts: Shortcuts,
+    shortcuts: ThreadCache,
     /// Shared by inserts and removals, which sealing shuts out so as not to undo one.
     changes: RwLock<()>,
     capacity: u64,
@@ -68,7 +68,7 @@ impl Memory {
                 counter.fetch_add(u64::from(cause == RemovalCause::Size), Relaxed);
             });
         let entries = (capacity > 0).then(|| builder.build_with_hasher(RandomState::default()));
-        Self { entries, shortcuts: Shortcuts::new(), changes: RwLock::default(), capacity, evictions }
+        Self { entries, shortcuts: ThreadCache::new(), changes: RwLock::default(), capacity, evictions }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Stored> {

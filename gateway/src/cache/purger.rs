@@ -15,7 +15,7 @@ const MAX_GROUPS: usize = 10_000;
 const MAX_IDS: usize = 100_000;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Purges {
+pub struct Purger {
     log: PurgeLog,
     observer: Arc<Observer>,
     pending: Mutex<Pending>,
@@ -28,7 +28,7 @@ struct Pending {
     is_retrying: bool,
 }
 
-impl Purges {
+impl Purger {
     pub fn new(log: PurgeLog, observer: Arc<Observer>) -> Arc<Self> {
         Arc::new(Self { log, observer, pending: Mutex::default() })
     }

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::directives::{Directives, seconds};
+use super::directives::{ResponseCacheControl, seconds};
 use crate::app::http::fields;
-use crate::app::http::prepared::Head;
+use crate::app::http::prepared::ResponseHead;
 use crate::app::http::request::Request;
 use crate::app::route::{RouteConfig, is_listed};
 
@@ -28,7 +28,7 @@ pub struct Credentials {
 
 /// On what terms an entry is used.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Terms {
+pub struct Freshness {
     pub lifetime: Duration,
     /// These three count from the end of the lifetime.
     pub while_revalidating: Duration,
@@ -43,7 +43,7 @@ pub struct Terms {
 }
 
 pub struct Storable {
-    pub terms: Terms,
+    pub terms: Freshness,
     /// The response's age when its head arrived.
     pub age: Duration,
     /// In lower case, sorted.
@@ -53,7 +53,7 @@ pub struct Storable {
 }
 
 /// The circumstances of one response.
-pub struct Receipt {
+pub struct FetchContext {
     pub credentials: Credentials,
     /// From asking to the response's head.
     pub delay: Duration,
@@ -75,7 +75,7 @@ impl Credentials {
     }
 }
 
-impl Terms {
+impl Freshness {
     /// Whether the entry can ever answer a request without the origin being asked about that very request.
     pub fn is_shareable(&self) -> bool {
         !(self.lifetime + self.while_revalidating).is_zero()
@@ -84,11 +84,11 @@ impl Terms {
 
 /// The error is the reason for not storing, as the dashboard shows it. A response that forbids it needs no receipt.
 pub fn decide(
-    head: &Head<'_>,
+    head: &ResponseHead<'_>,
     route: &RouteConfig,
-    receipt: impl FnOnce() -> Receipt,
+    receipt: impl FnOnce() -> FetchContext,
 ) -> Result<Storable, &'static str> {
-    let said = Directives::of(head);
+    let said = ResponseCacheControl::of(head);
     check_allowed(head, &said, route)?;
     let vary = vary(head, route)?;
     let receipt = receipt();
@@ -145,11 +145,15 @@ pub fn decide(
         });
     }
     let if_error = if_error.unwrap_or_default();
-    let terms = Terms { lifetime, while_revalidating, if_error, if_unreachable, must_revalidate, kept, open_to };
+    let terms = Freshness { lifetime, while_revalidating, if_error, if_unreachable, must_revalidate, kept, open_to };
     Ok(Storable { terms, age, vary, withheld: said.withheld })
 }
 
-fn check_allowed(head: &Head<'_>, said: &Directives, route: &RouteConfig) -> Result<(), &'static str> {
+fn check_allowed(
+    head: &ResponseHead<'_>,
+    said: &ResponseCacheControl,
+    route: &RouteConfig,
+) -> Result<(), &'static str> {
     let is_understood = StatusCode::from_u16(head.status).is_ok_and(|status| status.canonical_reason().is_some());
     let withholds_cookie = said.withheld.iter().any(|name| name.eq_ignore_ascii_case("set-cookie"));
     let shares_despite_cookie = route.ignore_set_cookie || said.public || said.s_maxage.is_some() || withholds_cookie;
@@ -171,7 +175,7 @@ fn check_allowed(head: &Head<'_>, said: &Directives, route: &RouteConfig) -> Res
     }
 }
 
-fn vary(head: &Head<'_>, route: &RouteConfig) -> Result<Vec<String>, &'static str> {
+fn vary(head: &ResponseHead<'_>, route: &RouteConfig) -> Result<Vec<String>, &'static str> {
     let mut names: Vec<_> =
         head.members("vary").map(|name| String::from_utf8_lossy(name).to_ascii_lowercase()).collect();
     if route.compress {
@@ -188,7 +192,7 @@ fn vary(head: &Head<'_>, route: &RouteConfig) -> Result<Vec<String>, &'static st
 }
 
 /// RFC 9111 §4.2.3. An invalid `Age` is ignored (§5.1).
-fn age(head: &Head<'_>, receipt: &Receipt) -> Duration {
+fn age(head: &ResponseHead<'_>, receipt: &FetchContext) -> Duration {
     let stated = head.members("age").next().and_then(seconds).unwrap_or_default();
     let by_date = head.date("date").and_then(|date| receipt.at.duration_since(date).ok()).unwrap_or_default();
     // `Date` has whole seconds, and many servers set it once a second: less than two of them prove nothing.
@@ -196,7 +200,7 @@ fn age(head: &Head<'_>, receipt: &Receipt) -> Duration {
 }
 
 /// RFC 9111 §4.2.1. An invalid or repeated `Expires` lies in the past (§5.3).
-fn explicit_lifetime(head: &Head<'_>, said: &Directives, now: SystemTime) -> Option<Duration> {
+fn explicit_lifetime(head: &ResponseHead<'_>, said: &ResponseCacheControl, now: SystemTime) -> Option<Duration> {
     said.s_maxage.or(said.max_age).or_else(|| {
         let first = head.header("expires").filter(|_| !said.targeted)?;
         let expires = fields::date(first).filter(|_| head.lines("expires").all(|line| line == first));
@@ -217,7 +221,7 @@ fn route_lifetime(status: u16, route: &RouteConfig) -> Option<Duration> {
 }
 
 /// A tenth of the time since the last change (RFC 9111 §4.2.2).
-fn heuristic_lifetime(head: &Head<'_>, now: SystemTime) -> Duration {
+fn heuristic_lifetime(head: &ResponseHead<'_>, now: SystemTime) -> Duration {
     let unchanged =
         head.date("last-modified").and_then(|since| head.date("date").unwrap_or(now).duration_since(since).ok());
     Duration::from_secs(unchanged.unwrap_or_default().as_secs() / 10).min(MAX_HEURISTIC)

@@ -18,33 +18,33 @@ use pingora::apps::ServerApp;
 use pingora::protocols::{ALPN, Stream};
 use pingora::server::ShutdownWatch;
 
-use self::connection::{Patience, Wire};
+use self::connection::{Connection, ReadDeadline};
 use self::head::Parsed;
 use super::session::{Http2, Peer};
 use crate::app::http::pages::Problem;
-use crate::app::http::response::Answer;
-use crate::app::proxy::node::Gateway;
-use crate::app::proxy::pipeline::{Event, Later, MAX_HEADERS, Waiting};
-use crate::app::proxy::snapshot::Site;
-use crate::app::route::Routed;
+use crate::app::http::response::Response;
+use crate::app::proxy::node::Node;
+use crate::app::proxy::pipeline::{Deferred, Event, MAX_HEADERS, PendingResponse};
+use crate::app::proxy::snapshot::ConfigSnapshot;
+use crate::app::route::RoutedRequest;
 use crate::app::upstream::ConnectionId;
 
 pub struct Lane {
-    gateway: Arc<Gateway>,
+    gateway: Arc<Node>,
 }
 
 impl Lane {
-    pub fn new(gateway: Arc<Gateway>) -> Self {
+    pub fn new(gateway: Arc<Node>) -> Self {
         Self { gateway }
     }
 
     /// Returns when the connection is to be closed.
     async fn serve(&self, stream: Stream, peer: Peer, shutdown: &ShutdownWatch) -> Option<()> {
         let mut sites = arc_swap::Cache::new(&self.gateway.site);
-        let (mut wire, mut input) = (Wire::new(stream), BytesMut::new());
+        let (mut wire, mut input) = (Connection::new(stream), BytesMut::new());
         let mut shutdown = shutdown.clone();
         let (alarm, closing) = (pin!(tokio::time::sleep(std::time::Duration::ZERO)), pin!(shutdown.changed()));
-        let mut patience = Patience::new(alarm, closing, &sites.load().config.client);
+        let mut patience = ReadDeadline::new(alarm, closing, &sites.load().config.client);
         loop {
             if input.is_empty() {
                 patience.read(&mut wire, &mut input).await.ok()?;
@@ -57,11 +57,11 @@ impl Lane {
             let (used, ahead) = match head::parse(&input, &mut slots, peer, limits) {
                 Parsed::Plain { request, length } if site.config.hit_lane => {
                     let routed = site.route(request, began);
-                    let (mut answer, request_id) = match site.at_once(&routed) {
+                    let (mut answer, request_id) = match site.try_ready(&routed) {
                         Ok(answer) => (answer, None),
                         Err(waiting) => Box::pin(wait(site, &routed, waiting, &mut wire, peer)).await,
                     };
-                    site.conclude(&routed, &mut answer);
+                    site.finalize(&routed, &mut answer);
                     let is_last = self.gateway.is_draining();
                     let mut ahead = None;
                     if answer.rest.is_some() {
@@ -105,13 +105,13 @@ impl Lane {
 
 /// The answer that takes I/O, and the request's id.
 async fn wait(
-    site: &Site,
-    routed: &Routed<'_>,
-    waiting: Waiting<'_>,
-    wire: &mut Wire,
+    site: &ConfigSnapshot,
+    routed: &RoutedRequest<'_>,
+    waiting: Deferred<'_>,
+    wire: &mut Connection,
     peer: Peer,
-) -> (Answer, Option<String>) {
-    let mut later = Later::new(site, routed, waiting, peer.connection);
+) -> (Response, Option<String>) {
+    let mut later = PendingResponse::new(site, routed, waiting, peer.connection);
     loop {
         match later.next().await {
             Event::Final(answer) => return (answer, Some(later.request_id)),
@@ -125,9 +125,9 @@ async fn wait(
 }
 
 /// Answers what cannot be read as a request, and closes.
-async fn refuse(site: &Site, mut wire: Wire, peer: Peer, problem: Problem) -> Option<()> {
+async fn refuse(site: &ConfigSnapshot, mut wire: Connection, peer: Peer, problem: Problem) -> Option<()> {
     let (routed, answer) =
-        (site.without_route(peer.request("-", "-", "-", &[]), Instant::now()), Answer::refusal(problem));
+        (site.without_route(peer.request("-", "-", "-", &[]), Instant::now()), Response::refusal(problem));
     answer.write_head(&mut wire.out, &routed.route.response_headers);
     site.record(&routed, &answer, answer.reply.body.len() as u64, None);
     wire.send(&answer.reply.body, true, &site.config.client).await

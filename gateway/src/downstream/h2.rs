@@ -12,14 +12,14 @@ use pingora::server::ShutdownWatch;
 use tokio::sync::Semaphore;
 
 use super::session::{Peer, Served};
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 
 /// A connection may have 100 streams open. One that its client cancels is no longer open, but is still worked on.
 const MAX_REQUESTS: u32 = 256;
 
 /// Made for each connection, so that it has the limits that were in force when that began.
 pub struct Http2 {
-    gateway: Arc<Gateway>,
+    gateway: Arc<Node>,
     peer: Peer,
     options: HttpServerOptions,
     places: Semaphore,
@@ -28,7 +28,7 @@ pub struct Http2 {
 
 impl Http2 {
     /// Returns when the connection and all its requests have ended, so that `max_connections` bounds both.
-    pub async fn serve(gateway: Arc<Gateway>, peer: Peer, stream: Stream, shutdown: &ShutdownWatch) {
+    pub async fn serve(gateway: Arc<Node>, peer: Peer, stream: Stream, shutdown: &ShutdownWatch) {
         let (limits, mut options) = (gateway.config().client, HttpServerOptions::default());
         options.h2_idle_timeout = Some(limits.idle_timeout);
         let places = Semaphore::new(MAX_REQUESTS as usize);

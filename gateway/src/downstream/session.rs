@@ -18,12 +18,12 @@ pub use super::h2::Http2;
 use crate::app::http::fields;
 use crate::app::http::pages::Problem;
 use crate::app::http::request::Request;
-use crate::app::http::response::Answer;
-use crate::app::proxy::origin::{self, Caller};
+use crate::app::http::response::Response;
+use crate::app::proxy::origin::{self, RequestContext};
 use crate::app::proxy::pipeline as proxy;
-use crate::app::proxy::pipeline::{Event, Later};
-use crate::app::proxy::snapshot::Site;
-use crate::app::route::Routed;
+use crate::app::proxy::pipeline::{Event, PendingResponse};
+use crate::app::proxy::snapshot::ConfigSnapshot;
+use crate::app::route::RoutedRequest;
 use crate::app::upstream::ConnectionId;
 
 /// The client's end of a connection.
@@ -58,7 +58,7 @@ impl Peer {
 }
 
 /// Answers the request whose head the session has read.
-pub async fn serve(site: &Site, session: &mut ServerSession, peer: Peer, began: Instant) -> Served {
+pub async fn serve(site: &ConfigSnapshot, session: &mut ServerSession, peer: Peer, began: Instant) -> Served {
     set_timeouts(site, session);
     let head = session.req_header().clone();
     let has_body = !session.is_body_empty();
@@ -72,7 +72,7 @@ pub async fn serve(site: &Site, session: &mut ServerSession, peer: Peer, began: 
     let (routed, mut answer) = match check(site, &head, &request) {
         Err(problem) => {
             session.set_keepalive(None);
-            (site.without_route(request, began), Answer::refusal(problem))
+            (site.without_route(request, began), Response::refusal(problem))
         }
         Ok(()) => {
             let routed = site.route(request, began);
@@ -80,7 +80,7 @@ pub async fn serve(site: &Site, session: &mut ServerSession, peer: Peer, began: 
             (routed, answer)
         }
     };
-    site.conclude(&routed, &mut answer);
+    site.finalize(&routed, &mut answer);
     if answer.rest.is_some() || session.is_http2() {
         return relay(site, &routed, session, answer, request_id.as_deref()).await;
     }
@@ -90,7 +90,7 @@ pub async fn serve(site: &Site, session: &mut ServerSession, peer: Peer, began: 
     Served::Unsent { head, body }
 }
 
-pub fn set_timeouts(site: &Site, session: &mut ServerSession) {
+pub fn set_timeouts(site: &ConfigSnapshot, session: &mut ServerSession) {
     let limits = &site.config.client;
     session.set_read_timeout(Some(limits.body_timeout));
     session.set_total_drain_timeout(Some(limits.body_timeout));
@@ -98,29 +98,29 @@ pub fn set_timeouts(site: &Site, session: &mut ServerSession) {
 }
 
 async fn answer(
-    site: &Site,
-    routed: &Routed<'_>,
+    site: &ConfigSnapshot,
+    routed: &RoutedRequest<'_>,
     session: &mut ServerSession,
     peer: Peer,
     has_body: bool,
     request_id: &mut Option<String>,
-) -> Answer {
+) -> Response {
     if routed.request.length().is_some_and(|length| length > site.max_body_size(routed)) {
-        return Answer::refusal(proxy::BODY_TOO_LARGE);
+        return Response::refusal(proxy::BODY_TOO_LARGE);
     }
-    let waiting = match site.at_once(routed) {
+    let waiting = match site.try_ready(routed) {
         Ok(answer) => return answer,
         Err(waiting) => waiting,
     };
     if has_body && routed.route.upstream.is_some() {
-        let caller = Caller {
+        let caller = RequestContext {
             request_id: request_id.insert(origin::request_id(&routed.request)).clone(),
             connection: Some(peer.connection),
             interim: None,
         };
         return Box::pin(upload::upload(site, routed, session, waiting, &caller)).await;
     }
-    let mut later = Later::new(site, routed, waiting, peer.connection);
+    let mut later = PendingResponse::new(site, routed, waiting, peer.connection);
     *request_id = Some(later.request_id.clone());
     loop {
         match later.next().await {
@@ -158,7 +158,7 @@ fn target(head: &RequestHeader) -> &str {
     head.uri.path_and_query().filter(|_| is_url).map_or(as_sent, |target| target.as_str())
 }
 
-fn check(site: &Site, head: &RequestHeader, request: &Request<'_>) -> Result<(), Problem> {
+fn check(site: &ConfigSnapshot, head: &RequestHeader, request: &Request<'_>) -> Result<(), Problem> {
     let limits = &site.config.client;
     proxy::check(request, limits)?;
     let size: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 2).sum();

@@ -6,11 +6,11 @@ use tokio::io::{AsyncReadExt, Take};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::compress::Encoder;
-use crate::app::upstream::{Exchange, Failure};
+use crate::app::upstream::{Exchange, UpstreamError};
 
 const FILE_READ: u64 = 64 * 1024;
 
-pub struct Rest {
+pub struct BodyStream {
     pub body: Body,
     pub encoder: Option<Encoder>,
     read_ahead: Option<Bytes>,
@@ -21,25 +21,25 @@ pub enum Body {
     /// From an origin to which the client is still sending: a WebSocket, or an upload that was answered early.
     Duplex(Box<Exchange>),
     /// A body that a fill reads on behalf of the cache. The fill bounds what it queues by the object limit.
-    Filling(UnboundedReceiver<Piece>),
+    Filling(UnboundedReceiver<TeeMessage>),
     File(Take<File>),
     Ended,
 }
 
-pub enum Piece {
+pub enum TeeMessage {
     Data(Bytes),
     /// The fill has given up storing the body: the rest comes straight from the origin.
     HandedOver(Box<Exchange>),
     End,
 }
 
-impl Rest {
+impl BodyStream {
     pub fn new(body: Body, encoder: Option<Encoder>) -> Self {
         Self { body, encoder, read_ahead: None }
     }
 
     /// The whole body, if it has at most `limit` bytes. Otherwise what was read stays for [`next`](Self::next).
-    pub async fn gather(&mut self, limit: usize) -> Result<Option<Bytes>, Failure> {
+    pub async fn gather(&mut self, limit: usize) -> Result<Option<Bytes>, UpstreamError> {
         let Some(first) = self.next().await? else { return Ok(Some(Bytes::new())) };
         let mut whole = BytesMut::from(first);
         while whole.len() <= limit {
@@ -53,7 +53,7 @@ impl Rest {
     }
 
     /// The next bytes to send, or `None` at the end. Cancelling this loses nothing.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, UpstreamError> {
         if self.read_ahead.is_some() {
             return Ok(self.read_ahead.take());
         }
@@ -68,7 +68,7 @@ impl Rest {
 }
 
 impl Body {
-    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+    async fn next(&mut self) -> Result<Option<Bytes>, UpstreamError> {
         loop {
             match self {
                 Self::Origin(exchange) | Self::Duplex(exchange) => {
@@ -80,16 +80,20 @@ impl Body {
                     }
                     return Ok(bytes);
                 }
-                Self::Filling(pieces) => match pieces.recv().await.ok_or(Failure::Broken)? {
-                    Piece::Data(bytes) => return Ok(Some(bytes)),
-                    Piece::HandedOver(exchange) => *self = Self::Origin(exchange),
-                    Piece::End => *self = Self::Ended,
+                Self::Filling(pieces) => match pieces.recv().await.ok_or(UpstreamError::Broken)? {
+                    TeeMessage::Data(bytes) => return Ok(Some(bytes)),
+                    TeeMessage::HandedOver(exchange) => *self = Self::Origin(exchange),
+                    TeeMessage::End => *self = Self::Ended,
                 },
                 Self::File(file) if file.limit() == 0 => return Ok(None),
                 Self::File(file) => {
                     let mut bytes = BytesMut::with_capacity(file.limit().min(FILE_READ) as usize);
                     let read = file.read_buf(&mut bytes).await;
-                    return read.ok().filter(|&read| read > 0).map(|_| Some(bytes.freeze())).ok_or(Failure::Broken);
+                    return read
+                        .ok()
+                        .filter(|&read| read > 0)
+                        .map(|_| Some(bytes.freeze()))
+                        .ok_or(UpstreamError::Broken);
                 }
                 Self::Ended => return Ok(None),
             }

@@ -16,7 +16,7 @@ pub enum CacheStatus {
 
 /// Why a request went to the origin.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Miss {
+pub enum ForwardReason {
     Bypass,
     Method,
     Uri,
@@ -27,7 +27,7 @@ pub enum Miss {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forward {
-    pub miss: Miss,
+    pub miss: ForwardReason,
     /// The origin's status, where the client gets another.
     pub status: Option<u16>,
     pub stored: bool,
@@ -35,7 +35,7 @@ pub struct Forward {
     pub detail: Option<&'static str>,
 }
 
-impl Miss {
+impl ForwardReason {
     pub fn forward(self) -> Forward {
         Forward { miss: self, status: None, stored: false, collapsed: false, detail: None }
     }
@@ -52,8 +52,8 @@ impl Miss {
     }
 }
 
-impl From<Miss> for CacheStatus {
-    fn from(miss: Miss) -> Self {
+impl From<ForwardReason> for CacheStatus {
+    fn from(miss: ForwardReason) -> Self {
         Self::Forward(miss.forward())
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::fields;
-use super::prepared::{Head, Reply};
+use super::prepared::{PreparedResponse, ResponseHead};
 use super::request::Request;
 
 /// Below this many bytes the coding's own framing eats the gain.
@@ -72,7 +72,11 @@ impl Coding {
     }
 
     /// Makes a reply from `head` as it reads once its body is in this coding.
-    pub fn relabel(self, head: &Head<'_>, finish: impl FnOnce(&Head<'_>) -> Reply) -> Reply {
+    pub fn relabel(
+        self,
+        head: &ResponseHead<'_>,
+        finish: impl FnOnce(&ResponseHead<'_>) -> PreparedResponse,
+    ) -> PreparedResponse {
         // Other bytes cannot share a strong validator (RFC 9110 §8.8.3.3).
         let weak = head.header("etag").filter(|etag| !etag.starts_with(b"W/")).map(|etag| [b"W/", etag].concat());
         let mut head = head.clone();
@@ -87,7 +91,7 @@ impl Coding {
 }
 
 /// Whether a response should be compressed for those who accept that. If so, `head` now says that it varies.
-pub fn offer(head: &mut Head<'_>, length: Option<u64>) -> bool {
+pub fn offer(head: &mut ResponseHead<'_>, length: Option<u64>) -> bool {
     let worthwhile = head.status == 200
         && length.is_none_or(|length| length >= SMALLEST)
         && head.header("content-encoding").is_none()
@@ -109,23 +113,29 @@ fn is_text(media_type: &str) -> bool {
 }
 
 /// `plain` in every coding that makes it smaller, made off the worker threads.
-pub async fn variants(plain: Arc<Reply>) -> Vec<(Coding, Arc<Reply>)> {
+pub async fn variants(plain: Arc<PreparedResponse>) -> Vec<(Coding, Arc<PreparedResponse>)> {
     /// A flood of misses must not start a thread for each.
     static AT_ONCE: LazyLock<Semaphore> =
         LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
     let variant = move |coding: Coding| {
         let body = coding.encoder()?.encode(&plain.body, true).ok().filter(|body| body.len() < plain.body.len())?;
         // The copy sheds the encoder's spare capacity, which the memory tier would not count.
-        Some((coding, coding.relabel(&plain.to_head(), |head| Reply::new(head, body.to_vec().into())).into()))
+        Some((
+            coding,
+            coding.relabel(&plain.to_head(), |head| PreparedResponse::new(head, body.to_vec().into())).into(),
+        ))
     };
     let _turn = AT_ONCE.acquire().await;
     tokio::task::spawn_blocking(|| Coding::ALL.into_iter().filter_map(variant).collect()).await.unwrap_or_default()
 }
 
 /// The same compressed bodies under the plain body's new `head`.
-pub fn relabelled(head: &Head<'_>, variants: &[(Coding, Arc<Reply>)]) -> Vec<(Coding, Arc<Reply>)> {
-    let relabel = |(coding, old): &(Coding, Arc<Reply>)| {
-        (*coding, coding.relabel(head, |head| Reply::new(head, old.body.clone())).into())
+pub fn relabelled(
+    head: &ResponseHead<'_>,
+    variants: &[(Coding, Arc<PreparedResponse>)],
+) -> Vec<(Coding, Arc<PreparedResponse>)> {
+    let relabel = |(coding, old): &(Coding, Arc<PreparedResponse>)| {
+        (*coding, coding.relabel(head, |head| PreparedResponse::new(head, old.body.clone())).into())
     };
     variants.iter().map(relabel).collect()
 }

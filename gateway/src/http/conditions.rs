@@ -5,7 +5,7 @@ use std::ops::Range;
 use pingora::protocols::http::conditional_filter::weak_validate_etag;
 
 use super::fields;
-use super::prepared::Reply;
+use super::prepared::PreparedResponse;
 use super::request::Request;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +24,7 @@ pub fn are_present(request: &Request<'_>) -> bool {
 }
 
 /// The part of `reply`, whose whole body has `length` bytes, that answers `request`.
-pub fn part(request: &Request<'_>, reply: &Reply, length: u64) -> Part {
+pub fn part(request: &Request<'_>, reply: &PreparedResponse, length: u64) -> Part {
     if reply.status != 200 || !request.is_read() {
         Part::Whole
     } else if is_not_modified(request, reply) {
@@ -37,7 +37,7 @@ pub fn part(request: &Request<'_>, reply: &Reply, length: u64) -> Part {
     }
 }
 
-pub fn is_not_modified(request: &Request<'_>, reply: &Reply) -> bool {
+pub fn is_not_modified(request: &Request<'_>, reply: &PreparedResponse) -> bool {
     if request.header("if-none-match").is_some() {
         let etag = reply.header("etag");
         let matches = |tags: &[u8]| tags == b"*" || etag.is_some_and(|etag| weak_validate_etag(tags, etag));
@@ -49,7 +49,7 @@ pub fn is_not_modified(request: &Request<'_>, reply: &Reply) -> bool {
     modified.is_some_and(|modified| modified <= since)
 }
 
-fn range_applies(request: &Request<'_>, reply: &Reply) -> bool {
+fn range_applies(request: &Request<'_>, reply: &PreparedResponse) -> bool {
     request.header("if-range").is_none_or(|validator| {
         !validator.starts_with(b"W/")
             && [reply.header("etag"), reply.header("last-modified")].contains(&Some(validator))

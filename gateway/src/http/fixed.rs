@@ -2,12 +2,12 @@
 
 use serde::Deserialize;
 
-use super::prepared::{Head, Reply};
+use super::prepared::{PreparedResponse, ResponseHead};
 
 /// A route's `respond`, or a guard's `refusal`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
-pub struct Fixed {
+pub struct FixedResponse {
     /// The status code.
     #[serde(default = "ok")]
     pub status: u16,
@@ -27,9 +27,12 @@ fn plain_text() -> String {
     "text/plain; charset=utf-8".into()
 }
 
-impl Fixed {
-    pub fn reply(&self) -> Reply {
-        Reply::new(&Head::new(self.status, &[("Content-Type", &self.content_type)]), self.body.clone().into())
+impl FixedResponse {
+    pub fn reply(&self) -> PreparedResponse {
+        PreparedResponse::new(
+            &ResponseHead::new(self.status, &[("Content-Type", &self.content_type)]),
+            self.body.clone().into(),
+        )
     }
 
     pub fn validate(&self) -> Result<(), String> {

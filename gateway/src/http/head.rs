@@ -9,13 +9,13 @@ use pingora::http::ResponseHeader;
 use super::fields;
 
 #[derive(Clone, Debug)]
-pub struct Head<'a> {
+pub struct ResponseHead<'a> {
     pub status: u16,
     pub reason: &'a str,
     pub headers: Vec<Header<'a>>,
 }
 
-impl<'a> Head<'a> {
+impl<'a> ResponseHead<'a> {
     pub fn new(status: u16, headers: &[(&'a str, &'a str)]) -> Self {
         let reason = StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason()).unwrap_or_default();
         Self {
@@ -99,7 +99,7 @@ impl<'a> Head<'a> {
     }
 
     /// Takes over the headers of a 304, except those that describe the stored bytes (RFC 9111 §3.2).
-    pub fn update(&mut self, not_modified: &Head<'a>) {
+    pub fn update(&mut self, not_modified: &ResponseHead<'a>) {
         let updates = |name: &str| !fields::is_one_of(name, &["content-encoding", "content-length", "etag"]);
         self.remove("date");
         self.headers.retain(|header| !(updates(header.name) && not_modified.header(header.name).is_some()));

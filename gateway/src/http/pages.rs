@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
-use super::prepared::{Head, Reply};
+use super::prepared::{PreparedResponse, ResponseHead};
 use super::request::Request;
 
 /// A refusal or a failure, with the sentence that explains it.
@@ -19,7 +19,7 @@ impl Problem {
         Self { status, cause }
     }
 
-    pub fn reply(self) -> Arc<Reply> {
+    pub fn reply(self) -> Arc<PreparedResponse> {
         Arc::new(page(self.status, "text/plain; charset=utf-8", format!("{}\n", self.cause).into()))
     }
 }
@@ -27,24 +27,28 @@ impl Problem {
 pub const NOT_FOUND: Problem = Problem::new(404, "Not found.");
 
 /// A response that describes this moment, which no cache may keep.
-pub fn page(status: u16, content_type: &str, body: Bytes) -> Reply {
-    Reply::new(&Head::new(status, &[("Content-Type", content_type), ("Cache-Control", "no-store")]), body)
+pub fn page(status: u16, content_type: &str, body: Bytes) -> PreparedResponse {
+    PreparedResponse::new(
+        &ResponseHead::new(status, &[("Content-Type", content_type), ("Cache-Control", "no-store")]),
+        body,
+    )
 }
 
 /// The answer to a client past its limit.
-pub fn too_many() -> Arc<Reply> {
+pub fn too_many() -> Arc<PreparedResponse> {
     const JSON: &str =
         r#"{"success":false,"errorMsg":"Too many requests. Try again shortly.","errorCode":"rate_limited"}"#;
-    static REPLY: LazyLock<Arc<Reply>> = LazyLock::new(|| Arc::new(page(429, "application/json", JSON.into())));
+    static REPLY: LazyLock<Arc<PreparedResponse>> =
+        LazyLock::new(|| Arc::new(page(429, "application/json", JSON.into())));
     REPLY.clone()
 }
 
 /// The answer when an upstream's queue is full: for a browser a page that asks again by itself, else JSON.
-pub fn waiting(request: &Request<'_>) -> Arc<Reply> {
+pub fn waiting(request: &Request<'_>) -> Arc<PreparedResponse> {
     const JSON: &str = r#"{"success":false,"errorMsg":"The site is busy. Try again shortly.","errorCode":"busy"}"#;
     let is_browser = request.lines("accept").any(|line| memchr::memmem::find(line, b"text/html").is_some());
     Arc::new(if is_browser {
-        page(503, "text/html; charset=utf-8", include_str!("waiting.html").into())
+        page(503, "text/html; charset=utf-8", include_str!("busy.html").into())
     } else {
         page(503, "application/json", JSON.into())
     })

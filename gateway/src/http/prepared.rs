@@ -5,12 +5,12 @@ use httparse::Header;
 use serde::{Deserialize, Serialize};
 
 use super::fields;
-pub use super::fixed::Fixed;
-pub use super::head::Head;
-use super::sealed::{self, Sealed};
+pub use super::fixed::FixedResponse;
+pub use super::head::ResponseHead;
+use super::sealed::{self, SealedFile};
 
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Reply {
+pub struct PreparedResponse {
     pub status: u16,
     /// The status line and the header lines, without the blank line: each answer adds lines of its own.
     pub head: Bytes,
@@ -20,17 +20,17 @@ pub struct Reply {
     pub body: Bytes,
     /// The file that `body` is a view of, if it is in one.
     #[serde(skip)]
-    pub file: Option<Sealed>,
+    pub file: Option<SealedFile>,
 }
 
-impl Reply {
-    pub fn new(head: &Head<'_>, body: Bytes) -> Self {
+impl PreparedResponse {
+    pub fn new(head: &ResponseHead<'_>, body: Bytes) -> Self {
         let length = (!matches!(head.status, 100..200 | 204 | 304)).then_some(body.len() as u64);
         Self { body, ..Self::without_body(head, length) }
     }
 
     /// A reply whose body is streamed, or was not asked for.
-    pub fn without_body(head: &Head<'_>, length: Option<u64>) -> Self {
+    pub fn without_body(head: &ResponseHead<'_>, length: Option<u64>) -> Self {
         let size = head.headers.iter().map(|header| header.name.len() + header.value.len() + 4).sum::<usize>();
         let mut out = Vec::with_capacity(size + head.reason.len() + 48);
         let mut numbers = itoa::Buffer::new();
@@ -64,7 +64,7 @@ impl Reply {
 
     /// The same reply with its body in a file. `None` if that gains nothing, or no more files may be open.
     pub fn sealed(&self) -> Option<Self> {
-        let (file, body) = self.is_worth_sealing().then(|| Sealed::copy(&self.body))??;
+        let (file, body) = self.is_worth_sealing().then(|| SealedFile::copy(&self.body))??;
         let (head, earlier_caches) = (self.head.clone(), self.earlier_caches.clone());
         Some(Self { head, earlier_caches, body, file: Some(file), ..*self })
     }
@@ -84,9 +84,9 @@ impl Reply {
     }
 
     /// The head that this was made from, less the `Levee-*` headers.
-    pub fn to_head(&self) -> Head<'_> {
+    pub fn to_head(&self) -> ResponseHead<'_> {
         let reason = self.split_head().0.get("HTTP/1.1 200 ".len()..).and_then(|text| str::from_utf8(text).ok());
-        let mut head = Head {
+        let mut head = ResponseHead {
             status: self.status,
             reason: reason.unwrap_or_default().trim_end(),
             headers: self.headers().collect(),

@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use pingora::protocols::http::date::get_cached_date;
 
-pub use super::body::{Body, Piece, Rest};
-pub use super::cache_status::{CacheStatus, Forward, Miss};
+pub use super::body::{Body, BodyStream, TeeMessage};
+pub use super::cache_status::{CacheStatus, Forward, ForwardReason};
 use super::conditions::{self, Part};
 use super::fields;
 use super::pages::{self, Problem};
-use super::prepared::Reply;
+use super::prepared::PreparedResponse;
 use super::request::Request;
 use crate::app::observe::Source;
-use crate::app::upstream::Failure;
+use crate::app::upstream::UpstreamError;
 
-pub struct Answer {
-    pub reply: Arc<Reply>,
+pub struct Response {
+    pub reply: Arc<PreparedResponse>,
     pub part: Part,
     pub source: Source,
     pub cache_status: CacheStatus,
@@ -27,18 +27,18 @@ pub struct Answer {
     /// Header lines for this client alone, such as the `Set-Cookie` of a response that is stored without it.
     pub own_lines: Vec<u8>,
     /// The body, if it is still to come.
-    pub rest: Option<Box<Rest>>,
+    pub rest: Option<Box<BodyStream>>,
 }
 
 /// The headers that a route sets on, or removes from, all its responses.
 #[derive(Default)]
-pub struct Overrides {
+pub struct HeaderOverrides {
     pub names: Vec<String>,
     pub lines: Vec<u8>,
 }
 
-impl Answer {
-    pub fn new(reply: Arc<Reply>, source: Source) -> Self {
+impl Response {
+    pub fn new(reply: Arc<PreparedResponse>, source: Source) -> Self {
         let cache_status = CacheStatus::Silent;
         Self { reply, part: Part::Whole, source, cache_status, age: None, own_lines: Vec::new(), rest: None }
     }
@@ -47,14 +47,14 @@ impl Answer {
         Self::new(problem.reply(), Source::Refused)
     }
 
-    pub fn failure(request: &Request<'_>, failure: Failure) -> Self {
+    pub fn failure(request: &Request<'_>, failure: UpstreamError) -> Self {
         let problem = match failure {
-            Failure::Busy => {
+            UpstreamError::Busy => {
                 return Self::new(pages::waiting(request), Source::Limited).retry_after(Duration::from_secs(3));
             }
-            Failure::Unreachable => Problem::new(502, "The origin cannot be reached."),
-            Failure::Broken => Problem::new(502, "The origin's response was malformed or cut short."),
-            Failure::TimedOut => Problem::new(504, "The origin did not answer in time."),
+            UpstreamError::Unreachable => Problem::new(502, "The origin cannot be reached."),
+            UpstreamError::Broken => Problem::new(502, "The origin's response was malformed or cut short."),
+            UpstreamError::TimedOut => Problem::new(504, "The origin did not answer in time."),
         };
         Self::new(problem.reply(), Source::Error)
     }
@@ -93,7 +93,7 @@ impl Answer {
     }
 
     /// Appends the status line and every end-to-end header line.
-    pub fn write_head(&self, out: &mut Vec<u8>, overrides: &Overrides) {
+    pub fn write_head(&self, out: &mut Vec<u8>, overrides: &HeaderOverrides) {
         if self.part == Part::Whole && overrides.names.is_empty() {
             out.extend_from_slice(&self.reply.head);
             out.extend_from_slice(&self.own_lines);
@@ -111,7 +111,7 @@ impl Answer {
         }
     }
 
-    fn write_edited_head(&self, out: &mut Vec<u8>, overrides: &Overrides) {
+    fn write_edited_head(&self, out: &mut Vec<u8>, overrides: &HeaderOverrides) {
         const OF_THE_BODY: [&str; 4] = ["content-length", "content-type", "content-encoding", "content-language"];
         let (status_line, lines) = self.reply.split_head();
         let (status_line, left_out): (&[u8], &[&str]) = match self.part {

@@ -20,12 +20,12 @@ static PLACES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
 });
 
 #[derive(Debug)]
-pub struct Sealed {
+pub struct SealedFile {
     file: File,
     _place: OwnedSemaphorePermit,
 }
 
-impl Sealed {
+impl SealedFile {
     /// The file, and the same bytes as a view of it, so that the body is in memory once.
     pub fn copy(body: &[u8]) -> Option<(Self, Bytes)> {
         let place = PLACES.clone().try_acquire_owned().ok()?;

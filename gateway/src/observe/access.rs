@@ -15,7 +15,7 @@ use levee_shared::LogFormat;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::counts::Visit;
+use super::counts::RequestOutcome;
 use super::mask::Masked;
 use super::shards::Shards;
 use crate::app::http::request::Request;
@@ -68,7 +68,7 @@ impl AccessLog {
         self.enabled.load(Relaxed)
     }
 
-    pub fn append(&self, route: &str, request: &Request<'_>, visit: &Visit<'_>) {
+    pub fn append(&self, route: &str, request: &Request<'_>, visit: &RequestOutcome<'_>) {
         let line = Line::new(route, request, visit);
         let mut buffer = self.buffers.0.local().lock();
         if buffer.len() >= MAX_BUFFER_BYTES || line.write(&mut buffer, self.json.load(Relaxed)).is_err() {
@@ -120,7 +120,7 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn new(route: &'a str, request: &Request<'a>, visit: &Visit<'a>) -> Self {
+    pub fn new(route: &'a str, request: &Request<'a>, visit: &RequestOutcome<'a>) -> Self {
         let header = |name: &str| request.header(name).map(String::from_utf8_lossy);
         Self {
             timestamp: format_rfc3339_millis(SystemTime::now()).to_string(),

@@ -66,7 +66,7 @@ impl Source {
 
 /// How one request ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Visit<'a> {
+pub struct RequestOutcome<'a> {
     pub source: Source,
     pub status: u16,
     /// The body bytes sent.

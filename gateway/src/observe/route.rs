@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::counts::{Counts, Source, Visit};
+use super::counts::{Counts, RequestOutcome, Source};
 use super::histogram::{BUCKETS, Histogram};
 use super::shards::Shards;
 
-pub struct RouteFigures {
+pub struct RouteMetrics {
     name: String,
     shards: Shards<Shard>,
 }
@@ -27,7 +27,7 @@ struct Shard {
     not_stored: Mutex<BTreeMap<&'static str, u64>>,
 }
 
-impl RouteFigures {
+impl RouteMetrics {
     pub(super) fn new(name: &str) -> Self {
         Self { name: name.to_owned(), shards: Shards::default() }
     }
@@ -42,7 +42,7 @@ impl RouteFigures {
     }
 
     #[inline]
-    pub(super) fn count(&self, visit: &Visit<'_>) {
+    pub(super) fn count(&self, visit: &RequestOutcome<'_>) {
         let shard = self.shards.local();
         let (bucket, micros) = Histogram::place(visit.elapsed);
         shard.sources[visit.source as usize].fetch_add(1, Relaxed);
@@ -78,7 +78,7 @@ impl RouteFigures {
     }
 }
 
-impl fmt::Debug for RouteFigures {
+impl fmt::Debug for RouteMetrics {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("RouteFigures").field(&self.name).finish()
     }

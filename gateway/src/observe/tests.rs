@@ -13,8 +13,8 @@ fn get<'a>(target: &'a str, headers: &'a [Header<'a>]) -> Request<'a> {
     Request { method: "GET", scheme: "http", host: "shop.test", target, headers, peer, client: peer }
 }
 
-fn visit(source: Source) -> Visit<'static> {
-    Visit { source, status: 200, bytes: 10, elapsed: Duration::from_micros(30), request_id: None }
+fn visit(source: Source) -> RequestOutcome<'static> {
+    RequestOutcome { source, status: 200, bytes: 10, elapsed: Duration::from_micros(30), request_id: None }
 }
 
 fn line(request: &Request<'_>, json: bool) -> String {

@@ -10,11 +10,11 @@ use crate::app::cache::entry::Entry;
 use crate::app::cache::key::Key;
 use crate::app::cache::storability::Credentials;
 use crate::app::observe::Source;
-use crate::app::upstream::Failure;
+use crate::app::upstream::UpstreamError;
 
 /// How a fetch ended, as far as those who waited may know.
 #[derive(Clone)]
-pub enum Outcome {
+pub enum FillOutcome {
     /// `source` says where the fill got it.
     Stored {
         entry: Arc<Entry>,
@@ -26,34 +26,34 @@ pub enum Outcome {
         credentials: Credentials,
         status: u16,
     },
-    Failed(Failure),
+    Failed(UpstreamError),
 }
 
-type Board = Mutex<HashMap<Box<[u8]>, watch::Receiver<Option<Outcome>>>>;
+type Board = Mutex<HashMap<Box<[u8]>, watch::Receiver<Option<FillOutcome>>>>;
 
 /// Holds a key only while a task is fetching it.
 #[derive(Default)]
-pub struct Flights(Arc<Board>);
+pub struct Coalescer(Arc<Board>);
 
 pub enum Role {
     Leader(Flight),
-    Waiter(Waiting),
+    Waiter(Waiter),
 }
 
 /// Dropping it frees the key.
 pub struct Flight {
     board: Arc<Board>,
     key: Box<[u8]>,
-    outcome: watch::Sender<Option<Outcome>>,
+    outcome: watch::Sender<Option<FillOutcome>>,
 }
 
-pub struct Waiting(watch::Receiver<Option<Outcome>>);
+pub struct Waiter(watch::Receiver<Option<FillOutcome>>);
 
-impl Flights {
+impl Coalescer {
     pub fn join(&self, key: &Key) -> Role {
         let mut board = self.0.lock();
         if let Some(outcome) = board.get(key.as_bytes()) {
-            return Role::Waiter(Waiting(outcome.clone()));
+            return Role::Waiter(Waiter(outcome.clone()));
         }
         let (outcome, receiver) = watch::channel(None);
         board.insert(key.as_bytes().into(), receiver);
@@ -62,7 +62,7 @@ impl Flights {
 }
 
 impl Flight {
-    pub fn land(self, outcome: Outcome) {
+    pub fn land(self, outcome: FillOutcome) {
         let waiters = self.outcome.clone();
         // The key is freed first, so that a waiter who cannot use the outcome does not meet it again.
         drop(self);
@@ -76,9 +76,9 @@ impl Drop for Flight {
     }
 }
 
-impl Waiting {
-    pub async fn outcome(mut self) -> Outcome {
+impl Waiter {
+    pub async fn outcome(mut self) -> FillOutcome {
         let landed = self.0.wait_for(Option::is_some).await;
-        landed.ok().and_then(|outcome| outcome.clone()).unwrap_or(Outcome::Failed(Failure::Broken))
+        landed.ok().and_then(|outcome| outcome.clone()).unwrap_or(FillOutcome::Failed(UpstreamError::Broken))
     }
 }

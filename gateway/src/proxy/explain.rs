@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::app::cache::entry::Entry;
 use crate::app::cache::lookup::Lookup;
 use crate::app::cache::{Cache, groups};
-use crate::app::route::Routed;
+use crate::app::route::RoutedRequest;
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -19,12 +19,12 @@ pub struct Explanation {
     /// The last response for this key could not be shared.
     pub passed: bool,
     /// What each tier holds for the key, memory first.
-    pub entries: Vec<Held>,
-    pub guard: Option<Verdict>,
+    pub entries: Vec<ExplainedEntry>,
+    pub guard: Option<GuardDecision>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Held {
+pub struct ExplainedEntry {
     pub tier: &'static str,
     /// `fresh`, `stale`, `purged`, or `unconfirmed` on a node that is cut off.
     pub state: &'static str,
@@ -38,7 +38,7 @@ pub struct Held {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Verdict {
+pub struct GuardDecision {
     pub name: String,
     pub id: String,
     /// `refused`, `passes`, or `open` while the guard lets everything through.
@@ -46,7 +46,7 @@ pub struct Verdict {
 }
 
 impl Cache {
-    pub async fn explain(self: &Arc<Self>, routed: &Routed<'_>) -> Explanation {
+    pub async fn explain(self: &Arc<Self>, routed: &RoutedRequest<'_>) -> Explanation {
         let route = routed.route;
         let guard = route.guard.as_ref().map(|guarded| {
             let (guard, id) = (&guarded.guard, guarded.id.value(&routed.path));
@@ -58,7 +58,7 @@ impl Cache {
             } else {
                 "passes"
             };
-            Verdict { name: guard.name().into(), id: id.into(), verdict }
+            GuardDecision { name: guard.name().into(), id: id.into(), verdict }
         });
         let upstream = route.config.upstream.clone();
         let mut explanation =
@@ -74,7 +74,7 @@ impl Cache {
         explanation
     }
 
-    fn describe(&self, entry: &Entry, tier: &'static str) -> Held {
+    fn describe(&self, entry: &Entry, tier: &'static str) -> ExplainedEntry {
         let now = Instant::now();
         let state = match entry.ttl(now) {
             _ if !self.is_unpurged(entry) => "purged",
@@ -82,7 +82,7 @@ impl Cache {
             0.. => "fresh",
             _ => "stale",
         };
-        Held {
+        ExplainedEntry {
             tier,
             state,
             status: entry.content.reply.status,

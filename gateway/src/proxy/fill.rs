@@ -13,19 +13,19 @@ use std::time::Instant;
 use levee_shared::Position;
 use tokio::sync::oneshot;
 
-use self::state::Duty;
+use self::state::FillState;
 pub use self::state::Filled;
-use super::coalescing::{Flight, Outcome};
-use super::origin::Caller;
-use super::origin_response::Asked;
+use super::coalescing::{FillOutcome, Flight};
+use super::origin::RequestContext;
+use super::origin_response::OriginResponse;
 use crate::app::cache::Cache;
 use crate::app::cache::entry::Entry;
 use crate::app::cache::key::Key;
 use crate::app::cache::lookup::Lookup;
 use crate::app::http::request::OwnedRequest;
-use crate::app::http::response::Miss;
-use crate::app::route::{Route, Routed};
-use crate::app::upstream::Failure;
+use crate::app::http::response::ForwardReason;
+use crate::app::route::{Route, RoutedRequest};
+use crate::app::upstream::UpstreamError;
 
 /// A lookup that owns what it needs, and the duty that it takes on.
 pub struct Fill {
@@ -36,13 +36,18 @@ pub struct Fill {
     began: Instant,
     key: Key,
     arrived: Option<Position>,
-    asked: Option<Asked>,
-    duty: Duty,
+    asked: Option<OriginResponse>,
+    duty: FillState,
 }
 
 impl Fill {
-    pub fn new(lookup: &Lookup<'_>, stale: Option<Arc<Entry>>, miss: Miss, caller: Caller) -> Box<Self> {
-        let Routed { request, route, path, began } = lookup.routed;
+    pub fn new(
+        lookup: &Lookup<'_>,
+        stale: Option<Arc<Entry>>,
+        miss: ForwardReason,
+        caller: RequestContext,
+    ) -> Box<Self> {
+        let RoutedRequest { request, route, path, began } = lookup.routed;
         Box::new(Self {
             cache: lookup.cache.clone(),
             route: Arc::clone(route),
@@ -52,7 +57,7 @@ impl Fill {
             key: lookup.key.clone(),
             arrived: lookup.arrived,
             asked: None,
-            duty: Duty { stale, miss, caller, flight: None, lock: None, requester: None },
+            duty: FillState { stale, miss, caller, flight: None, lock: None, requester: None },
         })
     }
 
@@ -63,7 +68,7 @@ impl Fill {
     }
 
     /// Stores a response that has already begun.
-    pub fn continuing(mut self: Box<Self>, asked: Asked) -> Box<Self> {
+    pub fn continuing(mut self: Box<Self>, asked: OriginResponse) -> Box<Self> {
         self.asked = Some(asked);
         self
     }
@@ -72,20 +77,21 @@ impl Fill {
         tokio::spawn(self.run());
     }
 
-    pub async fn wait(mut self: Box<Self>) -> Result<Filled, Failure> {
+    pub async fn wait(mut self: Box<Self>) -> Result<Filled, UpstreamError> {
         let (requester, filled) = oneshot::channel();
         self.duty.requester = Some(requester);
         self.start();
-        filled.await.unwrap_or(Err(Failure::Broken))
+        filled.await.unwrap_or(Err(UpstreamError::Broken))
     }
 
     async fn run(self: Box<Self>) {
         let Self { cache, route, request, path, began, key, arrived, asked, mut duty } = *self;
         let headers = request.headers();
-        let routed = Routed { request: request.with(&headers), route: &route, path: Cow::Borrowed(&path), began };
+        let routed =
+            RoutedRequest { request: request.with(&headers), route: &route, path: Cow::Borrowed(&path), began };
         let mut lookup = Lookup { key, arrived, ..Lookup::of_read(&cache, &routed) };
         if let Err(failure) = duty.fetch(&mut lookup, asked).await {
-            duty.release(Outcome::Failed(failure));
+            duty.release(FillOutcome::Failed(failure));
             duty.tell(Err(failure));
         }
     }

@@ -11,9 +11,9 @@ use crate::app::route::deadlines::{Deadlines, nanos};
 const PASS_TIME: Duration = Duration::from_secs(10);
 const MAX_KEYS: usize = 32_768;
 
-pub struct Passes(Deadlines);
+pub struct HitForMiss(Deadlines);
 
-impl Passes {
+impl HitForMiss {
     pub fn new() -> Self {
         Self(Deadlines::new(MAX_KEYS))
     }
@@ -42,7 +42,7 @@ mod tests {
 
     #[test]
     fn a_note_lasts_while_it_is_renewed_and_until_it_is_forgotten() {
-        let (passes, start) = (Passes::new(), Instant::now());
+        let (passes, start) = (HitForMiss::new(), Instant::now());
         let after = |seconds| start + Duration::from_secs(seconds);
         passes.note(b"a", start);
         assert!(!passes.renew(b"b", start));
@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_keys_pushes_out_the_notes_that_were_used_longest_ago() {
-        let (passes, start) = (Passes::new(), Instant::now());
+        let (passes, start) = (HitForMiss::new(), Instant::now());
         let now = start + Duration::from_secs(2);
         passes.note(b"idle", start);
         passes.note(b"busy", now);

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::coalescing::{Outcome, Role};
+use super::coalescing::{FillOutcome, Role};
 use super::fill::{Fill, Filled};
-use super::origin::{self, Caller, Opening, Purpose};
-use super::origin_response::Asked;
+use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
+use super::origin_response::OriginResponse;
 use crate::app::cache::entry::Entry;
 use crate::app::cache::lookup::Lookup;
 use crate::app::http::conditions::{self, Part};
 use crate::app::http::pages::Problem;
-use crate::app::http::response::{Answer, CacheStatus, Forward, Miss};
+use crate::app::http::response::{CacheStatus, Forward, ForwardReason, Response};
 use crate::app::observe::Source;
-use crate::app::upstream::{Exchange, Failure};
+use crate::app::upstream::{Exchange, UpstreamError};
 
 /// How many fetches by others a request waits for before it makes its own.
 const MAX_WAITS: usize = 4;
@@ -22,11 +22,11 @@ const MAX_WAITS: usize = 4;
 #[derive(Clone, Copy)]
 enum Trouble {
     Status(u16),
-    Failure(Failure),
+    Failure(UpstreamError),
 }
 
 impl Lookup<'_> {
-    pub async fn later(&mut self, caller: &Caller) -> Answer {
+    pub async fn later(&mut self, caller: &RequestContext) -> Response {
         let (cache, routed) = (self.cache, self.routed);
         self.arrived = cache.log.is_leased(routed.began).then(|| cache.log.position());
         let near = if self.is_absent { None } else { self.in_memory() };
@@ -40,18 +40,21 @@ impl Lookup<'_> {
         Box::pin(self.miss(seen.map(|(entry, _)| entry), is_passed, caller)).await
     }
 
-    async fn miss(&mut self, stale: Option<Arc<Entry>>, is_passed: bool, caller: &Caller) -> Answer {
+    async fn miss(&mut self, stale: Option<Arc<Entry>>, is_passed: bool, caller: &RequestContext) -> Response {
         if let Some(refusal) = self.cache.refusal(self.routed) {
             return refusal;
         }
         if self.wants.only_if_cached {
-            return Answer::refusal(Problem::new(504, "The request says only-if-cached, and nothing fresh is stored."));
+            return Response::refusal(Problem::new(
+                504,
+                "The request says only-if-cached, and nothing fresh is stored.",
+            ));
         }
         let miss = match &stale {
-            Some(entry) if entry.ttl(Instant::now()) >= 0 && self.is_current(entry) => Miss::Request,
-            Some(_) => Miss::Stale,
-            None if self.key.is_variant() => Miss::Vary,
-            None => Miss::Uri,
+            Some(entry) if entry.ttl(Instant::now()) >= 0 && self.is_current(entry) => ForwardReason::Request,
+            Some(_) => ForwardReason::Stale,
+            None if self.key.is_variant() => ForwardReason::Vary,
+            None => ForwardReason::Uri,
         };
         let is_alone =
             is_passed || self.wants.no_store || stale.as_ref().is_some_and(|entry| !entry.content.terms.is_shareable());
@@ -65,14 +68,19 @@ impl Lookup<'_> {
             Err(failure) => self.stand_in(&stale, Trouble::Failure(failure)).unwrap_or_else(|| {
                 // RFC 9111 §5.2.2.2.
                 let forbidden =
-                    failure != Failure::Busy && stale.is_some_and(|entry| entry.content.terms.must_revalidate);
-                Answer::failure(&self.routed.request, if forbidden { Failure::TimedOut } else { failure })
+                    failure != UpstreamError::Busy && stale.is_some_and(|entry| entry.content.terms.must_revalidate);
+                Response::failure(&self.routed.request, if forbidden { UpstreamError::TimedOut } else { failure })
                     .with_status(miss.into())
             }),
         }
     }
 
-    async fn together(&mut self, stale: &Option<Arc<Entry>>, miss: Miss, caller: &Caller) -> Result<Answer, Failure> {
+    async fn together(
+        &mut self,
+        stale: &Option<Arc<Entry>>,
+        miss: ForwardReason,
+        caller: &RequestContext,
+    ) -> Result<Response, UpstreamError> {
         for _ in 0..MAX_WAITS {
             let outcome = match self.cache.flights.join(&self.key) {
                 Role::Leader(flight) => {
@@ -82,7 +90,7 @@ impl Lookup<'_> {
                 Role::Waiter(waiting) => waiting.outcome().await,
             };
             match outcome {
-                Outcome::Stored { entry, key, source } => {
+                FillOutcome::Stored { entry, key, source } => {
                     self.key.select(&entry.content.vary, &self.routed.request);
                     if !entry.content.terms.is_shareable() || !self.is_open(&entry) {
                         break;
@@ -97,7 +105,7 @@ impl Lookup<'_> {
                             .with_status(status));
                     }
                 }
-                Outcome::Unshared { credentials, status } => {
+                FillOutcome::Unshared { credentials, status } => {
                     if let Some(answer) = self.stand_in(stale, Trouble::Status(status)) {
                         return Ok(answer);
                     }
@@ -107,23 +115,33 @@ impl Lookup<'_> {
                     }
                 }
                 // The leader's own request may have caused this one.
-                Outcome::Failed(Failure::Broken) => {}
-                Outcome::Failed(failure) => return Err(failure),
+                FillOutcome::Failed(UpstreamError::Broken) => {}
+                FillOutcome::Failed(failure) => return Err(failure),
             }
         }
         self.alone(stale, miss, caller).await
     }
 
     /// Asks the origin without waiting for anybody, and still stores a response that allows it.
-    async fn alone(&self, stale: &Option<Arc<Entry>>, miss: Miss, caller: &Caller) -> Result<Answer, Failure> {
+    async fn alone(
+        &self,
+        stale: &Option<Arc<Entry>>,
+        miss: ForwardReason,
+        caller: &RequestContext,
+    ) -> Result<Response, UpstreamError> {
         let fill = || Fill::new(self, stale.clone(), miss, caller.clone());
         // Boxed, so that a private answer does not pay for the size of a fill.
         let finish = |fill: Box<Fill>| Box::pin(async move { self.deliver(fill.wait().await?, miss, caller).await });
         if stale.is_some() && !self.wants.no_store {
             return finish(fill()).await;
         }
-        let asked =
-            Asked::send(self, self.cache.attempt(), origin::head(self.routed, Purpose::Keyed, caller)?, caller).await?;
+        let asked = OriginResponse::send(
+            self,
+            self.cache.attempt(),
+            origin::head(self.routed, Purpose::Keyed, caller)?,
+            caller,
+        )
+        .await?;
         let head = origin::response_head(&asked.exchange)?;
         let reason = match asked.approve(self, &head) {
             Err(reason) => reason,
@@ -131,12 +149,17 @@ impl Lookup<'_> {
             Ok(_) => return finish(fill().continuing(asked)).await,
         };
         self.routed.route.figures.not_stored(reason);
-        Ok(Opening::new(self.routed, head).read(asked.exchange, false).await?.with_status(miss.into()))
+        Ok(ResponseBuilder::new(self.routed, head).read(asked.exchange, false).await?.with_status(miss.into()))
     }
 
-    async fn deliver(&self, filled: Filled, miss: Miss, caller: &Caller) -> Result<Answer, Failure> {
+    async fn deliver(
+        &self,
+        filled: Filled,
+        miss: ForwardReason,
+        caller: &RequestContext,
+    ) -> Result<Response, UpstreamError> {
         let answer = match filled {
-            Filled::Answer(answer) => return Ok(answer),
+            Filled::Response(answer) => return Ok(answer),
             Filled::Unstored(exchange) => self.part_of(exchange).await?,
             Filled::AskYourself => None,
         };
@@ -151,30 +174,30 @@ impl Lookup<'_> {
     }
 
     /// The part that this request asked for, of a whole response that is not stored. `None` for a range of a stream.
-    async fn part_of(&self, exchange: Box<Exchange>) -> Result<Option<Answer>, Failure> {
+    async fn part_of(&self, exchange: Box<Exchange>) -> Result<Option<Response>, UpstreamError> {
         let request = &self.routed.request;
         let answer = origin::answer(self.routed, exchange).await?;
         // With nothing stored, `Date` is no stand-in for the time of the last change.
         let can_tell = request.header("if-none-match").is_some() || answer.reply.header("last-modified").is_some();
         let length = answer.reply.body.len() as u64;
         Ok(match conditions::part(request, &answer.reply, length) {
-            Part::NotModified if can_tell => Some(Answer { part: Part::NotModified, rest: None, ..answer }),
+            Part::NotModified if can_tell => Some(Response { part: Part::NotModified, rest: None, ..answer }),
             _ if answer.rest.is_some() && answer.reply.status == 200 && request.header("range").is_some() => None,
             Part::NotModified => Some(answer),
-            part => Some(Answer { part, ..answer }),
+            part => Some(Response { part, ..answer }),
         })
     }
 
     /// The stale entry, where it may answer in place of a failing origin.
-    fn stand_in(&self, stale: &Option<Arc<Entry>>, trouble: Trouble) -> Option<Answer> {
+    fn stand_in(&self, stale: &Option<Arc<Entry>>, trouble: Trouble) -> Option<Response> {
         let (entry, now) = (stale.as_ref()?, Instant::now());
         let (status, detail) = match trouble {
             Trouble::Status(status @ (500 | 502 | 503 | 504)) => (Some(status), "origin-error"),
             Trouble::Status(_) => return None,
-            Trouble::Failure(Failure::Busy) => (None, "origin-busy"),
+            Trouble::Failure(UpstreamError::Busy) => (None, "origin-busy"),
             Trouble::Failure(_) => (None, "origin-unreachable"),
         };
-        let forward = Forward { status, detail: Some(detail), ..Miss::Stale.forward() };
+        let forward = Forward { status, detail: Some(detail), ..ForwardReason::Stale.forward() };
         (entry.stands_in(&self.wants, status.is_some(), now) && self.cache.is_current(entry, self.routed.began))
             .then(|| entry.answer(&self.routed.request, Source::Memory, now).with_status(CacheStatus::Forward(forward)))
     }
@@ -182,9 +205,12 @@ impl Lookup<'_> {
     /// Starts to fetch a newer version in the background, unless that is under way.
     pub(crate) fn refresh(&self, stale: &Arc<Entry>) {
         if let Role::Leader(flight) = self.cache.flights.join(&self.key) {
-            let caller =
-                Caller { request_id: origin::request_id(&self.routed.request), connection: None, interim: None };
-            Fill::new(self, Some(stale.clone()), Miss::Stale, caller).leading(flight).start();
+            let caller = RequestContext {
+                request_id: origin::request_id(&self.routed.request),
+                connection: None,
+                interim: None,
+            };
+            Fill::new(self, Some(stale.clone()), ForwardReason::Stale, caller).leading(flight).start();
         }
     }
 }

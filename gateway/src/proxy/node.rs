@@ -8,8 +8,8 @@ use arc_swap::ArcSwap;
 use levee_shared::{AdminToken, Audience, Group, PurgeLog, Record, Redis};
 use tokio_util::task::TaskTracker;
 
-use super::snapshot::{Lasting, Site, split_url};
-use crate::app::cache::{Cache, Purges};
+use super::snapshot::{ConfigSnapshot, SharedState, split_url};
+use crate::app::cache::{Cache, Purger};
 pub use crate::app::cache::{Explanation, MemoryStatus};
 use crate::app::http::request::Request;
 use crate::app::observe::Observer;
@@ -20,9 +20,9 @@ use crate::app::upstream::Upstream;
 /// How long a stopping node waits for Redis to take its pending purges.
 const LAST_PURGES: Duration = Duration::from_secs(3);
 
-pub struct Gateway {
-    pub(crate) site: ArcSwap<Site>,
-    lasting: Lasting,
+pub struct Node {
+    pub(crate) site: ArcSwap<ConfigSnapshot>,
+    lasting: SharedState,
     log: PurgeLog,
     token: Option<AdminToken>,
     /// Once a node has been ready, a later outage of Redis or of a guard's source does not take it out of service.
@@ -32,7 +32,7 @@ pub struct Gateway {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum PurgeFailure {
+pub enum PurgeRequestError {
     #[error("{0}")]
     Invalid(String),
     #[error("there is no guard named {0:?}")]
@@ -41,7 +41,7 @@ pub enum PurgeFailure {
     Unavailable(String),
 }
 
-impl Gateway {
+impl Node {
     /// The background tasks stay on the calling runtime.
     pub async fn start(config: Config, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
         let redis = config.redis.as_ref().map(Redis::new).transpose()?;
@@ -63,8 +63,9 @@ impl Gateway {
         };
         let max_object_size = config.memory.max_object_size.as_u64() as usize;
         let cache = Cache::new(log.clone(), redis.clone(), config.memory.size.as_u64(), max_object_size);
-        let lasting = Lasting { cache, purges: Purges::new(log.clone(), observer.clone()), guards, observer, redis };
-        let site = ArcSwap::from_pointee(Site::new(config, lasting.clone(), None).await?);
+        let lasting =
+            SharedState { cache, purges: Purger::new(log.clone(), observer.clone()), guards, observer, redis };
+        let site = ArcSwap::from_pointee(ConfigSnapshot::new(config, lasting.clone(), None).await?);
         let (was_ready, is_draining) = Default::default();
         Ok(Arc::new(Self { site, lasting, log, token, was_ready, is_draining, busy: TaskTracker::new() }))
     }
@@ -76,7 +77,7 @@ impl Gateway {
             tracing::warn!("changes to [memory] and [redis] take effect at the next start");
             (config.memory, config.redis) = (before.config.memory.clone(), before.config.redis.clone());
         }
-        self.site.store(Arc::new(Site::new(config, self.lasting.clone(), Some(&before)).await?));
+        self.site.store(Arc::new(ConfigSnapshot::new(config, self.lasting.clone(), Some(&before)).await?));
         Ok(())
     }
 
@@ -122,29 +123,29 @@ impl Gateway {
     }
 
     /// Nothing is purged unless all of it is valid.
-    pub async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeFailure> {
+    pub async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeRequestError> {
         let mut record = Record::default();
         for url in urls {
-            let (_, host, target) = split_url(url).map_err(PurgeFailure::Invalid)?;
+            let (_, host, target) = split_url(url).map_err(PurgeRequestError::Invalid)?;
             record.groups.extend(self.site.load().groups_of_url(&host, &target));
         }
         record.groups.extend(groups.iter().map(Group::named).chain(all.then_some(Group::ALL)));
         self.announce(&record).await
     }
 
-    pub async fn add_ids(&self, name: &str, ids: &[String]) -> Result<(), PurgeFailure> {
-        let guard = self.lasting.guards.get(name).ok_or_else(|| PurgeFailure::UnknownGuard(name.into()))?;
+    pub async fn add_ids(&self, name: &str, ids: &[String]) -> Result<(), PurgeRequestError> {
+        let guard = self.lasting.guards.get(name).ok_or_else(|| PurgeRequestError::UnknownGuard(name.into()))?;
         let added = |id: &String| match guard.canonical(id) {
             Some(id) => Ok((name.to_owned(), id.into_owned())),
-            None => {
-                Err(PurgeFailure::Invalid(format!("{id:?} is not an id of the kind that the guard {name:?} holds")))
-            }
+            None => Err(PurgeRequestError::Invalid(format!(
+                "{id:?} is not an id of the kind that the guard {name:?} holds"
+            ))),
         };
         self.announce(&Record { groups: Vec::new(), added: ids.iter().map(added).collect::<Result<_, _>>()? }).await
     }
 
-    async fn announce(&self, record: &Record) -> Result<(), PurgeFailure> {
-        self.lasting.purges.now(record).await.map_err(|error| PurgeFailure::Unavailable(error.to_string()))
+    async fn announce(&self, record: &Record) -> Result<(), PurgeRequestError> {
+        self.lasting.purges.now(record).await.map_err(|error| PurgeRequestError::Unavailable(error.to_string()))
     }
 
     pub async fn explain(&self, url: &str) -> Result<Explanation, String> {

@@ -5,23 +5,23 @@ use std::time::{Instant, SystemTime};
 use levee_shared::{Group, Position};
 use pingora::http::RequestHeader;
 
-use super::origin::{self, Caller};
+use super::origin::{self, RequestContext};
 use crate::app::cache::lookup::Lookup;
-use crate::app::cache::storability::{JITTER, Receipt, Storable};
+use crate::app::cache::storability::{FetchContext, JITTER, Storable};
 use crate::app::cache::{groups, storability as policy};
-use crate::app::http::prepared::Head;
-use crate::app::upstream::{Exchange, Failure};
+use crate::app::http::prepared::ResponseHead;
+use crate::app::upstream::{Exchange, UpstreamError};
 
 /// The moment before a request went to the origin. Only purges from after it can concern the response.
 #[derive(Clone, Copy)]
-pub struct Attempt {
+pub struct FetchStart {
     pub(crate) position: Position,
     pub(crate) began: Instant,
 }
 
-pub struct Asked {
+pub struct OriginResponse {
     pub exchange: Box<Exchange>,
-    attempt: Attempt,
+    attempt: FetchStart,
     answered: Instant,
 }
 
@@ -29,23 +29,23 @@ pub struct Asked {
 pub struct Approval {
     pub storable: Storable,
     pub groups: Vec<Group>,
-    pub attempt: Attempt,
+    pub attempt: FetchStart,
     pub answered: Instant,
 }
 
-impl Asked {
+impl OriginResponse {
     pub async fn send(
         lookup: &Lookup<'_>,
-        attempt: Attempt,
+        attempt: FetchStart,
         head: RequestHeader,
-        caller: &Caller,
-    ) -> Result<Self, Failure> {
+        caller: &RequestContext,
+    ) -> Result<Self, UpstreamError> {
         Ok(Self { exchange: origin::ask(lookup.routed, head, caller).await?, attempt, answered: Instant::now() })
     }
 
     /// The error is the reason for not storing.
-    pub fn approve(&self, lookup: &Lookup<'_>, head: &Head<'_>) -> Result<Approval, &'static str> {
-        let storable = policy::decide(head, &lookup.routed.route.config, || Receipt {
+    pub fn approve(&self, lookup: &Lookup<'_>, head: &ResponseHead<'_>) -> Result<Approval, &'static str> {
+        let storable = policy::decide(head, &lookup.routed.route.config, || FetchContext {
             credentials: lookup.credentials,
             delay: self.answered - self.attempt.began,
             at: SystemTime::now(),

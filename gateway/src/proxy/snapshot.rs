@@ -7,42 +7,42 @@ use std::time::Instant;
 use http::Uri;
 use levee_shared::{Group, Redis};
 
-use crate::app::cache::{Cache, Purges, groups};
-use crate::app::http::prepared::Fixed;
+use crate::app::cache::{Cache, Purger, groups};
+use crate::app::http::prepared::FixedResponse;
 use crate::app::http::request::Request;
 use crate::app::observe::Observer;
 use crate::app::route::guard::Guards;
 use crate::app::route::limit::Limit;
 use crate::app::route::touch::Touch;
-use crate::app::route::{Parts, Pattern, Route, RouteConfig, Routed, Table, path};
+use crate::app::route::{Pattern, Route, RouteConfig, RouteResources, RouteTable, RoutedRequest, path};
 use crate::app::server::config::Config;
 use crate::app::upstream::Upstream;
 
 /// What lasts through reloads.
 #[derive(Clone)]
-pub struct Lasting {
+pub struct SharedState {
     pub cache: Arc<Cache>,
-    pub purges: Arc<Purges>,
+    pub purges: Arc<Purger>,
     pub guards: Arc<Guards>,
     pub observer: Arc<Observer>,
     pub redis: Option<Redis>,
 }
 
-pub struct Site {
+pub struct ConfigSnapshot {
     pub config: Arc<Config>,
-    pub lasting: Lasting,
+    pub lasting: SharedState,
     pub upstreams: BTreeMap<String, Arc<Upstream>>,
     limits: BTreeMap<String, Arc<Limit>>,
     touches: Vec<Arc<Touch>>,
-    table: Table,
+    table: RouteTable,
     routes: Vec<Arc<Route>>,
     /// For requests that match no route, or are refused before routing.
     unrouted: Arc<Route>,
 }
 
-impl Site {
+impl ConfigSnapshot {
     /// Whatever `before` has under the same configuration is kept, with its connections and buckets.
-    pub async fn new(config: Config, lasting: Lasting, before: Option<&Self>) -> anyhow::Result<Self> {
+    pub async fn new(config: Config, lasting: SharedState, before: Option<&Self>) -> anyhow::Result<Self> {
         let mut upstreams = BTreeMap::new();
         for (name, wanted) in &config.upstreams {
             let upstream = match before.and_then(|site| site.upstreams.get(name)).filter(|old| old.config() == wanted) {
@@ -66,17 +66,24 @@ impl Site {
         }
         lasting.guards.configure(&config.guards);
 
-        let Lasting { guards, observer, .. } = &lasting;
+        let SharedState { guards, observer, .. } = &lasting;
         let trusted_proxies = &config.trusted_proxies;
-        let parts =
-            Parts { upstreams: &upstreams, limits: &limits, touches: &touches, guards, observer, trusted_proxies };
-        let (mut table, mut routes) = (Table::default(), Vec::new());
+        let parts = RouteResources {
+            upstreams: &upstreams,
+            limits: &limits,
+            touches: &touches,
+            guards,
+            observer,
+            trusted_proxies,
+        };
+        let (mut table, mut routes) = (RouteTable::default(), Vec::new());
         for (index, route) in config.routes.iter().enumerate() {
             let pattern = Pattern::parse(&route.path).map_err(anyhow::Error::msg)?;
             table.insert(index, route, &pattern).map_err(|_| anyhow::anyhow!("two routes match {}", route.path))?;
             routes.push(Arc::new(Route::new(route, &pattern, &parts)?));
         }
-        let not_found = Fixed { status: 404, content_type: "text/plain".into(), body: "No route matches.\n".into() };
+        let not_found =
+            FixedResponse { status: 404, content_type: "text/plain".into(), body: "No route matches.\n".into() };
         let unrouted = RouteConfig { name: Some("none".into()), respond: Some(not_found), ..RouteConfig::default() };
         let unrouted = Arc::new(Route::new(&unrouted, &Pattern(Vec::new()), &parts)?);
         observer.set_access_log(config.log.access, config.log.format);
@@ -84,7 +91,7 @@ impl Site {
     }
 
     /// Also takes a trusted proxy's word for who the client is, and which scheme it used.
-    pub fn route<'a>(&'a self, mut request: Request<'a>, began: Instant) -> Routed<'a> {
+    pub fn route<'a>(&'a self, mut request: Request<'a>, began: Instant) -> RoutedRequest<'a> {
         let proxies = &self.config.trusted_proxies;
         if proxies.contains(request.peer) {
             request.client = proxies.client(request.peer, request.lines("x-forwarded-for"));
@@ -98,11 +105,11 @@ impl Site {
         }
         let path = path::normalise(request.path());
         let found = self.table.find(request.scheme, || request.host_name(), &path);
-        Routed { request, route: found.map_or(&self.unrouted, |index| &self.routes[index]), path, began }
+        RoutedRequest { request, route: found.map_or(&self.unrouted, |index| &self.routes[index]), path, began }
     }
 
-    pub fn without_route<'a>(&'a self, request: Request<'a>, began: Instant) -> Routed<'a> {
-        Routed { request, route: &self.unrouted, path: "/".into(), began }
+    pub fn without_route<'a>(&'a self, request: Request<'a>, began: Instant) -> RoutedRequest<'a> {
+        RoutedRequest { request, route: &self.unrouted, path: "/".into(), began }
     }
 
     /// The groups of a URL: one, unless its two schemes have routes that key it differently.

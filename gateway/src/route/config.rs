@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::redirect::RedirectConfig;
 use super::touch::TouchConfig;
-use crate::app::http::prepared::Fixed;
+use crate::app::http::prepared::FixedResponse;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,7 +32,7 @@ pub struct RouteConfig {
     pub root: Option<PathBuf>,
     /// The file of `root` that answers paths which name no file.
     pub fallback: Option<String>,
-    pub respond: Option<Fixed>,
+    pub respond: Option<FixedResponse>,
     pub redirect: Option<RedirectConfig>,
     /// Taken off the path before it goes to the upstream or the root.
     pub strip_prefix: String,

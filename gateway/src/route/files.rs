@@ -18,7 +18,7 @@ use tokio::io::{AsyncReadExt, Take};
 use self::folder::Found;
 use crate::app::http::conditions::{self, Part};
 use crate::app::http::fields;
-use crate::app::http::prepared::{Head, Reply};
+use crate::app::http::prepared::{PreparedResponse, ResponseHead};
 use crate::app::http::request::Request;
 
 pub struct Root {
@@ -26,7 +26,7 @@ pub struct Root {
     fallback: Option<String>,
 }
 
-pub struct FileAnswer {
+pub struct FileResponse {
     pub head: ResponseHeader,
     pub body: Option<Take<File>>,
 }
@@ -38,7 +38,7 @@ impl Root {
     }
 
     /// Answers for `path`, which is normalised and decoded. `None` means that there is no such file.
-    pub async fn serve(&self, request: &Request<'_>, path: &str) -> Option<FileAnswer> {
+    pub async fn serve(&self, request: &Request<'_>, path: &str) -> Option<FileResponse> {
         let fallback = self.fallback.clone().filter(|_| wants_page(request, path));
         let (folder, wanted) = (self.folder.clone(), path.to_owned());
         let found = tokio::task::spawn_blocking(move || folder::find(&folder, &wanted, fallback.as_deref())).await;
@@ -63,7 +63,7 @@ fn wants_page(request: &Request, path: &str) -> bool {
     request.is_read() && (!is_asset || accepts_html())
 }
 
-fn answer(request: &Request, found: Found) -> io::Result<FileAnswer> {
+fn answer(request: &Request, found: Found) -> io::Result<FileResponse> {
     if !request.is_read() {
         return empty(405, [(ALLOW, "GET, HEAD".into())]);
     }
@@ -83,14 +83,15 @@ fn answer(request: &Request, found: Found) -> io::Result<FileAnswer> {
         return empty(412, []);
     }
     let modified = modified.to_string();
-    let validators = Reply::without_body(&Head::new(200, &[("ETag", &etag), ("Last-Modified", &modified)]), None);
+    let validators =
+        PreparedResponse::without_body(&ResponseHead::new(200, &[("ETag", &etag), ("Last-Modified", &modified)]), None);
     let mut headers = vec![(ETAG, etag), (LAST_MODIFIED, modified)];
     if kind == mime::TEXT_HTML {
         // Browsers would otherwise guess a lifetime, and keep a page whose scripts a deployment has removed.
         headers.push((CACHE_CONTROL, "no-cache".into()));
     }
     let (status, range) = match conditions::part(request, &validators, size) {
-        Part::NotModified => return Ok(FileAnswer { head: head(304, headers)?, body: None }),
+        Part::NotModified => return Ok(FileResponse { head: head(304, headers)?, body: None }),
         Part::Unsatisfiable => return empty(416, [(CONTENT_RANGE, format!("bytes */{size}"))]),
         Part::Whole => (200, 0..size),
         Part::Bytes(range) => {
@@ -107,7 +108,7 @@ fn answer(request: &Request, found: Found) -> io::Result<FileAnswer> {
         (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
     ]);
     let body = (request.method == "GET" && length > 0).then(|| File::from_std(file).take(length));
-    Ok(FileAnswer { head: head(status, headers)?, body })
+    Ok(FileResponse { head: head(status, headers)?, body })
 }
 
 /// The two conditions that a cache leaves to the origin (RFC 9110 §13.2.2), which for a file is Levee.
@@ -122,8 +123,8 @@ fn content_type(kind: &Mime) -> String {
     if kind.type_() == mime::TEXT { format!("{kind}; charset=utf-8") } else { kind.to_string() }
 }
 
-fn empty<const N: usize>(status: u16, headers: [(HeaderName, String); N]) -> io::Result<FileAnswer> {
-    Ok(FileAnswer { head: head(status, headers.into_iter().chain([(CONTENT_LENGTH, "0".into())]))?, body: None })
+fn empty<const N: usize>(status: u16, headers: [(HeaderName, String); N]) -> io::Result<FileResponse> {
+    Ok(FileResponse { head: head(status, headers.into_iter().chain([(CONTENT_LENGTH, "0".into())]))?, body: None })
 }
 
 fn head(status: u16, headers: impl IntoIterator<Item = (HeaderName, String)>) -> io::Result<ResponseHeader> {

@@ -11,7 +11,7 @@ pub struct Pattern(pub Vec<Segment>);
 
 /// Where a parameter stands in the paths that a pattern matches.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Place {
+pub struct ParameterPosition {
     index: usize,
     to_the_end: bool,
 }
@@ -35,10 +35,10 @@ impl Pattern {
         rest.split('/').enumerate().map(segment).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn place(&self, parameter: &str) -> Result<Place, String> {
+    pub fn place(&self, parameter: &str) -> Result<ParameterPosition, String> {
         let place = self.0.iter().enumerate().find_map(|(index, segment)| match segment {
-            Segment::Parameter(name) if name == parameter => Some(Place { index, to_the_end: false }),
-            Segment::Rest(name) if name == parameter => Some(Place { index, to_the_end: true }),
+            Segment::Parameter(name) if name == parameter => Some(ParameterPosition { index, to_the_end: false }),
+            Segment::Rest(name) if name == parameter => Some(ParameterPosition { index, to_the_end: true }),
             _ => None,
         });
         place.ok_or_else(|| format!("the route's path has no parameter {{{parameter}}}"))
@@ -56,7 +56,7 @@ fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
 }
 
-impl Place {
+impl ParameterPosition {
     /// The parameter's value in a normalised path.
     pub fn value(self, path: &str) -> &str {
         let pieces = self.index + if self.to_the_end { 2 } else { 3 };

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::path;
-use super::pattern::{Pattern, Place};
-use crate::app::http::prepared::{Head, Reply};
+use super::pattern::{ParameterPosition, Pattern};
+use crate::app::http::prepared::{PreparedResponse, ResponseHead};
 use crate::app::http::request::Request;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -30,7 +30,7 @@ enum Piece {
     Host,
     Target,
     Query,
-    Parameter(Place),
+    Parameter(ParameterPosition),
 }
 
 impl Redirect {
@@ -57,7 +57,7 @@ impl Redirect {
         Ok(Self { status: config.status, pieces })
     }
 
-    pub fn reply(&self, request: &Request<'_>, path: &str) -> Reply {
+    pub fn reply(&self, request: &Request<'_>, path: &str) -> PreparedResponse {
         let mut location = String::new();
         for piece in &self.pieces {
             match piece {
@@ -68,6 +68,6 @@ impl Redirect {
                 Piece::Parameter(place) => location.push_str(&path::encode(place.value(path))),
             }
         }
-        Reply::new(&Head::new(self.status, &[("Location", &location)]), bytes::Bytes::new())
+        PreparedResponse::new(&ResponseHead::new(self.status, &[("Location", &location)]), bytes::Bytes::new())
     }
 }

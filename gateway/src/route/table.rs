@@ -10,7 +10,7 @@ use super::pattern::{Pattern, Segment};
 
 /// Routes are known by their index in the configuration.
 #[derive(Default)]
-pub struct Table {
+pub struct RouteTable {
     /// By name, or by `.suffix` for a wildcard.
     hosts: HashMap<String, Node>,
     any_host: Node,
@@ -31,7 +31,7 @@ struct Leaf {
     scheme: Option<String>,
 }
 
-impl Table {
+impl RouteTable {
     /// On a clash, gives the route that already matches the same requests.
     pub fn insert(&mut self, route: usize, config: &RouteConfig, pattern: &Pattern) -> Result<(), usize> {
         let dotted = |extension: &String| format!(".{}", extension.trim_start_matches('.').to_ascii_lowercase());
@@ -120,8 +120,8 @@ impl Leaf {
 mod tests {
     use super::*;
 
-    fn table(routes: &[&str]) -> Result<Table, usize> {
-        let mut table = Table::default();
+    fn table(routes: &[&str]) -> Result<RouteTable, usize> {
+        let mut table = RouteTable::default();
         for (index, keys) in routes.iter().enumerate() {
             let config: RouteConfig = toml::from_str(keys).unwrap();
             table.insert(index, &config, &Pattern::parse(&config.path).unwrap())?;

@@ -27,10 +27,10 @@ pub struct Touch {
     credentials: Buckets,
     overall: Buckets,
     in_flight: Arc<Semaphore>,
-    caller: Arc<Caller>,
+    caller: Arc<TouchClient>,
 }
 
-struct Caller {
+struct TouchClient {
     url: String,
     client: Result<reqwest::Client, String>,
     warnings: Buckets,
@@ -46,7 +46,7 @@ impl Touch {
             credentials: Buckets::new(config.every, 1, MAX_CREDENTIALS),
             overall: Buckets::new(config.rate.interval(), config.rate.count(), 1),
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
-            caller: Arc::new(Caller { url: config.url.clone(), client, warnings: Buckets::new(WARN_EVERY, 1, 1) }),
+            caller: Arc::new(TouchClient { url: config.url.clone(), client, warnings: Buckets::new(WARN_EVERY, 1, 1) }),
         }
     }
 
@@ -92,7 +92,7 @@ impl Touch {
     }
 }
 
-impl Caller {
+impl TouchClient {
     async fn call(&self, header: HeaderName, credential: HeaderValue) -> Result<(), String> {
         let request = self.client.as_ref()?.get(&self.url).header(header, credential);
         let mut response = request.send().await.map_err(outbound::cause)?;

@@ -19,14 +19,14 @@ const MAX_ERROR_PAGE: u64 = 1 << 20;
 pub type Fault = (&'static str, String);
 
 /// The tables that a route refers to by name.
-pub struct Named<'a> {
+pub struct NamedTables<'a> {
     pub upstreams: &'a BTreeMap<String, UpstreamConfig>,
     pub guards: &'a BTreeMap<String, GuardConfig>,
     pub limits: &'a BTreeMap<String, LimitConfig>,
 }
 
 impl RouteConfig {
-    pub fn validate(&self, named: &Named<'_>) -> Result<Pattern, Fault> {
+    pub fn validate(&self, named: &NamedTables<'_>) -> Result<Pattern, Fault> {
         let pattern = Pattern::parse(&self.path).map_err(at("path"))?;
         self.check_matching()?;
         self.check_action(&pattern, named)?;
@@ -55,7 +55,7 @@ impl RouteConfig {
         require(is_scheme, "scheme", || "must be \"http\" or \"https\"".into())
     }
 
-    fn check_action(&self, pattern: &Pattern, named: &Named<'_>) -> Result<(), Fault> {
+    fn check_action(&self, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
         let actions = [self.upstream.is_some() || self.root.is_some(), self.respond.is_some(), self.redirect.is_some()];
         require(actions.iter().filter(|&&given| given).count() == 1, "path", || {
             "a route needs one of `upstream`, `root`, `respond` and `redirect` (`root` and `upstream` may go together)"
@@ -80,7 +80,7 @@ impl RouteConfig {
         })
     }
 
-    fn check_protection(&self, pattern: &Pattern, named: &Named<'_>) -> Result<(), Fault> {
+    fn check_protection(&self, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
         if let Some(name) = &self.guard {
             let has_effect = self.respond.is_none() && self.redirect.is_none();
             require(has_effect, "guard", || "needs an `upstream` or a `root` to guard".into())?;

@@ -18,9 +18,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::access::check_exposure;
 use self::refusal::Refusal;
 use super::dashboard::{self, Dashboard};
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 
-pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
+pub async fn serve(listener: TcpListener, gateway: Arc<Node>, stop: CancellationToken) {
     let dashboard = dashboard::start(gateway.clone());
     let router = router(gateway, &dashboard);
     if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {
@@ -29,7 +29,7 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: Cancellat
     dashboard.leave().await;
 }
 
-fn router(gateway: Arc<Gateway>, dashboard: &Dashboard) -> Router {
+fn router(gateway: Arc<Node>, dashboard: &Dashboard) -> Router {
     let guarded = Router::new()
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
@@ -49,6 +49,6 @@ fn router(gateway: Arc<Gateway>, dashboard: &Dashboard) -> Router {
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
 }
 
-async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, &'static str) {
+async fn readiness(State(gateway): State<Arc<Node>>) -> (StatusCode, &'static str) {
     if gateway.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
 }

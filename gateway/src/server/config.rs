@@ -16,7 +16,7 @@ use crate::app::downstream::tls;
 pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
-use crate::app::route::{Named, RouteConfig, Table};
+use crate::app::route::{NamedTables, RouteConfig, RouteTable};
 use crate::app::upstream::UpstreamConfig;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -133,8 +133,8 @@ impl Config {
         if self.routes.is_empty() {
             return Err(("routes".into(), "there is no route: add a [[routes]] table".into()));
         }
-        let named = Named { upstreams: &self.upstreams, guards: &self.guards, limits: &self.limits };
-        let mut table = Table::default();
+        let named = NamedTables { upstreams: &self.upstreams, guards: &self.guards, limits: &self.limits };
+        let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
             let pattern = route.validate(&named).map_err(within(format!("routes.{index}")))?;
             table.insert(index, route, &pattern).map_err(|other| {

@@ -27,7 +27,7 @@ use self::fleet::{Fleet, Member};
 use self::report::Reporter;
 pub use self::stats::Stats;
 use self::upstream_stats::Offers;
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
@@ -40,13 +40,13 @@ pub struct Dashboard {
 
 /// What the admin API reads.
 pub struct Figures {
-    gateway: Arc<Gateway>,
+    gateway: Arc<Node>,
     own: ArcSwap<Member>,
     fleet: Option<Fleet>,
     offers: Arc<Offers>,
 }
 
-pub fn start(gateway: Arc<Gateway>) -> Dashboard {
+pub fn start(gateway: Arc<Node>) -> Dashboard {
     let mut reporter = Reporter::new(gateway.clone());
     let offers = Arc::new(Offers::default());
     let polling = AbortOnDropHandle::new(tokio::spawn(offers.clone().poll(gateway.clone())));

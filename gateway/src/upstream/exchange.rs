@@ -50,7 +50,7 @@ impl Exchange {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub enum UpstreamError {
     #[error("the upstream has too many requests in flight")]
     Busy,
     #[error("no server of the upstream could be reached")]
@@ -61,7 +61,7 @@ pub enum Failure {
     Broken,
 }
 
-impl From<Box<pingora::Error>> for Failure {
+impl From<Box<pingora::Error>> for UpstreamError {
     fn from(error: Box<pingora::Error>) -> Self {
         match error.etype() {
             ErrorType::ReadTimedout | ErrorType::WriteTimedout => Self::TimedOut,

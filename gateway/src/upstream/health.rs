@@ -8,25 +8,25 @@ use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::server::Server;
-use super::server_set::Roster;
+use super::server_set::ServerSet;
 use super::{HealthCheck, probe};
 
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) async fn watch(roster: Arc<Roster>) {
-    match &roster.config.health_check {
-        Some(check) => check_all(&roster, check).await,
-        None => revive(&roster).await,
+pub(super) async fn watch(server_set: Arc<ServerSet>) {
+    match &server_set.config.health_check {
+        Some(check) => check_all(&server_set, check).await,
+        None => revive(&server_set).await,
     }
 }
 
 /// A server that is down gets no requests while another is up, so only a probe can find that it is back.
-async fn revive(roster: &Roster) {
+async fn revive(server_set: &ServerSet) {
     loop {
         sleep(RECONNECT_INTERVAL).await;
-        let down = roster.distinct().into_iter().filter(|server| !server.is_up());
+        let down = server_set.distinct().into_iter().filter(|server| !server.is_up());
         join_all(down.map(|server| async move {
-            if roster.connect(&server).await.is_ok() {
+            if server_set.connect(&server).await.is_ok() {
                 server.mark_up();
             }
         }))
@@ -34,12 +34,12 @@ async fn revive(roster: &Roster) {
     }
 }
 
-async fn check_all(roster: &Roster, check: &HealthCheck) {
+async fn check_all(server_set: &ServerSet, check: &HealthCheck) {
     // For each server, how many checks in a row have contradicted its state.
     let mut doubts = HashMap::new();
     loop {
-        let servers = roster.distinct();
-        let results = join_all(servers.iter().map(|server| examine(roster, server, check))).await;
+        let servers = server_set.distinct();
+        let results = join_all(servers.iter().map(|server| examine(server_set, server, check))).await;
         let before = std::mem::take(&mut doubts);
         for (server, result) in servers.iter().zip(results) {
             let in_a_row = before.get(&server.id).unwrap_or(&0) + 1;
@@ -54,8 +54,8 @@ async fn check_all(roster: &Roster, check: &HealthCheck) {
     }
 }
 
-async fn examine(roster: &Roster, server: &Server, check: &HealthCheck) -> Result<(), String> {
-    let asking = timeout(check.timeout, probe::get(roster, server, &check.path, None));
+async fn examine(server_set: &ServerSet, server: &Server, check: &HealthCheck) -> Result<(), String> {
+    let asking = timeout(check.timeout, probe::get(server_set, server, &check.path, None));
     let (status, _) = asking.await.map_err(|_| "no answer within its timeout")??;
     if status.is_success() || status.is_redirection() { Ok(()) } else { Err(format!("status {status}")) }
 }

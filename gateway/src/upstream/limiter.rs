@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::UpstreamConfig;
 
-pub(super) struct Gate {
+pub(super) struct ConcurrencyLimiter {
     flight: Arc<Semaphore>,
     max_in_flight: usize,
     queue: Semaphore,
@@ -17,7 +17,7 @@ pub(super) struct Gate {
     refused: AtomicU64,
 }
 
-impl Gate {
+impl ConcurrencyLimiter {
     pub fn new(config: &UpstreamConfig) -> Self {
         Self {
             flight: Arc::new(Semaphore::new(config.max_in_flight)),

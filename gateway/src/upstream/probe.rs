@@ -6,19 +6,19 @@ use pingora::protocols::http::v1::client::HttpSession;
 
 use super::exchange::describe;
 use super::server::Server;
-use super::server_set::Roster;
+use super::server_set::ServerSet;
 
 const MAX_BODY: usize = 1 << 20;
 
 /// A GET on a connection of its own, as far as the final response head. The caller sets the time limit.
 pub(super) async fn get(
-    roster: &Roster,
+    server_set: &ServerSet,
     server: &Server,
     path: &str,
     authorization: Option<&HeaderValue>,
 ) -> Result<(StatusCode, HttpSession), String> {
-    let mut session = HttpSession::new(roster.connect(server).await.map_err(|error| error.to_string())?);
-    let host = roster.config.health_check.as_ref().and_then(|check| check.host.clone());
+    let mut session = HttpSession::new(server_set.connect(server).await.map_err(|error| error.to_string())?);
+    let host = server_set.config.health_check.as_ref().and_then(|check| check.host.clone());
     let asking = async {
         let mut head = RequestHeader::build("GET", path.as_bytes(), None)?;
         head.insert_header("Host", host.unwrap_or_else(|| server.endpoint.listed.authority()))?;
@@ -41,12 +41,12 @@ pub(super) async fn get(
 
 /// The body of a 200 answer to `get`.
 pub(super) async fn read(
-    roster: &Roster,
+    server_set: &ServerSet,
     server: &Server,
     path: &str,
     authorization: Option<&HeaderValue>,
 ) -> Result<Vec<u8>, String> {
-    let (status, mut session) = get(roster, server, path, authorization).await?;
+    let (status, mut session) = get(server_set, server, path, authorization).await?;
     if status != StatusCode::OK {
         return Err(format!("status {status}"));
     }

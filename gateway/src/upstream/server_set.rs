@@ -18,7 +18,7 @@ use super::{Address, UpstreamConfig};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct Roster {
+pub(super) struct ServerSet {
     pub name: String,
     pub config: UpstreamConfig,
     /// A server that is listed twice is here twice.
@@ -26,16 +26,16 @@ pub(super) struct Roster {
     tls: ArcSwapOption<rustls::ClientConfig>,
 }
 
-impl Roster {
+impl ServerSet {
     pub fn new(name: &str, config: &UpstreamConfig) -> anyhow::Result<Self> {
-        let roster = Self {
+        let server_set = Self {
             name: name.to_owned(),
             config: config.clone(),
             servers: ArcSwap::default(),
             tls: ArcSwapOption::empty(),
         };
-        roster.load_certificates()?;
-        Ok(roster)
+        server_set.load_certificates()?;
+        Ok(server_set)
     }
 
     pub fn load_certificates(&self) -> anyhow::Result<()> {
@@ -136,22 +136,22 @@ mod tests {
 
     #[test]
     fn a_name_is_followed_as_it_changes_and_survives_a_failed_lookup() {
-        let roster = Roster::new("app", &UpstreamConfig::from_url("app.test:81").unwrap()).unwrap();
+        let server_set = ServerSet::new("app", &UpstreamConfig::from_url("app.test:81").unwrap()).unwrap();
         let answer = |hosts: &[u8]| vec![Ok(hosts.iter().map(|&host| Some(([127, 0, 0, host], 81).into())).collect())];
         let failure = || vec![Err(io::Error::other("no such name"))];
         let seen =
-            || roster.distinct().iter().map(|one| format!("{} {}", one.endpoint, one.is_up())).collect::<Vec<_>>();
+            || server_set.distinct().iter().map(|one| format!("{} {}", one.endpoint, one.is_up())).collect::<Vec<_>>();
 
-        roster.adopt(failure());
+        server_set.adopt(failure());
         assert_eq!(seen(), ["app.test:81 false"]);
-        roster.adopt(answer(&[1, 2]));
+        server_set.adopt(answer(&[1, 2]));
         assert_eq!(seen(), ["app.test:81 (127.0.0.1) true", "app.test:81 (127.0.0.2) true"]);
 
-        roster.distinct()[1].mark_down("refused");
-        roster.adopt(answer(&[2, 3]));
+        server_set.distinct()[1].mark_down("refused");
+        server_set.adopt(answer(&[2, 3]));
         let moved = ["app.test:81 (127.0.0.2) false", "app.test:81 (127.0.0.3) true"];
         assert_eq!(seen(), moved);
-        roster.adopt(failure());
+        server_set.adopt(failure());
         assert_eq!(seen(), moved);
     }
 }

@@ -21,7 +21,7 @@ const STREAK: u16 = 16;
 const PATIENCE: u16 = 4;
 const MAX_KEY: usize = 256;
 
-pub struct Shortcuts {
+pub struct ThreadCache {
     hasher: RandomState,
     /// Raised by every change to a key of the slot, which ends that slot's shortcut on all threads.
     versions: Box<[AtomicU32]>,
@@ -39,7 +39,7 @@ struct Slot {
     entry: Weak<Entry>,
 }
 
-impl Shortcuts {
+impl ThreadCache {
     pub fn new() -> Self {
         let versions = (0..SLOTS).map(|_| AtomicU32::new(0)).collect();
         Self { hasher: RandomState::default(), versions, slots: ThreadLocal::new() }

@@ -14,8 +14,8 @@ fn decision(
     headers: &[(&str, &str)],
 ) -> Result<Storable, &'static str> {
     let receipt =
-        Receipt { credentials, delay: Duration::ZERO, at: httpdate::parse_http_date(NOW).unwrap(), jitter: 0.0 };
-    decide(&Head::new(status, headers), &toml::from_str(route).unwrap(), || receipt)
+        FetchContext { credentials, delay: Duration::ZERO, at: httpdate::parse_http_date(NOW).unwrap(), jitter: 0.0 };
+    decide(&ResponseHead::new(status, headers), &toml::from_str(route).unwrap(), || receipt)
 }
 
 fn fresh_for(route: &str, credentials: Credentials, headers: &[(&str, &str)]) -> Result<u64, &'static str> {

@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep};
 
 use crate::app::http::pages::Problem;
-use crate::app::http::prepared::Reply;
+use crate::app::http::prepared::PreparedResponse;
 use crate::app::server::config::ClientConfig;
 
 /// What a connection keeps of each buffer between requests.
@@ -25,7 +25,7 @@ const LAST_CALL: Duration = Duration::from_millis(200);
 /// How long a client's further bytes are taken before a close, which they would turn into a reset.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub struct Wire {
+pub struct Connection {
     pub stream: Stream,
     /// The head that is being put together.
     pub out: Vec<u8>,
@@ -38,7 +38,7 @@ pub struct Unsent<'a> {
     is_last: bool,
 }
 
-impl Wire {
+impl Connection {
     pub fn new(stream: Stream) -> Self {
         Self { stream, out: Vec::new() }
     }
@@ -51,7 +51,7 @@ impl Wire {
 
     /// Starts like [`send`](Self::send), with as much as a plain socket takes now, and gives what is left to
     /// [`finish`](Self::finish). An error is left for that to meet.
-    pub fn start<'a>(&mut self, reply: &'a Reply, span: Range<usize>, is_last: bool) -> Option<Unsent<'a>> {
+    pub fn start<'a>(&mut self, reply: &'a PreparedResponse, span: Range<usize>, is_last: bool) -> Option<Unsent<'a>> {
         let mut unsent = self.end_head(&reply.body[span.clone()], is_last);
         unsent.from = match (self.plain_socket(), &reply.file) {
             (Some(socket), _) if unsent.body.is_empty() => {
@@ -118,7 +118,7 @@ impl Wire {
 }
 
 /// The deadline for the next bytes. The timer is moved only when it rings early, so a busy connection never touches it.
-pub struct Patience<'a, F> {
+pub struct ReadDeadline<'a, F> {
     alarm: Pin<&'a mut Sleep>,
     /// Completes when the gateway stops.
     closing: Option<Pin<&'a mut F>>,
@@ -127,7 +127,7 @@ pub struct Patience<'a, F> {
     is_in_head: bool,
 }
 
-impl<'a, F: Future> Patience<'a, F> {
+impl<'a, F: Future> ReadDeadline<'a, F> {
     pub fn new(alarm: Pin<&'a mut Sleep>, closing: Pin<&'a mut F>, limits: &ClientConfig) -> Self {
         let mut patience = Self { alarm, closing: Some(closing), deadline: Instant::now(), is_in_head: true };
         patience.deadline += limits.header_timeout;
@@ -150,7 +150,7 @@ impl<'a, F: Future> Patience<'a, F> {
     /// Reads until a partial head is worth parsing again. The error holds what to tell a client that is still there.
     pub async fn read_more(
         &mut self,
-        wire: &mut Wire,
+        wire: &mut Connection,
         input: &mut BytesMut,
         limits: &ClientConfig,
     ) -> Result<(), Option<Problem>> {
@@ -172,7 +172,7 @@ impl<'a, F: Future> Patience<'a, F> {
         }
     }
 
-    pub async fn read(&mut self, wire: &mut Wire, input: &mut BytesMut) -> Result<(), Option<Problem>> {
+    pub async fn read(&mut self, wire: &mut Connection, input: &mut BytesMut) -> Result<(), Option<Problem>> {
         if input.is_empty() && input.capacity() > 2 * BUFFER {
             *input = BytesMut::new();
         }

@@ -7,24 +7,31 @@ use http::Version;
 use pingora::protocols::Stream;
 use pingora::protocols::http::ServerSession;
 
-use super::connection::Wire;
+use super::connection::Connection;
 use super::head::MALFORMED;
 use crate::app::downstream::session::{self, Peer, Served};
 use crate::app::http::fields;
-use crate::app::http::response::Answer;
-use crate::app::proxy::node::Gateway;
+use crate::app::http::response::Response;
+use crate::app::proxy::node::Node;
 use crate::app::proxy::origin::SMALL_BODY;
-use crate::app::proxy::snapshot::Site;
-use crate::app::route::Routed;
+use crate::app::proxy::snapshot::ConfigSnapshot;
+use crate::app::route::RoutedRequest;
 
 /// The connection, and the bytes that the session read beyond its request. `None` if it is closed.
-type Returned = Option<(Wire, Option<BytesMut>)>;
+type Returned = Option<(Connection, Option<BytesMut>)>;
 
 /// Has a session read and answer the request at the start of `input`.
-pub async fn request(gateway: &Gateway, site: &Site, wire: Wire, input: &[u8], peer: Peer, began: Instant) -> Returned {
+pub async fn request(
+    gateway: &Node,
+    site: &ConfigSnapshot,
+    wire: Connection,
+    input: &[u8],
+    peer: Peer,
+    began: Instant,
+) -> Returned {
     let mut session = open(wire.stream, input);
     if !session.read_request().await.unwrap_or(false) {
-        super::refuse(site, Wire::new(seize(session)?), peer, MALFORMED).await;
+        super::refuse(site, Connection::new(seize(session)?), peer, MALFORMED).await;
         return None;
     }
     let lines = session.req_header().headers.get_all("connection").iter();
@@ -46,7 +53,7 @@ pub async fn request(gateway: &Gateway, site: &Site, wire: Wire, input: &[u8], p
     if !is_last && session.req_header().version == Version::HTTP_10 {
         fields::write(&mut head, "Connection", b"keep-alive");
     }
-    let (mut wire, ahead) = if is_last { (Wire::new(seize(session)?), None) } else { take_back(session).await? };
+    let (mut wire, ahead) = if is_last { (Connection::new(seize(session)?), None) } else { take_back(session).await? };
     wire.out = head;
     wire.send(&body, is_last, &site.config.client).await?;
     Some((wire, ahead))
@@ -54,11 +61,11 @@ pub async fn request(gateway: &Gateway, site: &Site, wire: Wire, input: &[u8], p
 
 /// Has a session send a streamed answer to the request whose `head` the lane has read.
 pub async fn stream(
-    site: &Site,
-    routed: &Routed<'_>,
-    wire: Wire,
+    site: &ConfigSnapshot,
+    routed: &RoutedRequest<'_>,
+    wire: Connection,
     head: &[u8],
-    answer: Answer,
+    answer: Response,
     request_id: Option<String>,
     is_last: bool,
 ) -> Returned {
@@ -83,7 +90,7 @@ fn open(stream: Stream, input: &[u8]) -> Box<ServerSession> {
 
 async fn take_back(session: Box<ServerSession>) -> Returned {
     let (stream, ahead) = session.finish().await.ok()??.into_parts();
-    Some((Wire::new(stream), ahead))
+    Some((Connection::new(stream), ahead))
 }
 
 /// The stream, whatever is left unread on it.

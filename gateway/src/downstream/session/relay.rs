@@ -10,19 +10,19 @@ use pingora::protocols::http::ServerSession;
 
 use super::{Served, tunnel};
 use crate::app::http::fields;
-use crate::app::http::response::{Answer, Body, Rest};
-use crate::app::proxy::snapshot::Site;
-use crate::app::route::Routed;
+use crate::app::http::response::{Body, BodyStream, Response};
+use crate::app::proxy::snapshot::ConfigSnapshot;
+use crate::app::route::RoutedRequest;
 
 /// Some clients close their sending side and read on, so a client's silence is watched only once the origin pauses.
 const QUIET: Duration = Duration::from_secs(1);
 
 /// Also counts the request.
 pub async fn relay(
-    site: &Site,
-    routed: &Routed<'_>,
+    site: &ConfigSnapshot,
+    routed: &RoutedRequest<'_>,
     session: &mut ServerSession,
-    mut answer: Answer,
+    mut answer: Response,
     request_id: Option<&str>,
 ) -> Served {
     let mut written = Vec::with_capacity(answer.reply.head.len() + 128);
@@ -59,17 +59,27 @@ pub fn parse(status: u16, written: &Bytes) -> Option<ResponseHeader> {
 }
 
 /// Pingora's own write timeout covers bodies only.
-pub async fn send_head(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>) -> Option<()> {
+pub async fn send_head(site: &ConfigSnapshot, session: &mut ServerSession, head: Option<ResponseHeader>) -> Option<()> {
     let sending = session.write_response_header(Box::new(head?));
     pingora::prelude::timeout(site.config.client.send_timeout, sending).await.ok()?.ok()
 }
 
-async fn whole(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, body: Bytes) -> Option<()> {
+async fn whole(
+    site: &ConfigSnapshot,
+    session: &mut ServerSession,
+    head: Option<ResponseHeader>,
+    body: Bytes,
+) -> Option<()> {
     send_head(site, session, head).await?;
     session.write_response_body(body, true).await.ok()
 }
 
-async fn switch(site: &Site, session: &mut ServerSession, head: Option<ResponseHeader>, body: Body) -> Option<u64> {
+async fn switch(
+    site: &ConfigSnapshot,
+    session: &mut ServerSession,
+    head: Option<ResponseHeader>,
+    body: Body,
+) -> Option<u64> {
     let (mut head, Body::Duplex(exchange)) = (head?, body) else { return None };
     head.insert_header(CONNECTION, "Upgrade").ok()?;
     send_head(site, session, Some(head)).await?;
@@ -78,10 +88,10 @@ async fn switch(site: &Site, session: &mut ServerSession, head: Option<ResponseH
 
 /// A failure leaves the body without its end, so the client can tell that it was cut short.
 async fn stream(
-    site: &Site,
+    site: &ConfigSnapshot,
     session: &mut ServerSession,
     head: Option<ResponseHeader>,
-    rest: &mut Rest,
+    rest: &mut BodyStream,
     max_body_size: u64,
 ) -> Option<()> {
     let mut head = head?;

@@ -7,12 +7,12 @@ use pingora::ErrorType;
 use pingora::protocols::http::ServerSession;
 
 use crate::app::http::pages::Problem;
-use crate::app::http::response::{Answer, Miss};
-use crate::app::proxy::origin::{self, Caller, Purpose, SMALL_BODY};
-use crate::app::proxy::pipeline::{BODY_TOO_LARGE, Waiting};
-use crate::app::proxy::snapshot::Site;
-use crate::app::route::Routed;
-use crate::app::upstream::{Exchange, Failure};
+use crate::app::http::response::{ForwardReason, Response};
+use crate::app::proxy::origin::{self, Purpose, RequestContext, SMALL_BODY};
+use crate::app::proxy::pipeline::{BODY_TOO_LARGE, Deferred};
+use crate::app::proxy::snapshot::ConfigSnapshot;
+use crate::app::route::RoutedRequest;
+use crate::app::upstream::{Exchange, UpstreamError};
 
 /// An upload that takes longer is waiting for its client, and no longer counts as work in flight at the upstream.
 const SLOW_UPLOAD: Duration = Duration::from_secs(1);
@@ -21,44 +21,44 @@ const STALLED: Problem = Problem::new(408, "The request's body paused for longer
 
 enum Stop {
     Client(Problem),
-    Origin(Failure),
+    Origin(UpstreamError),
 }
 
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
+impl From<UpstreamError> for Stop {
+    fn from(failure: UpstreamError) -> Self {
         Self::Origin(failure)
     }
 }
 
 pub async fn upload(
-    site: &Site,
-    routed: &Routed<'_>,
+    site: &ConfigSnapshot,
+    routed: &RoutedRequest<'_>,
     session: &mut ServerSession,
-    waiting: Waiting<'_>,
-    caller: &Caller,
-) -> Answer {
+    waiting: Deferred<'_>,
+    caller: &RequestContext,
+) -> Response {
     if let Some(answer) = site.ask_fleet(routed, waiting).await.ok().or_else(|| site.lasting.cache.refusal(routed)) {
         return answer;
     }
     // A read's body could shape the response in a way that no key holds, so that response is never stored.
-    let miss = if routed.request.is_read() { Miss::Bypass } else { Miss::Method };
+    let miss = if routed.request.is_read() { ForwardReason::Bypass } else { ForwardReason::Method };
     match forward(site, routed, session, miss, caller).await {
         Ok(answer) => answer,
-        Err(Stop::Origin(failure)) => Answer::failure(&routed.request, failure).with_status(miss.into()),
+        Err(Stop::Origin(failure)) => Response::failure(&routed.request, failure).with_status(miss.into()),
         Err(Stop::Client(problem)) => {
             session.set_keepalive(None);
-            Answer::refusal(problem)
+            Response::refusal(problem)
         }
     }
 }
 
 async fn forward(
-    site: &Site,
-    routed: &Routed<'_>,
+    site: &ConfigSnapshot,
+    routed: &RoutedRequest<'_>,
     session: &mut ServerSession,
-    miss: Miss,
-    caller: &Caller,
-) -> Result<Answer, Stop> {
+    miss: ForwardReason,
+    caller: &RequestContext,
+) -> Result<Response, Stop> {
     let request = &routed.request;
     if request.header("expect").is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue")) {
         // Pingora would take this for an answer that comes before the body's end, and close afterwards.
@@ -78,7 +78,7 @@ async fn forward(
     let sent = send_body(body, &mut exchange, small.into(), site.max_body_size(routed), caller).await?;
     if sent != Sent::Answered {
         // From here on the client may hang up: the response is still read, for the purges that it asks for.
-        exchange.session.read_response().await.map_err(Failure::from)?;
+        exchange.session.read_response().await.map_err(UpstreamError::from)?;
         origin::reach_final(&mut exchange, caller).await?;
     }
     Ok(site.settle(routed, miss, attempt, exchange, sent != Sent::Whole).await?)
@@ -115,7 +115,7 @@ async fn send_body(
     exchange: &mut Exchange,
     mut piece: Bytes,
     limit: u64,
-    caller: &Caller,
+    caller: &RequestContext,
 ) -> Result<Sent, Stop> {
     let mut slow = std::pin::pin!(futures::FutureExt::fuse(tokio::time::sleep(SLOW_UPLOAD)));
     loop {
@@ -126,8 +126,8 @@ async fn send_body(
         if !bytes.is_empty()
             && let Err(error) = exchange.session.write_body(&bytes).await
         {
-            return if Failure::from(error) == Failure::TimedOut {
-                Err(Failure::TimedOut.into())
+            return if UpstreamError::from(error) == UpstreamError::TimedOut {
+                Err(UpstreamError::TimedOut.into())
             } else {
                 Ok(Sent::Refused)
             };
@@ -138,7 +138,7 @@ async fn send_body(
         tokio::select! {
             biased;
             head = exchange.session.read_response() => {
-                head.map_err(Failure::from)?;
+                head.map_err(UpstreamError::from)?;
                 if origin::is_final(exchange, caller)? {
                     return Ok(Sent::Answered);
                 }

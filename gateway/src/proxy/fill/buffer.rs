@@ -6,14 +6,14 @@ use bytes::Bytes;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
 
-use super::state::{Duty, Filled};
+use super::state::{FillState, Filled};
 use crate::app::cache::lookup::Lookup;
 use crate::app::http::conditions;
-use crate::app::http::prepared::Head;
-use crate::app::http::response::{Body, CacheStatus, Forward, Piece};
+use crate::app::http::prepared::ResponseHead;
+use crate::app::http::response::{Body, CacheStatus, Forward, TeeMessage};
 use crate::app::observe::Source;
-use crate::app::proxy::origin::Opening;
-use crate::app::upstream::{Exchange, Failure};
+use crate::app::proxy::origin::ResponseBuilder;
+use crate::app::upstream::{Exchange, UpstreamError};
 
 /// After this long the requester gets the body as it comes.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -24,10 +24,10 @@ const MAX_PIECES: usize = 1 << 16;
 /// A body of no stated length is gathered in blocks. One growing buffer would cost four times what it holds.
 const BLOCK: usize = 256 * 1024;
 
-pub struct Gathering<'a> {
-    duty: &'a mut Duty,
+pub struct BodyBuffer<'a> {
+    duty: &'a mut FillState,
     lookup: &'a Lookup<'a>,
-    head: &'a Head<'a>,
+    head: &'a ResponseHead<'a>,
     /// The body so far is `blocks`, then `body`: `size` bytes in all.
     blocks: Vec<Bytes>,
     body: Vec<u8>,
@@ -43,30 +43,30 @@ pub struct Gathered {
 /// The requester's stream, once it has begun. Dropped without an end, it tells the client that the body was cut short.
 #[derive(Default)]
 pub struct Tee {
-    sender: Option<UnboundedSender<Piece>>,
+    sender: Option<UnboundedSender<TeeMessage>>,
     pieces: usize,
 }
 
 impl Tee {
-    fn send(&mut self, piece: Piece) {
+    fn send(&mut self, piece: TeeMessage) {
         self.pieces += usize::from(self.sender.is_some());
         self.sender.take_if(|sender| sender.send(piece).is_err());
     }
 
     pub fn end(mut self) {
-        self.send(Piece::End);
+        self.send(TeeMessage::End);
     }
 }
 
-impl<'a> Gathering<'a> {
-    pub fn new(duty: &'a mut Duty, lookup: &'a Lookup<'a>, head: &'a Head<'a>) -> Self {
+impl<'a> BodyBuffer<'a> {
+    pub fn new(duty: &'a mut FillState, lookup: &'a Lookup<'a>, head: &'a ResponseHead<'a>) -> Self {
         // The stated length has passed the object limit.
         let body = Vec::with_capacity(head.length().unwrap_or(0) as usize);
         Self { duty, lookup, head, blocks: Vec::new(), body, size: 0, tee: Tee::default() }
     }
 
     /// `None` if the body is not to be stored after all. The requester has then been seen to.
-    pub async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<Gathered>, Failure> {
+    pub async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<Gathered>, UpstreamError> {
         let began = Instant::now();
         let mut alarms =
             [Some(PATIENCE), self.head.length().is_none().then_some(ENDLESS)].into_iter().flatten().peekable();
@@ -106,7 +106,7 @@ impl<'a> Gathering<'a> {
         self.body.extend_from_slice(bytes);
         self.size += bytes.len();
         if self.tee.sender.is_some() {
-            self.tee.send(Piece::Data(Bytes::copy_from_slice(bytes)));
+            self.tee.send(TeeMessage::Data(Bytes::copy_from_slice(bytes)));
         }
     }
 
@@ -119,11 +119,11 @@ impl<'a> Gathering<'a> {
         let (sender, pieces) = mpsc::unbounded_channel();
         self.tee.sender = Some(sender);
         for bytes in self.blocks.iter().cloned().chain([Bytes::copy_from_slice(&self.body)]) {
-            self.tee.send(Piece::Data(bytes));
+            self.tee.send(TeeMessage::Data(bytes));
         }
         let forward = Forward { stored: self.head.length().is_some(), ..self.duty.miss.forward() };
-        let answer = Opening::new(routed, self.head.clone()).streaming(Body::Filling(pieces), Source::Origin);
-        self.duty.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(forward)))));
+        let answer = ResponseBuilder::new(routed, self.head.clone()).streaming(Body::Filling(pieces), Source::Origin);
+        self.duty.tell(Ok(Filled::Response(answer.with_status(CacheStatus::Forward(forward)))));
     }
 
     async fn hand_over(mut self, mut exchange: Box<Exchange>, is_too_large: bool) {
@@ -132,7 +132,7 @@ impl<'a> Gathering<'a> {
         }
         self.start_tee();
         exchange.release_permit();
-        self.tee.send(Piece::HandedOver(exchange));
+        self.tee.send(TeeMessage::HandedOver(exchange));
         self.duty.tell(Ok(Filled::AskYourself));
     }
 }

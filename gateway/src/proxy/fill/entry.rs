@@ -6,22 +6,22 @@ use bytes::Bytes;
 use levee_shared::Stamp;
 use pingora::protocols::http::date::get_cached_date;
 
-use super::state::{Duty, Filled};
+use super::state::{FillState, Filled};
 use crate::app::cache::entry::{Content, Entry};
 use crate::app::cache::lookup::Lookup;
 use crate::app::cache::storability::Storable;
-use crate::app::http::prepared::{Head, Reply, is_for_levee};
-use crate::app::http::response::{Answer, CacheStatus, Forward};
+use crate::app::http::prepared::{PreparedResponse, ResponseHead, is_for_levee};
+use crate::app::http::response::{CacheStatus, Forward, Response};
 use crate::app::http::{compress, fields};
 use crate::app::observe::Source;
-use crate::app::proxy::coalescing::Outcome;
+use crate::app::proxy::coalescing::FillOutcome;
 use crate::app::proxy::origin_response::Approval;
 
-impl Duty {
+impl FillState {
     pub async fn keep(
         &mut self,
         lookup: &mut Lookup<'_>,
-        head: Head<'_>,
+        head: ResponseHead<'_>,
         body: Bytes,
         approval: Approval,
         forward: Forward,
@@ -41,7 +41,7 @@ impl Duty {
         });
         let hidden = head.take(is_for_levee).into();
         let compresses = lookup.routed.route.config.compress && compress::offer(&mut head, Some(body.len() as u64));
-        let reply = Arc::new(Reply::new(&head, body));
+        let reply = Arc::new(PreparedResponse::new(&head, body));
         let compressed = match &self.stale {
             _ if !compresses => Vec::new(),
             Some(stale) if forward.status == Some(304) && !stale.content.compressed.is_empty() => {
@@ -66,8 +66,8 @@ impl Duty {
         }
         let answer = entry.answer(request, Source::Origin, answered);
         // `Age` tells a client that the origin was not asked (RFC 9111 §5.1).
-        let answer = Answer { own_lines, age: answer.age.filter(|_| had_age), ..answer };
-        self.release(Outcome::Stored { entry, key: Box::new(lookup.key.clone()), source: Source::Origin });
-        self.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(Forward { stored, ..forward })))));
+        let answer = Response { own_lines, age: answer.age.filter(|_| had_age), ..answer };
+        self.release(FillOutcome::Stored { entry, key: Box::new(lookup.key.clone()), source: Source::Origin });
+        self.tell(Ok(Filled::Response(answer.with_status(CacheStatus::Forward(Forward { stored, ..forward })))));
     }
 }

@@ -3,28 +3,28 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::buffer::{Gathered, Gathering};
+use super::buffer::{BodyBuffer, Gathered};
 use super::fill_lock as turn;
 use super::fill_lock::Turn;
-use super::state::{Duty, Filled};
+use super::state::{FillState, Filled};
 use crate::app::cache::entry::Entry;
 use crate::app::cache::lookup::Lookup;
-use crate::app::http::prepared::{Head, Reply};
-use crate::app::http::response::{Answer, CacheStatus, Forward};
+use crate::app::http::prepared::{PreparedResponse, ResponseHead};
+use crate::app::http::response::{CacheStatus, Forward, Response};
 use crate::app::observe::Source;
-use crate::app::proxy::coalescing::Outcome;
+use crate::app::proxy::coalescing::FillOutcome;
 use crate::app::proxy::origin::{self, Purpose};
-use crate::app::proxy::origin_response::Asked;
-use crate::app::upstream::Failure;
+use crate::app::proxy::origin_response::OriginResponse;
+use crate::app::upstream::UpstreamError;
 
-impl Duty {
-    pub async fn fetch(&mut self, lookup: &mut Lookup<'_>, asked: Option<Asked>) -> Result<(), Failure> {
+impl FillState {
+    pub async fn fetch(&mut self, lookup: &mut Lookup<'_>, asked: Option<OriginResponse>) -> Result<(), UpstreamError> {
         if self.flight.is_some() {
             match turn::take(lookup).await {
                 Turn::Fetch(lock) => self.lock = lock,
                 Turn::Found(entry, source) => {
-                    self.tell(Ok(Filled::Answer(entry.hit(&lookup.routed.request, source, Instant::now()))));
-                    self.release(Outcome::Stored { entry, key: Box::new(lookup.key.clone()), source });
+                    self.tell(Ok(Filled::Response(entry.hit(&lookup.routed.request, source, Instant::now()))));
+                    self.release(FillOutcome::Stored { entry, key: Box::new(lookup.key.clone()), source });
                     return Ok(());
                 }
             }
@@ -33,8 +33,8 @@ impl Duty {
             Some(asked) => (asked, None),
             None => self.ask(lookup).await?,
         };
-        let response = asked.exchange.session.resp_header().ok_or(Failure::Broken)?.clone();
-        let sent = Head::of(&response);
+        let response = asked.exchange.session.resp_header().ok_or(UpstreamError::Broken)?.clone();
+        let sent = ResponseHead::of(&response);
         let Some(stale) = validated.filter(|_| sent.status == 304) else {
             return self.receive(lookup, asked, sent).await;
         };
@@ -45,7 +45,7 @@ impl Duty {
     }
 
     /// Also gives the entry whose validator was sent.
-    async fn ask(&self, lookup: &Lookup<'_>) -> Result<(Asked, Option<Arc<Entry>>), Failure> {
+    async fn ask(&self, lookup: &Lookup<'_>) -> Result<(OriginResponse, Option<Arc<Entry>>), UpstreamError> {
         let mut head = origin::head(lookup.routed, Purpose::Fill, &self.caller)?;
         // Before the check below, so that no purge falls between the old entry's position and the new one's.
         let attempt = lookup.cache.attempt();
@@ -58,11 +58,11 @@ impl Duty {
                 }
             }
         }
-        Ok((Asked::send(lookup, attempt, head, &self.caller).await?, validated))
+        Ok((OriginResponse::send(lookup, attempt, head, &self.caller).await?, validated))
     }
 
     /// The origin has confirmed the stale entry's body (RFC 9111 §4.3.4).
-    async fn renew(&mut self, lookup: &mut Lookup<'_>, asked: Asked, head: Head<'_>, stale: &Entry) {
+    async fn renew(&mut self, lookup: &mut Lookup<'_>, asked: OriginResponse, head: ResponseHead<'_>, stale: &Entry) {
         let body = stale.content.reply.body.clone();
         let forward = Forward { status: Some(304), ..self.miss.forward() };
         let approval = asked.approve(lookup, &head);
@@ -71,19 +71,24 @@ impl Duty {
             Ok(approval) => self.keep(lookup, head, body, approval, forward).await,
             Err(reason) => {
                 self.give_up(lookup, head.status, reason).await;
-                let answer =
-                    Answer::new(Reply::new(&head, body).into(), Source::Origin).narrowed(&lookup.routed.request);
-                self.tell(Ok(Filled::Answer(answer.with_status(CacheStatus::Forward(forward)))));
+                let answer = Response::new(PreparedResponse::new(&head, body).into(), Source::Origin)
+                    .narrowed(&lookup.routed.request);
+                self.tell(Ok(Filled::Response(answer.with_status(CacheStatus::Forward(forward)))));
             }
         }
     }
 
-    async fn receive(&mut self, lookup: &mut Lookup<'_>, asked: Asked, head: Head<'_>) -> Result<(), Failure> {
+    async fn receive(
+        &mut self,
+        lookup: &mut Lookup<'_>,
+        asked: OriginResponse,
+        head: ResponseHead<'_>,
+    ) -> Result<(), UpstreamError> {
         let stands_in = |stale: &Arc<Entry>| stale.stands_in(&lookup.wants, true, Instant::now());
         let would_replace_stand_in = head.status >= 500 && self.stale.as_ref().is_some_and(stands_in);
         match if would_replace_stand_in { Err("status") } else { asked.approve(lookup, &head) } {
             Ok(approval) => {
-                if let Some(Gathered { body, tee }) = Gathering::new(self, lookup, &head).read(asked.exchange).await? {
+                if let Some(Gathered { body, tee }) = BodyBuffer::new(self, lookup, &head).read(asked.exchange).await? {
                     self.keep(lookup, head, body, approval, self.miss.forward()).await;
                     tee.end();
                 }

@@ -8,36 +8,36 @@ use tokio::sync::oneshot;
 
 use crate::app::cache::entry::Entry;
 use crate::app::cache::lookup::Lookup;
-use crate::app::http::response::{Answer, Miss};
-use crate::app::proxy::coalescing::{Flight, Outcome};
-use crate::app::proxy::origin::Caller;
-use crate::app::upstream::{Exchange, Failure};
+use crate::app::http::response::{ForwardReason, Response};
+use crate::app::proxy::coalescing::{FillOutcome, Flight};
+use crate::app::proxy::origin::RequestContext;
+use crate::app::upstream::{Exchange, UpstreamError};
 
 /// How long other nodes' waiters can see that a response was not for sharing.
 const PASS_NOTICE: Duration = Duration::from_secs(2);
 
-pub struct Duty {
+pub struct FillState {
     /// The entry that the fill is to replace.
     pub stale: Option<Arc<Entry>>,
-    pub miss: Miss,
-    pub caller: Caller,
+    pub miss: ForwardReason,
+    pub caller: RequestContext,
     /// This node's waiters.
     pub flight: Option<Flight>,
     /// The other nodes' waiters.
     pub lock: Option<Lock>,
-    pub requester: Option<oneshot::Sender<Result<Filled, Failure>>>,
+    pub requester: Option<oneshot::Sender<Result<Filled, UpstreamError>>>,
 }
 
 /// What the request that started a fill gets.
 pub enum Filled {
-    Answer(Answer),
+    Response(Response),
     /// A whole response that is not for the cache, with its body still to be read.
     Unstored(Box<Exchange>),
     /// The body was too large to store, and the request wants only a part of it.
     AskYourself,
 }
 
-impl Duty {
+impl FillState {
     /// Sends the waiters to their own fetches. If the response says how the key now is, nobody queues for a while.
     pub async fn give_up(&mut self, lookup: &Lookup<'_>, status: u16, reason: &'static str) {
         lookup.routed.route.figures.not_stored(reason);
@@ -58,17 +58,17 @@ impl Duty {
                 });
             }
         }
-        self.release(Outcome::Unshared { credentials: lookup.credentials, status });
+        self.release(FillOutcome::Unshared { credentials: lookup.credentials, status });
     }
 
-    pub fn release(&mut self, outcome: Outcome) {
+    pub fn release(&mut self, outcome: FillOutcome) {
         self.lock = None;
         if let Some(flight) = self.flight.take() {
             flight.land(outcome);
         }
     }
 
-    pub fn tell(&mut self, filled: Result<Filled, Failure>) {
+    pub fn tell(&mut self, filled: Result<Filled, UpstreamError>) {
         // The client may be long gone.
         let _ = self.requester.take().map(|requester| requester.send(filled));
     }

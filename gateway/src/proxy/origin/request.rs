@@ -5,12 +5,12 @@ use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
 use pingora::http::RequestHeader;
 
-use super::Caller;
+use super::RequestContext;
 use crate::app::http::prepared::is_for_levee;
 use crate::app::http::request::Request;
 use crate::app::http::{conditions, fields};
-use crate::app::route::{Routed, path};
-use crate::app::upstream::Failure;
+use crate::app::route::{RoutedRequest, path};
+use crate::app::upstream::UpstreamError;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -30,8 +30,12 @@ pub fn request_id(request: &Request<'_>) -> String {
     given.map_or_else(|| format!("{:032x}", rand::random::<u128>()), str::to_owned)
 }
 
-pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<RequestHeader, Failure> {
-    let Routed { request, route, .. } = routed;
+pub fn head(
+    routed: &RoutedRequest<'_>,
+    purpose: Purpose,
+    caller: &RequestContext,
+) -> Result<RequestHeader, UpstreamError> {
+    let RoutedRequest { request, route, .. } = routed;
     let target = if purpose == Purpose::Pass { request.target.into() } else { route.keyed(request.target) };
     let (raw_path, query) = target.split_at(request.path().len());
     let target = [&path::strip(raw_path, &routed.path, route.config.prefix()), query].concat();
@@ -83,7 +87,7 @@ pub fn head(routed: &Routed<'_>, purpose: Purpose, caller: &Caller) -> Result<Re
 }
 
 /// Writes the framing anew, so that the origin can read it in one way only.
-fn frame(request: &Request<'_>, head: &mut RequestHeader) -> Result<(), Failure> {
+fn frame(request: &Request<'_>, head: &mut RequestHeader) -> Result<(), UpstreamError> {
     if request.header("transfer-encoding").is_some() {
         head.append_header(TRANSFER_ENCODING, "chunked")?;
     } else if let Some(length) = request.length() {

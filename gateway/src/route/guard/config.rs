@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Ids;
 use crate::app::http::client as outbound;
-use crate::app::http::prepared::Fixed;
+use crate::app::http::prepared::FixedResponse;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
@@ -20,7 +20,7 @@ pub struct GuardConfig {
     #[serde(default)]
     pub send_admin_token: bool,
     /// The answer to an absent id. Default: a plain 404.
-    pub refusal: Option<Fixed>,
+    pub refusal: Option<FixedResponse>,
     /// Whether the guard is asked before Redis instead of after it. Default: false.
     #[serde(default)]
     pub before_redis: bool,

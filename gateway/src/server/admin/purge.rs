@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 
 pub(super) const MAX_BODY: usize = 1 << 20;
 const MAX_ITEMS: usize = 10_000;
@@ -39,7 +39,7 @@ enum Id {
 }
 
 pub(super) async fn purge(
-    State(gateway): State<Arc<Gateway>>,
+    State(gateway): State<Arc<Node>>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Refusal> {
     let Purge { urls, groups, all } = parse(body)?;
@@ -53,7 +53,7 @@ pub(super) async fn purge(
 }
 
 pub(super) async fn add_ids(
-    State(gateway): State<Arc<Gateway>>,
+    State(gateway): State<Arc<Node>>,
     Path(guard): Path<String>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Refusal> {

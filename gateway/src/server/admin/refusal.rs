@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::app::proxy::node::PurgeFailure;
+use crate::app::proxy::node::PurgeRequestError;
 
 pub(super) struct Refusal {
     status: StatusCode,
@@ -17,12 +17,12 @@ impl Refusal {
     }
 }
 
-impl From<PurgeFailure> for Refusal {
-    fn from(failure: PurgeFailure) -> Self {
+impl From<PurgeRequestError> for Refusal {
+    fn from(failure: PurgeRequestError) -> Self {
         let status = match failure {
-            PurgeFailure::Invalid(_) => StatusCode::BAD_REQUEST,
-            PurgeFailure::UnknownGuard(_) => StatusCode::NOT_FOUND,
-            PurgeFailure::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            PurgeRequestError::Invalid(_) => StatusCode::BAD_REQUEST,
+            PurgeRequestError::UnknownGuard(_) => StatusCode::NOT_FOUND,
+            PurgeRequestError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, failure.to_string())
     }

@@ -4,11 +4,11 @@ mod page;
 
 use self::page::Page;
 use crate::app::observe::{Observer, Source};
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
-pub fn render(gateway: &Gateway, started_ms: u64) -> String {
+pub fn render(gateway: &Node, started_ms: u64) -> String {
     let mut page = Page::default();
     page.gauge("levee_build_info", "The running version.").value(&[("version", env!("CARGO_PKG_VERSION"))], 1);
     page.gauge("levee_start_time_seconds", "When the process started.").value(&[], started_ms / 1_000);
@@ -51,7 +51,7 @@ fn requests(page: &mut Page, observer: &Observer) {
         .value(&[], observer.dropped_log_lines());
 }
 
-fn cache(page: &mut Page, gateway: &Gateway) {
+fn cache(page: &mut Page, gateway: &Node) {
     let memory = gateway.memory();
     page.gauge("levee_memory_bytes", "What the entries in memory weigh.").value(&[], memory.bytes);
     page.gauge("levee_memory_capacity_bytes", "What they may weigh.").value(&[], memory.capacity);

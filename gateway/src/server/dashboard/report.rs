@@ -13,8 +13,8 @@ use super::history::History;
 use super::hot_keys::{HotKey, HotKeys};
 use super::traffic::{Counted, Tally, WINDOW};
 use super::warnings::{self, Warning};
-use crate::app::observe::{Counts, Purges};
-use crate::app::proxy::node::{Gateway, MemoryStatus};
+use crate::app::observe::{Counts, PurgeMetrics};
+use crate::app::proxy::node::{MemoryStatus, Node};
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
@@ -39,7 +39,7 @@ pub struct Report {
     pub guards: Vec<GuardStatus>,
     pub upstreams: Vec<UpstreamStatus>,
     pub log: LogStatus,
-    pub purges: Purges,
+    pub purges: PurgeMetrics,
     pub warnings: Vec<Warning>,
 }
 
@@ -57,7 +57,7 @@ struct Reading {
 }
 
 pub struct Reporter {
-    gateway: Arc<Gateway>,
+    gateway: Arc<Node>,
     id: String,
     name: String,
     started_ms: u64,
@@ -70,7 +70,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(gateway: Arc<Gateway>) -> Self {
+    pub fn new(gateway: Arc<Node>) -> Self {
         let config = gateway.config();
         let address = config.listen.first().unwrap_or(&config.admin.listen);
         let started_ms = clock_ms();

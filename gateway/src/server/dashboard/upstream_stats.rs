@@ -12,14 +12,14 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::traffic::{Tally, WINDOW};
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// What one server answers.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Answer {
+struct ServerStats {
     cache: Option<Lookups>,
     figures: Vec<Figure>,
     tables: Vec<Table>,
@@ -82,7 +82,7 @@ impl Offers {
         latest.iter().filter(|(at, _)| at.elapsed() < WINDOW).flat_map(|(_, offers)| offers.clone()).collect()
     }
 
-    pub async fn poll(self: Arc<Self>, gateway: Arc<Gateway>) {
+    pub async fn poll(self: Arc<Self>, gateway: Arc<Node>) {
         let authorization = gateway.token().and_then(|token| HeaderValue::try_from(token.header_value()).ok());
         let mut readings = VecDeque::<(Instant, Reading)>::new();
         loop {
@@ -94,9 +94,9 @@ impl Offers {
             for (upstream, answers) in upstreams.iter().zip(answers).filter(|(_, answers)| !answers.is_empty()) {
                 let mut offer = Offer { upstream: upstream.name().to_owned(), ..Offer::default() };
                 for (server, body) in answers {
-                    match body
-                        .and_then(|body| serde_json::from_slice::<Answer>(&body).map_err(|error| error.to_string()))
-                    {
+                    match body.and_then(|body| {
+                        serde_json::from_slice::<ServerStats>(&body).map_err(|error| error.to_string())
+                    }) {
                         Ok(answer) => {
                             let key = (offer.upstream.clone(), server);
                             let earlier = readings.iter().find_map(|(at, then)| Some((now - *at, *then.get(&key)?)));
@@ -118,7 +118,7 @@ impl Offers {
 }
 
 impl Offer {
-    fn add(&mut self, answer: Answer, (between, earlier): (Duration, Lookups)) {
+    fn add(&mut self, answer: ServerStats, (between, earlier): (Duration, Lookups)) {
         if let Some(lookups) = answer.cache {
             let cache = self.cache.get_or_insert_default();
             cache.hits += Tally::new(lookups.hits, earlier.hits, between);

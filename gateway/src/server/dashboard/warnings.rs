@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::report::Report;
-use crate::app::proxy::node::Gateway;
+use crate::app::proxy::node::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
@@ -29,7 +29,7 @@ impl Severity {
     }
 }
 
-pub fn of_node(gateway: &Gateway, report: &Report) -> Vec<Warning> {
+pub fn of_node(gateway: &Node, report: &Report) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if let Some(redis) = gateway.redis() {
         let effect = "Reads go on, but entries are kept only for cut_off_ttl and guards let everything through.";
