@@ -1,19 +1,109 @@
-//! The module paths of release 0.1.
+//! The Rust interface of release 0.1, kept so that programs written against it still compile.
+//!
+//! Nothing else in the crate uses this module. It has three kinds of items:
+//!
+//! - re-exports, for what has only moved or been renamed;
+//! - forwarders, for functions and methods whose name or signature has changed;
+//! - frozen copies with conversions, for structs whose public fields have changed.
+//!
+//! `cargo semver-checks --baseline-rev 4e90a68` checks it.
 
-pub use crate::app::downstream::h1 as lane;
-pub use crate::app::downstream::session;
-pub use crate::app::http::{fields, request};
-pub use crate::app::proxy::node as gateway;
-pub use crate::app::route::{files, guard, limit, touch};
-pub use crate::app::server::{admin, commands, config};
-pub use crate::app::{observe, route, server, upstream};
+#![allow(deprecated)]
 
-pub mod cache {
-    pub use crate::app::cache::storability as policy;
-    pub use crate::app::cache::*;
+mod answer;
+mod entry;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod admin;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod cache;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod commands {
+    pub use crate::app::server::commands::{purge, warm};
 }
 
-pub mod reply {
-    pub use crate::app::http::prepared::*;
-    pub use crate::app::http::{compress, conditions, pages};
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod config {
+    pub use crate::app::cache::MemoryConfig;
+    pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
+    pub use crate::app::proxy::ClientConfig;
+    pub use crate::app::server::config::{AdminConfig, Config, ProcessConfig};
 }
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod fields {
+    pub use crate::app::http::fields::{
+        date, drop_connection_options, has_prefix, is_hop_by_hop, is_one_of, lines, members, number, of_map, read,
+        write,
+    };
+}
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod files;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod gateway;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod guard {
+    pub use crate::app::route::guard::{Guard, GuardConfig, GuardStatus, Guards, Ids};
+}
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod lane;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod limit {
+    pub use crate::app::route::limit::{Admission, Buckets, By, Count, Limit, LimitConfig, Rate, Scope};
+}
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod observe {
+    pub use crate::app::http::Source;
+    pub use crate::app::observe::{Observer, RequestOutcome as Visit, RouteMetrics as RouteFigures};
+}
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod reply;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod request {
+    pub use crate::app::http::{OwnedRequest, Request};
+}
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod route;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod server {
+    pub use crate::app::server::{Settings, run};
+}
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod session;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod touch;
+
+#[doc(hidden)]
+#[deprecated = "only `levee::cli::run` is supported"]
+pub mod upstream;

@@ -1,10 +1,21 @@
-//! downstream
+//! Client connections: accepting them, TLS, reading requests and writing responses.
+//!
+//! `workers` accepts a connection and `service` hands it to `h1` or `h2`. Common HTTP/1 requests are parsed and answered
+//! directly in `h1`, the "hit lane". All other requests, and all of HTTP/2, go through a Pingora `session`. Either way
+//! the request is then run through the same `proxy::Pipeline`.
 
-pub mod check;
+mod check;
 pub mod h1;
-pub mod h2;
+mod h2;
 pub mod handover;
 pub mod listeners;
+mod peer;
+mod service;
 pub mod session;
 pub mod tls;
-pub mod workers;
+mod workers;
+
+pub use self::h2::Http2Connection;
+pub use self::peer::Peer;
+pub use self::service::HttpService;
+pub use self::workers::Workers;

@@ -20,11 +20,11 @@ use parking_lot::Mutex;
 
 use self::access::AccessLog;
 pub(crate) use self::counts::Counts;
-pub use self::counts::{RequestOutcome, Source};
+pub use self::counts::RequestOutcome;
 pub(crate) use self::histogram::Histogram;
 use self::hot::Sampler;
 pub use self::route::RouteMetrics;
-use crate::app::http::request::Request;
+use crate::app::http::Request;
 
 #[derive(Default)]
 pub struct Observer {

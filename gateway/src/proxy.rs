@@ -1,16 +1,43 @@
-//! proxy
+//! What happens to a request between being read and being answered, whichever protocol it came by.
+//!
+//! 1. `pipeline` runs the steps that need no I/O: access rules, rate limits, fixed responses, the memory tier and the
+//!    guard. A hit ends here.
+//! 2. `pending` runs the rest as a future: fleet-wide limits, static files, and then one of the next two.
+//! 3. A cacheable read goes to `read`, which tries Redis, and then to `miss`. There, requests for the same key are
+//!    coalesced: one starts a `fill`, which fetches and stores the response, and the others wait for it.
+//! 4. Any other request goes to `pass_through`. If it is a write, the purges that its response asks for
+//!    (`invalidation`) are acknowledged by every node before the client gets that response.
+//!
+//! `node` and `snapshot` own the state that these steps use.
 
-pub mod coalescing;
-pub mod explain;
-pub mod fill;
-pub mod hit_for_miss;
-pub mod miss;
-pub mod node;
+mod cache_request;
+mod coalescing;
+mod config;
+mod explain;
+mod fill;
+mod hit_for_miss;
+mod invalidation;
+mod miss;
+mod node;
 pub mod origin;
-pub mod origin_response;
-pub mod pass_through;
-pub mod pending;
-pub mod pipeline;
-pub mod repeat;
-pub mod snapshot;
+mod origin_response;
+mod pass_through;
+mod pending;
+mod pipeline;
+mod read;
+mod read_through;
+mod repeat;
+mod snapshot;
 pub mod threads;
+
+pub use self::config::{ClientConfig, ProxyConfig};
+pub use self::explain::{Explanation, explain_request};
+pub use self::invalidation::requested_purges;
+pub use self::node::{Node, PurgeRequestError};
+pub use self::pass_through::PassThrough;
+pub use self::pending::{PendingResponse, ResponseEvent};
+pub use self::pipeline::{Deferred, Pipeline};
+pub use self::read::CacheRead;
+pub use self::read_through::ReadThroughCache;
+pub use self::repeat::{Repeat, find_repeat};
+pub use self::snapshot::ConfigSnapshot;

@@ -1,4 +1,4 @@
-//! Routes: which one a request belongs to, and everything that its table asks for, ready to use.
+//! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
 
 mod config;
 pub mod deadlines;
@@ -8,39 +8,40 @@ pub mod limit;
 pub mod path;
 mod pattern;
 mod redirect;
+mod routed;
+mod router;
 mod table;
 pub mod touch;
 pub mod validate;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Context;
 use http::HeaderValue;
 use levee_shared::Networks;
 
-pub use self::config::{RouteConfig, is_listed};
+pub use self::config::RouteConfig;
 use self::files::Root;
 use self::guard::{Guard, Guards};
 use self::limit::Limit;
 pub use self::pattern::{ParameterPosition, Pattern};
-use self::redirect::Redirect;
+pub use self::redirect::Redirect;
+pub use self::routed::RoutedRequest;
+pub use self::router::Router;
 pub use self::table::RouteTable;
 use self::touch::Touch;
-pub use self::validate::NamedTables;
-use crate::app::http::fields;
+use crate::app::cache::CachePolicy;
 use crate::app::http::pages::{self, NOT_FOUND};
-use crate::app::http::prepared::PreparedResponse;
-use crate::app::http::request::Request;
-use crate::app::http::response::HeaderOverrides;
+use crate::app::http::{HeaderOverrides, PreparedResponse, fields};
 use crate::app::observe::{Observer, RouteMetrics};
 use crate::app::upstream::Upstream;
 
+/// A `[[routes]]` table, with the names in it resolved to running objects.
 pub struct Route {
     pub config: RouteConfig,
-    pub figures: Arc<RouteMetrics>,
+    pub cache_policy: CachePolicy,
+    pub metrics: Arc<RouteMetrics>,
     pub upstream: Option<Arc<Upstream>>,
     pub root: Option<Root>,
     pub fixed: Option<Arc<PreparedResponse>>,
@@ -48,20 +49,22 @@ pub struct Route {
     pub limits: Vec<(Arc<Limit>, Option<ParameterPosition>)>,
     pub guard: Option<RouteGuard>,
     pub touch: Option<Arc<Touch>>,
-    pub trusted_proxies: Networks,
     pub request_headers: Vec<(String, HeaderValue)>,
     pub response_headers: HeaderOverrides,
     pub error_pages: BTreeMap<u16, Arc<PreparedResponse>>,
 }
 
+/// A guard as one route uses it.
+#[derive(Clone)]
 pub struct RouteGuard {
     pub guard: Arc<Guard>,
+    /// Where the id is in the path.
     pub id: ParameterPosition,
     pub before_redis: bool,
     pub refusal: Arc<PreparedResponse>,
 }
 
-/// The running things that routes share.
+/// The running objects that routes refer to.
 pub struct RouteResources<'a> {
     pub upstreams: &'a BTreeMap<String, Arc<Upstream>>,
     pub limits: &'a BTreeMap<String, Arc<Limit>>,
@@ -73,15 +76,15 @@ pub struct RouteResources<'a> {
 
 impl Route {
     /// `config` has been validated.
-    pub fn new(config: &RouteConfig, pattern: &Pattern, parts: &RouteResources<'_>) -> anyhow::Result<Self> {
+    pub fn new(config: &RouteConfig, pattern: &Pattern, resources: &RouteResources<'_>) -> anyhow::Result<Self> {
         let limit = |name: &String| {
-            let limit = parts.limits.get(name)?;
+            let limit = resources.limits.get(name)?;
             Some((limit.clone(), limit.parameter().and_then(|parameter| pattern.place(parameter).ok())))
         };
         let guarded = |name: &String| {
-            let guard = parts.guards.get(name)?;
+            let guard = resources.guards.get(name)?;
             let refusal =
-                guard.config().refusal.as_ref().map_or_else(|| NOT_FOUND.reply(), |fixed| fixed.reply().into());
+                guard.config().refusal.as_ref().map_or_else(|| NOT_FOUND.prepare(), |fixed| fixed.prepare().into());
             let before_redis = config.guard_before_redis.unwrap_or(guard.config().before_redis);
             Some(RouteGuard { id: pattern.place(&config.guard_parameter).ok()?, before_redis, refusal, guard })
         };
@@ -98,54 +101,19 @@ impl Route {
         let request_headers =
             config.request_headers.iter().map(|(name, value)| anyhow::Ok((name.clone(), value.parse()?)));
         Ok(Self {
-            figures: parts.observer.route(&config.label()),
-            upstream: config.upstream.as_ref().and_then(|name| parts.upstreams.get(name).cloned()),
+            cache_policy: config.cache_policy(resources.trusted_proxies),
+            metrics: resources.observer.route(&config.label()),
+            upstream: config.upstream.as_ref().and_then(|name| resources.upstreams.get(name).cloned()),
             root: config.root.as_ref().map(|folder| Root::new(folder, config.fallback.clone())),
-            fixed: config.respond.as_ref().map(|fixed| fixed.reply().into()),
+            fixed: config.respond.as_ref().map(|fixed| fixed.prepare().into()),
             redirect: config.redirect.as_ref().and_then(|redirect| Redirect::new(redirect, pattern).ok()),
             limits: config.limits.iter().filter_map(limit).collect(),
             guard: config.guard.as_ref().and_then(guarded),
-            touch: parts.touches.iter().find(|touch| Some(touch.config()) == config.touch.as_ref()).cloned(),
-            trusted_proxies: parts.trusted_proxies.clone(),
+            touch: resources.touches.iter().find(|touch| Some(touch.config()) == config.touch.as_ref()).cloned(),
             request_headers: request_headers.collect::<Result<_, _>>()?,
             response_headers,
             error_pages: config.error_pages.iter().map(error_page).collect::<Result<_, _>>()?,
             config: config.clone(),
         })
-    }
-
-    /// The path and query as the cache knows them: without the dropped parameters, and sorted if the route says so.
-    pub fn keyed<'a>(&self, target: &'a str) -> Cow<'a, str> {
-        let RouteConfig { drop_query, sort_query, .. } = &self.config;
-        if drop_query.is_empty() && !sort_query {
-            return Cow::Borrowed(target);
-        }
-        let Some((path, query)) = target.split_once('?') else { return Cow::Borrowed(target) };
-        let name = |pair: &'a str| pair.split_once('=').map_or(pair, |(name, _)| name);
-        let mut pairs: Vec<&str> =
-            query.split('&').filter(|pair| !pair.is_empty() && !is_listed(name(pair).as_bytes(), drop_query)).collect();
-        if *sort_query {
-            // Stable, because the order of one name's values can matter.
-            pairs.sort_by_key(|pair| name(pair));
-        }
-        if pairs.is_empty() { Cow::Borrowed(path) } else { Cow::Owned(format!("{path}?{}", pairs.join("&"))) }
-    }
-}
-
-/// A request with its route.
-pub struct RoutedRequest<'a> {
-    pub request: Request<'a>,
-    pub route: &'a Arc<Route>,
-    /// The normalised path.
-    pub path: Cow<'a, str>,
-    pub began: Instant,
-}
-
-impl<'a> RoutedRequest<'a> {
-    /// The host that a trusted proxy says the client asked for, if that is not the request's own.
-    pub fn forwarded_host(&self) -> Option<&'a [u8]> {
-        let request = &self.request;
-        let said = self.route.trusted_proxies.contains(request.peer).then(|| request.header("x-forwarded-host"))?;
-        said.filter(|host| *host != request.host.as_bytes())
     }
 }

@@ -17,14 +17,13 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::config::{Config, ProcessConfig, TlsConfig};
+use self::config::{Config, ProcessConfig};
 pub use self::settings::Settings;
 use self::signals::{Order, Signals};
-use crate::app::downstream::h1::Lane;
-use crate::app::downstream::listeners::{Listener, Role};
-use crate::app::downstream::workers::Workers;
-use crate::app::downstream::{handover as upgrade, listeners as sockets};
-use crate::app::proxy::node::Node;
+use crate::app::downstream::listeners::{self, Listener, Role};
+use crate::app::downstream::tls::TlsConfig;
+use crate::app::downstream::{Workers, handover};
+use crate::app::proxy::Node;
 
 /// The new process looks for the sockets once a second. The old one accepts until it surely has them.
 const UPGRADE_OVERLAP: Duration = Duration::from_millis(1500);
@@ -46,7 +45,7 @@ pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
                 Ok(()) => tracing::info!("configuration reloaded"),
                 Err(error) => tracing::error!("reload failed, so the old configuration stays: {error:#}"),
             },
-            (Order::HandOver, Some(path)) => match upgrade::hand_over(path, &server.listeners).await {
+            (Order::HandOver, Some(path)) => match handover::hand_over(path, &server.listeners).await {
                 Ok(()) => break true,
                 Err(error) => tracing::error!("upgrade failed, so this process goes on: {error:#}"),
             },
@@ -57,7 +56,7 @@ pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
         () = server.drain(handed_over) => {}
         () = signals.stop() => tracing::warn!("stopping at once"),
     }
-    server.gateway.stop().await;
+    server.node.stop().await;
     tracing::info!("stopped");
     Ok(())
 }
@@ -67,7 +66,7 @@ struct Server {
     /// As it was at the start.
     first: Config,
     process: ProcessConfig,
-    gateway: Arc<Node>,
+    node: Arc<Node>,
     workers: Arc<Workers>,
     listeners: Vec<Listener>,
     accepting: JoinSet<()>,
@@ -80,23 +79,24 @@ impl Server {
         let config = settings.load()?;
         let token = AdminToken::from_env()?;
         admin::check_exposure(config.admin.listen, token.as_ref())?;
-        let upgrade_socket = upgrading.then(|| upgrade::prepare(&config)).transpose()?;
-        let mut listeners = sockets::bind_all(&config, upgrading)?;
+        let upgrade_socket =
+            upgrading.then(|| handover::prepare(config.process.upgrade_socket.as_deref())).transpose()?;
+        let mut listeners = listeners::bind_all(&config.listeners(), upgrading)?;
         levee_shared::init_logging(&config.log);
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
         }
 
-        let gateway = Node::start(config.clone(), token).await?;
+        let node = Node::start(config.proxy_config(), token).await?;
         let threads = config.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let workers = Workers::start(threads, config.process.max_connections as usize, Lane::new(gateway.clone()))
+        let workers = Workers::start(threads, config.process.max_connections as usize, node.clone())
             .context("cannot start the worker threads")?;
         if let Some(tls) = read_certificates(&config)? {
             workers.use_tls(tls);
         }
         // Last, so that whatever can fail has failed while the old process still serves.
         if let Some(path) = upgrade_socket {
-            upgrade::inherit(&config, path, &mut listeners).await?;
+            handover::inherit(&config.listeners(), path, &mut listeners).await?;
         }
 
         let (mut accepting, mut admin, stop_admin) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
@@ -104,7 +104,7 @@ impl Server {
         for Listener { role, socket, .. } in &listeners {
             let (address, socket) = (socket.local_addr()?, socket.try_clone()?);
             if *role == Role::Admin {
-                admin.spawn(admin::serve(socket.try_into()?, gateway.clone(), stop_admin.clone()));
+                admin.spawn(admin::serve(socket.try_into()?, node.clone(), config.first_port(), stop_admin.clone()));
                 tracing::info!("dashboard and admin API on http://{address}");
             } else {
                 workers.accept(socket, *role == Role::Tls, &mut accepting)?;
@@ -116,24 +116,24 @@ impl Server {
             }
         }
         let process = config.process.clone();
-        Ok(Self { settings, first: config, process, gateway, workers, listeners, accepting, admin, stop_admin })
+        Ok(Self { settings, first: config, process, node, workers, listeners, accepting, admin, stop_admin })
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
         let config = self.settings.load()?;
         let tls = read_certificates(&config)?;
-        self.gateway.reload(config.clone()).await?;
+        self.node.reload(config.proxy_config()).await?;
         if let Some(tls) = tls {
             self.workers.use_tls(tls);
         }
-        for upstream in self.gateway.upstreams() {
+        for upstream in self.node.upstreams() {
             if let Err(error) = upstream.reload_certificates() {
                 tracing::error!("the old certificates stay: {error:#}");
             }
         }
         let first = &self.first;
         for (key, changed) in [
-            ("a listener's address", sockets::wanted(first) != sockets::wanted(&config)),
+            ("a listener's address", first.listeners() != config.listeners()),
             ("`threads`", first.threads != config.threads),
             ("`process.max_connections`", first.process.max_connections != config.process.max_connections),
             ("`log.format`", first.log.format != config.log.format),
@@ -155,19 +155,19 @@ impl Server {
             self.stop_admin.cancel();
         } else {
             tracing::info!("draining");
-            self.gateway.drain();
+            self.node.drain();
             sleep(self.process.drain_delay).await;
         }
         self.accepting.shutdown().await;
         self.listeners.clear();
         if handed_over {
-            self.gateway.drain();
+            self.node.drain();
             sleep(UPGRADE_LINGER).await;
         }
         self.workers.close_connections();
 
         let idle = async {
-            while self.workers.connections() > 0 || self.gateway.in_flight() > 0 {
+            while self.workers.connections() > 0 || self.node.in_flight() > 0 {
                 sleep(DRAIN_POLL).await;
             }
             self.stop_admin.cancel();

@@ -2,15 +2,18 @@
 
 mod address;
 mod balance;
+mod body;
 mod config;
 mod connection_auth;
+mod error;
 mod exchange;
 mod health;
-pub mod limiter;
+mod limiter;
 mod pool;
 mod probe;
+mod request;
 mod server;
-pub mod server_set;
+mod server_set;
 mod tls;
 
 use std::net::IpAddr;
@@ -18,7 +21,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
-use http::header::AUTHORIZATION;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 use serde::{Deserialize, Serialize};
@@ -28,12 +30,15 @@ use tokio::task::JoinSet;
 pub use self::address::Address;
 use self::balance::Balancer;
 pub use self::balance::Sticky;
+pub use self::body::{duplex_body, response_body};
 pub use self::config::{HealthCheck, UpstreamConfig};
 use self::connection_auth::Sharing;
 pub use self::connection_auth::{ConnectionId, is_connection_auth};
-pub use self::exchange::{Exchange, UpstreamError};
+pub use self::error::UpstreamError;
+pub use self::exchange::{Exchange, end_to_end_head};
 use self::limiter::ConcurrencyLimiter;
 use self::pool::Reuse;
+pub use self::request::OutboundRequest;
 use self::server::Server;
 pub use self::server::ServerStatus;
 use self::server_set::ServerSet;
@@ -44,7 +49,7 @@ const STATS_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Upstream {
     server_set: Arc<ServerSet>,
     balancer: Balancer,
-    gate: ConcurrencyLimiter,
+    limiter: ConcurrencyLimiter,
     _upkeep: JoinSet<()>,
 }
 
@@ -92,7 +97,7 @@ impl Upstream {
         Ok(Arc::new(Self {
             server_set,
             balancer: Balancer::default(),
-            gate: ConcurrencyLimiter::new(config),
+            limiter: ConcurrencyLimiter::new(config),
             _upkeep: upkeep,
         }))
     }
@@ -108,10 +113,10 @@ impl Upstream {
     pub fn status(&self) -> UpstreamStatus {
         UpstreamStatus {
             name: self.name().to_owned(),
-            in_flight: self.gate.in_flight(),
+            in_flight: self.limiter.in_flight(),
             max_in_flight: self.config().max_in_flight,
-            queued: self.gate.queued(),
-            refused: self.gate.refused(),
+            queued: self.limiter.queued(),
+            refused: self.limiter.refused(),
             servers: self.server_set.distinct().iter().map(|server| server.status()).collect(),
         }
     }
@@ -133,18 +138,23 @@ impl Upstream {
     }
 
     /// Sends a request that has no body and reads the first response head, which may be an interim one.
-    pub async fn ask(&self, head: RequestHeader, client: Client) -> Result<Exchange, UpstreamError> {
-        self.exchange(&head, client, Until::Answered).await
+    pub(crate) async fn send(&self, request: OutboundRequest, client: Client) -> Result<Exchange, UpstreamError> {
+        self.exchange(&request, client, Until::Answered).await
     }
 
     /// Sends only the head. The caller streams the body and reads the response.
-    pub async fn open(&self, head: RequestHeader, client: Client) -> Result<Exchange, UpstreamError> {
-        self.exchange(&head, client, Until::HeadSent).await
+    pub(crate) async fn send_head(&self, request: OutboundRequest, client: Client) -> Result<Exchange, UpstreamError> {
+        self.exchange(&request, client, Until::HeadSent).await
     }
 
-    async fn exchange(&self, head: &RequestHeader, client: Client, until: Until) -> Result<Exchange, UpstreamError> {
-        let permit = self.gate.enter().await.ok_or(UpstreamError::Busy)?;
-        let logs_in = head.headers.get_all(AUTHORIZATION).iter().any(|value| is_connection_auth(value.as_bytes()));
+    async fn exchange(
+        &self,
+        request: &OutboundRequest,
+        client: Client,
+        until: Until,
+    ) -> Result<Exchange, UpstreamError> {
+        let permit = self.limiter.enter().await.ok_or(UpstreamError::Busy)?;
+        let (head, logs_in) = (&request.0, request.uses_connection_auth());
         let sharing =
             if logs_in { client.connection.map_or(Sharing::Nobody, Sharing::Handshake) } else { Sharing::Anybody };
         let sticky_key = self.config().sticky.as_ref().and_then(|sticky| sticky.key(head, client.address));
@@ -196,9 +206,9 @@ impl Upstream {
                 },
             };
             // After a timeout the server may still be at work, and a request that stalls one would stall the next.
-            let may_retry = harmless && exchange::is_hang_up(&error);
+            let may_retry = harmless && error::is_disconnect(&error);
             if !(reused && may_retry) {
-                server.note_failure(&exchange::describe(&error));
+                server.note_failure(&error::describe(&error));
                 return Err(AttemptError { failure: error.into(), may_retry });
             }
         }

@@ -1,23 +1,21 @@
-//! What `Cache-Control` and its targeted forms say (RFC 9111 §5.2, RFC 9213, RFC 5861).
+//! Parses `Cache-Control` and its targeted forms, such as `CDN-Cache-Control` (RFC 9111 §5.2, RFC 9213, RFC 5861).
 
 use std::time::Duration;
 
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
-use crate::app::http::fields;
-use crate::app::http::prepared::ResponseHead;
-use crate::app::http::request::Request;
+use crate::app::http::{Request, ResponseHead, fields};
 
-/// RFC 9111 §1.2.2.
+/// A larger number of seconds counts as this (RFC 9111 §1.2.2).
 const MAX_SECONDS: u64 = 1 << 31;
 
-/// The headers that are obeyed in place of `Cache-Control`, the first that is valid.
+/// The first of these headers that is valid replaces `Cache-Control`.
 const TARGETED: [&str; 2] = ["levee-cache-control", "cdn-cache-control"];
 
 /// A response's directives.
 #[derive(Debug, Default, PartialEq)]
 pub struct ResponseCacheControl {
-    /// They come from a targeted header, so `Expires` does not count either.
+    /// They come from a targeted header, which also overrides `Expires`.
     pub targeted: bool,
     pub no_store: bool,
     pub no_cache: bool,
@@ -31,7 +29,7 @@ pub struct ResponseCacheControl {
     pub s_maxage: Option<Duration>,
     pub stale_while_revalidate: Option<Duration>,
     pub stale_if_error: Option<Duration>,
-    /// The headers that `no-cache="…"` and `private="…"` keep from other clients.
+    /// The header names in `no-cache="…"` and `private="…"`, which other clients must not get.
     pub withheld: Vec<String>,
 }
 
@@ -51,12 +49,12 @@ impl ResponseCacheControl {
     pub fn of(head: &ResponseHead<'_>) -> Self {
         TARGETED.iter().find_map(|name| Self::targeted(&head.joined(name)?)).unwrap_or_else(|| {
             let mut directives = Self::default();
-            each(head.lines("cache-control"), |name, value| directives.note(name, value));
+            for_each_directive(head.lines("cache-control"), |name, value| directives.apply(name, value));
             directives
         })
     }
 
-    /// `None` for a field that is empty or not a dictionary, which RFC 9213 §2.1 has a cache ignore.
+    /// Returns `None` if the field is empty or not a dictionary. A cache must then ignore it (RFC 9213 §2.1).
     fn targeted(field: &[u8]) -> Option<Self> {
         let dictionary: Dictionary = Parser::new(field).parse().ok().filter(|found: &Dictionary| !found.is_empty())?;
         let mut directives = Self { targeted: true, ..Self::default() };
@@ -65,19 +63,19 @@ impl ResponseCacheControl {
             match member {
                 ListEntry::Item(item) => match &item.bare_item {
                     BareItem::Boolean(false) => {}
-                    BareItem::Integer(seconds) => directives.note(name, Some(seconds.to_string().as_bytes())),
+                    BareItem::Integer(seconds) => directives.apply(name, Some(seconds.to_string().as_bytes())),
                     BareItem::String(names) if matches!(name, b"no-cache" | b"private") => {
-                        directives.note(name, Some(names.as_str().as_bytes()));
+                        directives.apply(name, Some(names.as_str().as_bytes()));
                     }
-                    _ => directives.note(name, None),
+                    _ => directives.apply(name, None),
                 },
-                ListEntry::InnerList(_) => directives.note(name, None),
+                ListEntry::InnerList(_) => directives.apply(name, None),
             }
         }
         Some(directives)
     }
 
-    fn note(&mut self, name: &[u8], value: Option<&[u8]>) {
+    fn apply(&mut self, name: &[u8], value: Option<&[u8]>) {
         let named =
             || fields::members(value.unwrap_or_default()).map(|name| String::from_utf8_lossy(name).into_owned());
         match name {
@@ -91,10 +89,10 @@ impl ResponseCacheControl {
             b"must-revalidate" => self.must_revalidate = true,
             b"proxy-revalidate" => self.proxy_revalidate = true,
             b"must-understand" => self.must_understand = true,
-            b"max-age" => lower(&mut self.max_age, value),
-            b"s-maxage" => lower(&mut self.s_maxage, value),
-            b"stale-while-revalidate" => lower(&mut self.stale_while_revalidate, value),
-            b"stale-if-error" => lower(&mut self.stale_if_error, value),
+            b"max-age" => keep_lowest(&mut self.max_age, value),
+            b"s-maxage" => keep_lowest(&mut self.s_maxage, value),
+            b"stale-while-revalidate" => keep_lowest(&mut self.stale_while_revalidate, value),
+            b"stale-if-error" => keep_lowest(&mut self.stale_if_error, value),
             _ => {}
         }
     }
@@ -102,34 +100,35 @@ impl ResponseCacheControl {
 
 impl RequestCacheControl {
     pub fn of(request: &Request<'_>) -> Self {
-        let mut wants = Self::default();
-        each(request.lines("cache-control"), |name, value| match name {
-            b"no-cache" => wants.no_cache = true,
-            b"no-store" => wants.no_store = true,
-            b"only-if-cached" => wants.only_if_cached = true,
-            b"max-age" => lower(&mut wants.max_age, value),
-            b"min-fresh" => lower(&mut wants.min_fresh, value),
-            b"max-stale" if value.is_none() => wants.max_stale = Some(Duration::MAX),
-            b"max-stale" => lower(&mut wants.max_stale, value),
-            b"stale-if-error" => lower(&mut wants.stale_if_error, value),
+        let mut directives = Self::default();
+        for_each_directive(request.lines("cache-control"), |name, value| match name {
+            b"no-cache" => directives.no_cache = true,
+            b"no-store" => directives.no_store = true,
+            b"only-if-cached" => directives.only_if_cached = true,
+            b"max-age" => keep_lowest(&mut directives.max_age, value),
+            b"min-fresh" => keep_lowest(&mut directives.min_fresh, value),
+            b"max-stale" if value.is_none() => directives.max_stale = Some(Duration::MAX),
+            b"max-stale" => keep_lowest(&mut directives.max_stale, value),
+            b"stale-if-error" => keep_lowest(&mut directives.stale_if_error, value),
             _ => {}
         });
-        wants
+        directives
     }
 }
 
+/// Parses delta-seconds (RFC 9111 §1.2.2).
 pub fn seconds(text: &[u8]) -> Option<Duration> {
     fields::number(text).map(|seconds| Duration::from_secs(seconds.min(MAX_SECONDS)))
 }
 
-/// Of repeated values the lowest counts, and an invalid one is zero (RFC 9111 §4.2.1).
-fn lower(known: &mut Option<Duration>, value: Option<&[u8]>) {
+/// If a directive is repeated, the lowest value counts. An invalid value counts as zero (RFC 9111 §4.2.1).
+fn keep_lowest(known: &mut Option<Duration>, value: Option<&[u8]>) {
     let value = value.and_then(seconds).unwrap_or_default();
     *known = Some(known.map_or(value, |known| known.min(value)));
 }
 
 /// Visits each directive, with its name in lower case and its value unquoted.
-fn each<'a>(lines: impl Iterator<Item = &'a [u8]>, mut visit: impl FnMut(&[u8], Option<&[u8]>)) {
+fn for_each_directive<'a>(lines: impl Iterator<Item = &'a [u8]>, mut visit: impl FnMut(&[u8], Option<&[u8]>)) {
     for directive in lines.flat_map(fields::members) {
         let mut halves = directive.splitn(2, |&byte| byte == b'=');
         let name = halves.next().unwrap_or_default().to_ascii_lowercase();

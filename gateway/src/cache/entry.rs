@@ -1,4 +1,4 @@
-//! A stored response, and whether it can answer a request now.
+//! An entry: a stored response, and the rules for whether it can answer a request now.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,56 +8,55 @@ use levee_shared::{Group, Stamp};
 use serde::{Deserialize, Serialize};
 
 use super::directives::RequestCacheControl;
-use super::storability::Freshness;
+use super::freshness::Freshness;
 use crate::app::http::compress::Coding;
-use crate::app::http::fields;
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
-use crate::app::http::request::Request;
-use crate::app::http::response::{CacheStatus, Response};
-use crate::app::observe::Source;
+use crate::app::http::{CacheStatus, PreparedResponse, Request, Response, ResponseHead, Source, fields};
 
-/// The structures and allocations around an entry's bytes, here and in moka.
+/// The estimated memory that an entry takes beyond its bytes, here and in moka.
 const OVERHEAD: usize = 800;
 
-/// What is under a key.
+/// The value under a cache key.
 #[derive(Clone)]
 pub enum Stored {
     Entry(Arc<Entry>),
-    /// The entries are under the variants that these request headers select.
-    Varies(Arc<Varies>),
+    VaryIndex(Arc<VaryIndex>),
 }
 
-pub struct Varies {
+/// Stored under the base key of a response that has `Vary`. It tells a lookup how to build the variant's key.
+pub struct VaryIndex {
+    /// The request headers that select a variant.
     pub names: Vec<String>,
-    pub kept_for: Duration,
+    pub retention: Duration,
 }
 
 pub struct Entry {
     pub content: Content,
-    /// The log's position before the fetch began.
+    /// The purge log's position just before the fetch began. A later purge of one of its groups invalidates the entry.
     pub stamp: Stamp,
     pub received: Instant,
     pub age_when_received: Duration,
-    /// Known only on the node that fetched it.
+    /// `None` for an entry that was read from Redis.
     pub fetch_began: Option<Instant>,
 }
 
 /// The part of an entry that is the same on every node.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Content {
-    pub reply: Arc<PreparedResponse>,
+    pub response: Arc<PreparedResponse>,
     pub compressed: Vec<(Coding, Arc<PreparedResponse>)>,
-    /// The `Levee-*` lines, which a 304 need not repeat.
-    pub hidden: Bytes,
+    /// The `Levee-*` header lines. Clients never get them, but they still apply after a 304 that does not repeat them.
+    pub levee_headers: Bytes,
     pub vary: Vec<String>,
     pub groups: Vec<Group>,
-    pub terms: Freshness,
+    pub freshness: Freshness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Usability {
     Serve,
+    /// It is within `stale-while-revalidate`: serve it, and fetch a new version in the background.
     ServeAndRefresh,
+    /// The origin has to be asked first.
     Revalidate,
 }
 
@@ -66,93 +65,97 @@ impl Entry {
         self.age_when_received + now.saturating_duration_since(self.received)
     }
 
-    /// RFC 9111 §4.2 and §5.2.1, RFC 5861 §3.
-    pub fn judge(&self, wants: &RequestCacheControl, now: Instant) -> Usability {
-        let (terms, age) = (&self.content.terms, self.age(now));
-        let is_too_old = wants.max_age.is_some_and(|most| age > most || most.is_zero());
-        if wants.no_cache || is_too_old || wants.min_fresh.is_some_and(|least| age + least > terms.lifetime) {
+    /// Compares the entry's age with its lifetime and the request's directives (RFC 9111 §4.2, §5.2.1; RFC 5861 §3).
+    pub fn usability(&self, requested: &RequestCacheControl, now: Instant) -> Usability {
+        let (Freshness { lifetime, stale_while_revalidate, .. }, age) = (self.content.freshness, self.age(now));
+        let is_too_old = requested.max_age.is_some_and(|most| age > most || most.is_zero());
+        if requested.no_cache || is_too_old || requested.min_fresh.is_some_and(|least| age + least > lifetime) {
             Usability::Revalidate
-        } else if age < terms.lifetime {
+        } else if age < lifetime {
             Usability::Serve
-        } else if age < terms.lifetime + terms.while_revalidating {
+        } else if age < lifetime + stale_while_revalidate {
             Usability::ServeAndRefresh
-        } else if wants.max_stale.is_some_and(|most| age - terms.lifetime <= most) && self.may_be_stale() {
+        } else if requested.max_stale.is_some_and(|most| age - lifetime <= most) && self.may_be_stale_on_request() {
             Usability::Serve
         } else {
             Usability::Revalidate
         }
     }
 
-    /// Whether it may answer when the origin fails (RFC 5861 §4) or cannot be reached (RFC 9111 §4.2.4).
-    pub fn stands_in(&self, wants: &RequestCacheControl, origin_answered: bool, now: Instant) -> bool {
-        let terms = &self.content.terms;
-        let own = if origin_answered { terms.if_error } else { terms.if_unreachable };
-        let window = own.max(wants.stale_if_error.filter(|_| self.may_be_stale()).unwrap_or_default());
-        !window.is_zero() && self.age(now) < terms.lifetime + window
+    /// Whether it may be served when the origin answers with an error (RFC 5861 §4) or not at all (RFC 9111 §4.2.4).
+    pub fn allows_stale_if_error(&self, requested: &RequestCacheControl, origin_answered: bool, now: Instant) -> bool {
+        let freshness = &self.content.freshness;
+        let own = if origin_answered { freshness.stale_if_error } else { freshness.stale_if_unreachable };
+        let window = own.max(requested.stale_if_error.filter(|_| self.may_be_stale_on_request()).unwrap_or_default());
+        !window.is_zero() && self.age(now) < freshness.lifetime + window
     }
 
-    fn may_be_stale(&self) -> bool {
-        !self.content.terms.must_revalidate && self.content.terms.is_shareable()
+    fn may_be_stale_on_request(&self) -> bool {
+        !self.content.freshness.must_revalidate && self.content.freshness.is_reusable()
     }
 
     /// Whole seconds of freshness left, negative once it is stale.
     pub fn ttl(&self, now: Instant) -> i64 {
-        (self.content.terms.lifetime.as_millis() as i64 - self.age(now).as_millis() as i64).div_euclid(1000)
+        (self.content.freshness.lifetime.as_millis() as i64 - self.age(now).as_millis() as i64).div_euclid(1000)
     }
 
+    /// Like [`response`](Self::response), with a `Cache-Status` that reports a hit in the tier `source`.
     pub fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
         let detail = if source == Source::Redis { "redis" } else { "memory" };
-        self.answer(request, source, now).with_status(CacheStatus::Hit { detail, ttl: Some(self.ttl(now)) })
+        self.response(request, source, now).with_cache_status(CacheStatus::Hit { detail, ttl: Some(self.ttl(now)) })
     }
 
-    pub fn answer(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
-        let Content { reply, compressed, .. } = &self.content;
-        // A range counts the plain bytes.
+    /// The response to `request`, in the coding that it prefers and with its conditions and range applied.
+    pub fn response(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
+        let Content { response: plain, compressed, .. } = &self.content;
+        // A range always refers to the uncompressed body.
         let coding =
             (!compressed.is_empty() && request.header("range").is_none()).then(|| Coding::accepted_by(request));
         let chosen =
-            compressed.iter().find(|(stored, _)| Some(Some(*stored)) == coding).map_or(reply, |(_, reply)| reply);
-        Response { age: Some(self.age(now).as_secs()), ..Response::new(chosen.clone(), source) }.narrowed(request)
+            compressed.iter().find(|(stored, _)| Some(Some(*stored)) == coding).map_or(plain, |(_, variant)| variant);
+        Response { age: Some(self.age(now).as_secs()), ..Response::new(chosen.clone(), source) }
+            .with_conditions(request)
     }
 
-    /// The same entry with its large bodies in files, if the plain one can be.
+    /// A copy whose large bodies are in memory files, for `sendfile`. `None` if the uncompressed one cannot be moved.
     pub fn sealed(&self) -> Option<Self> {
-        let mut content = Content { reply: self.content.reply.sealed()?.into(), ..self.content.clone() };
-        for (_, reply) in &mut content.compressed {
-            if let Some(sealed) = reply.sealed() {
-                *reply = sealed.into();
+        let mut content = Content { response: self.content.response.sealed()?.into(), ..self.content.clone() };
+        for (_, variant) in &mut content.compressed {
+            if let Some(sealed) = variant.sealed() {
+                *variant = sealed.into();
             }
         }
         Some(Self { content, stamp: self.stamp.clone(), ..*self })
     }
 
-    /// The head as the origin sent it, less what was never stored.
+    /// The stored head, including the `Levee-*` headers.
     pub fn head(&self) -> ResponseHead<'_> {
-        let mut head = self.content.reply.to_head();
-        head.headers.extend(fields::read(&self.content.hidden));
+        let mut head = self.content.response.to_head();
+        head.headers.extend(fields::read(&self.content.levee_headers));
         head
     }
 }
 
 impl Stored {
-    /// How much longer it is of any use.
-    pub fn kept_for(&self, now: Instant) -> Duration {
+    /// How much longer a tier should keep it.
+    pub fn retention_left(&self, now: Instant) -> Duration {
         match self {
-            Self::Entry(entry) => entry.content.terms.kept.saturating_sub(entry.age(now)),
-            Self::Varies(varies) => varies.kept_for,
+            Self::Entry(entry) => entry.content.freshness.retention.saturating_sub(entry.age(now)),
+            Self::VaryIndex(index) => index.retention,
         }
     }
 
+    /// Its estimated size in memory.
     pub fn size(&self) -> usize {
         let names = |names: &[String]| names.iter().map(|name| name.len() + size_of::<String>()).sum::<usize>();
         OVERHEAD
             + match self {
                 Self::Entry(entry) => {
-                    let Content { reply, compressed, hidden, vary, groups, .. } = &entry.content;
-                    let compressed: usize = compressed.iter().map(|(_, reply)| reply.size() + OVERHEAD / 4).sum();
-                    reply.size() + compressed + hidden.len() + names(vary) + size_of_val(groups.as_slice())
+                    let Content { response, compressed, levee_headers, vary, groups, .. } = &entry.content;
+                    let compressed: usize = compressed.iter().map(|(_, variant)| variant.size() + OVERHEAD / 4).sum();
+                    response.size() + compressed + levee_headers.len() + names(vary) + size_of_val(groups.as_slice())
                 }
-                Self::Varies(varies) => names(&varies.names),
+                Self::VaryIndex(index) => names(&index.names),
             }
     }
 }
@@ -161,14 +164,14 @@ impl Stored {
 impl Entry {
     pub fn example(body: Vec<u8>, group: &str, received: Instant) -> Arc<Self> {
         let content = Content {
-            reply: Arc::new(PreparedResponse::new(&ResponseHead::new(200, &[("ETag", "\"a\"")]), body.into())),
+            response: Arc::new(PreparedResponse::new(&ResponseHead::new(200, &[("ETag", "\"a\"")]), body.into())),
             compressed: Vec::new(),
-            hidden: "Levee-Cache-Control: max-age=9\r\n".into(),
+            levee_headers: "Levee-Cache-Control: max-age=9\r\n".into(),
             vary: vec!["accept".into()],
             groups: vec![Group::named(group)],
-            terms: Freshness {
+            freshness: Freshness {
                 lifetime: Duration::from_secs(9),
-                kept: Duration::from_secs(600),
+                retention: Duration::from_secs(600),
                 ..Freshness::default()
             },
         };

@@ -1,7 +1,7 @@
 //! The bytes of an entry in Redis: a version, then the rest in postcard's encoding.
 //!
-//! No clock is compared between machines. An entry records its age and its TTL when it was written, and a reader adds
-//! what Redis has counted off that TTL since.
+//! Machines' clocks are never compared. An entry records its age and its TTL when it was written, and a reader adds
+//! the part of that TTL which has run out since.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,49 +9,56 @@ use std::time::{Duration, Instant};
 use levee_shared::{Position, Stamp};
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Content, Entry, Stored, Varies};
+use super::entry::{Content, Entry, Stored, VaryIndex};
 
 /// A value of another version is a miss. Raise it with any change to what is serialised here, and whenever a rule for
 /// sharing gets stricter, so that entries which were stored under the old rule are not served.
 const VERSION: u8 = 2;
-/// Far above any real span, and far enough below `Duration::MAX` for sums of spans.
-const MAX_SPAN: Duration = Duration::from_secs(1 << 40);
+/// A value with a longer duration is corrupt. The limit keeps sums of durations from overflowing.
+const MAX_DURATION: Duration = Duration::from_secs(1 << 40);
 
 #[derive(Deserialize, Serialize)]
-enum Written<C, N> {
+enum Encoded<C, N> {
     Entry { content: C, position: Position, age: Duration, ttl: Duration },
-    Varies(N),
+    VaryIndex(N),
 }
 
-/// `ttl` is the one that the key is given.
+/// `ttl` is the expiry that the Redis key will be given.
 pub fn encode(stored: &Stored, ttl: Duration, now: Instant) -> Option<Vec<u8>> {
-    let written = match stored {
+    let encoded = match stored {
         Stored::Entry(entry) => {
-            Written::Entry { content: &entry.content, position: entry.stamp.position(), age: entry.age(now), ttl }
+            Encoded::Entry { content: &entry.content, position: entry.stamp.position(), age: entry.age(now), ttl }
         }
-        Stored::Varies(varies) => Written::Varies(&varies.names),
+        Stored::VaryIndex(index) => Encoded::VaryIndex(&index.names),
     };
     let mut bytes = Vec::with_capacity(stored.size());
     bytes.push(VERSION);
-    postcard::to_io(&written, bytes).ok()
+    postcard::to_io(&encoded, bytes).ok()
 }
 
-/// `ttl_left` is `None` where the key did not yet exist when its TTL was read, a moment before its value.
+/// `ttl_left` is the key's remaining TTL. It is `None` if the key was created between the reads of its TTL and its value.
 pub fn decode(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<Stored> {
-    Some(match postcard::from_bytes::<Written<Content, Vec<String>>>(bytes.strip_prefix(&[VERSION])?).ok()? {
-        Written::Entry { content, position, age, ttl } => {
-            let terms = &content.terms;
-            let spans =
-                [age, ttl, terms.lifetime, terms.while_revalidating, terms.if_error, terms.if_unreachable, terms.kept];
-            if spans.iter().any(|span| *span > MAX_SPAN) {
+    Some(match postcard::from_bytes::<Encoded<Content, Vec<String>>>(bytes.strip_prefix(&[VERSION])?).ok()? {
+        Encoded::Entry { content, position, age, ttl } => {
+            let freshness = &content.freshness;
+            let durations = [
+                age,
+                ttl,
+                freshness.lifetime,
+                freshness.stale_while_revalidate,
+                freshness.stale_if_error,
+                freshness.stale_if_unreachable,
+                freshness.retention,
+            ];
+            if durations.iter().any(|duration| *duration > MAX_DURATION) {
                 return None;
             }
             let age_when_received = age + ttl.saturating_sub(ttl_left.unwrap_or(ttl));
             let stamp = Stamp::new(position);
             Stored::Entry(Arc::new(Entry { content, stamp, received: now, age_when_received, fetch_began: None }))
         }
-        Written::Varies(names) => {
-            Stored::Varies(Arc::new(Varies { names, kept_for: ttl_left.unwrap_or(Duration::from_secs(1)) }))
+        Encoded::VaryIndex(names) => {
+            Stored::VaryIndex(Arc::new(VaryIndex { names, retention: ttl_left.unwrap_or(Duration::from_secs(1)) }))
         }
     })
 }

@@ -1,21 +1,20 @@
-//! What an entry is stored under.
+//! The cache key.
 //!
-//! A key is text: the URL, then a line for each thing that selects a variant. No host holds a slash, and no target or
-//! header value a line feed, so different requests never spell one key.
+//! A key is text: the URL, then a line for each thing that selects a variant. A host cannot contain a slash, and a
+//! target or header value cannot contain a line feed, so different requests never produce the same text.
 
 use smallvec::SmallVec;
 
-use super::storability::Credentials;
-use crate::app::http::fields;
-use crate::app::http::request::Request;
-use crate::app::route::RoutedRequest;
+use super::freshness::Credentials;
+use super::policy::CachePolicy;
+use crate::app::http::{Request, fields};
 
-/// A key of up to this length costs a hit no allocation.
-const USUAL_LENGTH: usize = 128;
+/// A key of up to this length lives on the stack, so that a hit does not allocate.
+const INLINE_LENGTH: usize = 128;
 
 #[derive(Clone, Debug)]
 pub struct Key {
-    text: SmallVec<[u8; USUAL_LENGTH]>,
+    text: SmallVec<[u8; INLINE_LENGTH]>,
     /// Where the variant's lines begin.
     base: usize,
     /// Whether the request comes from a trusted proxy, whose forwarding headers reach the origin.
@@ -29,21 +28,21 @@ impl PartialEq for Key {
 }
 
 impl Key {
-    pub fn new(routed: &RoutedRequest<'_>) -> Self {
-        let request = &routed.request;
+    pub fn new(policy: &CachePolicy, request: &Request<'_>) -> Self {
         let mut text = SmallVec::new();
         text.extend_from_slice(request.scheme.as_bytes());
         text.extend_from_slice(b"://");
         text.extend_from_slice(request.host.as_bytes());
         text.make_ascii_lowercase();
-        text.extend_from_slice(routed.route.keyed(request.target).as_bytes());
-        let mut key = Self { text, base: 0, is_trusted: routed.route.trusted_proxies.contains(request.peer) };
-        // A write purges the groups of its own upstream, so it would miss what a route stored from the one before.
-        key.add_line(":from", routed.route.config.upstream.as_deref().unwrap_or_default().as_bytes());
+        text.extend_from_slice(policy.key_target(request.target).as_bytes());
+        let mut key = Self { text, base: 0, is_trusted: policy.trusted_proxies.contains(request.peer) };
+        // A write purges only its own upstream's groups. So a route that moves to another upstream must not find the
+        // entries that it stored from the old one.
+        key.add_line(":from", policy.upstream.as_bytes());
         if !request.is_read() {
             key.add_line(":method", request.method.as_bytes());
         }
-        if let Some(host) = routed.forwarded_host() {
+        if let Some(host) = request.forwarded_host(&policy.trusted_proxies) {
             key.add_line(":for", host);
         }
         key.base = key.text.len();
@@ -77,11 +76,11 @@ impl Key {
         for name in names {
             self.text.push(b'\n');
             self.text.extend_from_slice(name.as_bytes());
-            // RFC 9111 §4.1 lets a cache equate spellings only where it knows that they mean the same.
-            let is_known = matches!(name.as_str(), "accept-encoding" | "accept-language" | "accept-charset");
+            // Normalise only headers whose case and spacing are known not to matter (RFC 9111 §4.1).
+            let is_normalised = matches!(name.as_str(), "accept-encoding" | "accept-language" | "accept-charset");
             let reaches_origin = self.is_trusted || !fields::is_forwarding(name);
             for (index, line) in request.lines(name).filter(|_| reaches_origin).enumerate() {
-                if is_known {
+                if is_normalised {
                     for (place, member) in line.split(|&byte| byte == b',').enumerate() {
                         self.text.push(if index + place == 0 { b'=' } else { b',' });
                         self.text.extend(member.trim_ascii().iter().map(u8::to_ascii_lowercase));
@@ -100,8 +99,9 @@ impl Key {
         }
     }
 
-    /// The key of the note that such requests get answers of their own.
-    pub fn of_pass(&self, credentials: Credentials) -> Self {
+    /// The key of the hit-for-miss marker. Each combination of credentials has its own, so that logged-in users, whose
+    /// pages are private, do not turn off coalescing for anonymous ones.
+    pub fn for_hit_for_miss(&self, credentials: Credentials) -> Self {
         let mut key = self.clone();
         key.add_line(":pass", &[b'0' + u8::from(credentials.cookie) + 2 * u8::from(credentials.authorization)]);
         key

@@ -1,4 +1,4 @@
-//! Purging, and trying again for the writes whose purge Redis did not take.
+//! Appends purges to the purge log, and retries a write's purge until Redis accepts it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 
 use crate::app::observe::Observer;
 
-/// Past this many groups, everything is purged instead.
+/// When more groups than this are waiting for a retry, everything is purged instead.
 const MAX_GROUPS: usize = 10_000;
-/// Past this many ids, further ones wait for their guard's next rebuild.
+/// When this many guard ids are waiting, further ones are dropped. The guard's next rebuild picks them up.
 const MAX_IDS: usize = 100_000;
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Purger {
     log: PurgeLog,
@@ -34,16 +34,16 @@ impl Purger {
     }
 
     /// Returns once no node serves what the record purges.
-    pub async fn now(&self, record: &Record) -> Result<(), PurgeError> {
+    pub(crate) async fn purge(&self, record: &Record) -> Result<(), PurgeError> {
         let began = Instant::now();
         let purged = self.log.purge(record).await;
         self.observer.purged(purged.is_ok(), began.elapsed());
         purged.map(drop)
     }
 
-    /// Whether the purge was acknowledged. If not, it is tried again until it is.
-    pub async fn now_or_later(self: &Arc<Self>, record: Record) -> bool {
-        let Err(error) = self.now(&record).await else { return true };
+    /// Returns whether the purge was acknowledged. If it was not, it is retried in the background.
+    pub(crate) async fn purge_or_retry(self: &Arc<Self>, record: Record) -> bool {
+        let Err(error) = self.purge(&record).await else { return true };
         let mut pending = self.pending.lock();
         pending.add(record);
         if !std::mem::replace(&mut pending.is_retrying, true) {
@@ -53,13 +53,13 @@ impl Purger {
         false
     }
 
-    pub fn are_pending(&self) -> bool {
+    pub(crate) fn has_pending(&self) -> bool {
         self.pending.lock().is_retrying
     }
 
     async fn retry(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(RETRY_PAUSE).await;
+            tokio::time::sleep(RETRY_INTERVAL).await;
             let record = {
                 let mut pending = self.pending.lock();
                 let record =

@@ -1,11 +1,11 @@
 #!lua
--- Stores an entry, and keeps its shard within its room by dropping what expires soonest. Safe to run twice.
+-- Stores an entry, and keeps its shard within its capacity by evicting the entries closest to expiry. Safe to run twice.
 -- The first line makes a full Redis refuse the whole script.
 local entry, by_expiry, sizes = KEYS[1], KEYS[2], KEYS[3]
 local shard, name, value = ARGV[1], ARGV[2], ARGV[3]
-local ttl, size, room = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local ttl, size, capacity = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 
--- Redis may have evicted one half of the ledger.
+-- Redis may have evicted one of the two keys of the shard's index. Then start the index afresh.
 if redis.call('EXISTS', by_expiry, sizes) == 1 then
   redis.call('UNLINK', by_expiry, sizes)
 end
@@ -14,23 +14,23 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local total = tonumber(redis.call('HGET', sizes, 'total') or 0) + size
 
-local function forget(member)
+local function unindex(member)
   total = total - tonumber(redis.call('HGET', sizes, member) or 0)
   redis.call('HDEL', sizes, member)
   redis.call('ZREM', by_expiry, member)
 end
 
-forget(name)
+unindex(name)
 for _, expired in ipairs(redis.call('ZRANGE', by_expiry, '-inf', '(' .. now, 'BYSCORE', 'LIMIT', 0, 4)) do
-  forget(expired)
+  unindex(expired)
 end
-while total > room do
+while total > capacity do
   local soonest = redis.call('ZRANGE', by_expiry, 0, 0)[1]
   if not soonest then
     total = size
     break
   end
-  forget(soonest)
+  unindex(soonest)
   redis.call('UNLINK', shard .. soonest)
 end
 

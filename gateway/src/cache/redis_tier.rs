@@ -1,7 +1,7 @@
 //! The Redis tier. Any failure here is a miss.
 //!
-//! Entries are spread over shards, each with its own Cluster slot and a ledger of what it holds. A write makes room in
-//! its shard, so that a flood of distinct URLs cannot push logins or orders out of Redis.
+//! Entries are spread over shards, each with its own Cluster slot and an index of sizes and expiry times. A write
+//! evicts from its own shard, so that a flood of distinct URLs cannot push logins or orders out of Redis.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use super::entry::Stored;
 use super::format;
 
 const SHARDS: u8 = 32;
-/// What Redis spends on a key, its expiry and its two lines in the ledger.
+/// The bytes that Redis spends on a key, its expiry and its two items in the shard's index.
 const OVERHEAD: u64 = 500;
 
 static PUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("put.lua")));
@@ -30,19 +30,19 @@ impl RedisTier {
     }
 
     /// The shard's prefix, and the key's name within it.
-    fn place(&self, key: &[u8]) -> (&str, impl std::ops::Deref<Target = str> + Send + use<>) {
+    fn locate(&self, key: &[u8]) -> (&str, impl std::ops::Deref<Target = str> + Send + use<>) {
         let hash = blake3::hash(key);
         (&self.shards[usize::from(hash.as_bytes()[0] % SHARDS)], hash.to_hex())
     }
 
     fn name(&self, key: &[u8]) -> String {
-        let (shard, name) = self.place(key);
+        let (shard, name) = self.locate(key);
         [shard, &name].concat()
     }
 
     pub async fn get(&self, key: &[u8]) -> Option<Stored> {
         let (name, asked) = (self.name(key), Instant::now());
-        // The TTL comes first: a value replaced between the two then looks older than it is, never younger.
+        // Read the TTL first. If the value is replaced between the two reads, it looks older than it is, never younger.
         let mut both = redis::Pipeline::with_capacity(2);
         both.pttl(&name).get(&name);
         let (left, bytes): (i64, Option<Vec<u8>>) = both.query_async(&mut self.redis.clone()).await.ok()?;
@@ -51,13 +51,13 @@ impl RedisTier {
 
     pub async fn put(&self, key: &[u8], stored: &Stored) {
         let now = Instant::now();
-        let ttl = Duration::from_millis(stored.kept_for(now).as_millis() as u64);
+        let ttl = Duration::from_millis(stored.retention_left(now).as_millis() as u64);
         if let Some(bytes) = format::encode(stored, ttl, now) {
             self.write(key, &bytes, ttl).await;
         }
     }
 
-    /// Leaves a note that has no content.
+    /// Stores an empty value, as a marker that other nodes can see.
     pub async fn mark(&self, key: &[u8], ttl: Duration) {
         self.write(key, b"", ttl).await;
     }
@@ -68,29 +68,29 @@ impl RedisTier {
 
     async fn write(&self, key: &[u8], bytes: &[u8], ttl: Duration) {
         let half_of_redis = self.redis.max_memory().map_or(u64::MAX, |bytes| bytes / 2);
-        let room = self.redis.config().size.as_u64().min(half_of_redis) / u64::from(SHARDS);
+        let shard_capacity = self.redis.config().size.as_u64().min(half_of_redis) / u64::from(SHARDS);
         // Redis's allocator rounds a large value up by as much as a quarter.
         let size = bytes.len() as u64 * 9 / 8 + OVERHEAD;
-        if ttl.is_zero() || size > room {
+        if ttl.is_zero() || size > shard_capacity {
             return;
         }
-        let (shard, name) = self.place(key);
+        let (shard, name) = self.locate(key);
         let mut put = PUT.prepare_invoke();
         for key in [&name, "by-expiry", "sizes"] {
             put.key([shard, key].concat());
         }
-        put.arg(shard).arg(&*name).arg(bytes).arg(ttl.as_millis() as u64).arg(size).arg(room);
+        put.arg(shard).arg(&*name).arg(bytes).arg(ttl.as_millis() as u64).arg(size).arg(shard_capacity);
         if let Err(error) = put.invoke_async::<()>(&mut self.redis.clone()).await {
             tracing::debug!(%error, "an entry was not written to Redis");
         }
     }
 
-    /// The ledger goes on counting it until its time is up, which errs on the safe side.
+    /// The shard's index counts the entry's size until its expiry, so the shard only appears fuller than it is.
     pub async fn remove(&self, key: &[u8]) {
         let _ = redis::cmd("UNLINK").arg(self.name(key)).exec_async(&mut self.redis.clone()).await;
     }
 
-    /// The right to fetch `key` for the whole fleet.
+    /// Tries to take the fleet-wide lock for fetching `key`.
     pub async fn try_lock(&self, key: &[u8]) -> RedisResult<Option<Lock>> {
         Lock::try_acquire(&self.redis, self.name(key) + ":lock").await
     }

@@ -1,149 +1,113 @@
-//! The hit lane: every HTTP/1 connection's own loop, which answers plain requests without a Pingora session.
+//! The loop that serves an HTTP/1 connection. The manual calls it the hit lane.
 //!
-//! The lane reads each request's head, so the limits on heads are the same for all. Whatever is not plain, it lends to a
-//! session with its bytes untouched, and takes the connection back afterwards.
+//! A Pingora session builds a header map for every request and response, which costs more than all the rest of a
+//! memory hit. So this loop parses each head in place, and answers plain requests itself. For any other request, and
+//! for a streamed response, it falls back to a session and takes the connection back afterwards.
 
-pub mod connection;
-pub mod fallback;
+mod connection;
+mod fallback;
 pub mod head;
+mod read_deadline;
+mod reject;
 
 use std::mem::MaybeUninit;
 use std::pin::pin;
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use bytes::{Buf, BytesMut};
-use pingora::apps::ServerApp;
-use pingora::protocols::{ALPN, Stream};
+use pingora::protocols::Stream;
 use pingora::server::ShutdownWatch;
 
-use self::connection::{Connection, ReadDeadline};
+use self::connection::Connection;
 use self::head::Parsed;
-use super::session::{Http2, Peer};
-use crate::app::http::pages::Problem;
-use crate::app::http::response::Response;
-use crate::app::proxy::node::Node;
-use crate::app::proxy::pipeline::{Deferred, Event, MAX_HEADERS, PendingResponse};
-use crate::app::proxy::snapshot::ConfigSnapshot;
-use crate::app::route::RoutedRequest;
-use crate::app::upstream::ConnectionId;
+use self::read_deadline::ReadDeadline;
+use super::check::MAX_HEADERS;
+use super::peer::Peer;
+use crate::app::http::Response;
+use crate::app::proxy::{Deferred, Node, PendingResponse, Pipeline, ResponseEvent};
 
-pub struct Lane {
-    gateway: Arc<Node>,
-}
-
-impl Lane {
-    pub fn new(gateway: Arc<Node>) -> Self {
-        Self { gateway }
-    }
-
-    /// Returns when the connection is to be closed.
-    async fn serve(&self, stream: Stream, peer: Peer, shutdown: &ShutdownWatch) -> Option<()> {
-        let mut sites = arc_swap::Cache::new(&self.gateway.site);
-        let (mut wire, mut input) = (Connection::new(stream), BytesMut::new());
-        let mut shutdown = shutdown.clone();
-        let (alarm, closing) = (pin!(tokio::time::sleep(std::time::Duration::ZERO)), pin!(shutdown.changed()));
-        let mut patience = ReadDeadline::new(alarm, closing, &sites.load().config.client);
-        loop {
-            if input.is_empty() {
-                patience.read(&mut wire, &mut input).await.ok()?;
-            }
-            let (site, began) = (sites.load(), Instant::now());
-            let limits = &site.config.client;
-            let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
-            // An answer that waited for nothing spares a reading of the clock.
-            let mut has_waited = true;
-            let (used, ahead) = match head::parse(&input, &mut slots, peer, limits) {
-                Parsed::Plain { request, length } if site.config.hit_lane => {
-                    let routed = site.route(request, began);
-                    let (mut answer, request_id) = match site.try_ready(&routed) {
-                        Ok(answer) => (answer, None),
-                        Err(waiting) => Box::pin(wait(site, &routed, waiting, &mut wire, peer)).await,
-                    };
-                    site.finalize(&routed, &mut answer);
-                    let is_last = self.gateway.is_draining();
-                    let mut ahead = None;
-                    if answer.rest.is_some() {
-                        let streaming =
-                            fallback::stream(site, &routed, wire, &input[..length], answer, request_id, is_last);
-                        (wire, ahead) = Box::pin(streaming).await?;
-                    } else {
-                        let span = answer.span(request.method);
-                        answer.write_head(&mut wire.out, &routed.route.response_headers);
-                        site.record(&routed, &answer, span.len() as u64, request_id.as_deref());
-                        match wire.start(&answer.reply, span, is_last) {
-                            Some(unsent) => wire.finish(unsent, limits).await?,
-                            None => has_waited = request_id.is_some(),
-                        }
-                    }
-                    (length, ahead)
-                }
-                Parsed::Plain { .. } | Parsed::Other => {
-                    let ahead;
-                    (wire, ahead) = Box::pin(fallback::request(&self.gateway, site, wire, &input, peer, began)).await?;
-                    (input.len(), ahead)
-                }
-                Parsed::Partial => match patience.read_more(&mut wire, &mut input, limits).await {
-                    Ok(()) => continue,
-                    Err(problem) => return Box::pin(refuse(site, wire, peer, problem?)).await,
-                },
-                Parsed::Refused(problem) => return Box::pin(refuse(site, wire, peer, problem)).await,
-            };
-            if used == input.len() {
-                input.clear();
-            } else {
-                input.advance(used);
-                // A ready answer never reaches the runtime, so a client that pipelines would keep the thread to itself.
-                tokio::task::coop::consume_budget().await;
-            }
-            input.extend_from_slice(&ahead.unwrap_or_default());
-            patience.rest(if has_waited { Instant::now() } else { began }.into(), limits);
+/// Returns when the connection should be closed.
+pub async fn serve(node: &Node, stream: Stream, peer: Peer, shutdown: &ShutdownWatch) -> Option<()> {
+    let mut snapshots = arc_swap::Cache::new(&node.snapshot);
+    let (mut connection, mut input) = (Connection::new(stream), BytesMut::new());
+    let mut shutdown = shutdown.clone();
+    let (timer, shutdown) = (pin!(tokio::time::sleep(Duration::ZERO)), pin!(shutdown.changed()));
+    let mut deadline = ReadDeadline::new(timer, shutdown, &snapshots.load().config.client);
+    loop {
+        if input.is_empty() {
+            deadline.read(&mut connection, &mut input).await.ok()?;
         }
+        let (snapshot, began) = (snapshots.load(), Instant::now());
+        let limits = &snapshot.config.client;
+        let mut header_slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let mut has_waited = true;
+        // The bytes of `input` that the request used, and any that a session read beyond it.
+        let (consumed, read_ahead) = match head::parse(&input, &mut header_slots, peer, limits) {
+            Parsed::Plain { request, length } if snapshot.config.hit_lane => {
+                let pipeline = Pipeline::new(snapshot, request, began);
+                let (mut response, request_id) = match pipeline.try_ready() {
+                    Ok(response) => (response, None),
+                    Err(deferred) => Box::pin(wait_for_response(&pipeline, deferred, &mut connection, peer)).await,
+                };
+                pipeline.finalize(&mut response);
+                let closes = node.is_draining();
+                let mut read_ahead = None;
+                if response.stream.is_some() {
+                    let streaming =
+                        fallback::stream(&pipeline, connection, &input[..length], response, request_id, closes);
+                    (connection, read_ahead) = Box::pin(streaming).await?;
+                } else {
+                    let range = response.body_range(request.method);
+                    pipeline.write_head(&response, &mut connection.out);
+                    pipeline.record(&response, range.len() as u64, request_id.as_deref());
+                    match connection.try_send(&response.prepared, range, closes) {
+                        Some(unsent) => connection.finish(unsent, limits).await?,
+                        None => has_waited = request_id.is_some(),
+                    }
+                }
+                (length, read_ahead)
+            }
+            Parsed::Plain { .. } | Parsed::Other => {
+                let read_ahead;
+                (connection, read_ahead) =
+                    Box::pin(fallback::serve(node, snapshot, connection, &input, peer, began)).await?;
+                (input.len(), read_ahead)
+            }
+            Parsed::Partial => match deadline.read_more(&mut connection, &mut input, limits).await {
+                Ok(()) => continue,
+                Err(problem) => return Box::pin(reject::send(snapshot, connection, peer, problem?)).await,
+            },
+            Parsed::Refused(problem) => return Box::pin(reject::send(snapshot, connection, peer, problem)).await,
+        };
+        if consumed == input.len() {
+            input.clear();
+        } else {
+            input.advance(consumed);
+            // Hits never yield to the runtime, so a client that pipelines them could otherwise hog this thread.
+            tokio::task::coop::consume_budget().await;
+        }
+        input.extend_from_slice(&read_ahead.unwrap_or_default());
+        // Reuse the request's start time on a hit, to save a clock read.
+        deadline.start_idle(if has_waited { Instant::now() } else { began }.into(), limits);
     }
 }
 
-/// The answer that takes I/O, and the request's id.
-async fn wait(
-    site: &ConfigSnapshot,
-    routed: &RoutedRequest<'_>,
-    waiting: Deferred<'_>,
-    wire: &mut Connection,
+/// Waits for a response that needs I/O, and sends any interim ones meanwhile. Also returns the request's id.
+async fn wait_for_response(
+    pipeline: &Pipeline<'_>,
+    deferred: Deferred<'_>,
+    connection: &mut Connection,
     peer: Peer,
 ) -> (Response, Option<String>) {
-    let mut later = PendingResponse::new(site, routed, waiting, peer.connection);
+    let mut pending = PendingResponse::new(pipeline, deferred, peer.connection);
     loop {
-        match later.next().await {
-            Event::Final(answer) => return (answer, Some(later.request_id)),
-            Event::Interim(interim) => {
-                wire.out.extend_from_slice(&interim.head);
-                // A client that has gone is noticed at the final answer. Its write must still run to the end.
-                wire.send(b"", false, &site.config.client).await;
+        match pending.next().await {
+            ResponseEvent::Final(response) => return (response, Some(pending.request_id)),
+            ResponseEvent::Interim(interim) => {
+                connection.out.extend_from_slice(&interim.head);
+                // Go on even if the client has disconnected: a write must still get as far as its purges.
+                connection.send(b"", false, pipeline.client_config()).await;
             }
         }
-    }
-}
-
-/// Answers what cannot be read as a request, and closes.
-async fn refuse(site: &ConfigSnapshot, mut wire: Connection, peer: Peer, problem: Problem) -> Option<()> {
-    let (routed, answer) =
-        (site.without_route(peer.request("-", "-", "-", &[]), Instant::now()), Response::refusal(problem));
-    answer.write_head(&mut wire.out, &routed.route.response_headers);
-    site.record(&routed, &answer, answer.reply.body.len() as u64, None);
-    wire.send(&answer.reply.body, true, &site.config.client).await
-}
-
-#[async_trait]
-impl ServerApp for Lane {
-    async fn process_new(self: &Arc<Self>, stream: Stream, shutdown: &ShutdownWatch) -> Option<Stream> {
-        let address = stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip().to_canonical();
-        let scheme = if stream.get_ssl_digest().is_some() { "https" } else { "http" };
-        let peer = Peer { address, scheme, connection: ConnectionId::next() };
-        if stream.selected_alpn_proto() == Some(ALPN::H2) {
-            Box::pin(Http2::serve(self.gateway.clone(), peer, stream, shutdown)).await;
-        } else {
-            self.serve(stream, peer, shutdown).await;
-        }
-        None
     }
 }

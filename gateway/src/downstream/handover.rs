@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -13,21 +14,15 @@ use filedescriptor::FileDescriptor;
 use pingora::server::Fds;
 use tokio::task::spawn_blocking;
 
-use super::listeners as sockets;
-use super::listeners::Listener;
-use crate::app::server::config::Config;
+use super::listeners::{self, Listener, Role};
 
-/// Pingora receives no more than this.
+/// The most sockets that Pingora can receive in one hand-over.
 const MAX_SOCKETS: usize = 32;
 
-/// The upgrade socket's path, once it is known to be usable: Pingora deletes what is there, and panics if it cannot bind.
-pub(crate) fn prepare(config: &Config) -> anyhow::Result<&Path> {
+/// Checks that the upgrade socket's path is usable. Pingora would delete any file there, and panics if it cannot bind.
+pub(crate) fn prepare(upgrade_socket: Option<&Path>) -> anyhow::Result<&Path> {
     ensure!(cfg!(target_os = "linux"), "--upgrade works only on Linux");
-    let path = config
-        .process
-        .upgrade_socket
-        .as_deref()
-        .context("--upgrade needs `process.upgrade_socket` in the configuration")?;
+    let path = upgrade_socket.context("--upgrade needs `process.upgrade_socket` in the configuration")?;
     let is_free = fs::symlink_metadata(path).map_or(true, |found| found.file_type().is_socket());
     ensure!(is_free, "process.upgrade_socket: {} exists and is not a socket", path.display());
     let trial = path.with_file_name(format!(".levee-{}", std::process::id()));
@@ -38,7 +33,11 @@ pub(crate) fn prepare(config: &Config) -> anyhow::Result<&Path> {
 }
 
 /// Waits about six seconds for the old process, and adds the sockets that `listeners` lacks.
-pub(crate) async fn inherit(config: &Config, path: &Path, listeners: &mut Vec<Listener>) -> anyhow::Result<()> {
+pub(crate) async fn inherit(
+    wanted: &[(Role, SocketAddr)],
+    path: &Path,
+    listeners: &mut Vec<Listener>,
+) -> anyhow::Result<()> {
     tracing::info!("waiting for the listeners: send SIGQUIT to the old process now");
     let name = path.to_string_lossy().into_owned();
     let mut offered = spawn_blocking(move || {
@@ -51,10 +50,10 @@ pub(crate) async fn inherit(config: &Config, path: &Path, listeners: &mut Vec<Li
         "no process handed its listeners over. Send the old one SIGQUIT within five seconds of starting the new one",
     )?;
 
-    for (role, address) in sockets::wanted(config) {
+    for &(role, address) in wanted {
         if !listeners.iter().any(|listener| listener.address == address) {
             let raw = offered.get(&address.to_string());
-            let raw = raw.ok_or_else(|| sockets::explain(role, address, &ErrorKind::AddrInUse.into()))?;
+            let raw = raw.ok_or_else(|| listeners::explain(role, address, &ErrorKind::AddrInUse.into()))?;
             listeners.push(Listener {
                 role,
                 address,

@@ -7,8 +7,6 @@ use std::net::{SocketAddr, TcpListener};
 use anyhow::{anyhow, bail};
 use socket2::{Domain, Socket, Type};
 
-use crate::app::server::config::Config;
-
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 
@@ -36,25 +34,19 @@ impl Role {
     }
 }
 
-pub(crate) fn wanted(config: &Config) -> Vec<(Role, SocketAddr)> {
-    let plain = config.listen.iter().map(|&address| (Role::Plain, address));
-    let tls = config.tls.iter().flat_map(|tls| &tls.listen).map(|&address| (Role::Tls, address));
-    plain.chain(tls).chain([(Role::Admin, config.admin.listen)]).collect()
-}
-
-pub(crate) fn check(config: &Config) -> anyhow::Result<()> {
+/// Refuses an address that is given twice.
+pub(crate) fn check(wanted: &[(Role, SocketAddr)]) -> anyhow::Result<()> {
     let mut seen = HashSet::new();
-    match wanted(config).into_iter().find(|(_, address)| address.port() != 0 && !seen.insert(*address)) {
+    match wanted.iter().find(|(_, address)| address.port() != 0 && !seen.insert(*address)) {
         Some((role, address)) => bail!("{address} is given to two listeners: change {}", role.setting()),
         None => Ok(()),
     }
 }
 
 /// Binds every address. When `upgrading`, those that are in use are left out, for the old process to hand over.
-pub(crate) fn bind_all(config: &Config, upgrading: bool) -> anyhow::Result<Vec<Listener>> {
-    let wanted = wanted(config);
+pub(crate) fn bind_all(wanted: &[(Role, SocketAddr)], upgrading: bool) -> anyhow::Result<Vec<Listener>> {
     let mut listeners = Vec::new();
-    for &(role, address) in &wanted {
+    for &(role, address) in wanted {
         let only_v6 = wanted.iter().any(|(_, other)| other.is_ipv4() && other.port() == address.port());
         match bind(address, only_v6) {
             Ok(socket) => listeners.push(Listener { role, address, socket }),

@@ -21,7 +21,7 @@ pub struct TlsConfig {
     /// Each serves the names that it holds. The first also serves every other name.
     pub certificates: Vec<CertificateFiles>,
     /// Whether HTTP/2 is offered. Default true.
-    #[serde(default = "yes")]
+    #[serde(default = "enabled")]
     pub http2: bool,
 }
 
@@ -34,7 +34,7 @@ pub struct CertificateFiles {
     pub key: Option<PathBuf>,
 }
 
-fn yes() -> bool {
+fn enabled() -> bool {
     true
 }
 

@@ -16,45 +16,46 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
-use super::h1::Lane;
+use super::service::HttpService;
+use crate::app::proxy::{Node, threads};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
-pub(crate) struct Workers {
+pub struct Workers {
     runtimes: Vec<Handle>,
-    lane: Arc<Lane>,
+    service: Arc<HttpService>,
     tls: ArcSwapOption<rustls::ServerConfig>,
-    places: Arc<Semaphore>,
+    connection_permits: Arc<Semaphore>,
     max_connections: usize,
     close: watch::Sender<bool>,
-    /// Never read, so that a clone sees the change even if it is made afterwards.
+    /// Only ever cloned, never read, so that even a clone made after the change sees it as new.
     closing: watch::Receiver<bool>,
 }
 
 impl Workers {
     /// The threads last as long as the process.
-    pub fn start(threads: usize, max_connections: usize, lane: Lane) -> io::Result<Arc<Self>> {
-        let start_one = |number| crate::app::proxy::threads::start(format!("worker-{number}"));
+    pub fn start(threads: usize, max_connections: usize, node: Arc<Node>) -> io::Result<Arc<Self>> {
+        let start_one = |number| threads::start(format!("worker-{number}"));
         let (close, closing) = watch::channel(false);
         Ok(Arc::new(Self {
             runtimes: (0..threads).map(start_one).collect::<io::Result<_>>()?,
-            lane: Arc::new(lane),
+            service: Arc::new(HttpService(node)),
             tls: ArcSwapOption::empty(),
-            places: Arc::new(Semaphore::new(max_connections)),
+            connection_permits: Arc::new(Semaphore::new(max_connections)),
             max_connections,
             close,
             closing,
         }))
     }
 
-    /// For the handshakes from now on.
+    /// Sets the certificates for new handshakes.
     pub fn use_tls(&self, config: rustls::ServerConfig) {
         self.tls.store(Some(Arc::new(config)));
     }
 
     pub fn connections(&self) -> usize {
-        self.max_connections - self.places.available_permits()
+        self.max_connections - self.connection_permits.available_permits()
     }
 
     /// Tells every connection to close as soon as it is idle.
@@ -65,34 +66,34 @@ impl Workers {
     /// Accepts from this socket until `accepting` is shut down.
     pub fn accept(self: &Arc<Self>, socket: TcpListener, is_tls: bool, accepting: &mut JoinSet<()>) -> io::Result<()> {
         let runtime = &self.runtimes[accepting.len() % self.runtimes.len()];
-        let _inside = runtime.enter();
-        accepting.spawn(self.clone().deal(socket.try_into()?, is_tls));
+        let _entered = runtime.enter();
+        accepting.spawn(self.clone().accept_loop(socket.try_into()?, is_tls));
         Ok(())
     }
 
-    /// Deals connections to the threads in turn.
-    async fn deal(self: Arc<Self>, socket: tokio::net::TcpListener, is_tls: bool) {
+    /// Assigns connections to the threads round-robin.
+    async fn accept_loop(self: Arc<Self>, socket: tokio::net::TcpListener, is_tls: bool) {
         for runtime in self.runtimes.iter().cycle() {
             let (stream, peer) = next_client(&socket).await;
-            // Taken only once a client is there, so that a quiet listener holds no place.
-            let Ok(place) = self.places.clone().acquire_owned().await else { return };
+            // Take the permit only after accepting, so that an idle listener does not hold one.
+            let Ok(permit) = self.connection_permits.clone().acquire_owned().await else { return };
             let workers = self.clone();
             runtime.spawn(async move {
                 workers.serve(stream, peer, is_tls).await;
-                drop(place);
+                drop(permit);
             });
         }
     }
 
     async fn serve(&self, stream: TcpStream, peer: SocketAddr, is_tls: bool) {
-        // Boxed, so that the handshake's state is not part of what an idle connection holds.
+        // Boxed, so that the TLS handshake's state is freed afterwards instead of enlarging every idle connection.
         match Box::pin(self.open(stream, peer, is_tls)).await {
-            Ok(stream) => Service::handle_event(stream, self.lane.clone(), self.closing.clone()).await,
+            Ok(stream) => Service::handle_event(stream, self.service.clone(), self.closing.clone()).await,
             Err(error) => tracing::debug!(%peer, "connection not opened: {error:#}"),
         }
     }
 
-    /// The stream has no buffers: the lane brings its own while a request is under way.
+    /// Does the TLS handshake, if any. The stream is unbuffered, because the HTTP/1 loop manages its own buffers.
     async fn open(&self, stream: TcpStream, peer: SocketAddr, is_tls: bool) -> anyhow::Result<Stream> {
         stream.set_nodelay(true)?;
         let mut stream = l4::stream::Stream::from(tokio::net::TcpStream::from_std(stream)?);
@@ -111,7 +112,7 @@ impl Workers {
     }
 }
 
-/// The stream belongs to no runtime yet.
+/// Returns a standard stream, so that it can be registered with the runtime of the thread that will serve it.
 async fn next_client(socket: &tokio::net::TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match socket.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {

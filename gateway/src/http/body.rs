@@ -1,36 +1,73 @@
-//! A body that is sent as it comes, in constant memory.
+//! A response body that is sent as it arrives, in constant memory.
+//!
+//! The bytes come from a [`BodySource`], which hides whether they are read from an origin, a cache fill or a file.
 
+use std::time::Duration;
+
+use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, Take};
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::compress::Encoder;
-use crate::app::upstream::{Exchange, UpstreamError};
 
-const FILE_READ: u64 = 64 * 1024;
+/// A body of up to this many bytes is read whole before it is passed on, so that a slow client does not hold up the
+/// origin.
+pub const SMALL_BODY: usize = 64 * 1024;
 
-pub struct BodyStream {
-    pub body: Body,
-    pub encoder: Option<Encoder>,
-    read_ahead: Option<Bytes>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BodyError {
+    TimedOut,
+    /// The body is malformed or was cut short.
+    Broken,
+}
+
+#[async_trait]
+pub trait BodySource: Send + Sync {
+    /// The next chunk, or `None` at the end. Must be cancel-safe: dropping the future loses no bytes.
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError>;
+}
+
+/// A source to which the client is still sending: a WebSocket, or an upload that the origin answered early.
+#[async_trait]
+pub trait DuplexSource: BodySource {
+    async fn send_chunk(&mut self, chunk: &[u8]) -> Result<(), BodyError>;
+
+    async fn finish_sending(&mut self) -> Result<(), BodyError>;
+
+    /// The raw connection, after a `101 Switching Protocols`.
+    fn into_upgraded(self: Box<Self>) -> Upgraded;
+}
+
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// A connection that no longer speaks HTTP.
+pub struct Upgraded {
+    pub io: Box<dyn Io>,
+    /// Bytes that arrived together with the last HTTP head. They come before anything read from `io`.
+    pub buffered: Bytes,
+    pub read_timeout: Option<Duration>,
 }
 
 pub enum Body {
-    Origin(Box<Exchange>),
-    /// From an origin to which the client is still sending: a WebSocket, or an upload that was answered early.
-    Duplex(Box<Exchange>),
-    /// A body that a fill reads on behalf of the cache. The fill bounds what it queues by the object limit.
-    Filling(UnboundedReceiver<TeeMessage>),
-    File(Take<File>),
-    Ended,
+    OneWay(Box<dyn BodySource>),
+    Duplex(Box<dyn DuplexSource>),
 }
 
-pub enum TeeMessage {
-    Data(Bytes),
-    /// The fill has given up storing the body: the rest comes straight from the origin.
-    HandedOver(Box<Exchange>),
-    End,
+impl Body {
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
+        match self {
+            Self::OneWay(source) => source.next_chunk().await,
+            Self::Duplex(source) => source.next_chunk().await,
+        }
+    }
+}
+
+/// A body on its way to a client, compressed on the fly if it has an encoder.
+pub struct BodyStream {
+    pub body: Body,
+    encoder: Option<Encoder>,
+    read_ahead: Option<Bytes>,
 }
 
 impl BodyStream {
@@ -38,13 +75,14 @@ impl BodyStream {
         Self { body, encoder, read_ahead: None }
     }
 
-    /// The whole body, if it has at most `limit` bytes. Otherwise what was read stays for [`next`](Self::next).
-    pub async fn gather(&mut self, limit: usize) -> Result<Option<Bytes>, UpstreamError> {
-        let Some(first) = self.next().await? else { return Ok(Some(Bytes::new())) };
+    /// Reads the whole body, if it has at most `limit` bytes. Otherwise returns `None`, and the bytes that were read
+    /// are the next chunk.
+    pub async fn collect(&mut self, limit: usize) -> Result<Option<Bytes>, BodyError> {
+        let Some(first) = self.next_chunk().await? else { return Ok(Some(Bytes::new())) };
         let mut whole = BytesMut::from(first);
         while whole.len() <= limit {
-            match self.next().await? {
-                Some(bytes) => whole.extend_from_slice(&bytes),
+            match self.next_chunk().await? {
+                Some(chunk) => whole.extend_from_slice(&chunk),
                 None => return Ok(Some(whole.freeze())),
             }
         }
@@ -52,51 +90,17 @@ impl BodyStream {
         Ok(None)
     }
 
-    /// The next bytes to send, or `None` at the end. Cancelling this loses nothing.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, UpstreamError> {
+    /// The next bytes to send, which may be empty, or `None` at the end. Cancel-safe.
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
         if self.read_ahead.is_some() {
             return Ok(self.read_ahead.take());
         }
-        let bytes = self.body.next().await?;
-        let Some(encoder) = &mut self.encoder else { return Ok(bytes) };
-        let encoded = encoder.encode(bytes.as_deref().unwrap_or_default(), bytes.is_none())?;
-        if bytes.is_none() {
+        let chunk = self.body.next_chunk().await?;
+        let Some(encoder) = &mut self.encoder else { return Ok(chunk) };
+        let compressed = encoder.compress(chunk.as_deref().unwrap_or_default(), chunk.is_none());
+        if chunk.is_none() {
             self.encoder = None;
         }
-        Ok(Some(encoded))
-    }
-}
-
-impl Body {
-    async fn next(&mut self) -> Result<Option<Bytes>, UpstreamError> {
-        loop {
-            match self {
-                Self::Origin(exchange) | Self::Duplex(exchange) => {
-                    let bytes = exchange.session.read_body_bytes().await?;
-                    if bytes.is_none()
-                        && let Self::Origin(exchange) = std::mem::replace(self, Self::Ended)
-                    {
-                        exchange.finish().await;
-                    }
-                    return Ok(bytes);
-                }
-                Self::Filling(pieces) => match pieces.recv().await.ok_or(UpstreamError::Broken)? {
-                    TeeMessage::Data(bytes) => return Ok(Some(bytes)),
-                    TeeMessage::HandedOver(exchange) => *self = Self::Origin(exchange),
-                    TeeMessage::End => *self = Self::Ended,
-                },
-                Self::File(file) if file.limit() == 0 => return Ok(None),
-                Self::File(file) => {
-                    let mut bytes = BytesMut::with_capacity(file.limit().min(FILE_READ) as usize);
-                    let read = file.read_buf(&mut bytes).await;
-                    return read
-                        .ok()
-                        .filter(|&read| read > 0)
-                        .map(|_| Some(bytes.freeze()))
-                        .ok_or(UpstreamError::Broken);
-                }
-                Self::Ended => return Ok(None),
-            }
-        }
+        compressed.map(Some).map_err(|_| BodyError::Broken)
     }
 }

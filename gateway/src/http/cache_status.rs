@@ -4,8 +4,8 @@ use super::fields;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CacheStatus {
-    /// The cache had no part in the answer.
-    Silent,
+    /// The cache was not involved, so Levee adds no member.
+    None,
     /// `detail` names the tier. `ttl` is the freshness left in seconds, negative once the entry is stale.
     Hit {
         detail: &'static str,
@@ -14,7 +14,7 @@ pub enum CacheStatus {
     Forward(Forward),
 }
 
-/// Why a request went to the origin.
+/// Why a request went to the origin: the `fwd` parameter.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ForwardReason {
     Bypass,
@@ -25,10 +25,11 @@ pub enum ForwardReason {
     Stale,
 }
 
+/// The parameters of a request that went to the origin.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forward {
-    pub miss: ForwardReason,
-    /// The origin's status, where the client gets another.
+    pub reason: ForwardReason,
+    /// The origin's status, if the client gets a different one.
     pub status: Option<u16>,
     pub stored: bool,
     pub collapsed: bool,
@@ -36,8 +37,9 @@ pub struct Forward {
 }
 
 impl ForwardReason {
+    /// This reason with no further parameters.
     pub fn forward(self) -> Forward {
-        Forward { miss: self, status: None, stored: false, collapsed: false, detail: None }
+        Forward { reason: self, status: None, stored: false, collapsed: false, detail: None }
     }
 
     fn token(self) -> &'static str {
@@ -53,15 +55,21 @@ impl ForwardReason {
 }
 
 impl From<ForwardReason> for CacheStatus {
-    fn from(miss: ForwardReason) -> Self {
-        Self::Forward(miss.forward())
+    fn from(reason: ForwardReason) -> Self {
+        Self::Forward(reason.forward())
+    }
+}
+
+impl From<Forward> for CacheStatus {
+    fn from(forward: Forward) -> Self {
+        Self::Forward(forward)
     }
 }
 
 impl CacheStatus {
     /// Appends the header line, with this member after those of `earlier` caches.
     pub fn write(&self, out: &mut Vec<u8>, earlier: &[u8]) {
-        if *self == Self::Silent {
+        if *self == Self::None {
             if !earlier.is_empty() {
                 fields::write(out, "Cache-Status", earlier);
             }
@@ -77,15 +85,15 @@ impl CacheStatus {
             out.extend_from_slice(value.as_bytes());
         };
         match *self {
-            Self::Silent => {}
+            Self::None => {}
             Self::Hit { detail, ttl } => {
                 add("levee; hit; detail=", detail);
                 if let Some(ttl) = ttl {
                     add("; ttl=", itoa::Buffer::new().format(ttl));
                 }
             }
-            Self::Forward(Forward { miss, status, stored, collapsed, detail }) => {
-                add("levee; fwd=", miss.token());
+            Self::Forward(Forward { reason, status, stored, collapsed, detail }) => {
+                add("levee; fwd=", reason.token());
                 if let Some(status) = status {
                     add("; fwd-status=", itoa::Buffer::new().format(status));
                 }

@@ -1,4 +1,4 @@
-//! HTTP calls that Levee makes on its own account: id lists, touches and the commands.
+//! The HTTP client for Levee's own requests: id lists, touches and the commands. Proxied requests do not use it.
 
 use reqwest::{ClientBuilder, Url, redirect};
 
@@ -10,8 +10,8 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
         .ok_or_else(|| "expected a URL that starts with http:// or https://".into())
 }
 
-/// A client that talks to the named server only: credentials follow neither a redirect nor `HTTP_PROXY`.
-pub fn client(may_need_tls: bool) -> ClientBuilder {
+/// A client that ignores redirects and `HTTP_PROXY`, so that credentials go only to the named server.
+pub fn builder(may_need_tls: bool) -> ClientBuilder {
     reqwest::Client::builder()
         .no_proxy()
         .redirect(redirect::Policy::none())

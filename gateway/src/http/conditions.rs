@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use pingora::protocols::http::conditional_filter::weak_validate_etag;
-
 use super::fields;
 use super::prepared::PreparedResponse;
 use super::request::Request;
@@ -16,43 +14,52 @@ pub enum Part {
     Unsatisfiable,
 }
 
-/// The headers that [`part`] answers, which a fetch for everybody must therefore not carry.
+/// The request headers that [`part`] evaluates. A cache fill leaves them out, so that it gets the whole response.
 pub const HEADERS: [&str; 4] = ["if-none-match", "if-modified-since", "range", "if-range"];
 
 pub fn are_present(request: &Request<'_>) -> bool {
     request.headers.iter().any(|header| fields::is_one_of(header.name, &HEADERS))
 }
 
-/// The part of `reply`, whose whole body has `length` bytes, that answers `request`.
-pub fn part(request: &Request<'_>, reply: &PreparedResponse, length: u64) -> Part {
-    if reply.status != 200 || !request.is_read() {
+/// The part of `response`, whose whole body has `length` bytes, that answers `request`.
+pub fn part(request: &Request<'_>, response: &PreparedResponse, length: u64) -> Part {
+    if response.status != 200 || !request.is_read() {
         Part::Whole
-    } else if is_not_modified(request, reply) {
+    } else if is_not_modified(request, response) {
         Part::NotModified
     } else {
         match request.header("range") {
-            Some(range) if request.method == "GET" && range_applies(request, reply) => one_range(range, length),
+            Some(range) if request.method == "GET" && range_applies(request, response) => one_range(range, length),
             _ => Part::Whole,
         }
     }
 }
 
-pub fn is_not_modified(request: &Request<'_>, reply: &PreparedResponse) -> bool {
+pub fn is_not_modified(request: &Request<'_>, response: &PreparedResponse) -> bool {
     if request.header("if-none-match").is_some() {
-        let etag = reply.header("etag");
-        let matches = |tags: &[u8]| tags == b"*" || etag.is_some_and(|etag| weak_validate_etag(tags, etag));
+        let etag = response.header("etag");
+        let matches = |tags: &[u8]| tags == b"*" || etag.is_some_and(|etag| lists_etag(tags, etag));
         return request.lines("if-none-match").any(matches);
     }
     let Some(since) = request.header("if-modified-since").and_then(fields::date) else { return false };
     // RFC 9111 §4.3.2: a cache falls back on `Date`.
-    let modified = reply.header("last-modified").or_else(|| reply.header("date")).and_then(fields::date);
+    let modified = response.header("last-modified").or_else(|| response.header("date")).and_then(fields::date);
     modified.is_some_and(|modified| modified <= since)
 }
 
-fn range_applies(request: &Request<'_>, reply: &PreparedResponse) -> bool {
+/// Weak comparison (RFC 9110 §8.8.3.2). The whole line is tried too, for origins whose tags are not quoted properly.
+fn lists_etag(line: &[u8], etag: &[u8]) -> bool {
+    fn opaque(tag: &[u8]) -> &[u8] {
+        tag.strip_prefix(b"W/").unwrap_or(tag)
+    }
+    std::iter::once(line).chain(fields::members(line)).any(|tag| opaque(tag) == opaque(etag))
+}
+
+/// Evaluates `If-Range` (RFC 9110 §13.1.5).
+fn range_applies(request: &Request<'_>, response: &PreparedResponse) -> bool {
     request.header("if-range").is_none_or(|validator| {
         !validator.starts_with(b"W/")
-            && [reply.header("etag"), reply.header("last-modified")].contains(&Some(validator))
+            && [response.header("etag"), response.header("last-modified")].contains(&Some(validator))
     })
 }
 
@@ -75,6 +82,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn entity_tags_are_compared_whole_and_weakly() {
+        for (line, etag, expected) in [
+            (r#""a", W/"b""#, r#""b""#, true),
+            (r#""a,b""#, r#"W/"a,b""#, true),
+            ("a,b", "a,b", true),
+            (r#""a,b,c""#, "b", false),
+            (r#""ab""#, r#""a""#, false),
+        ] {
+            assert_eq!(lists_etag(line.as_bytes(), etag.as_bytes()), expected, "{line} and {etag}");
+        }
+    }
 
     #[test]
     fn ranges_follow_the_rfc() {

@@ -13,7 +13,7 @@ pub fn lines<'a, 'h, 'n>(
     headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
 }
 
-/// A map's headers. `spellings` are their names as sent, in the map's order, where those were kept.
+/// Lists a map's headers. `spellings` has their names in the original letter case, in the map's order, or is empty.
 pub fn of_map<'a>(map: &'a HeaderMap, mut spellings: impl Iterator<Item = &'a [u8]>) -> Vec<Header<'a>> {
     let mut headers = Vec::with_capacity(map.len() + 1);
     for (name, value) in map {
@@ -39,7 +39,7 @@ pub fn members(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(separates).map(<[u8]>::trim_ascii).filter(|member| !member.is_empty())
 }
 
-/// A number of nothing but digits. One too large to hold counts as the largest (RFC 9111 §1.2.2).
+/// Parses a number that has only digits. One that overflows becomes `u64::MAX` (RFC 9111 §1.2.2).
 pub fn number(text: &[u8]) -> Option<u64> {
     let digits = |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add(u64::from(digit - b'0'));
     (!text.is_empty() && text.iter().all(u8::is_ascii_digit)).then(|| text.iter().fold(0, digits))
@@ -81,14 +81,19 @@ pub fn is_hop_by_hop(name: &str) -> bool {
     is_one_of(name, &NAMES)
 }
 
-/// Headers by which origins learn who asked and for what site. Some servers read `_` as `-`.
+/// Whether it is a `Levee-*` header. These go from the origin to the gateway; no client may send or see one.
+pub fn is_for_levee(name: &str) -> bool {
+    has_prefix(name, "levee-")
+}
+
+/// Whether a header tells the origin the client's address or the original URL. Some servers read `_` as `-`.
 pub fn is_forwarding(name: &str) -> bool {
     has_prefix(name, "x-forwarded-")
         || has_prefix(name, "x_forwarded_")
         || is_one_of(name, &["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"])
 }
 
-/// Removes the headers that `Connection` names. Those that frame or address the message cannot be named away.
+/// Removes the headers that `Connection` names. Those that frame or address the message always stay.
 pub fn drop_connection_options(headers: &mut Vec<Header<'_>>) {
     let options = lines(headers, "connection").flat_map(members);
     let options: Vec<&[u8]> = options.filter(|option| !option.eq_ignore_ascii_case(b"keep-alive")).collect();
@@ -108,7 +113,7 @@ pub fn write(out: &mut Vec<u8>, name: &str, value: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
-/// Reads back lines that [`write`] made.
+/// Parses header lines that were serialised by [`write()`].
 pub fn read(mut written: &[u8]) -> impl Iterator<Item = Header<'_>> {
     std::iter::from_fn(move || {
         let (line, rest) = written.split_at(memchr::memchr(b'\n', written)? + 1);

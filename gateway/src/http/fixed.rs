@@ -1,8 +1,9 @@
-//! A response spelled out in the configuration.
+//! A response that is written out in the configuration.
 
 use serde::Deserialize;
 
-use super::prepared::{PreparedResponse, ResponseHead};
+use super::head::ResponseHead;
+use super::prepared::PreparedResponse;
 
 /// A route's `respond`, or a guard's `refusal`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
@@ -28,7 +29,7 @@ fn plain_text() -> String {
 }
 
 impl FixedResponse {
-    pub fn reply(&self) -> PreparedResponse {
+    pub(crate) fn prepare(&self) -> PreparedResponse {
         PreparedResponse::new(
             &ResponseHead::new(self.status, &[("Content-Type", &self.content_type)]),
             self.body.clone().into(),

@@ -1,10 +1,9 @@
-//! A response's status and headers, borrowed, in the form that HTTP's rules are applied to.
+//! A response's status and headers, borrowed from wherever they were parsed. The caching rules work on this type.
 
 use std::time::SystemTime;
 
 use http::StatusCode;
 use httparse::Header;
-use pingora::http::ResponseHeader;
 
 use super::fields;
 
@@ -25,21 +24,16 @@ impl<'a> ResponseHead<'a> {
         }
     }
 
-    /// The end-to-end part of a response.
-    pub fn of(response: &'a ResponseHeader) -> Self {
-        let headers = fields::of_map(&response.headers, response.case_header_iter().map(|(name, _)| name.as_slice()));
-        let mut head = Self {
-            status: response.status.as_u16(),
-            reason: response.get_reason_phrase().unwrap_or_default(),
-            headers,
-        };
+    /// Drops the hop-by-hop headers, which describe only the connection that the response came on.
+    pub(crate) fn end_to_end(self) -> Self {
+        let mut head = self;
         if head.header("transfer-encoding").is_some() {
             head.remove("content-length");
         }
         fields::drop_connection_options(&mut head.headers);
-        let switches = head.status == 101;
+        let is_upgrade = head.status == 101;
         head.headers.retain(|header| {
-            !fields::is_hop_by_hop(header.name) || switches && header.name.eq_ignore_ascii_case("upgrade")
+            !fields::is_hop_by_hop(header.name) || is_upgrade && header.name.eq_ignore_ascii_case("upgrade")
         });
         head
     }
@@ -89,7 +83,7 @@ impl<'a> ResponseHead<'a> {
         self.headers.retain(|header| !header.name.eq_ignore_ascii_case(name));
     }
 
-    /// Moves the chosen headers out, as written lines.
+    /// Removes the chosen headers, and returns them serialised.
     pub fn take(&mut self, chosen: impl Fn(&str) -> bool) -> Vec<u8> {
         let mut lines = Vec::new();
         for header in self.headers.extract_if(.., |header| chosen(header.name)) {
@@ -98,7 +92,7 @@ impl<'a> ResponseHead<'a> {
         lines
     }
 
-    /// Takes over the headers of a 304, except those that describe the stored bytes (RFC 9111 §3.2).
+    /// Updates the headers from a 304, except those that describe the stored bytes (RFC 9111 §3.2).
     pub fn update(&mut self, not_modified: &ResponseHead<'a>) {
         let updates = |name: &str| !fields::is_one_of(name, &["content-encoding", "content-length", "etag"]);
         self.remove("date");

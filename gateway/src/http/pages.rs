@@ -1,10 +1,11 @@
-//! What Levee says when it refuses a request or cannot answer it.
+//! The responses that Levee itself sends when it refuses a request or cannot answer it.
 
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
-use super::prepared::{PreparedResponse, ResponseHead};
+use super::head::ResponseHead;
+use super::prepared::PreparedResponse;
 use super::request::Request;
 
 /// A refusal or a failure, with the sentence that explains it.
@@ -19,14 +20,14 @@ impl Problem {
         Self { status, cause }
     }
 
-    pub fn reply(self) -> Arc<PreparedResponse> {
+    pub(crate) fn prepare(self) -> Arc<PreparedResponse> {
         Arc::new(page(self.status, "text/plain; charset=utf-8", format!("{}\n", self.cause).into()))
     }
 }
 
 pub const NOT_FOUND: Problem = Problem::new(404, "Not found.");
 
-/// A response that describes this moment, which no cache may keep.
+/// An error page, marked `no-store`.
 pub fn page(status: u16, content_type: &str, body: Bytes) -> PreparedResponse {
     PreparedResponse::new(
         &ResponseHead::new(status, &[("Content-Type", content_type), ("Cache-Control", "no-store")]),
@@ -34,17 +35,17 @@ pub fn page(status: u16, content_type: &str, body: Bytes) -> PreparedResponse {
     )
 }
 
-/// The answer to a client past its limit.
-pub fn too_many() -> Arc<PreparedResponse> {
+/// The 429 for a client that is over a rate limit.
+pub fn too_many_requests() -> Arc<PreparedResponse> {
     const JSON: &str =
         r#"{"success":false,"errorMsg":"Too many requests. Try again shortly.","errorCode":"rate_limited"}"#;
-    static REPLY: LazyLock<Arc<PreparedResponse>> =
+    static RESPONSE: LazyLock<Arc<PreparedResponse>> =
         LazyLock::new(|| Arc::new(page(429, "application/json", JSON.into())));
-    REPLY.clone()
+    RESPONSE.clone()
 }
 
-/// The answer when an upstream's queue is full: for a browser a page that asks again by itself, else JSON.
-pub fn waiting(request: &Request<'_>) -> Arc<PreparedResponse> {
+/// The 503 for when an upstream's queue is full: a page that reloads itself for a browser, otherwise JSON.
+pub fn busy(request: &Request<'_>) -> Arc<PreparedResponse> {
     const JSON: &str = r#"{"success":false,"errorMsg":"The site is busy. Try again shortly.","errorCode":"busy"}"#;
     let is_browser = request.lines("accept").any(|line| memchr::memmem::find(line, b"text/html").is_some());
     Arc::new(if is_browser {

@@ -8,13 +8,15 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-/// The process's cryptography, which is ring's. The first call installs it, for the libraries too.
+/// The TLS crypto provider (ring). The first call installs it as the process's default, which libraries then use.
+#[expect(deprecated, reason = "ring is the only provider that Levee builds with")]
 pub fn provider() -> Arc<CryptoProvider> {
-    pingora::tls::install_default_crypto_provider();
+    // This fails only if a provider is already installed.
+    let _ = rustls::crypto::ring::default_provider().install_default();
     CryptoProvider::get_default().expect("it was just installed").clone()
 }
 
-/// At least one certificate.
+/// Reads the certificates in a file, which must hold at least one.
 pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect();
     match found {
@@ -23,7 +25,7 @@ pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String>
     }
 }
 
-/// A certificate chain with its key, which is looked for in the chain's own file unless another is named.
+/// A certificate chain with its key, which is read from the chain's file if `key` is `None`.
 pub fn identity(chain: &Path, key: Option<&Path>) -> Result<CertifiedKey, String> {
     let certificates = certificates(chain)?;
     let key = key.unwrap_or(chain);

@@ -5,20 +5,19 @@ use httparse::Header;
 use serde::{Deserialize, Serialize};
 
 use super::fields;
-pub use super::fixed::FixedResponse;
 pub use super::head::ResponseHead;
 use super::sealed::{self, SealedFile};
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct PreparedResponse {
     pub status: u16,
-    /// The status line and the header lines, without the blank line: each answer adds lines of its own.
+    /// The status line and the header lines, without the blank line: each response adds lines of its own.
     pub head: Bytes,
     /// The `Cache-Status` members of caches nearer the origin.
     pub earlier_caches: Bytes,
     pub has_date: bool,
     pub body: Bytes,
-    /// The file that `body` is a view of, if it is in one.
+    /// The memory file that `body` maps, if it has been moved to one.
     #[serde(skip)]
     pub file: Option<SealedFile>,
 }
@@ -29,7 +28,7 @@ impl PreparedResponse {
         Self { body, ..Self::without_body(head, length) }
     }
 
-    /// A reply whose body is streamed, or was not asked for.
+    /// For a response whose body is streamed separately, or that answers a HEAD.
     pub fn without_body(head: &ResponseHead<'_>, length: Option<u64>) -> Self {
         let size = head.headers.iter().map(|header| header.name.len() + header.value.len() + 4).sum::<usize>();
         let mut out = Vec::with_capacity(size + head.reason.len() + 48);
@@ -41,7 +40,7 @@ impl PreparedResponse {
         for header in &head.headers {
             if header.name.eq_ignore_ascii_case("cache-status") {
                 earlier_caches.push(header.value);
-            } else if !header.name.eq_ignore_ascii_case("content-length") && !is_for_levee(header.name) {
+            } else if !header.name.eq_ignore_ascii_case("content-length") && !fields::is_for_levee(header.name) {
                 fields::write(&mut out, header.name, header.value);
             }
         }
@@ -58,11 +57,12 @@ impl PreparedResponse {
         }
     }
 
+    /// Whether the body is large enough to gain from a memory file, and is not in one yet.
     pub fn is_worth_sealing(&self) -> bool {
         self.body.len() >= sealed::MIN_SIZE && self.file.is_none()
     }
 
-    /// The same reply with its body in a file. `None` if that gains nothing, or no more files may be open.
+    /// A copy with its body in a memory file. `None` if that gains nothing, or no more files may be open.
     pub fn sealed(&self) -> Option<Self> {
         let (file, body) = self.is_worth_sealing().then(|| SealedFile::copy(&self.body))??;
         let (head, earlier_caches) = (self.head.clone(), self.earlier_caches.clone());
@@ -83,7 +83,7 @@ impl PreparedResponse {
         self.headers().find(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
     }
 
-    /// The head that this was made from, less the `Levee-*` headers.
+    /// Parses the serialised head back. The `Levee-*` headers were not kept.
     pub fn to_head(&self) -> ResponseHead<'_> {
         let reason = self.split_head().0.get("HTTP/1.1 200 ".len()..).and_then(|text| str::from_utf8(text).ok());
         let mut head = ResponseHead {
@@ -97,14 +97,9 @@ impl PreparedResponse {
         head
     }
 
-    /// The memory that it takes. The allocator has four sizes to each doubling, and rounds a body up to one of them.
+    /// Its size in memory. The body is rounded up to the allocator's size classes, of which each doubling has four.
     pub fn size(&self) -> usize {
         let step = (self.body.len().next_power_of_two() / 8).max(1);
         self.head.len() + self.earlier_caches.len() + self.body.len().next_multiple_of(step)
     }
-}
-
-/// Whether a header is the origin's word to the gateway, which no client may send or see.
-pub fn is_for_levee(name: &str) -> bool {
-    fields::has_prefix(name, "levee-")
 }

@@ -1,8 +1,9 @@
-//! A request as every step sees it, borrowed from the lane's buffer or from a Pingora session.
+//! A request's head, borrowed from the buffer that it was parsed in. It is the same for HTTP/1 and HTTP/2.
 
 use std::net::IpAddr;
 
 use httparse::Header;
+use levee_shared::Networks;
 
 use super::fields;
 
@@ -53,6 +54,12 @@ impl<'a> Request<'a> {
         port.map_or(self.host, |(name, _)| name).trim_end_matches('.')
     }
 
+    /// The host that a trusted proxy says the client asked for, if it differs from `host`.
+    pub(crate) fn forwarded_host(&self, trusted_proxies: &Networks) -> Option<&'a [u8]> {
+        let forwarded = trusted_proxies.contains(self.peer).then(|| self.header("x-forwarded-host"))?;
+        forwarded.filter(|host| *host != self.host.as_bytes())
+    }
+
     /// The body's length, if the request states one.
     pub fn length(&self) -> Option<u64> {
         self.lines("content-length").flat_map(fields::members).next().and_then(fields::number)
@@ -68,7 +75,7 @@ impl<'a> Request<'a> {
         fields::lines(self.headers, name)
     }
 
-    /// Every cookie, as name and value. One without `=` is all name.
+    /// Every cookie, as name and value. One without `=` has an empty value.
     pub fn cookies(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         let pairs = self.lines("cookie").flat_map(|line| line.split(|&byte| byte == b';'));
         pairs.map(<[u8]>::trim_ascii).filter(|pair| !pair.is_empty()).map(|pair| match memchr::memchr(b'=', pair) {
@@ -105,7 +112,7 @@ impl OwnedRequest {
         fields::read(&self.lines).collect()
     }
 
-    /// The request again, given its own [`headers`](Self::headers).
+    /// Borrows it as a [`Request`]. Pass the result of [`headers`](Self::headers).
     pub fn with<'a>(&'a self, headers: &'a [Header<'a>]) -> Request<'a> {
         let Self { method, scheme, host, target, peer, client, .. } = self;
         Request { method, scheme, host, target, headers, peer: *peer, client: *client }

@@ -1,4 +1,4 @@
-//! Large bodies in sealed memory files, which Linux sends to a socket without copying them.
+//! Large bodies in sealed (immutable) memory files, which Linux can send with `sendfile`, without copying them.
 
 use std::fs::File;
 use std::io;
@@ -9,12 +9,12 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// A smaller body is copied to a socket faster than the further system calls return.
+/// For a smaller body, the extra system call costs more than the copy that it saves.
 pub const MIN_SIZE: usize = 32 << 10;
 const MAX_FILES: u64 = 4096;
 
-/// Connections come first: these files take an eighth of the process's limit at most.
-static PLACES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
+/// These files use at most an eighth of the process's file descriptors, which leaves the rest for connections.
+static PERMITS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
     let limit = rlimit::Resource::NOFILE.get_soft().unwrap_or_default();
     Arc::new(Semaphore::new(MAX_FILES.min(limit / 8) as usize))
 });
@@ -22,19 +22,19 @@ static PLACES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub struct SealedFile {
     file: File,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl SealedFile {
-    /// The file, and the same bytes as a view of it, so that the body is in memory once.
+    /// Copies `body` to a file. Also returns a mapping of that file, to replace `body` so that it is in memory only once.
     pub fn copy(body: &[u8]) -> Option<(Self, Bytes)> {
-        let place = PLACES.clone().try_acquire_owned().ok()?;
+        let permit = PERMITS.clone().try_acquire_owned().ok()?;
         let (file, view) = system::seal(body).ok()?;
-        Some((Self { file, _place: place }, view))
+        Some((Self { file, _permit: permit }, view))
     }
 
-    /// Sends as much of `head`, and then of the body's `span`, as a plain TCP socket takes now, and says how much that
-    /// was. An error is left for the next ordinary write to meet.
+    /// Sends `head` and then `span` of the file to a plain TCP socket without blocking, and returns the bytes sent.
+    /// Errors are ignored here: the ordinary write that sends the remainder will report them.
     pub fn send(&self, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> usize {
         system::send(&self.file, socket, head, span).unwrap_or(0)
     }

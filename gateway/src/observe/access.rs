@@ -18,7 +18,7 @@ use serde::Serialize;
 use super::counts::RequestOutcome;
 use super::mask::Masked;
 use super::shards::Shards;
-use crate::app::http::request::Request;
+use crate::app::http::Request;
 
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 const MAX_BUFFER_BYTES: usize = 4 << 20;

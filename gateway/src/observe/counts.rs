@@ -6,63 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
-
-/// Where a request was answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Memory,
-    Redis,
-    /// A guard knew that the id does not exist.
-    Bloom,
-    Origin,
-    /// It waited for another request's fetch.
-    Collapsed,
-    /// A route's own response or redirect.
-    Fixed,
-    File,
-    /// A limit turned it away.
-    Limited,
-    /// It was malformed, too large, denied or without a route.
-    Refused,
-    /// The upstream gave no answer.
-    Error,
-}
-
-impl Source {
-    pub(crate) const ALL: [Self; 10] = [
-        Self::Memory,
-        Self::Redis,
-        Self::Bloom,
-        Self::Origin,
-        Self::Collapsed,
-        Self::Fixed,
-        Self::File,
-        Self::Limited,
-        Self::Refused,
-        Self::Error,
-    ];
-
-    /// Its word in metrics and logs.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Redis => "redis",
-            Self::Bloom => "bloom",
-            Self::Origin => "origin",
-            Self::Collapsed => "collapsed",
-            Self::Fixed => "fixed",
-            Self::File => "file",
-            Self::Limited => "limited",
-            Self::Refused => "refused",
-            Self::Error => "error",
-        }
-    }
-
-    /// Whether the cache answered in the origin's place.
-    pub(crate) fn is_hit(self) -> bool {
-        matches!(self, Self::Memory | Self::Redis | Self::Bloom | Self::Collapsed)
-    }
-}
+use crate::app::http::Source;
 
 /// How one request ended.
 #[derive(Clone, Copy, Debug)]

@@ -9,10 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::counts::Source;
 use super::mask::Masked;
 use super::shards::Shards;
-use crate::app::http::request::Request;
+use crate::app::http::{Request, Source};
 
 const STAGE: usize = 64;
 const MAX_SAMPLES: usize = 32 * STAGE;

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::counts::{Counts, RequestOutcome, Source};
+use super::counts::{Counts, RequestOutcome};
 use super::histogram::{BUCKETS, Histogram};
 use super::shards::Shards;
+use crate::app::http::Source;
 
 pub struct RouteMetrics {
     name: String,

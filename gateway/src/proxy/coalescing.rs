@@ -1,4 +1,4 @@
-//! One fetch per key within a node: the first request leads, and the others wait for its outcome.
+//! Request coalescing within one node: the first request for a key leads a fill, and the others wait for its outcome.
 
 use std::sync::Arc;
 
@@ -6,43 +6,42 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::app::cache::entry::Entry;
-use crate::app::cache::key::Key;
-use crate::app::cache::storability::Credentials;
-use crate::app::observe::Source;
+use crate::app::cache::{Credentials, Entry, Key};
+use crate::app::http::Source;
 use crate::app::upstream::UpstreamError;
 
-/// How a fetch ended, as far as those who waited may know.
+/// What the waiters learn when a fill ends.
 #[derive(Clone)]
 pub enum FillOutcome {
-    /// `source` says where the fill got it.
+    /// The entry is handed over directly, because a full memory tier may have rejected it. `source` is the origin, or
+    /// the tier in which the fill found an entry that another node had just stored.
     Stored {
         entry: Arc<Entry>,
         key: Box<Key>,
         source: Source,
     },
-    /// The response was for the leader alone, who had these credentials.
-    Unshared {
+    /// The response goes only to the leader, whose request had these credentials.
+    Uncacheable {
         credentials: Credentials,
         status: u16,
     },
     Failed(UpstreamError),
 }
 
-type Board = Mutex<HashMap<Box<[u8]>, watch::Receiver<Option<FillOutcome>>>>;
+/// A key is in the map only while its fill runs.
+type RunningFills = Mutex<HashMap<Box<[u8]>, watch::Receiver<Option<FillOutcome>>>>;
 
-/// Holds a key only while a task is fetching it.
 #[derive(Default)]
-pub struct Coalescer(Arc<Board>);
+pub struct Coalescer(Arc<RunningFills>);
 
 pub enum Role {
-    Leader(Flight),
+    Leader(Leader),
     Waiter(Waiter),
 }
 
-/// Dropping it frees the key.
-pub struct Flight {
-    board: Arc<Board>,
+/// The right to fill a key. If it is dropped without an outcome, the waiters see a failure.
+pub struct Leader {
+    fills: Arc<RunningFills>,
     key: Box<[u8]>,
     outcome: watch::Sender<Option<FillOutcome>>,
 }
@@ -51,34 +50,35 @@ pub struct Waiter(watch::Receiver<Option<FillOutcome>>);
 
 impl Coalescer {
     pub fn join(&self, key: &Key) -> Role {
-        let mut board = self.0.lock();
-        if let Some(outcome) = board.get(key.as_bytes()) {
+        let mut fills = self.0.lock();
+        if let Some(outcome) = fills.get(key.as_bytes()) {
             return Role::Waiter(Waiter(outcome.clone()));
         }
         let (outcome, receiver) = watch::channel(None);
-        board.insert(key.as_bytes().into(), receiver);
-        Role::Leader(Flight { board: self.0.clone(), key: key.as_bytes().into(), outcome })
+        fills.insert(key.as_bytes().into(), receiver);
+        Role::Leader(Leader { fills: self.0.clone(), key: key.as_bytes().into(), outcome })
     }
 }
 
-impl Flight {
-    pub fn land(self, outcome: FillOutcome) {
+impl Leader {
+    /// Wakes the waiters.
+    pub fn complete(self, outcome: FillOutcome) {
         let waiters = self.outcome.clone();
-        // The key is freed first, so that a waiter who cannot use the outcome does not meet it again.
+        // Remove the key first, so that a waiter that cannot use this outcome starts a new fill instead of rejoining.
         drop(self);
         waiters.send_replace(Some(outcome));
     }
 }
 
-impl Drop for Flight {
+impl Drop for Leader {
     fn drop(&mut self) {
-        self.board.lock().remove(&self.key);
+        self.fills.lock().remove(&self.key);
     }
 }
 
 impl Waiter {
     pub async fn outcome(mut self) -> FillOutcome {
-        let landed = self.0.wait_for(Option::is_some).await;
-        landed.ok().and_then(|outcome| outcome.clone()).unwrap_or(FillOutcome::Failed(UpstreamError::Broken))
+        let completed = self.0.wait_for(Option::is_some).await;
+        completed.ok().and_then(|outcome| outcome.clone()).unwrap_or(FillOutcome::Failed(UpstreamError::Broken))
     }
 }

@@ -1,14 +1,14 @@
-//! What the cache would do with a plain GET, for an operator who asks.
+//! `GET /explain`: what the cache holds for a URL, as seen by a GET without headers.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::app::cache::entry::Entry;
-use crate::app::cache::lookup::Lookup;
-use crate::app::cache::{Cache, groups};
-use crate::app::route::RoutedRequest;
+use super::cache_request::CacheRequest;
+use super::read_through::ReadThroughCache;
+use crate::app::cache::{Cache, Entry, groups};
+use crate::app::route::{RouteGuard, RoutedRequest};
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -16,7 +16,7 @@ pub struct Explanation {
     pub upstream: Option<String>,
     /// `None` on a route that does not cache.
     pub key: Option<String>,
-    /// The last response for this key could not be shared.
+    /// The key is marked hit-for-miss: its last response was uncacheable.
     pub passed: bool,
     /// What each tier holds for the key, memory first.
     pub entries: Vec<ExplainedEntry>,
@@ -45,52 +45,51 @@ pub struct GuardDecision {
     pub verdict: &'static str,
 }
 
-impl Cache {
-    pub async fn explain(self: &Arc<Self>, routed: &RoutedRequest<'_>) -> Explanation {
-        let route = routed.route;
-        let guard = route.guard.as_ref().map(|guarded| {
-            let (guard, id) = (&guarded.guard, guarded.id.value(&routed.path));
-            let is_open = !guard.status().in_force || !self.log.is_leased(routed.began);
-            let verdict = if is_open {
-                "open"
-            } else if guard.lacks(id) {
-                "refused"
-            } else {
-                "passes"
-            };
-            GuardDecision { name: guard.name().into(), id: id.into(), verdict }
-        });
-        let upstream = route.config.upstream.clone();
-        let mut explanation =
-            Explanation { route: route.config.label(), upstream, key: None, passed: false, entries: Vec::new(), guard };
-        if let Some(mut lookup) = Lookup::new(self, routed).ok().filter(|_| route.upstream.is_some()) {
-            let found = [("memory", lookup.in_memory()), ("redis", lookup.in_redis().await)];
-            explanation
-                .entries
-                .extend(found.into_iter().filter_map(|(tier, entry)| Some(self.describe(&*entry?, tier))));
-            explanation.passed = self.passes.has(lookup.key.of_pass(lookup.credentials).as_bytes(), routed.began);
-            explanation.key = Some(String::from_utf8_lossy(lookup.key.as_bytes()).replace('\n', " "));
-        }
-        explanation
-    }
-
-    fn describe(&self, entry: &Entry, tier: &'static str) -> ExplainedEntry {
-        let now = Instant::now();
-        let state = match entry.ttl(now) {
-            _ if !self.is_unpurged(entry) => "purged",
-            _ if !self.is_current(entry, now) => "unconfirmed",
-            0.. => "fresh",
-            _ => "stale",
+pub async fn explain_request(cache: &Arc<ReadThroughCache>, routed: &RoutedRequest<'_>) -> Explanation {
+    let route = routed.route;
+    let guard = route.guard.as_ref().map(|RouteGuard { guard, id, .. }| {
+        let id = id.value(&routed.path);
+        let is_open = !guard.status().in_force || !cache.tiers.log().is_leased(routed.began);
+        let verdict = if is_open {
+            "open"
+        } else if guard.lacks(id) {
+            "refused"
+        } else {
+            "passes"
         };
-        ExplainedEntry {
-            tier,
-            state,
-            status: entry.content.reply.status,
-            bytes: entry.content.reply.body.len(),
-            age: entry.age(now).as_secs(),
-            ttl: entry.ttl(now),
-            groups: groups::names(&entry.head()).unwrap_or_default(),
-            vary: entry.content.vary.clone(),
-        }
+        GuardDecision { name: guard.name().into(), id: id.into(), verdict }
+    });
+    let upstream = route.config.upstream.clone();
+    let mut explanation =
+        Explanation { route: route.config.label(), upstream, key: None, passed: false, entries: Vec::new(), guard };
+    if let Some(CacheRequest { mut lookup, .. }) =
+        CacheRequest::new(cache, routed).ok().filter(|_| route.upstream.is_some())
+    {
+        let found = [("memory", lookup.in_memory()), ("redis", lookup.in_redis().await)];
+        let described = found.into_iter().filter_map(|(tier, entry)| Some(describe(&cache.tiers, &*entry?, tier)));
+        explanation.entries.extend(described);
+        explanation.passed = cache.hit_for_miss.is_marked(lookup.hit_for_miss_key().as_bytes(), routed.began);
+        explanation.key = Some(String::from_utf8_lossy(lookup.key.as_bytes()).replace('\n', " "));
+    }
+    explanation
+}
+
+fn describe(cache: &Cache, entry: &Entry, tier: &'static str) -> ExplainedEntry {
+    let now = Instant::now();
+    let state = match entry.ttl(now) {
+        _ if !cache.is_unpurged(entry) => "purged",
+        _ if !cache.is_current(entry, now) => "unconfirmed",
+        0.. => "fresh",
+        _ => "stale",
+    };
+    ExplainedEntry {
+        tier,
+        state,
+        status: entry.content.response.status,
+        bytes: entry.content.response.body.len(),
+        age: entry.age(now).as_secs(),
+        ttl: entry.ttl(now),
+        groups: groups::names(&entry.head()).unwrap_or_default(),
+        vary: entry.content.vary.clone(),
     }
 }

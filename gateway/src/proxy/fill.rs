@@ -1,10 +1,14 @@
-//! A fetch for the cache. It is a task of its own, so it outlives the client that started it.
+//! A cache fill: fetching a response in order to store it.
+//!
+//! A fill runs as its own task, so it completes for the other waiters even if the client that started it disconnects.
+//! `fetch` has its steps, and `state` the requests that wait for it.
 
-pub mod buffer;
-pub mod entry;
+mod buffer;
+mod entry;
 mod fetch;
-pub mod fill_lock;
-pub mod state;
+mod fill_lock;
+mod state;
+mod tee;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,86 +17,85 @@ use std::time::Instant;
 use levee_shared::Position;
 use tokio::sync::oneshot;
 
+use self::fetch::Fetch;
+pub use self::state::FillResult;
 use self::state::FillState;
-pub use self::state::Filled;
-use super::coalescing::{FillOutcome, Flight};
+use super::cache_request::CacheRequest;
+use super::coalescing::Leader;
 use super::origin::RequestContext;
 use super::origin_response::OriginResponse;
-use crate::app::cache::Cache;
-use crate::app::cache::entry::Entry;
-use crate::app::cache::key::Key;
-use crate::app::cache::lookup::Lookup;
-use crate::app::http::request::OwnedRequest;
-use crate::app::http::response::ForwardReason;
+use super::read_through::ReadThroughCache;
+use crate::app::cache::{Entry, Key, Lookup};
+use crate::app::http::{ForwardReason, OwnedRequest};
 use crate::app::route::{Route, RoutedRequest};
 use crate::app::upstream::UpstreamError;
 
-/// A lookup that owns what it needs, and the duty that it takes on.
+/// A fill that has not started yet. It owns a copy of the [`CacheRequest`], because its task may outlive that.
 pub struct Fill {
-    cache: Arc<Cache>,
+    cache: Arc<ReadThroughCache>,
     route: Arc<Route>,
     request: OwnedRequest,
     path: String,
     began: Instant,
     key: Key,
-    arrived: Option<Position>,
-    asked: Option<OriginResponse>,
-    duty: FillState,
+    position_at_arrival: Option<Position>,
+    response: Option<OriginResponse>,
+    state: FillState,
 }
 
 impl Fill {
     pub fn new(
-        lookup: &Lookup<'_>,
+        cache_request: &CacheRequest<'_>,
         stale: Option<Arc<Entry>>,
-        miss: ForwardReason,
-        caller: RequestContext,
+        reason: ForwardReason,
+        context: RequestContext,
     ) -> Box<Self> {
-        let RoutedRequest { request, route, path, began } = lookup.routed;
+        let CacheRequest { cache, routed: RoutedRequest { request, route, path, began }, lookup } = cache_request;
         Box::new(Self {
-            cache: lookup.cache.clone(),
+            cache: Arc::clone(cache),
             route: Arc::clone(route),
             request: OwnedRequest::new(request),
             path: path.to_string(),
             began: *began,
             key: lookup.key.clone(),
-            arrived: lookup.arrived,
-            asked: None,
-            duty: FillState { stale, miss, caller, flight: None, lock: None, requester: None },
+            position_at_arrival: lookup.position_at_arrival,
+            response: None,
+            state: FillState { stale, reason, context, leader: None, lock: None, requester: None },
         })
     }
 
-    /// Fetches on behalf of everybody who wants the key.
-    pub fn leading(mut self: Box<Self>, flight: Flight) -> Box<Self> {
-        self.duty.flight = Some(flight);
+    /// Makes this the fill that other requests for the key wait for, on this node and across the fleet.
+    pub fn leading(mut self: Box<Self>, leader: Leader) -> Box<Self> {
+        self.state.leader = Some(leader);
         self
     }
 
-    /// Stores a response that has already begun.
-    pub fn continuing(mut self: Box<Self>, asked: OriginResponse) -> Box<Self> {
-        self.asked = Some(asked);
+    /// Stores a response whose head has already arrived, instead of sending a request.
+    pub fn continuing(mut self: Box<Self>, response: OriginResponse) -> Box<Self> {
+        self.response = Some(response);
         self
     }
 
+    /// Runs the fill in the background.
     pub fn start(self: Box<Self>) {
         tokio::spawn(self.run());
     }
 
-    pub async fn wait(mut self: Box<Self>) -> Result<Filled, UpstreamError> {
-        let (requester, filled) = oneshot::channel();
-        self.duty.requester = Some(requester);
+    /// Starts the fill, and waits until it has something for the request that started it.
+    pub async fn wait(mut self: Box<Self>) -> Result<FillResult, UpstreamError> {
+        let (requester, result) = oneshot::channel();
+        self.state.requester = Some(requester);
         self.start();
-        filled.await.unwrap_or(Err(UpstreamError::Broken))
+        result.await.unwrap_or(Err(UpstreamError::Broken))
     }
 
     async fn run(self: Box<Self>) {
-        let Self { cache, route, request, path, began, key, arrived, asked, mut duty } = *self;
+        let Self { cache, route, request, path, began, key, position_at_arrival, response, state } = *self;
         let headers = request.headers();
         let routed =
             RoutedRequest { request: request.with(&headers), route: &route, path: Cow::Borrowed(&path), began };
-        let mut lookup = Lookup { key, arrived, ..Lookup::of_read(&cache, &routed) };
-        if let Err(failure) = duty.fetch(&mut lookup, asked).await {
-            duty.release(FillOutcome::Failed(failure));
-            duty.tell(Err(failure));
-        }
+        let mut lookup = Lookup::new(&cache.tiers, &route.cache_policy, &routed.request, began);
+        (lookup.key, lookup.position_at_arrival) = (key, position_at_arrival);
+        Fetch { request: CacheRequest { cache: &cache, routed: &routed, lookup }, state }.run(response).await;
     }
 }

@@ -1,216 +1,181 @@
-//! A request that memory could not answer: Redis, the guard, and then its own fetch or another's.
+//! A request that neither tier could answer. The guard may refuse it; otherwise it starts a fill or waits for one.
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::cache_request::CacheRequest;
 use super::coalescing::{FillOutcome, Role};
-use super::fill::{Fill, Filled};
+use super::fill::{Fill, FillResult};
 use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::origin_response::OriginResponse;
-use crate::app::cache::entry::Entry;
-use crate::app::cache::lookup::Lookup;
+use crate::app::cache::Entry;
 use crate::app::http::conditions::{self, Part};
 use crate::app::http::pages::Problem;
-use crate::app::http::response::{CacheStatus, Forward, ForwardReason, Response};
-use crate::app::observe::Source;
-use crate::app::upstream::{Exchange, UpstreamError};
+use crate::app::http::{Forward, ForwardReason, Request, Response, Source};
+use crate::app::upstream::UpstreamError;
 
-/// How many fetches by others a request waits for before it makes its own.
+/// How many other requests' fills a request waits for before it fetches for itself. It has to wait again if a fill
+/// turns out to be for another variant, or was purged.
 const MAX_WAITS: usize = 4;
 
-/// What went wrong at the origin.
-#[derive(Clone, Copy)]
-enum Trouble {
-    Status(u16),
-    Failure(UpstreamError),
+pub struct Miss<'m, 'a> {
+    request: &'m mut CacheRequest<'a>,
+    /// An entry that exists but cannot be served as it is. It can be revalidated, or served if the origin fails.
+    stale: Option<Arc<Entry>>,
+    reason: ForwardReason,
+    context: &'m RequestContext,
 }
 
-impl Lookup<'_> {
-    pub async fn later(&mut self, caller: &RequestContext) -> Response {
-        let (cache, routed) = (self.cache, self.routed);
-        self.arrived = cache.log.is_leased(routed.began).then(|| cache.log.position());
-        let near = if self.is_absent { None } else { self.in_memory() };
-        let is_passed = near.as_ref().is_none_or(|entry| !cache.is_unpurged(entry))
-            && cache.passes.renew(self.key.of_pass(self.credentials).as_bytes(), routed.began);
-        let seen = if is_passed { None } else { self.youngest(near).await };
-        if let Some(answer) = seen.as_ref().and_then(|(entry, source)| self.hit(entry, *source, Instant::now())) {
-            return answer;
-        }
-        // Boxed, so that a Redis hit does not pay for the size of a fetch.
-        Box::pin(self.miss(seen.map(|(entry, _)| entry), is_passed, caller)).await
+impl<'m, 'a> Miss<'m, 'a> {
+    pub fn new(request: &'m mut CacheRequest<'a>, stale: Option<Arc<Entry>>, context: &'m RequestContext) -> Self {
+        let reason = match &stale {
+            Some(entry) if entry.ttl(Instant::now()) >= 0 && request.lookup.is_current(entry) => ForwardReason::Request,
+            Some(_) => ForwardReason::Stale,
+            None if request.lookup.key.is_variant() => ForwardReason::Vary,
+            None => ForwardReason::Uri,
+        };
+        Self { request, stale, reason, context }
     }
 
-    async fn miss(&mut self, stale: Option<Arc<Entry>>, is_passed: bool, caller: &RequestContext) -> Response {
-        if let Some(refusal) = self.cache.refusal(self.routed) {
+    pub async fn respond(mut self, is_hit_for_miss: bool) -> Response {
+        let (routed, cache_control) = (self.request.routed, self.request.lookup.cache_control);
+        if let Some(refusal) = routed.guard_refusal(self.request.cache.tiers.log()) {
             return refusal;
         }
-        if self.wants.only_if_cached {
+        if cache_control.only_if_cached {
             return Response::refusal(Problem::new(
                 504,
                 "The request says only-if-cached, and nothing fresh is stored.",
             ));
         }
-        let miss = match &stale {
-            Some(entry) if entry.ttl(Instant::now()) >= 0 && self.is_current(entry) => ForwardReason::Request,
-            Some(_) => ForwardReason::Stale,
-            None if self.key.is_variant() => ForwardReason::Vary,
-            None => ForwardReason::Uri,
-        };
-        let is_alone =
-            is_passed || self.wants.no_store || stale.as_ref().is_some_and(|entry| !entry.content.terms.is_shareable());
-        let fetched = if is_alone {
-            self.alone(&stale, miss, caller).await
-        } else {
-            Box::pin(self.together(&stale, miss, caller)).await
-        };
+        let stale_freshness = self.stale.as_ref().map(|entry| entry.content.freshness);
+        let skips_coalescing =
+            is_hit_for_miss || cache_control.no_store || stale_freshness.is_some_and(|stale| !stale.is_reusable());
+        let fetched = if skips_coalescing { self.fetch_alone().await } else { Box::pin(self.fetch_coalesced()).await };
         match fetched {
-            Ok(answer) => self.stand_in(&stale, Trouble::Status(answer.reply.status)).unwrap_or(answer),
-            Err(failure) => self.stand_in(&stale, Trouble::Failure(failure)).unwrap_or_else(|| {
-                // RFC 9111 §5.2.2.2.
-                let forbidden =
-                    failure != UpstreamError::Busy && stale.is_some_and(|entry| entry.content.terms.must_revalidate);
-                Response::failure(&self.routed.request, if forbidden { UpstreamError::TimedOut } else { failure })
-                    .with_status(miss.into())
+            Ok(response) => self.stale_if_error(Ok(response.prepared.status)).unwrap_or(response),
+            Err(error) => self.stale_if_error(Err(error)).unwrap_or_else(|| {
+                // An entry that must be revalidated, but cannot be, gives 504 (RFC 9111 §5.2.2.2).
+                let is_504 = error != UpstreamError::Busy && stale_freshness.is_some_and(|stale| stale.must_revalidate);
+                origin::error_response(
+                    &routed.request,
+                    if is_504 { UpstreamError::TimedOut } else { error },
+                    self.reason,
+                )
             }),
         }
     }
 
-    async fn together(
-        &mut self,
-        stale: &Option<Arc<Entry>>,
-        miss: ForwardReason,
-        caller: &RequestContext,
-    ) -> Result<Response, UpstreamError> {
+    /// Leads a fill for everybody who wants this key, or waits for the one that is running.
+    async fn fetch_coalesced(&mut self) -> Result<Response, UpstreamError> {
         for _ in 0..MAX_WAITS {
-            let outcome = match self.cache.flights.join(&self.key) {
-                Role::Leader(flight) => {
-                    let filled = Fill::new(self, stale.clone(), miss, caller.clone()).leading(flight).wait().await;
-                    return self.deliver(filled?, miss, caller).await;
-                }
-                Role::Waiter(waiting) => waiting.outcome().await,
+            let outcome = match self.request.cache.coalescer.join(&self.request.lookup.key) {
+                Role::Leader(leader) => return self.run_fill(self.fill().leading(leader)).await,
+                Role::Waiter(waiter) => waiter.outcome().await,
             };
+            let CacheRequest { routed, lookup, .. } = &mut *self.request;
             match outcome {
                 FillOutcome::Stored { entry, key, source } => {
-                    self.key.select(&entry.content.vary, &self.routed.request);
-                    if !entry.content.terms.is_shareable() || !self.is_open(&entry) {
+                    // The entry was fetched for another request, so check it as if it had been found in a tier.
+                    lookup.key.select(&entry.content.vary, &routed.request);
+                    if !entry.content.freshness.is_reusable() || !lookup.may_use(&entry) {
                         break;
                     }
-                    if self.key == *key
-                        && self.is_current(&entry)
-                        && (source == Source::Origin || self.is_fresh(&entry))
+                    if lookup.key == *key
+                        && lookup.is_current(&entry)
+                        && (source == Source::Origin || lookup.is_fresh(&entry))
                     {
-                        let status = CacheStatus::Forward(Forward { collapsed: true, ..miss.forward() });
-                        return Ok(entry
-                            .answer(&self.routed.request, Source::Collapsed, Instant::now())
-                            .with_status(status));
+                        let response = entry.response(&routed.request, Source::Collapsed, Instant::now());
+                        return Ok(response.with_cache_status(Forward { collapsed: true, ..self.reason.forward() }));
                     }
                 }
-                FillOutcome::Unshared { credentials, status } => {
-                    if let Some(answer) = self.stand_in(stale, Trouble::Status(status)) {
-                        return Ok(answer);
+                FillOutcome::Uncacheable { credentials, status } => {
+                    if let Some(response) = self.stale_if_error(Ok(status)) {
+                        return Ok(response);
                     }
-                    // With fewer credentials than the leader's, the response may yet be one for everybody.
-                    if credentials.are_within(self.credentials) {
+                    // If the leader had credentials that this request lacks, this one's response may still be cacheable.
+                    if credentials.are_within(self.request.lookup.credentials) {
                         break;
                     }
                 }
-                // The leader's own request may have caused this one.
+                // Something in the leader's own request may have caused this, so try again.
                 FillOutcome::Failed(UpstreamError::Broken) => {}
-                FillOutcome::Failed(failure) => return Err(failure),
+                FillOutcome::Failed(error) => return Err(error),
             }
         }
-        self.alone(stale, miss, caller).await
+        self.fetch_alone().await
     }
 
-    /// Asks the origin without waiting for anybody, and still stores a response that allows it.
-    async fn alone(
-        &self,
-        stale: &Option<Arc<Entry>>,
-        miss: ForwardReason,
-        caller: &RequestContext,
-    ) -> Result<Response, UpstreamError> {
-        let fill = || Fill::new(self, stale.clone(), miss, caller.clone());
-        // Boxed, so that a private answer does not pay for the size of a fill.
-        let finish = |fill: Box<Fill>| Box::pin(async move { self.deliver(fill.wait().await?, miss, caller).await });
-        if stale.is_some() && !self.wants.no_store {
-            return finish(fill()).await;
+    /// Asks the origin without waiting for other requests. A cacheable response is still stored.
+    async fn fetch_alone(&self) -> Result<Response, UpstreamError> {
+        let CacheRequest { cache, routed, lookup } = &*self.request;
+        // The fills are boxed to keep this future small, because most requests that come here are uncacheable.
+        if self.stale.is_some() && !lookup.cache_control.no_store {
+            return Box::pin(self.run_fill(self.fill())).await;
         }
-        let asked = OriginResponse::send(
-            self,
-            self.cache.attempt(),
-            origin::head(self.routed, Purpose::Keyed, caller)?,
-            caller,
-        )
-        .await?;
-        let head = origin::response_head(&asked.exchange)?;
-        let reason = match asked.approve(self, &head) {
+        let outbound = origin::build_request(routed, Purpose::MayStore, self.context)?;
+        let response = OriginResponse::fetch(routed, cache.tiers.start_fetch(), outbound, self.context).await?;
+        let head = response.exchange.head()?;
+        let not_stored = match response.admit(self.request, &head) {
             Err(reason) => reason,
-            Ok(_) if self.wants.no_store || self.routed.request.method == "HEAD" => "request",
-            Ok(_) => return finish(fill().continuing(asked)).await,
+            Ok(_) if lookup.cache_control.no_store || routed.request.method == "HEAD" => "request",
+            Ok(_) => return Box::pin(self.run_fill(self.fill().continuing(response))).await,
         };
-        self.routed.route.figures.not_stored(reason);
-        Ok(ResponseBuilder::new(self.routed, head).read(asked.exchange, false).await?.with_status(miss.into()))
+        routed.route.metrics.not_stored(not_stored);
+        Ok(ResponseBuilder::new(routed, head).read(response.exchange, false).await?.with_cache_status(self.reason))
     }
 
-    async fn deliver(
-        &self,
-        filled: Filled,
-        miss: ForwardReason,
-        caller: &RequestContext,
-    ) -> Result<Response, UpstreamError> {
-        let answer = match filled {
-            Filled::Response(answer) => return Ok(answer),
-            Filled::Unstored(exchange) => self.part_of(exchange).await?,
-            Filled::AskYourself => None,
+    fn fill(&self) -> Box<Fill> {
+        Fill::new(self.request, self.stale.clone(), self.reason, self.context.clone())
+    }
+
+    /// Runs this request's own fill, and turns its result into the response.
+    async fn run_fill(&self, fill: Box<Fill>) -> Result<Response, UpstreamError> {
+        let routed = self.request.routed;
+        let response = match fill.wait().await? {
+            FillResult::Response(response) => return Ok(response),
+            FillResult::Uncacheable(exchange) => {
+                apply_conditions(&routed.request, origin::relay(routed, exchange).await?)
+            }
+            FillResult::Refetch => None,
         };
-        let answer = match answer {
-            Some(answer) => answer,
+        let response = match response {
+            Some(response) => response,
             None => {
-                let head = origin::head(self.routed, Purpose::Keyed, caller)?;
-                origin::answer(self.routed, origin::ask(self.routed, head, caller).await?).await?
+                let outbound = origin::build_request(routed, Purpose::MayStore, self.context)?;
+                origin::relay(routed, origin::send(routed, outbound, self.context).await?).await?
             }
         };
-        Ok(answer.with_status(miss.into()))
+        Ok(response.with_cache_status(self.reason))
     }
 
-    /// The part that this request asked for, of a whole response that is not stored. `None` for a range of a stream.
-    async fn part_of(&self, exchange: Box<Exchange>) -> Result<Option<Response>, UpstreamError> {
-        let request = &self.routed.request;
-        let answer = origin::answer(self.routed, exchange).await?;
-        // With nothing stored, `Date` is no stand-in for the time of the last change.
-        let can_tell = request.header("if-none-match").is_some() || answer.reply.header("last-modified").is_some();
-        let length = answer.reply.body.len() as u64;
-        Ok(match conditions::part(request, &answer.reply, length) {
-            Part::NotModified if can_tell => Some(Response { part: Part::NotModified, rest: None, ..answer }),
-            _ if answer.rest.is_some() && answer.reply.status == 200 && request.header("range").is_some() => None,
-            Part::NotModified => Some(answer),
-            part => Some(Response { part, ..answer }),
-        })
-    }
-
-    /// The stale entry, where it may answer in place of a failing origin.
-    fn stand_in(&self, stale: &Option<Arc<Entry>>, trouble: Trouble) -> Option<Response> {
-        let (entry, now) = (stale.as_ref()?, Instant::now());
-        let (status, detail) = match trouble {
-            Trouble::Status(status @ (500 | 502 | 503 | 504)) => (Some(status), "origin-error"),
-            Trouble::Status(_) => return None,
-            Trouble::Failure(UpstreamError::Busy) => (None, "origin-busy"),
-            Trouble::Failure(_) => (None, "origin-unreachable"),
+    /// The stale entry, if the origin's status or error is a failure and the entry's stale window allows serving it.
+    fn stale_if_error(&self, origin: Result<u16, UpstreamError>) -> Option<Response> {
+        let (entry, now) = (self.stale.as_ref()?, Instant::now());
+        let (status, detail) = match origin {
+            Ok(status @ (500 | 502 | 503 | 504)) => (Some(status), "origin-error"),
+            Ok(_) => return None,
+            Err(UpstreamError::Busy) => (None, "origin-busy"),
+            Err(_) => (None, "origin-unreachable"),
         };
+        let CacheRequest { cache, routed, lookup } = &*self.request;
         let forward = Forward { status, detail: Some(detail), ..ForwardReason::Stale.forward() };
-        (entry.stands_in(&self.wants, status.is_some(), now) && self.cache.is_current(entry, self.routed.began))
-            .then(|| entry.answer(&self.routed.request, Source::Memory, now).with_status(CacheStatus::Forward(forward)))
+        (entry.allows_stale_if_error(&lookup.cache_control, status.is_some(), now)
+            && cache.tiers.is_current(entry, routed.began))
+        .then(|| entry.response(&routed.request, Source::Memory, now).with_cache_status(forward))
     }
+}
 
-    /// Starts to fetch a newer version in the background, unless that is under way.
-    pub(crate) fn refresh(&self, stale: &Arc<Entry>) {
-        if let Role::Leader(flight) = self.cache.flights.join(&self.key) {
-            let caller = RequestContext {
-                request_id: origin::request_id(&self.routed.request),
-                connection: None,
-                interim: None,
-            };
-            Fill::new(self, Some(stale.clone()), ForwardReason::Stale, caller).leading(flight).start();
-        }
+/// A fill asks for the whole response. If that is then not stored, this applies the request's conditions and range to it.
+/// Returns `None` for a range of a streamed body, which has to be fetched again.
+fn apply_conditions(request: &Request<'_>, response: Response) -> Option<Response> {
+    // For an entry, `If-Modified-Since` may be compared with `Date`. Here it needs a real `Last-Modified`.
+    let has_validator =
+        request.header("if-none-match").is_some() || response.prepared.header("last-modified").is_some();
+    match conditions::part(request, &response.prepared, response.prepared.body.len() as u64) {
+        Part::NotModified if has_validator => Some(Response { part: Part::NotModified, stream: None, ..response }),
+        _ if response.stream.is_some() && response.prepared.status == 200 && request.header("range").is_some() => None,
+        Part::NotModified => Some(response),
+        part => Some(Response { part, ..response }),
     }
 }

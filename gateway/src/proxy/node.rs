@@ -1,34 +1,36 @@
-//! One running node: the site that is in force, and what operators can ask of it.
+//! One running gateway: its current configuration, its readiness, and the operations of the admin API.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use http::Uri;
 use levee_shared::{AdminToken, Audience, Group, PurgeLog, Record, Redis};
 use tokio_util::task::TaskTracker;
 
-use super::snapshot::{ConfigSnapshot, SharedState, split_url};
-use crate::app::cache::{Cache, Purger};
-pub use crate::app::cache::{Explanation, MemoryStatus};
-use crate::app::http::request::Request;
+use super::config::ProxyConfig;
+use super::explain::{Explanation, explain_request};
+use super::read_through::ReadThroughCache;
+use super::snapshot::{ConfigSnapshot, SharedState};
+use super::threads;
+use crate::app::cache::{Cache, MemoryConfig, MemoryStatus, Purger};
+use crate::app::http::Request;
 use crate::app::observe::Observer;
 use crate::app::route::guard::Guards;
-use crate::app::server::config::Config;
 use crate::app::upstream::Upstream;
 
-/// How long a stopping node waits for Redis to take its pending purges.
-const LAST_PURGES: Duration = Duration::from_secs(3);
+/// How long a stopping node waits for Redis to accept its pending purges.
+const PENDING_PURGES_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Node {
-    pub(crate) site: ArcSwap<ConfigSnapshot>,
-    lasting: SharedState,
-    log: PurgeLog,
+    pub snapshot: ArcSwap<ConfigSnapshot>,
+    shared: SharedState,
     token: Option<AdminToken>,
     /// Once a node has been ready, a later outage of Redis or of a guard's source does not take it out of service.
     was_ready: AtomicBool,
     is_draining: AtomicBool,
-    busy: TaskTracker,
+    requests: TaskTracker,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,54 +44,41 @@ pub enum PurgeRequestError {
 }
 
 impl Node {
-    /// The background tasks stay on the calling runtime.
-    pub async fn start(config: Config, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
+    /// Background tasks are spawned on the calling runtime.
+    pub async fn start(config: ProxyConfig, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
         let redis = config.redis.as_ref().map(Redis::new).transpose()?;
         let (guards, observer) = (Guards::new(token.clone()), Arc::new(Observer::new()));
-        let told = guards.clone();
-        let on_event = move |event| told.apply(&event);
-        let log = match &redis {
-            Some(redis) => {
-                match redis.probe().await {
-                    Ok(()) => redis.warnings().iter().for_each(|warning| tracing::warn!("{warning}")),
-                    Err(failure) if failure.is_misconfigured() => return Err(failure.into()),
-                    Err(failure) => tracing::warn!("starting without Redis, and trying on: {failure}"),
-                }
-                // A thread of its own, so that no other work delays a lease, and a purge wakes no second thread.
-                let thread = crate::app::proxy::threads::start("purge-log".into())?;
-                thread.spawn(PurgeLog::join(redis.clone(), Audience::Gateways, on_event)).await?
-            }
-            None => PurgeLog::in_memory(on_event),
-        };
-        let max_object_size = config.memory.max_object_size.as_u64() as usize;
-        let cache = Cache::new(log.clone(), redis.clone(), config.memory.size.as_u64(), max_object_size);
-        let lasting =
-            SharedState { cache, purges: Purger::new(log.clone(), observer.clone()), guards, observer, redis };
-        let site = ArcSwap::from_pointee(ConfigSnapshot::new(config, lasting.clone(), None).await?);
+        let log = join_purge_log(redis.as_ref(), guards.clone()).await?;
+        let MemoryConfig { size, max_object_size } = config.memory;
+        let tiers = Cache::new(log.clone(), redis.clone(), size.as_u64(), max_object_size.as_u64() as usize);
+        let (cache, purger) = (ReadThroughCache::over(tiers), Purger::new(log, observer.clone()));
+        let shared = SharedState { cache, purger, guards, observer, redis };
+        let snapshot = ArcSwap::from_pointee(ConfigSnapshot::new(config, shared.clone(), None).await?);
         let (was_ready, is_draining) = Default::default();
-        Ok(Arc::new(Self { site, lasting, log, token, was_ready, is_draining, busy: TaskTracker::new() }))
+        Ok(Arc::new(Self { snapshot, shared, token, was_ready, is_draining, requests: TaskTracker::new() }))
     }
 
-    /// Requests under way finish on the old site. The cache is kept.
-    pub async fn reload(&self, mut config: Config) -> anyhow::Result<()> {
-        let before = self.site.load_full();
-        if config.memory != before.config.memory || config.redis != before.config.redis {
+    /// Requests in flight finish on the old snapshot. The cache is kept.
+    pub async fn reload(&self, mut config: ProxyConfig) -> anyhow::Result<()> {
+        let previous = self.snapshot.load_full();
+        if config.memory != previous.config.memory || config.redis != previous.config.redis {
             tracing::warn!("changes to [memory] and [redis] take effect at the next start");
-            (config.memory, config.redis) = (before.config.memory.clone(), before.config.redis.clone());
+            (config.memory, config.redis) = (previous.config.memory.clone(), previous.config.redis.clone());
         }
-        self.site.store(Arc::new(ConfigSnapshot::new(config, self.lasting.clone(), Some(&before)).await?));
+        self.snapshot.store(Arc::new(ConfigSnapshot::new(config, self.shared.clone(), Some(&previous)).await?));
         Ok(())
     }
 
+    /// A node is ready once it has tried to join the purge log and to load each guard, even if those attempts failed.
     pub fn is_ready(&self) -> bool {
-        let has_joined = || self.log.is_leased(Instant::now()) || self.log.status().error.is_some();
-        if self.lasting.guards.is_settled() && has_joined() {
+        let has_tried_log = || self.log().is_leased(Instant::now()) || self.log().status().error.is_some();
+        if self.shared.guards.is_settled() && has_tried_log() {
             self.was_ready.store(true, Relaxed);
         }
         self.was_ready.load(Relaxed) && !self.is_draining()
     }
 
-    /// From now on the node is not ready, and each response is its connection's last.
+    /// From now on the node is not ready, and every response closes its connection.
     pub fn drain(&self) {
         self.is_draining.store(true, Relaxed);
     }
@@ -98,90 +87,113 @@ impl Node {
         self.is_draining.load(Relaxed)
     }
 
-    /// Counts as in flight until it is dropped.
-    pub(crate) fn busy(&self) -> impl Send + use<> {
-        self.busy.token()
+    /// For a request that can outlive its connection. It counts as in flight until the result is dropped.
+    pub fn track_request(&self) -> impl Send + use<> {
+        self.requests.token()
     }
 
-    /// Requests that may outlive their connections.
+    /// The number of [tracked](Self::track_request) requests.
     pub fn in_flight(&self) -> usize {
-        self.busy.len()
+        self.requests.len()
     }
 
-    /// Gives up the lease, so that no purge waits for this node.
+    /// Finishes pending purges, and then gives up the lease so that other nodes' purges stop waiting for this one.
     pub async fn stop(&self) {
         let began = Instant::now();
-        while self.lasting.purges.are_pending() {
-            if began.elapsed() > LAST_PURGES {
+        while self.shared.purger.has_pending() {
+            if began.elapsed() > PENDING_PURGES_TIMEOUT {
                 tracing::error!("stopping with purges that Redis never took: run `levee purge --all` when it is back");
                 break;
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        self.log.leave().await;
-        self.lasting.observer.flush();
+        self.log().leave().await;
+        self.shared.observer.flush();
     }
 
-    /// Nothing is purged unless all of it is valid.
+    /// If any URL is invalid, nothing is purged.
     pub async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeRequestError> {
         let mut record = Record::default();
         for url in urls {
             let (_, host, target) = split_url(url).map_err(PurgeRequestError::Invalid)?;
-            record.groups.extend(self.site.load().groups_of_url(&host, &target));
+            record.groups.extend(self.snapshot.load().router.groups_of_url(&host, &target));
         }
         record.groups.extend(groups.iter().map(Group::named).chain(all.then_some(Group::ALL)));
-        self.announce(&record).await
+        self.append(&record).await
     }
 
+    /// Adds ids to a guard on every node.
     pub async fn add_ids(&self, name: &str, ids: &[String]) -> Result<(), PurgeRequestError> {
-        let guard = self.lasting.guards.get(name).ok_or_else(|| PurgeRequestError::UnknownGuard(name.into()))?;
-        let added = |id: &String| match guard.canonical(id) {
-            Some(id) => Ok((name.to_owned(), id.into_owned())),
-            None => Err(PurgeRequestError::Invalid(format!(
-                "{id:?} is not an id of the kind that the guard {name:?} holds"
-            ))),
-        };
-        self.announce(&Record { groups: Vec::new(), added: ids.iter().map(added).collect::<Result<_, _>>()? }).await
+        let guard = self.shared.guards.get(name).ok_or_else(|| PurgeRequestError::UnknownGuard(name.into()))?;
+        let invalid =
+            |id| PurgeRequestError::Invalid(format!("{id:?} is not an id of the kind that the guard {name:?} holds"));
+        let added =
+            ids.iter().map(|id| Ok((name.to_owned(), guard.canonical(id).ok_or_else(|| invalid(id))?.into_owned())));
+        self.append(&Record { groups: Vec::new(), added: added.collect::<Result<_, _>>()? }).await
     }
 
-    async fn announce(&self, record: &Record) -> Result<(), PurgeRequestError> {
-        self.lasting.purges.now(record).await.map_err(|error| PurgeRequestError::Unavailable(error.to_string()))
+    async fn append(&self, record: &Record) -> Result<(), PurgeRequestError> {
+        self.shared.purger.purge(record).await.map_err(|error| PurgeRequestError::Unavailable(error.to_string()))
     }
 
     pub async fn explain(&self, url: &str) -> Result<Explanation, String> {
-        let ((scheme, host, target), site) = (split_url(url)?, self.site.load_full());
-        Ok(self.lasting.cache.explain(&site.route(Request::plain(scheme, &host, &target), Instant::now())).await)
-    }
-
-    pub fn config(&self) -> Arc<Config> {
-        self.site.load().config.clone()
+        let ((scheme, host, target), snapshot) = (split_url(url)?, self.snapshot.load_full());
+        let routed = snapshot.router.route(Request::plain(scheme, &host, &target), Instant::now());
+        Ok(explain_request(&self.shared.cache, &routed).await)
     }
 
     pub fn upstreams(&self) -> Vec<Arc<Upstream>> {
-        self.site.load().upstreams.values().cloned().collect()
+        self.snapshot.load().upstreams.values().cloned().collect()
     }
 
     pub fn memory(&self) -> MemoryStatus {
-        self.lasting.cache.memory()
+        self.shared.cache.tiers.memory().status()
     }
 
     pub fn log(&self) -> &PurgeLog {
-        &self.log
+        self.shared.cache.tiers.log()
     }
 
     pub fn redis(&self) -> Option<&Redis> {
-        self.lasting.redis.as_ref()
+        self.shared.redis.as_ref()
     }
 
     pub fn guards(&self) -> &Arc<Guards> {
-        &self.lasting.guards
+        &self.shared.guards
     }
 
     pub fn observer(&self) -> &Observer {
-        &self.lasting.observer
+        &self.shared.observer
     }
 
     pub fn token(&self) -> Option<&AdminToken> {
         self.token.as_ref()
     }
+}
+
+/// Joins the fleet's purge log, or makes a local one if there is no Redis. The guards get their new ids from it.
+async fn join_purge_log(redis: Option<&Redis>, guards: Arc<Guards>) -> anyhow::Result<PurgeLog> {
+    let on_event = move |event| guards.apply(&event);
+    let Some(redis) = redis else { return Ok(PurgeLog::in_memory(on_event)) };
+    match redis.probe().await {
+        Ok(()) => redis.warnings().iter().for_each(|warning| tracing::warn!("{warning}")),
+        Err(failure) if failure.is_misconfigured() => return Err(failure.into()),
+        Err(failure) => tracing::warn!("starting without Redis, and trying on: {failure}"),
+    }
+    // The log gets its own thread, so that other work cannot delay a lease renewal and a purge wakes only one thread.
+    let thread = threads::start("purge-log".into())?;
+    Ok(thread.spawn(PurgeLog::join(redis.clone(), Audience::Gateways, on_event)).await?)
+}
+
+/// The scheme, host and target of an absolute URL.
+fn split_url(url: &str) -> Result<(&'static str, String, String), String> {
+    let wrong = |cause: &dyn std::fmt::Display| format!("{url:?} is not a URL such as http://shop.test/a?b=1: {cause}");
+    let uri: Uri = url.trim().parse().map_err(|error| wrong(&error))?;
+    let scheme = ["http", "https"].into_iter().find(|&scheme| uri.scheme_str() == Some(scheme));
+    let (scheme, host) = scheme.zip(uri.authority()).ok_or_else(|| wrong(&"it must start with http:// or https://"))?;
+    if host.as_str().contains('@') {
+        return Err("a URL cannot hold a user or a password".into());
+    }
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Ok((scheme, host.to_string(), format!("{}{query}", uri.path())))
 }

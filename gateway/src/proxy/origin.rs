@@ -1,94 +1,74 @@
-//! Asking the origin, and turning what it sends into an answer.
+//! Sends a request to the route's upstream, and reads up to the head of its final response.
 
-pub mod request;
+mod context;
+mod request;
 mod response;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use pingora::http::RequestHeader;
-use tokio::sync::mpsc;
-
-pub use self::request::{Purpose, head, request_id};
-pub use self::response::{ResponseBuilder, SMALL_BODY, answer};
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
+use self::context::MAX_INTERIM_RESPONSES;
+pub use self::context::RequestContext;
+pub use self::request::{Purpose, build_request};
+pub use self::response::{ResponseBuilder, relay};
+use crate::app::http::pages::{self, Problem};
+use crate::app::http::{ForwardReason, PreparedResponse, Request, Response, Source};
 use crate::app::route::RoutedRequest;
-use crate::app::upstream::{Client, ConnectionId, Exchange, Upstream, UpstreamError};
+use crate::app::upstream::{Exchange, OutboundRequest, Upstream, UpstreamError};
 
-const MAX_INTERIM: usize = 8;
-
-/// What goes with one client's request to the origin.
-#[derive(Clone)]
-pub struct RequestContext {
-    pub request_id: String,
-    pub connection: Option<ConnectionId>,
-    /// Takes the interim responses, such as 103, for a client that is waiting.
-    pub interim: Option<mpsc::Sender<Box<PreparedResponse>>>,
-}
-
-impl RequestContext {
-    pub fn new(routed: &RoutedRequest<'_>, connection: ConnectionId) -> (Self, mpsc::Receiver<Box<PreparedResponse>>) {
-        let (sender, receiver) = mpsc::channel(MAX_INTERIM);
-        (
-            Self { request_id: request_id(&routed.request), connection: Some(connection), interim: Some(sender) },
-            receiver,
-        )
-    }
-
-    pub fn client(&self, routed: &RoutedRequest<'_>) -> Client {
-        Client { address: routed.request.client, connection: self.connection }
-    }
-}
-
-pub fn upstream<'a>(routed: &RoutedRequest<'a>) -> Result<&'a Arc<Upstream>, UpstreamError> {
-    routed.route.upstream.as_ref().ok_or(UpstreamError::Unreachable)
-}
-
-/// Sends a request without a body, and reads up to the head of the final response.
-pub async fn ask(
+/// Sends a request without a body.
+pub async fn send(
     routed: &RoutedRequest<'_>,
-    head: RequestHeader,
-    caller: &RequestContext,
+    outbound: OutboundRequest,
+    context: &RequestContext,
 ) -> Result<Box<Exchange>, UpstreamError> {
-    let mut exchange = Box::new(upstream(routed)?.ask(head, caller.client(routed)).await?);
-    reach_final(&mut exchange, caller).await?;
+    let mut exchange = Box::new(upstream(routed)?.send(outbound, context.client(&routed.request)).await?);
+    read_final_head(&mut exchange, context).await?;
     Ok(exchange)
 }
 
-/// Reads past interim responses, given an exchange that has read one head.
-pub async fn reach_final(exchange: &mut Exchange, caller: &RequestContext) -> Result<(), UpstreamError> {
-    for _ in 0..=MAX_INTERIM {
-        if is_final(exchange, caller)? {
+/// Sends only the head of a request. The caller sends the body and reads the response.
+pub async fn send_head(routed: &RoutedRequest<'_>, context: &RequestContext) -> Result<Box<Exchange>, UpstreamError> {
+    let outbound = build_request(routed, Purpose::PassThrough, context)?;
+    Ok(Box::new(upstream(routed)?.send_head(outbound, context.client(&routed.request)).await?))
+}
+
+fn upstream<'a>(routed: &RoutedRequest<'a>) -> Result<&'a Arc<Upstream>, UpstreamError> {
+    routed.route.upstream.as_ref().ok_or(UpstreamError::Unreachable)
+}
+
+/// Reads past interim (1xx) responses. The exchange must already have read its first head.
+pub async fn read_final_head(exchange: &mut Exchange, context: &RequestContext) -> Result<(), UpstreamError> {
+    for _ in 0..=MAX_INTERIM_RESPONSES {
+        if is_final(exchange, context)? {
             return Ok(());
         }
-        exchange.session.read_response().await?;
+        exchange.read_head().await?;
     }
     Err(UpstreamError::Broken)
 }
 
-/// Whether the head that was just read is the last. An interim one is passed on (RFC 9110 §15.2).
-pub fn is_final(exchange: &Exchange, caller: &RequestContext) -> Result<bool, UpstreamError> {
-    let response = exchange.session.resp_header().ok_or(UpstreamError::Broken)?;
-    match response.status.as_u16() {
-        101 if !exchange.session.is_upgrade_req() => return Err(UpstreamError::Broken),
+/// Whether the head that was just read is the final one. An interim one is passed on to the client (RFC 9110 §15.2).
+pub fn is_final(exchange: &Exchange, context: &RequestContext) -> Result<bool, UpstreamError> {
+    match exchange.status()? {
         101 | 200.. => return Ok(true),
-        // Levee answers `Expect` itself.
+        // Levee has already answered the client's `Expect: 100-continue` itself.
         100 => {}
-        _ => {
-            let interim = Box::new(PreparedResponse::without_body(&ResponseHead::of(response), None));
-            let _ = caller.interim.as_ref().map(|client| client.try_send(interim));
-        }
+        _ => context.send_interim(PreparedResponse::without_body(&exchange.head()?, None)),
     }
     Ok(false)
 }
 
-/// Gives back the connection if no body is left on it, and otherwise closes it.
-pub async fn leave(mut exchange: Box<Exchange>) {
-    if exchange.session.is_body_done() {
-        exchange.finish().await;
+/// What the client gets when the origin gave no response.
+pub fn error_response(request: &Request<'_>, error: UpstreamError, reason: ForwardReason) -> Response {
+    let failure = |status, cause| Response::new(Problem::new(status, cause).prepare(), Source::Error);
+    match error {
+        UpstreamError::Busy => {
+            Response::new(pages::busy(request), Source::Limited).with_retry_after(Duration::from_secs(3))
+        }
+        UpstreamError::Unreachable => failure(502, "The origin cannot be reached."),
+        UpstreamError::Broken => failure(502, "The origin's response was malformed or cut short."),
+        UpstreamError::TimedOut => failure(504, "The origin did not answer in time."),
     }
-}
-
-/// The end-to-end part of the response that an exchange has reached.
-pub fn response_head(exchange: &Exchange) -> Result<ResponseHead<'_>, UpstreamError> {
-    exchange.session.resp_header().map(ResponseHead::of).ok_or(UpstreamError::Broken)
+    .with_cache_status(reason)
 }

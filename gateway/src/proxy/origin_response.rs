@@ -1,60 +1,53 @@
-//! A request to the origin whose response has begun, and whether that may be stored.
+//! A response from the origin whose head has arrived, and the decision whether to store it.
 
 use std::time::{Instant, SystemTime};
 
-use levee_shared::{Group, Position};
-use pingora::http::RequestHeader;
+use levee_shared::Group;
 
+use super::cache_request::CacheRequest;
 use super::origin::{self, RequestContext};
-use crate::app::cache::lookup::Lookup;
-use crate::app::cache::storability::{FetchContext, JITTER, Storable};
-use crate::app::cache::{groups, storability as policy};
-use crate::app::http::prepared::ResponseHead;
-use crate::app::upstream::{Exchange, UpstreamError};
-
-/// The moment before a request went to the origin. Only purges from after it can concern the response.
-#[derive(Clone, Copy)]
-pub struct FetchStart {
-    pub(crate) position: Position,
-    pub(crate) began: Instant,
-}
+use crate::app::cache::FetchStart;
+use crate::app::cache::storability::{self, FetchContext, JITTER, Storable};
+use crate::app::http::ResponseHead;
+use crate::app::route::RoutedRequest;
+use crate::app::upstream::{Exchange, OutboundRequest, UpstreamError};
 
 pub struct OriginResponse {
     pub exchange: Box<Exchange>,
-    attempt: FetchStart,
-    answered: Instant,
+    start: FetchStart,
+    received: Instant,
 }
 
-/// All that an entry is made of, besides the response.
-pub struct Approval {
+/// A response was admitted to the cache. This is all that its entry needs besides the head and the body.
+pub struct Admitted {
     pub storable: Storable,
     pub groups: Vec<Group>,
-    pub attempt: FetchStart,
-    pub answered: Instant,
+    pub start: FetchStart,
+    pub received: Instant,
 }
 
 impl OriginResponse {
-    pub async fn send(
-        lookup: &Lookup<'_>,
-        attempt: FetchStart,
-        head: RequestHeader,
-        caller: &RequestContext,
+    pub async fn fetch(
+        routed: &RoutedRequest<'_>,
+        start: FetchStart,
+        outbound: OutboundRequest,
+        context: &RequestContext,
     ) -> Result<Self, UpstreamError> {
-        Ok(Self { exchange: origin::ask(lookup.routed, head, caller).await?, attempt, answered: Instant::now() })
+        Ok(Self { exchange: origin::send(routed, outbound, context).await?, start, received: Instant::now() })
     }
 
-    /// The error is the reason for not storing.
-    pub fn approve(&self, lookup: &Lookup<'_>, head: &ResponseHead<'_>) -> Result<Approval, &'static str> {
-        let storable = policy::decide(head, &lookup.routed.route.config, || FetchContext {
-            credentials: lookup.credentials,
-            delay: self.answered - self.attempt.began,
+    /// Decides whether a response with this head may be stored. The error is the reason why not.
+    pub fn admit(&self, request: &CacheRequest<'_>, head: &ResponseHead<'_>) -> Result<Admitted, &'static str> {
+        let storable = storability::decide(head, &request.routed.route.cache_policy, || FetchContext {
+            credentials: request.lookup.credentials,
+            delay: self.received - self.start.began,
             at: SystemTime::now(),
             jitter: rand::random_range(0.0..JITTER),
         })?;
-        if head.length().is_some_and(|length| length > lookup.cache.max_object_size as u64) {
+        if head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64) {
             return Err("too_large");
         }
-        let groups = groups::of_entry(lookup.routed, head)?;
-        Ok(Approval { storable, groups, attempt: self.attempt, answered: self.answered })
+        let groups = request.routed.entry_groups(head)?;
+        Ok(Admitted { storable, groups, start: self.start, received: self.received })
     }
 }

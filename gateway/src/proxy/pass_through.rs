@@ -1,65 +1,64 @@
-//! A response that does not come through the cache. If it answers a write, its purges are done before it is sent on.
+//! A request that bypasses the cache.
+//!
+//! For a write, this is where Levee keeps its promise of freshness: the response is held back until every node has
+//! acknowledged the purges that it asks for.
 
-use levee_shared::{Group, Record};
-use reqwest::Url;
-
-use super::origin::{self, ResponseBuilder};
-use super::snapshot::ConfigSnapshot;
-use crate::app::cache::{FetchStart, groups};
-use crate::app::http::prepared::ResponseHead;
-use crate::app::http::response::{CacheStatus, Forward, ForwardReason, Response};
-use crate::app::route::RoutedRequest;
+use super::invalidation;
+use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
+use super::pipeline::Pipeline;
+use super::repeat::Repeat;
+use crate::app::cache::FetchStart;
+use crate::app::http::{Forward, ForwardReason, Response};
 use crate::app::upstream::{Exchange, UpstreamError};
 
-impl ConfigSnapshot {
-    /// `is_sending` says that the origin answered before the request's body had ended.
-    pub async fn settle(
-        &self,
-        routed: &RoutedRequest<'_>,
-        miss: ForwardReason,
-        attempt: FetchStart,
-        exchange: Box<Exchange>,
-        is_sending: bool,
-    ) -> Result<Response, UpstreamError> {
-        let head = origin::response_head(&exchange)?;
+pub struct PassThrough<'a> {
+    pipeline: &'a Pipeline<'a>,
+    reason: ForwardReason,
+    start: FetchStart,
+}
+
+impl<'a> PassThrough<'a> {
+    /// Call this before the request is sent to the origin.
+    pub fn new(pipeline: &'a Pipeline<'a>, reason: ForwardReason) -> Self {
+        Self { pipeline, reason, start: pipeline.snapshot.shared.cache.tiers.start_fetch() }
+    }
+
+    /// Forwards a request that has no body.
+    pub async fn send(self, context: &RequestContext) -> Response {
+        let routed = &self.pipeline.routed;
+        let forwarding = async {
+            let outbound = origin::build_request(routed, Purpose::PassThrough, context)?;
+            self.finish(origin::send(routed, outbound, context).await?, false).await
+        };
+        forwarding.await.unwrap_or_else(|error| origin::error_response(&routed.request, error, self.reason))
+    }
+
+    /// Makes the response from an exchange that has read its final head. `is_still_sending` says that the origin
+    /// answered before the end of the request's body.
+    pub async fn finish(&self, exchange: Box<Exchange>, is_still_sending: bool) -> Result<Response, UpstreamError> {
+        let Pipeline { snapshot, routed } = self.pipeline;
+        let head = exchange.head()?;
         if !routed.request.is_write() {
-            routed.route.figures.not_stored("bypass");
-            return Ok(ResponseBuilder::new(routed, head).read(exchange, is_sending).await?.with_status(miss.into()));
+            routed.route.metrics.not_stored("bypass");
+            let response = ResponseBuilder::new(routed, head).read(exchange, is_still_sending).await?;
+            return Ok(response.with_cache_status(self.reason));
         }
-        let repeat = attempt.repeat(routed, &head);
-        // A refusal changed nothing, and purging its URL would end the very entry that repeats it.
-        let record = self.purged_by(routed, &head, repeat.is_none());
-        let purging = async { record.is_empty() || Box::pin(self.lasting.purges.now_or_later(record)).await };
-        // The purge is made even if the body then breaks off: the write has happened.
-        let (answer, acknowledged) =
-            tokio::join!(ResponseBuilder::new(routed, head).read(exchange, is_sending), purging);
-        let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..miss.forward() };
-        let mut answer = answer?.with_status(CacheStatus::Forward(forward));
-        if let Some(repeat) = repeat.filter(|_| acknowledged && !is_sending) {
-            self.lasting.cache.keep_repeat(routed, repeat, &mut answer).await?;
+        let repeat = Repeat::requested(self.start, routed, &head);
+        let mut record =
+            invalidation::requested_purges(&head, &routed.route.cache_policy.upstream, &snapshot.shared.guards);
+        // A repeated refusal changed nothing, and purging its URL would remove the entry that repeats it.
+        if repeat.is_none() {
+            record.groups.extend(invalidation::implied_purges(&snapshot.router, routed, &head));
         }
-        Ok(answer)
-    }
-
-    /// RFC 9111 §4.4, RFC 9875 §3.
-    fn purged_by(&self, routed: &RoutedRequest<'_>, head: &ResponseHead<'_>, has_changed: bool) -> Record {
-        let RoutedRequest { request, route, .. } = routed;
-        let upstream = route.config.upstream.as_deref().unwrap_or_default();
-        let mut record = groups::requested(head, upstream, &self.lasting.guards);
-        if has_changed && (200..400).contains(&head.status) {
-            record.groups.extend(route.config.cache.then(|| groups::of_url(route, request.host, request.target)));
-            let references = ["location", "content-location"].into_iter().filter_map(|name| head.header(name));
-            record.groups.extend(references.filter_map(|reference| self.referred_to(routed, reference)).flatten());
+        let purging = async { record.is_empty() || Box::pin(snapshot.shared.purger.purge_or_retry(record)).await };
+        // The purge completes even if reading the body fails, because the write has already happened.
+        let (response, acknowledged) =
+            tokio::join!(ResponseBuilder::new(routed, head).read(exchange, is_still_sending), purging);
+        let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..self.reason.forward() };
+        let mut response = response?.with_cache_status(forward);
+        if let Some(repeat) = repeat.filter(|_| acknowledged && !is_still_sending) {
+            repeat.store(&snapshot.shared.cache.tiers, routed, &mut response).await?;
         }
-        record
-    }
-
-    /// The groups of a URL that a response names, if it is on the request's own host.
-    fn referred_to(&self, routed: &RoutedRequest<'_>, reference: &[u8]) -> Option<Vec<Group>> {
-        let request = &routed.request;
-        let own = Url::parse(&format!("{}://{}{}", request.scheme, request.host, request.target)).ok()?;
-        let url = own.join(str::from_utf8(reference).ok()?).ok().filter(|url| url.authority() == own.authority())?;
-        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
-        Some(self.groups_of_url(request.host, &format!("{}{query}", url.path())))
+        Ok(response)
     }
 }

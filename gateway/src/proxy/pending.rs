@@ -1,114 +1,85 @@
-//! The steps that wait, for a request without a body: a file, Redis, the origin.
+//! The steps that need I/O, for a request without a body: fleet-wide limits, static files, Redis and the origin.
 
 use futures::future::BoxFuture;
 use tokio::sync::mpsc::Receiver;
 
-use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
-use super::pipeline::Deferred;
-use super::snapshot::ConfigSnapshot;
-use crate::app::cache::Lookup;
+use super::origin::{RequestContext, ResponseBuilder};
+use super::pass_through::PassThrough;
+use super::pipeline::{Deferred, Pipeline};
+use super::read::CacheRead;
 use crate::app::http::pages::{NOT_FOUND, Problem};
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
-use crate::app::http::response::{Body, ForwardReason, Response};
-use crate::app::observe::Source;
-use crate::app::route::{RoutedRequest, path};
-use crate::app::upstream::{ConnectionId, UpstreamError};
+use crate::app::http::{PreparedResponse, Response, Source};
+use crate::app::route::{RoutedRequest, files, path};
+use crate::app::upstream::ConnectionId;
 
-/// An answer in the making.
+/// Yields any interim responses, and then the final one.
 pub struct PendingResponse<'a> {
     pub request_id: String,
     interim: Receiver<Box<PreparedResponse>>,
-    making: BoxFuture<'a, Response>,
-    made: Option<Response>,
+    future: BoxFuture<'a, Response>,
+    /// The final response, held back until the interim ones before it have been yielded.
+    ready: Option<Response>,
 }
 
-pub enum Event {
+pub enum ResponseEvent {
     Interim(Box<PreparedResponse>),
     Final(Response),
 }
 
 impl<'a> PendingResponse<'a> {
-    pub fn new(
-        site: &'a ConfigSnapshot,
-        routed: &'a RoutedRequest<'a>,
-        waiting: Deferred<'a>,
-        connection: ConnectionId,
-    ) -> Self {
-        let (caller, interim) = RequestContext::new(routed, connection);
-        let request_id = caller.request_id.clone();
-        let making = Box::pin(async move { site.later(routed, waiting, &caller).await });
-        Self { request_id, interim, making, made: None }
+    pub fn new(pipeline: &'a Pipeline<'a>, deferred: Deferred<'a>, connection: ConnectionId) -> Self {
+        let mut context = RequestContext::new(&pipeline.routed.request, connection);
+        let (request_id, interim) = (context.request_id.clone(), context.receive_interim());
+        let future = Box::pin(async move { respond(pipeline, deferred, &context).await });
+        Self { request_id, interim, future, ready: None }
     }
 
-    /// Not to be called again after the final answer.
-    pub async fn next(&mut self) -> Event {
-        let answer = match self.made.take() {
-            Some(answer) => answer,
+    /// Must not be called again after it has returned the final response.
+    pub async fn next(&mut self) -> ResponseEvent {
+        let response = match self.ready.take() {
+            Some(response) => response,
             None => tokio::select! {
                 biased;
-                answer = &mut self.making => answer,
-                Some(interim) = self.interim.recv() => return Event::Interim(interim),
+                response = &mut self.future => response,
+                Some(interim) = self.interim.recv() => return ResponseEvent::Interim(interim),
             },
         };
         match self.interim.try_recv() {
             Ok(interim) => {
-                self.made = Some(answer);
-                Event::Interim(interim)
+                self.ready = Some(response);
+                ResponseEvent::Interim(interim)
             }
-            Err(_) => Event::Final(answer),
+            Err(_) => ResponseEvent::Final(response),
         }
     }
 }
 
-impl ConfigSnapshot {
-    async fn later<'a>(
-        &'a self,
-        routed: &'a RoutedRequest<'a>,
-        waiting: Deferred<'a>,
-        caller: &RequestContext,
-    ) -> Response {
-        let waiting = match self.ask_fleet(routed, waiting).await {
-            Ok(answer) => return answer,
-            Err(waiting) => waiting,
-        };
-        if routed.route.root.is_some()
-            && let Some(answer) = Box::pin(file(routed)).await
-        {
-            return answer;
-        }
-        match waiting.lookup.map_or_else(|| Lookup::new(&self.lasting.cache, routed).map(Box::new), Ok) {
-            Ok(mut lookup) => lookup.later(caller).await,
-            Err(miss) => Box::pin(self.pass(routed, miss, caller)).await,
-        }
+async fn respond<'a>(pipeline: &'a Pipeline<'a>, deferred: Deferred<'a>, context: &RequestContext) -> Response {
+    let deferred = match pipeline.check_fleet_limits(deferred).await {
+        Ok(response) => return response,
+        Err(deferred) => deferred,
+    };
+    let routed = &pipeline.routed;
+    if routed.route.root.is_some()
+        && let Some(response) = Box::pin(static_file(routed)).await
+    {
+        return response;
     }
-
-    async fn pass(&self, routed: &RoutedRequest<'_>, miss: ForwardReason, caller: &RequestContext) -> Response {
-        let passing = async {
-            let attempt = self.lasting.cache.attempt();
-            let exchange = origin::ask(routed, origin::head(routed, Purpose::Pass, caller)?, caller).await?;
-            self.settle(routed, miss, attempt, exchange, false).await
-        };
-        passing.await.unwrap_or_else(|failure: UpstreamError| {
-            Response::failure(&routed.request, failure).with_status(miss.into())
-        })
+    match deferred.read.map_or_else(|| CacheRead::new(&pipeline.snapshot.shared.cache, routed).map(Box::new), Ok) {
+        Ok(mut read) => read.finish(context).await,
+        Err(reason) => Box::pin(PassThrough::new(pipeline, reason).send(context)).await,
     }
 }
 
-/// `None` leaves the request to the route's upstream.
-async fn file(routed: &RoutedRequest<'_>) -> Option<Response> {
+/// Returns `None` if the request should go on to the route's upstream.
+async fn static_file(routed: &RoutedRequest<'_>) -> Option<Response> {
     let route = routed.route;
     let root = route.root.as_ref().filter(|_| routed.request.is_read() || route.upstream.is_none())?;
-    let Some(found) = root.serve(&routed.request, path::after(&routed.path, route.config.prefix())).await else {
-        return route.upstream.is_none().then(|| Response::new(NOT_FOUND.reply(), Source::File));
+    let Some(file) = root.respond(&routed.request, path::after(&routed.path, route.config.prefix())).await else {
+        return route.upstream.is_none().then(|| Response::new(NOT_FOUND.prepare(), Source::File));
     };
-    let mut head = ResponseHead::of(&found.head);
-    if found.body.is_none() && head.length().is_none() && head.status != 304 {
-        head.set("Content-Length", b"0");
-    }
-    let answer =
-        ResponseBuilder::new(routed, head).complete(found.body.map_or(Body::Ended, Body::File), Source::File).await;
-    Some(
-        answer
-            .unwrap_or_else(|_| Response::new(Problem::new(500, "The file could not be read.").reply(), Source::Error)),
-    )
+    let builder = ResponseBuilder::new(routed, file.head());
+    let response = builder.with_body(file.body.map(files::file_body), Source::File).await;
+    let unreadable = Problem::new(500, "The file could not be read.");
+    Some(response.unwrap_or_else(|_| Response::new(unreadable.prepare(), Source::Error)))
 }

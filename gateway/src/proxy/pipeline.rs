@@ -1,32 +1,46 @@
-//! The steps of a request, the same whichever way it came in: access, limits, memory, guard, and then whatever waits.
+//! One request's way through the gateway. Every protocol drives it the same way:
+//! [`try_ready`](Pipeline::try_ready), a `PendingResponse` if that has no response, [`finalize`](Pipeline::finalize),
+//! and [`record`](Pipeline::record).
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-pub use super::pending::{Event, PendingResponse};
+use super::config::ClientConfig;
+use super::read::CacheRead;
+use super::repeat;
 use super::snapshot::ConfigSnapshot;
-use crate::app::cache::Lookup;
-pub use crate::app::downstream::check::{MAX_HEADERS, TOO_LARGE, TOO_MANY_HEADERS, URL_TOO_LONG, check};
 use crate::app::http::pages::{self, Problem};
-use crate::app::http::response::Response;
-use crate::app::observe::{RequestOutcome, Source};
+use crate::app::http::{Request, Response, Source, fields};
+use crate::app::observe::RequestOutcome;
 use crate::app::route::RoutedRequest;
 use crate::app::route::limit::Admission;
 
-pub const BODY_TOO_LARGE: Problem = Problem::new(413, "The request's body is larger than max_body_size.");
-
-/// A request that cannot be answered without waiting.
-#[derive(Default)]
-pub struct Deferred<'a> {
-    /// A bit for each of the route's limits that has to ask Redis.
-    fleet_limits: u32,
-    /// The search of the cache, if it has begun.
-    pub(crate) lookup: Option<Box<Lookup<'a>>>,
+pub struct Pipeline<'a> {
+    pub snapshot: &'a ConfigSnapshot,
+    pub routed: RoutedRequest<'a>,
 }
 
-impl ConfigSnapshot {
-    /// Everything that takes no I/O.
-    pub fn try_ready<'a>(&'a self, routed: &'a RoutedRequest<'a>) -> Result<Response, Deferred<'a>> {
-        let RoutedRequest { request, route, path, began } = routed;
+/// How far a request got before it needed I/O.
+#[derive(Default)]
+pub struct Deferred<'a> {
+    /// Bit `n` is set if the route's limit `n` is fleet-wide and still has to ask Redis.
+    fleet_limits: u32,
+    /// The cache read, if it has begun.
+    pub(super) read: Option<Box<CacheRead<'a>>>,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
+        Self { snapshot, routed: snapshot.router.route(request, began) }
+    }
+
+    /// For a request that is refused before routing. Only `finalize` and `record` apply to it.
+    pub fn unrouted(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
+        Self { snapshot, routed: snapshot.router.without_route(request, began) }
+    }
+
+    /// Runs every step that needs no I/O. A memory hit returns here, usually without allocating.
+    pub fn try_ready(&'a self) -> Result<Response, Deferred<'a>> {
+        let RoutedRequest { request, route, path, began } = &self.routed;
         let config = &route.config;
         if config.deny.contains(request.client)
             || config.allow.as_ref().is_some_and(|allow| !allow.contains(request.client))
@@ -34,93 +48,105 @@ impl ConfigSnapshot {
             return Ok(Response::refusal(Problem::new(403, "This address is not allowed here.")));
         }
         let mut fleet_limits = 0;
-        for (index, (limit, place)) in route.limits.iter().enumerate() {
-            match limit.admit(request, place.map(|place| place.value(path)), *began) {
+        for (index, (limit, parameter)) in route.limits.iter().enumerate() {
+            match limit.admit(request, parameter.map(|parameter| parameter.value(path)), *began) {
                 Admission::Pass => {}
-                Admission::Wait(wait) => return Ok(Response::new(pages::too_many(), Source::Limited).retry_after(wait)),
+                Admission::Wait(wait) => return Ok(rate_limited(wait)),
                 Admission::AskFleet => fleet_limits |= 1 << index,
             }
         }
-        if fleet_limits == 0 { self.admitted(routed) } else { Err(Deferred { fleet_limits, lookup: None }) }
+        if fleet_limits == 0 { self.after_limits() } else { Err(Deferred { fleet_limits, read: None }) }
     }
 
-    /// Finishes what [`at_once`](Self::at_once) had to leave to a limit in Redis.
-    pub async fn ask_fleet<'a>(
-        &'a self,
-        routed: &'a RoutedRequest<'a>,
-        waiting: Deferred<'a>,
-    ) -> Result<Response, Deferred<'a>> {
-        if waiting.fleet_limits == 0 {
-            return Err(waiting);
+    /// If `try_ready` stopped at fleet-wide limits, asks Redis about them and then runs its remaining steps.
+    pub async fn check_fleet_limits(&'a self, deferred: Deferred<'a>) -> Result<Response, Deferred<'a>> {
+        if deferred.fleet_limits == 0 {
+            return Err(deferred);
         }
-        for (index, (limit, place)) in routed.route.limits.iter().enumerate() {
-            if waiting.fleet_limits & 1 << index != 0
+        let RoutedRequest { request, route, path, .. } = &self.routed;
+        for (index, (limit, parameter)) in route.limits.iter().enumerate() {
+            if deferred.fleet_limits & 1 << index != 0
                 && let Admission::Wait(wait) =
-                    Box::pin(limit.ask_fleet(&routed.request, place.map(|place| place.value(&routed.path)))).await
+                    Box::pin(limit.ask_fleet(request, parameter.map(|parameter| parameter.value(path)))).await
             {
-                return Ok(Response::new(pages::too_many(), Source::Limited).retry_after(wait));
+                return Ok(rate_limited(wait));
             }
         }
-        self.admitted(routed)
+        self.after_limits()
     }
 
-    fn admitted<'a>(&'a self, routed: &'a RoutedRequest<'a>) -> Result<Response, Deferred<'a>> {
-        let (RoutedRequest { request, route, path, .. }, cache) = (routed, &self.lasting.cache);
-        if let Some(reply) = &route.fixed {
-            return Ok(Response::new(reply.clone(), Source::Fixed));
+    fn after_limits(&'a self) -> Result<Response, Deferred<'a>> {
+        let (routed, cache) = (&self.routed, &self.snapshot.shared.cache);
+        let RoutedRequest { request, route, path, .. } = routed;
+        if let Some(fixed) = &route.fixed {
+            return Ok(Response::new(fixed.clone(), Source::Fixed));
         }
         if let Some(redirect) = &route.redirect {
-            return Ok(Response::new(redirect.reply(request, path).into(), Source::Fixed));
+            return Ok(Response::new(redirect.prepare(request, path).into(), Source::Fixed));
         }
         if let Some(touch) = &route.touch {
-            touch.notice(request);
+            touch.send_if_due(request);
         }
         if route.config.repeat_refusals && request.is_write() {
-            if let Some(answer) = cache.repeated(routed) {
-                return Ok(answer);
+            if let Some(response) = repeat::find_repeat(&cache.tiers, routed) {
+                return Ok(response);
             }
         } else if route.upstream.is_some()
-            && let Ok(mut lookup) = Lookup::new(cache, routed)
+            && let Ok(mut read) = CacheRead::new(cache, routed)
         {
-            let asks_redis_first =
-                || cache.has_redis() && route.guard.as_ref().is_some_and(|guard| !guard.before_redis);
-            let answer = lookup.try_ready().or_else(|| if asks_redis_first() { None } else { cache.refusal(routed) });
-            return answer.ok_or_else(|| Deferred { fleet_limits: 0, lookup: Some(Box::new(lookup)) });
+            let is_redis_before_guard =
+                || cache.tiers.has_redis() && route.guard.as_ref().is_some_and(|guard| !guard.before_redis);
+            let response =
+                read.try_memory().or_else(|| if is_redis_before_guard() { None } else { self.guard_refusal() });
+            return response.ok_or_else(|| Deferred { fleet_limits: 0, read: Some(Box::new(read)) });
         }
-        cache.refusal(routed).ok_or_else(Deferred::default)
+        self.guard_refusal().ok_or_else(Deferred::default)
     }
 
-    /// The last step before an answer is sent.
-    pub fn finalize(&self, routed: &RoutedRequest<'_>, answer: &mut Response) {
-        let RoutedRequest { request, route, path, .. } = routed;
-        if matches!(answer.reply.status, 404 | 410) || answer.source == Source::Bloom {
-            for (limit, place) in &route.limits {
-                limit.count_not_found(request, place.map(|place| place.value(path)), Instant::now());
+    pub fn guard_refusal(&self) -> Option<Response> {
+        self.routed.guard_refusal(self.snapshot.shared.cache.tiers.log())
+    }
+
+    /// The last step before a response is sent: charges the limits that count 404s, and applies `error_pages`.
+    pub fn finalize(&self, response: &mut Response) {
+        let RoutedRequest { request, route, path, .. } = &self.routed;
+        if matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
+            for (limit, parameter) in &route.limits {
+                limit.count_not_found(request, parameter.map(|parameter| parameter.value(path)), Instant::now());
             }
         }
-        if let Some(page) = route.error_pages.get(&answer.status()) {
-            let keeps = |name: &str| {
-                crate::app::http::fields::is_one_of(name, &["allow", "retry-after", "set-cookie", "www-authenticate"])
-            };
-            let own_lines = [answer.reply.to_head().take(keeps), std::mem::take(&mut answer.own_lines)].concat();
-            *answer =
-                Response { own_lines, ..Response::new(page.clone(), answer.source) }.with_status(answer.cache_status);
+        if let Some(page) = route.error_pages.get(&response.status()) {
+            let is_kept =
+                |name: &str| fields::is_one_of(name, &["allow", "retry-after", "set-cookie", "www-authenticate"]);
+            let kept = response.prepared.to_head().take(is_kept);
+            let extra_headers = [kept, std::mem::take(&mut response.extra_headers)].concat();
+            *response = Response { extra_headers, ..Response::new(page.clone(), response.source) }
+                .with_cache_status(response.cache_status);
         }
     }
 
-    /// Counts and logs a request, once.
-    pub fn record(&self, routed: &RoutedRequest<'_>, answer: &Response, bytes: u64, request_id: Option<&str>) {
-        let visit = RequestOutcome {
-            source: answer.source,
-            status: answer.status(),
-            bytes,
-            elapsed: routed.began.elapsed(),
-            request_id,
-        };
-        self.lasting.observer.record(&routed.route.figures, &routed.request, visit);
+    /// Appends the response's head, with the route's `response_headers` applied.
+    pub fn write_head(&self, response: &Response, out: &mut Vec<u8>) {
+        response.write_head(out, &self.routed.route.response_headers);
     }
 
-    pub fn max_body_size(&self, routed: &RoutedRequest<'_>) -> u64 {
-        routed.route.config.max_body_size.unwrap_or(self.config.client.max_body_size).as_u64()
+    /// Counts and logs the request. Call it exactly once.
+    pub fn record(&self, response: &Response, bytes: u64, request_id: Option<&str>) {
+        let RoutedRequest { request, route, began, .. } = &self.routed;
+        let (source, status, elapsed) = (response.source, response.status(), began.elapsed());
+        let outcome = RequestOutcome { source, status, bytes, elapsed, request_id };
+        self.snapshot.shared.observer.record(&route.metrics, request, outcome);
     }
+
+    pub fn client_config(&self) -> &'a ClientConfig {
+        &self.snapshot.config.client
+    }
+
+    pub fn max_body_size(&self) -> u64 {
+        self.routed.route.config.max_body_size.unwrap_or(self.client_config().max_body_size).as_u64()
+    }
+}
+
+fn rate_limited(retry_after: Duration) -> Response {
+    Response::new(pages::too_many_requests(), Source::Limited).with_retry_after(retry_after)
 }

@@ -1,4 +1,5 @@
-//! Refusals that are true for everybody, such as "sold out": kept in memory and repeated (`Levee-Repeat`).
+//! `Levee-Repeat`: the origin refuses a write in a way that applies to everybody, such as "sold out". Levee keeps that
+//! response in memory, and sends it to later writes to the same URL without asking the origin.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,74 +7,73 @@ use std::time::Duration;
 use bytes::Bytes;
 use levee_shared::{Group, Stamp};
 
-use super::origin::SMALL_BODY;
-use crate::app::cache::directives::seconds;
-use crate::app::cache::entry::{Content, Entry, Stored};
-use crate::app::cache::key::Key;
-use crate::app::cache::storability::Freshness;
-use crate::app::cache::{Cache, FetchStart, groups};
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
-use crate::app::http::response::{CacheStatus, Forward, ForwardReason, Response};
-use crate::app::observe::Source;
+use crate::app::cache::{self, Cache, Content, Entry, FetchStart, Freshness, Key, Stored};
+use crate::app::http::{
+    BodyError, Forward, ForwardReason, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source,
+};
 use crate::app::route::RoutedRequest;
-use crate::app::upstream::UpstreamError;
 
-/// A response's wish to be repeated.
+/// The stored refusal for this write, if there is one.
+pub fn find_repeat(cache: &Cache, routed: &RoutedRequest<'_>) -> Option<Response> {
+    let Stored::Entry(entry) = cache.memory().get(key(routed).as_bytes())? else { return None };
+    (entry.age(routed.began) < entry.content.freshness.lifetime && cache.is_current(&entry, routed.began))
+        .then(|| entry.hit(&routed.request, Source::Memory, routed.began))
+}
+
+/// The origin has asked for a response to be repeated.
 pub struct Repeat {
-    attempt: FetchStart,
+    start: FetchStart,
     lifetime: Duration,
     groups: Vec<Group>,
 }
 
-impl FetchStart {
-    pub fn repeat(self, routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) -> Option<Repeat> {
-        let lifetime = seconds(head.header("levee-repeat").filter(|_| routed.route.config.repeat_refusals)?)?;
-        Some(Repeat { attempt: self, lifetime, groups: groups::of_entry(routed, head).ok()? })
-    }
-}
-
-impl Cache {
-    pub fn repeated(&self, routed: &RoutedRequest<'_>) -> Option<Response> {
-        let Stored::Entry(entry) = self.memory.get(Key::new(routed).as_bytes())? else { return None };
-        (entry.age(routed.began) < entry.content.terms.lifetime && self.is_current(&entry, routed.began))
-            .then(|| entry.hit(&routed.request, Source::Memory, routed.began))
+impl Repeat {
+    /// `None` unless the response has a valid `Levee-Repeat` and the route has `repeat_refusals`.
+    pub(crate) fn requested(start: FetchStart, routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) -> Option<Self> {
+        let lifetime = cache::seconds(head.header("levee-repeat").filter(|_| routed.route.config.repeat_refusals)?)?;
+        Some(Self { start, lifetime, groups: routed.entry_groups(head).ok()? })
     }
 
-    /// Keeps a small answer for everybody who sends the same method to the same URL.
-    pub async fn keep_repeat(
-        &self,
+    /// Stores the response if its body is small. A streamed body is read into `response` first.
+    pub(crate) async fn store(
+        self,
+        cache: &Cache,
         routed: &RoutedRequest<'_>,
-        repeat: Repeat,
-        answer: &mut Response,
-    ) -> Result<(), UpstreamError> {
-        if let Some(rest) = &mut answer.rest {
-            let Some(body) = rest.gather(SMALL_BODY).await? else { return Ok(()) };
-            (answer.reply, answer.rest) = (PreparedResponse::new(&answer.reply.to_head(), body).into(), None);
+        response: &mut Response,
+    ) -> Result<(), BodyError> {
+        if let Some(stream) = &mut response.stream {
+            let Some(body) = stream.collect(SMALL_BODY).await? else { return Ok(()) };
+            response.prepared = PreparedResponse::new(&response.prepared.to_head(), body).into();
+            response.stream = None;
         }
-        let mut head = answer.reply.to_head();
-        // Only some of those who come next could read a compressed body.
+        let mut head = response.prepared.to_head();
+        // Later clients might not accept this coding.
         if head.header("content-encoding").is_some() {
             return Ok(());
         }
         for name in ["set-cookie", "date", "age"] {
             head.remove(name);
         }
-        let Repeat { attempt: FetchStart { position, began }, lifetime, groups } = repeat;
+        let Self { start: FetchStart { position, began }, lifetime, groups } = self;
         let content = Content {
-            reply: Arc::new(PreparedResponse::new(&head, answer.reply.body.to_vec().into())),
+            response: Arc::new(PreparedResponse::new(&head, response.prepared.body.to_vec().into())),
             compressed: Vec::new(),
-            hidden: Bytes::new(),
+            levee_headers: Bytes::new(),
             vary: Vec::new(),
             groups,
-            terms: Freshness { lifetime, kept: lifetime, ..Freshness::default() },
+            freshness: Freshness { lifetime, retention: lifetime, ..Freshness::default() },
         };
         let stamp = Stamp::new(position);
         let entry =
             Entry { content, stamp, received: began, age_when_received: Duration::ZERO, fetch_began: Some(began) };
-        if self.is_unpurged(&entry) {
-            self.memory.insert(Key::new(routed).as_bytes(), &Stored::Entry(Arc::new(entry)));
-            answer.cache_status = CacheStatus::Forward(Forward { stored: true, ..ForwardReason::Method.forward() });
+        if cache.is_unpurged(&entry) {
+            cache.memory().insert(key(routed).as_bytes(), &Stored::Entry(Arc::new(entry)));
+            response.cache_status = Forward { stored: true, ..ForwardReason::Method.forward() }.into();
         }
         Ok(())
     }
+}
+
+fn key(routed: &RoutedRequest<'_>) -> Key {
+    Key::new(&routed.route.cache_policy, &routed.request)
 }

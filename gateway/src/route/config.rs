@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::redirect::RedirectConfig;
 use super::touch::TouchConfig;
-use crate::app::http::prepared::FixedResponse;
+use crate::app::cache::CachePolicy;
+use crate::app::http::FixedResponse;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -146,12 +147,28 @@ impl RouteConfig {
     pub fn prefix(&self) -> &str {
         self.strip_prefix.trim_end_matches('/')
     }
-}
 
-/// Whether `name` is in a list whose items may end in `*`.
-pub fn is_listed(name: &[u8], list: &[String]) -> bool {
-    list.iter()
-        .any(|item| item.strip_suffix('*').map_or(name == item.as_bytes(), |start| name.starts_with(start.as_bytes())))
+    pub(crate) fn cache_policy(&self, trusted_proxies: &Networks) -> CachePolicy {
+        CachePolicy {
+            enabled: self.cache,
+            upstream: self.upstream.clone().unwrap_or_default(),
+            ttl: self.ttl,
+            not_found_ttl: self.not_found_ttl,
+            stale_while_revalidate: self.stale_while_revalidate,
+            stale_if_error: self.stale_if_error,
+            stale_if_unreachable: self.stale_if_unreachable,
+            override_origin: self.override_origin,
+            ignore_request_directives: self.ignore_request_directives,
+            ignore_set_cookie: self.ignore_set_cookie,
+            harmless_cookies: self.harmless_cookies.clone(),
+            bypass_cookies: self.bypass_cookies.clone(),
+            bypass_headers: self.bypass_headers.clone(),
+            drop_query: self.drop_query.clone(),
+            sort_query: self.sort_query,
+            compress: self.compress,
+            trusted_proxies: trusted_proxies.clone(),
+        }
+    }
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

@@ -1,5 +1,6 @@
 //! Static files: a route's `root`.
 
+mod body;
 mod folder;
 
 use std::io::{self, Seek, SeekFrom};
@@ -7,28 +8,37 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use http::header::{ACCEPT_RANGES, ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG};
-use http::header::{HeaderName, LAST_MODIFIED, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use httpdate::HttpDate;
 use mime_guess::{Mime, mime};
-use pingora::http::ResponseHeader;
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, Take};
 
-use self::folder::Found;
+pub use self::body::file_body;
+pub use self::folder::Found;
 use crate::app::http::conditions::{self, Part};
-use crate::app::http::fields;
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
-use crate::app::http::request::Request;
+use crate::app::http::{PreparedResponse, Request, ResponseHead, fields};
 
+#[derive(Clone)]
 pub struct Root {
     folder: Arc<PathBuf>,
     fallback: Option<String>,
 }
 
 pub struct FileResponse {
-    pub head: ResponseHeader,
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
     pub body: Option<Take<File>>,
+}
+
+impl FileResponse {
+    fn empty<const N: usize>(status: u16, headers: [(&'static str, String); N]) -> Self {
+        Self { status, headers: headers.into_iter().chain([("Content-Length", "0".into())]).collect(), body: None }
+    }
+
+    pub fn head(&self) -> ResponseHead<'_> {
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        ResponseHead::new(self.status, &headers)
+    }
 }
 
 impl Root {
@@ -38,19 +48,19 @@ impl Root {
     }
 
     /// Answers for `path`, which is normalised and decoded. `None` means that there is no such file.
-    pub async fn serve(&self, request: &Request<'_>, path: &str) -> Option<FileResponse> {
+    pub(crate) async fn respond(&self, request: &Request<'_>, path: &str) -> Option<FileResponse> {
         let fallback = self.fallback.clone().filter(|_| wants_page(request, path));
         let (folder, wanted) = (self.folder.clone(), path.to_owned());
         let found = tokio::task::spawn_blocking(move || folder::find(&folder, &wanted, fallback.as_deref())).await;
         match found
             .map_err(io::Error::other)
             .flatten()
-            .and_then(|found| found.map(|it| answer(request, it)).transpose())
+            .and_then(|found| found.map(|it| response(request, it)).transpose())
         {
-            Ok(answer) => answer,
+            Ok(response) => response,
             Err(error) => {
                 tracing::warn!(root = ?self.folder, ?path, "cannot read a file: {error}");
-                empty(if error.kind() == io::ErrorKind::PermissionDenied { 403 } else { 500 }, []).ok()
+                Some(FileResponse::empty(if error.kind() == io::ErrorKind::PermissionDenied { 403 } else { 500 }, []))
             }
         }
     }
@@ -63,15 +73,15 @@ fn wants_page(request: &Request, path: &str) -> bool {
     request.is_read() && (!is_asset || accepts_html())
 }
 
-fn answer(request: &Request, found: Found) -> io::Result<FileResponse> {
+fn response(request: &Request, found: Found) -> io::Result<FileResponse> {
     if !request.is_read() {
-        return empty(405, [(ALLOW, "GET, HEAD".into())]);
+        return Ok(FileResponse::empty(405, [("Allow", "GET, HEAD".into())]));
     }
     if found.is_index && !request.path().ends_with('/') {
         // Browsers read a leading `//` or `/\` as another site.
         let path = request.path().trim_start_matches(['/', '\\']);
         let query = request.query().map(|query| format!("?{query}")).unwrap_or_default();
-        return empty(301, [(LOCATION, format!("/{path}/{query}"))]);
+        return Ok(FileResponse::empty(301, [("Location", format!("/{path}/{query}"))]));
     }
 
     let Found { mut file, metadata, kind, .. } = found;
@@ -80,35 +90,35 @@ fn answer(request: &Request, found: Found) -> io::Result<FileResponse> {
     // A date in the future must not be sent (RFC 9110 §8.8.2.1).
     let modified = HttpDate::from(modified.min(SystemTime::now()));
     if !is_expected_version(request, &etag, modified) {
-        return empty(412, []);
+        return Ok(FileResponse::empty(412, []));
     }
     let modified = modified.to_string();
     let validators =
         PreparedResponse::without_body(&ResponseHead::new(200, &[("ETag", &etag), ("Last-Modified", &modified)]), None);
-    let mut headers = vec![(ETAG, etag), (LAST_MODIFIED, modified)];
+    let mut headers = vec![("ETag", etag), ("Last-Modified", modified)];
     if kind == mime::TEXT_HTML {
         // Browsers would otherwise guess a lifetime, and keep a page whose scripts a deployment has removed.
-        headers.push((CACHE_CONTROL, "no-cache".into()));
+        headers.push(("Cache-Control", "no-cache".into()));
     }
     let (status, range) = match conditions::part(request, &validators, size) {
-        Part::NotModified => return Ok(FileResponse { head: head(304, headers)?, body: None }),
-        Part::Unsatisfiable => return empty(416, [(CONTENT_RANGE, format!("bytes */{size}"))]),
+        Part::NotModified => return Ok(FileResponse { status: 304, headers, body: None }),
+        Part::Unsatisfiable => return Ok(FileResponse::empty(416, [("Content-Range", format!("bytes */{size}"))])),
         Part::Whole => (200, 0..size),
         Part::Bytes(range) => {
-            headers.push((CONTENT_RANGE, format!("bytes {}-{}/{size}", range.start, range.end - 1)));
+            headers.push(("Content-Range", format!("bytes {}-{}/{size}", range.start, range.end - 1)));
             file.seek(SeekFrom::Start(range.start))?;
             (206, range)
         }
     };
     let length = range.end - range.start;
     headers.extend([
-        (CONTENT_TYPE, content_type(&kind)),
-        (CONTENT_LENGTH, length.to_string()),
-        (ACCEPT_RANGES, "bytes".into()),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+        ("Content-Type", content_type(&kind)),
+        ("Content-Length", length.to_string()),
+        ("Accept-Ranges", "bytes".into()),
+        ("X-Content-Type-Options", "nosniff".into()),
     ]);
     let body = (request.method == "GET" && length > 0).then(|| File::from_std(file).take(length));
-    Ok(FileResponse { head: head(status, headers)?, body })
+    Ok(FileResponse { status, headers, body })
 }
 
 /// The two conditions that a cache leaves to the origin (RFC 9110 §13.2.2), which for a file is Levee.
@@ -121,16 +131,4 @@ fn is_expected_version(request: &Request, etag: &str, modified: HttpDate) -> boo
 
 fn content_type(kind: &Mime) -> String {
     if kind.type_() == mime::TEXT { format!("{kind}; charset=utf-8") } else { kind.to_string() }
-}
-
-fn empty<const N: usize>(status: u16, headers: [(HeaderName, String); N]) -> io::Result<FileResponse> {
-    Ok(FileResponse { head: head(status, headers.into_iter().chain([(CONTENT_LENGTH, "0".into())]))?, body: None })
-}
-
-fn head(status: u16, headers: impl IntoIterator<Item = (HeaderName, String)>) -> io::Result<ResponseHeader> {
-    let mut head = ResponseHeader::build(status, None).map_err(io::Error::other)?;
-    for (name, value) in headers {
-        head.insert_header(name, value).map_err(io::Error::other)?;
-    }
-    Ok(head)
 }

@@ -18,7 +18,7 @@ use self::fleet::Fleet;
 pub use self::rate::Rate;
 use super::deadlines::Key;
 use super::guard::Ids;
-use crate::app::http::request::Request;
+use crate::app::http::Request;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Admission {

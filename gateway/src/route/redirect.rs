@@ -4,8 +4,7 @@ use serde::Deserialize;
 
 use super::path;
 use super::pattern::{ParameterPosition, Pattern};
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
-use crate::app::http::request::Request;
+use crate::app::http::{PreparedResponse, Request, ResponseHead};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,11 +19,13 @@ fn found() -> u16 {
     302
 }
 
+#[derive(Clone)]
 pub struct Redirect {
     status: u16,
     pieces: Vec<Piece>,
 }
 
+#[derive(Clone)]
 enum Piece {
     Text(String),
     Host,
@@ -57,7 +58,7 @@ impl Redirect {
         Ok(Self { status: config.status, pieces })
     }
 
-    pub fn reply(&self, request: &Request<'_>, path: &str) -> PreparedResponse {
+    pub(crate) fn prepare(&self, request: &Request<'_>, path: &str) -> PreparedResponse {
         let mut location = String::new();
         for piece in &self.pieces {
             match piece {

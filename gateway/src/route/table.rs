@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::RouteConfig;
+use super::config::RouteConfig;
 use super::pattern::{Pattern, Segment};
 
 /// Routes are known by their index in the configuration.

@@ -11,8 +11,7 @@ use tokio::sync::Semaphore;
 
 pub use self::config::TouchConfig;
 use super::limit::Buckets;
-use crate::app::http::client as outbound;
-use crate::app::http::request::Request;
+use crate::app::http::{Request, client};
 use crate::app::upstream::is_connection_auth;
 
 const MAX_CREDENTIALS: usize = 65_536;
@@ -38,9 +37,8 @@ struct TouchClient {
 
 impl Touch {
     pub fn new(config: &TouchConfig) -> Touch {
-        let client = outbound::parse_url(&config.url).and_then(|url| {
-            outbound::client(url.scheme() == "https").timeout(TIMEOUT).build().map_err(outbound::cause)
-        });
+        let client = client::parse_url(&config.url)
+            .and_then(|url| client::builder(url.scheme() == "https").timeout(TIMEOUT).build().map_err(client::cause));
         Touch {
             config: config.clone(),
             credentials: Buckets::new(config.every, 1, MAX_CREDENTIALS),
@@ -55,7 +53,7 @@ impl Touch {
     }
 
     /// Calls the URL in the background if the request's credential is due. One that finds no room stays due.
-    pub fn notice(&self, request: &Request) {
+    pub(crate) fn send_if_due(&self, request: &Request) {
         let Some((header, credential)) = self.credential(request) else { return };
         let (key, now) = (self.credentials.key(credential), Instant::now());
         if self.credentials.peek(key, now).is_err() {
@@ -95,9 +93,9 @@ impl Touch {
 impl TouchClient {
     async fn call(&self, header: HeaderName, credential: HeaderValue) -> Result<(), String> {
         let request = self.client.as_ref()?.get(&self.url).header(header, credential);
-        let mut response = request.send().await.map_err(outbound::cause)?;
+        let mut response = request.send().await.map_err(client::cause)?;
         // Reading to the end lets the connection be used again.
-        while response.chunk().await.map_err(outbound::cause)?.is_some() {}
+        while response.chunk().await.map_err(client::cause)?.is_some() {}
         match response.status().as_u16() {
             // An expired login gets a refusal or a redirect, which is no fault of the URL.
             ..=403 => Ok(()),

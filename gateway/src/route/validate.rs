@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use http::{HeaderName, HeaderValue, Method};
 
-use super::RouteConfig;
+use super::config::RouteConfig;
 use super::guard::GuardConfig;
 use super::limit::{By, LimitConfig};
 use super::pattern::Pattern;
@@ -25,80 +25,80 @@ pub struct NamedTables<'a> {
     pub limits: &'a BTreeMap<String, LimitConfig>,
 }
 
-impl RouteConfig {
-    pub fn validate(&self, named: &NamedTables<'_>) -> Result<Pattern, Fault> {
-        let pattern = Pattern::parse(&self.path).map_err(at("path"))?;
-        self.check_matching()?;
-        self.check_action(&pattern, named)?;
-        self.check_protection(&pattern, named)?;
-        check_headers(&self.request_headers).map_err(at("request_headers"))?;
-        check_headers(&self.response_headers).map_err(at("response_headers"))?;
-        for (status, file) in &self.error_pages {
-            let is_error = status.parse().is_ok_and(|status: u16| (400..600).contains(&status));
-            require(is_error, "error_pages", || format!("{status:?} is not a status from 400 to 599"))?;
-            let found = file.metadata().map_err(|error| ("error_pages", format!("{}: {error}", file.display())))?;
-            let fits = found.is_file() && found.len() <= MAX_ERROR_PAGE;
-            require(fits, "error_pages", || format!("{} is not a file of at most 1 MiB", file.display()))?;
-        }
-        Ok(pattern)
+/// Checks one route, and returns its parsed path.
+pub fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pattern, Fault> {
+    let pattern = Pattern::parse(&config.path).map_err(at("path"))?;
+    check_matching(config)?;
+    check_action(config, &pattern, named)?;
+    check_protection(config, &pattern, named)?;
+    check_headers(&config.request_headers).map_err(at("request_headers"))?;
+    check_headers(&config.response_headers).map_err(at("response_headers"))?;
+    for (status, file) in &config.error_pages {
+        let is_error = status.parse().is_ok_and(|status: u16| (400..600).contains(&status));
+        require(is_error, "error_pages", || format!("{status:?} is not a status from 400 to 599"))?;
+        let found = file.metadata().map_err(|error| ("error_pages", format!("{}: {error}", file.display())))?;
+        let fits = found.is_file() && found.len() <= MAX_ERROR_PAGE;
+        require(fits, "error_pages", || format!("{} is not a file of at most 1 MiB", file.display()))?;
     }
+    Ok(pattern)
+}
 
-    fn check_matching(&self) -> Result<(), Fault> {
-        for host in &self.host {
-            let name = host.strip_prefix("*.").unwrap_or(host);
-            let is_name = name.split('.').all(|label| {
-                !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-            });
-            require(is_name, "host", || format!("{host:?} is not a name or `*.name`; leave out scheme and port"))?;
-        }
-        let is_scheme = matches!(self.scheme.as_deref(), None | Some("http" | "https"));
-        require(is_scheme, "scheme", || "must be \"http\" or \"https\"".into())
+fn check_matching(config: &RouteConfig) -> Result<(), Fault> {
+    for host in &config.host {
+        let name = host.strip_prefix("*.").unwrap_or(host);
+        let is_name = name.split('.').all(|label| {
+            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        });
+        require(is_name, "host", || format!("{host:?} is not a name or `*.name`; leave out scheme and port"))?;
     }
+    let is_scheme = matches!(config.scheme.as_deref(), None | Some("http" | "https"));
+    require(is_scheme, "scheme", || "must be \"http\" or \"https\"".into())
+}
 
-    fn check_action(&self, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
-        let actions = [self.upstream.is_some() || self.root.is_some(), self.respond.is_some(), self.redirect.is_some()];
-        require(actions.iter().filter(|&&given| given).count() == 1, "path", || {
-            "a route needs one of `upstream`, `root`, `respond` and `redirect` (`root` and `upstream` may go together)"
-                .into()
-        })?;
-        if let Some(name) = &self.upstream {
-            look_up(named.upstreams, name, "upstream").map_err(at("upstream"))?;
-        }
-        if let Some(root) = &self.root {
-            require(root.is_dir(), "root", || format!("{} is not a folder", root.display()))?;
-        }
-        let may_fall_back = self.fallback.is_none() || self.root.is_some() && self.upstream.is_none();
-        require(may_fall_back, "fallback", || "needs a `root` and no `upstream`".into())?;
-        if let (Some(root), Some(fallback)) = (&self.root, &self.fallback) {
-            let file = root.join(fallback.trim_start_matches('/'));
-            require(file.is_file(), "fallback", || format!("{} is not a file", file.display()))?;
-        }
-        self.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(at("respond"))?;
-        self.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(at("redirect"))?;
-        require(self.prefix().is_empty() || pattern.starts_with(self.prefix()), "strip_prefix", || {
-            format!("the path {:?} does not start with the segments {:?}", self.path, self.strip_prefix)
-        })
+fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
+    let actions =
+        [config.upstream.is_some() || config.root.is_some(), config.respond.is_some(), config.redirect.is_some()];
+    require(actions.iter().filter(|&&given| given).count() == 1, "path", || {
+        "a route needs one of `upstream`, `root`, `respond` and `redirect` (`root` and `upstream` may go together)"
+            .into()
+    })?;
+    if let Some(name) = &config.upstream {
+        look_up(named.upstreams, name, "upstream").map_err(at("upstream"))?;
     }
+    if let Some(root) = &config.root {
+        require(root.is_dir(), "root", || format!("{} is not a folder", root.display()))?;
+    }
+    let may_fall_back = config.fallback.is_none() || config.root.is_some() && config.upstream.is_none();
+    require(may_fall_back, "fallback", || "needs a `root` and no `upstream`".into())?;
+    if let (Some(root), Some(fallback)) = (&config.root, &config.fallback) {
+        let file = root.join(fallback.trim_start_matches('/'));
+        require(file.is_file(), "fallback", || format!("{} is not a file", file.display()))?;
+    }
+    config.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(at("respond"))?;
+    config.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(at("redirect"))?;
+    require(config.prefix().is_empty() || pattern.starts_with(config.prefix()), "strip_prefix", || {
+        format!("the path {:?} does not start with the segments {:?}", config.path, config.strip_prefix)
+    })
+}
 
-    fn check_protection(&self, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
-        if let Some(name) = &self.guard {
-            let has_effect = self.respond.is_none() && self.redirect.is_none();
-            require(has_effect, "guard", || "needs an `upstream` or a `root` to guard".into())?;
-            look_up(named.guards, name, "guard").and(pattern.place(&self.guard_parameter)).map_err(at("guard"))?;
-        }
-        for method in &self.guard_methods {
-            let is_method = method.parse::<Method>().is_ok() && *method == method.to_ascii_uppercase();
-            require(is_method, "guard_methods", || format!("{method:?} is not a method in capitals"))?;
-        }
-        require(self.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;
-        for name in &self.limits {
-            if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(at("limits"))?.by {
-                pattern.place(parameter).map_err(|cause| ("limits", format!("{cause}, which {name:?} counts by")))?;
-            }
-        }
-        let touch = self.touch.iter().try_for_each(|touch| touch.validate());
-        touch.map_err(|(key, cause)| ("touch", format!("{key}: {cause}")))
+fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
+    if let Some(name) = &config.guard {
+        let has_effect = config.respond.is_none() && config.redirect.is_none();
+        require(has_effect, "guard", || "needs an `upstream` or a `root` to guard".into())?;
+        look_up(named.guards, name, "guard").and(pattern.place(&config.guard_parameter)).map_err(at("guard"))?;
     }
+    for method in &config.guard_methods {
+        let is_method = method.parse::<Method>().is_ok() && *method == method.to_ascii_uppercase();
+        require(is_method, "guard_methods", || format!("{method:?} is not a method in capitals"))?;
+    }
+    require(config.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;
+    for name in &config.limits {
+        if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(at("limits"))?.by {
+            pattern.place(parameter).map_err(|cause| ("limits", format!("{cause}, which {name:?} counts by")))?;
+        }
+    }
+    let touch = config.touch.iter().try_for_each(|touch| touch.validate());
+    touch.map_err(|(key, cause)| ("touch", format!("{key}: {cause}")))
 }
 
 fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), String> {

@@ -18,37 +18,38 @@ use tokio_util::sync::CancellationToken;
 pub use self::access::check_exposure;
 use self::refusal::Refusal;
 use super::dashboard::{self, Dashboard};
-use crate::app::proxy::node::Node;
+use crate::app::proxy::Node;
 
-pub async fn serve(listener: TcpListener, gateway: Arc<Node>, stop: CancellationToken) {
-    let dashboard = dashboard::start(gateway.clone());
-    let router = router(gateway, &dashboard);
+/// `public_port` is part of this node's name on the dashboard.
+pub async fn serve(listener: TcpListener, node: Arc<Node>, public_port: u16, stop: CancellationToken) {
+    let dashboard = dashboard::start(node.clone(), public_port);
+    let router = router(node, &dashboard);
     if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {
         tracing::error!(%error, "the admin API stopped");
     }
     dashboard.leave().await;
 }
 
-fn router(gateway: Arc<Node>, dashboard: &Dashboard) -> Router {
+fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
     let guarded = Router::new()
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
         .layer(DefaultBodyLimit::max(purge::MAX_BODY))
         .route("/explain", get(inspect::explain))
-        .with_state(gateway.clone())
+        .with_state(node.clone())
         .route("/stats", get(inspect::stats))
         .route("/metrics", get(inspect::metrics))
         .with_state(dashboard.figures())
-        .route_layer(from_fn_with_state(gateway.clone(), access::admit));
+        .route_layer(from_fn_with_state(node.clone(), access::admit));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
-        .with_state(gateway)
+        .with_state(node)
         .merge(dashboard::page())
         .merge(guarded)
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
 }
 
-async fn readiness(State(gateway): State<Arc<Node>>) -> (StatusCode, &'static str) {
-    if gateway.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+async fn readiness(State(node): State<Arc<Node>>) -> (StatusCode, &'static str) {
+    if node.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
 }

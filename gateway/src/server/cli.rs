@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use super::Settings;
 use super::commands::{purge, warm};
+use super::settings::Settings;
+use crate::app::http::pem;
 use crate::app::server;
 
 const EXAMPLES: &str = "\
@@ -53,9 +54,10 @@ enum Command {
     Completions { shell: Shell },
 }
 
+/// Runs the `levee` program with this process's arguments, and returns when it is done.
 pub fn run() -> anyhow::Result<()> {
     let cli = Cli::parse();
-    crate::app::http::pem::provider();
+    pem::provider();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
     let outcome = runtime.block_on(dispatch(cli));

@@ -1,7 +1,7 @@
 //! The gateway's configuration file.
 
+mod admin;
 mod process;
-mod tables;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -10,13 +10,16 @@ use std::path::Path;
 use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, read_config};
 use serde::Deserialize;
 
+pub use self::admin::AdminConfig;
 pub use self::process::ProcessConfig;
-pub use self::tables::{AdminConfig, ClientConfig, MemoryConfig};
-use crate::app::downstream::tls;
-pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
+use crate::app::cache::MemoryConfig;
+use crate::app::downstream::listeners::Role;
+use crate::app::downstream::tls::{self, TlsConfig};
+use crate::app::proxy::{ClientConfig, ProxyConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
-use crate::app::route::{NamedTables, RouteConfig, RouteTable};
+use crate::app::route::validate::{self, NamedTables};
+use crate::app::route::{RouteConfig, RouteTable};
 use crate::app::upstream::UpstreamConfig;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -94,6 +97,24 @@ impl Config {
         Ok(())
     }
 
+    /// Every address to listen on.
+    pub(crate) fn listeners(&self) -> Vec<(Role, SocketAddr)> {
+        let plain = self.listen.iter().map(|&address| (Role::Plain, address));
+        let tls = self.tls.iter().flat_map(|tls| &tls.listen).map(|&address| (Role::Tls, address));
+        plain.chain(tls).chain([(Role::Admin, self.admin.listen)]).collect()
+    }
+
+    /// The port in this node's name on the dashboard.
+    pub(crate) fn first_port(&self) -> u16 {
+        self.listen.first().unwrap_or(&self.admin.listen).port()
+    }
+
+    pub(crate) fn proxy_config(&self) -> ProxyConfig {
+        let Self { hit_lane, trusted_proxies, log, memory, redis, client, upstreams, guards, limits, routes, .. } =
+            self.clone();
+        ProxyConfig { hit_lane, trusted_proxies, log, memory, redis, client, upstreams, guards, limits, routes }
+    }
+
     /// Paths in the file are relative to its folder.
     fn resolve_paths(&mut self, folder: &Path) {
         self.process.resolve_paths(folder);
@@ -136,7 +157,7 @@ impl Config {
         let named = NamedTables { upstreams: &self.upstreams, guards: &self.guards, limits: &self.limits };
         let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
-            let pattern = route.validate(&named).map_err(within(format!("routes.{index}")))?;
+            let pattern = validate::route(route, &named).map_err(within(format!("routes.{index}")))?;
             table.insert(index, route, &pattern).map_err(|other| {
                 (
                     format!("routes.{index}.path"),

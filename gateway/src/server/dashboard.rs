@@ -27,7 +27,7 @@ use self::fleet::{Fleet, Member};
 use self::report::Reporter;
 pub use self::stats::Stats;
 use self::upstream_stats::Offers;
-use crate::app::proxy::node::Node;
+use crate::app::proxy::Node;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
@@ -40,18 +40,18 @@ pub struct Dashboard {
 
 /// What the admin API reads.
 pub struct Figures {
-    gateway: Arc<Node>,
+    node: Arc<Node>,
     own: ArcSwap<Member>,
     fleet: Option<Fleet>,
     offers: Arc<Offers>,
 }
 
-pub fn start(gateway: Arc<Node>) -> Dashboard {
-    let mut reporter = Reporter::new(gateway.clone());
+pub fn start(node: Arc<Node>, public_port: u16) -> Dashboard {
+    let mut reporter = Reporter::new(node.clone(), public_port);
     let offers = Arc::new(Offers::default());
-    let polling = AbortOnDropHandle::new(tokio::spawn(offers.clone().poll(gateway.clone())));
-    let fleet = gateway.redis().map(Fleet::new);
-    let figures = Arc::new(Figures { own: ArcSwap::from_pointee(reporter.report()), gateway, fleet, offers });
+    let polling = AbortOnDropHandle::new(tokio::spawn(offers.clone().poll(node.clone())));
+    let fleet = node.redis().map(Fleet::new);
+    let figures = Arc::new(Figures { own: ArcSwap::from_pointee(reporter.report()), node, fleet, offers });
     let (stop, reporting) = (CancellationToken::new(), TaskTracker::new());
     reporting.spawn(keep_reporting(figures.clone(), reporter, stop.clone()));
     reporting.close();
@@ -82,7 +82,7 @@ impl Figures {
 
     /// This node's, in Prometheus's text format.
     pub fn metrics(&self) -> String {
-        metrics::render(&self.gateway, self.own.load().report.started_ms)
+        metrics::render(&self.node, self.own.load().report.started_ms)
     }
 }
 

@@ -8,6 +8,7 @@ use clap::ValueHint;
 use levee_shared::RedisConfig;
 
 use super::config::Config;
+use crate::app::downstream::listeners;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -58,7 +59,7 @@ impl Settings {
             redis.set_url(url);
             redis.validate().map_err(|(_, cause)| anyhow!("--redis: {cause}"))?;
         }
-        crate::app::downstream::listeners::check(&config)?;
+        listeners::check(&config.listeners())?;
         Ok(config)
     }
 }

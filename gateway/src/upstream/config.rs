@@ -6,7 +6,9 @@ use std::time::Duration;
 use http::uri::{Authority, PathAndQuery};
 use serde::Deserialize;
 
-use super::{Address, Sticky, UpstreamTls};
+use super::address::Address;
+use super::balance::Sticky;
+use super::tls::UpstreamTls;
 
 const MOST_IN_FLIGHT: usize = 1_000_000;
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
+use super::config::HealthCheck;
+use super::probe;
 use super::server::Server;
 use super::server_set::ServerSet;
-use super::{HealthCheck, probe};
 
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::UpstreamConfig;
+use super::config::UpstreamConfig;
 
 pub(super) struct ConcurrencyLimiter {
     flight: Arc<Semaphore>,

@@ -10,7 +10,7 @@ use pingora::protocols::Stream;
 use thread_local::ThreadLocal;
 use tokio::io::AsyncReadExt;
 
-use super::ConnectionId;
+use super::connection_auth::ConnectionId;
 
 /// Shorter than the keep-alive time of common servers, of which Gunicorn's 2 s is among the shortest.
 const RECENT: Duration = Duration::from_secs(1);

@@ -4,7 +4,7 @@ use http::{HeaderValue, StatusCode};
 use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 
-use super::exchange::describe;
+use super::error::describe;
 use super::server::Server;
 use super::server_set::ServerSet;
 

@@ -10,7 +10,7 @@ use pingora::protocols::l4::stream::Stream;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::Address;
+use super::address::Address;
 use super::balance::stable_hash;
 use super::pool::Pool;
 

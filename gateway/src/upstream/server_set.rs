@@ -12,9 +12,10 @@ use futures::future::join_all;
 use pingora::protocols::Stream;
 use tokio::time::{sleep, timeout};
 
+use super::address::Address;
+use super::config::UpstreamConfig;
 use super::pool::Pool;
 use super::server::{Endpoint, Server};
-use super::{Address, UpstreamConfig};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -1,7 +1,7 @@
-//! Each thread's shortcuts to the entries that it is asked for all the time.
+//! A small per-thread cache of the hottest entries, in front of moka.
 //!
-//! A read of moka also queues a note for its eviction policy, which was the largest single cost of a hit. A key that a
-//! thread asks for again and again pays that only now and then, which is enough to keep it resident.
+//! Every read of moka also queues an event for its eviction policy, which would be the largest single cost of a hit.
+//! Most reads of a hot key are answered here instead. A few still go to moka, so that it does not evict the entry.
 
 use std::cell::RefCell;
 use std::hash::BuildHasher;
@@ -15,15 +15,16 @@ use thread_local::ThreadLocal;
 use crate::app::cache::entry::{Entry, Stored};
 
 const SLOTS: usize = 8192;
-/// A key gets its shortcut after this many reads in a row, and then one read in this many still goes to moka.
-const STREAK: u16 = 16;
-/// A key loses its slot after this many reads in a row of other keys. At one, two hot keys would both go without.
-const PATIENCE: u16 = 4;
+/// A key is cached here after this many reads. From then on, one read in this many goes to moka.
+const PROMOTE_AFTER: u16 = 16;
+/// A key loses its slot after this many consecutive reads of other keys with the same slot. With a value of one, two
+/// hot keys would keep replacing each other and neither would be cached.
+const REPLACE_AFTER: u16 = 4;
 const MAX_KEY: usize = 256;
 
 pub struct ThreadCache {
     hasher: RandomState,
-    /// Raised by every change to a key of the slot, which ends that slot's shortcut on all threads.
+    /// One counter for each slot. A change to a key increments it, which invalidates that slot on all threads.
     versions: Box<[AtomicU32]>,
     slots: ThreadLocal<RefCell<Vec<Slot>>>,
 }
@@ -33,7 +34,7 @@ struct Slot {
     hash: u64,
     version: u32,
     reads: u16,
-    patience: u16,
+    collisions_left: u16,
     key: Box<[u8]>,
     /// Weak, so that an evicted entry's memory is freed.
     entry: Weak<Entry>,
@@ -45,28 +46,28 @@ impl ThreadCache {
         Self { hasher: RandomState::default(), versions, slots: ThreadLocal::new() }
     }
 
-    pub fn get(&self, key: &[u8], long_way: impl FnOnce() -> Option<Stored>) -> Option<Stored> {
+    pub fn get(&self, key: &[u8], read_moka: impl FnOnce() -> Option<Stored>) -> Option<Stored> {
         let hash = self.hasher.hash_one(key);
-        // Read before the entry, so that a change in between leaves the shortcut outdated and not wrong.
+        // Read the version before the entry. If the entry changes in between, the next read sees a newer version.
         let version = self.versions[hash as usize % SLOTS].load(Acquire);
         let mut slots = self.slots.get_or(|| RefCell::new(vec![Slot::default(); SLOTS])).borrow_mut();
         let slot = &mut slots[hash as usize % SLOTS];
-        if slot.hash != hash && slot.patience > 1 {
-            slot.patience -= 1;
-            return long_way();
+        if slot.hash != hash && slot.collisions_left > 1 {
+            slot.collisions_left -= 1;
+            return read_moka();
         }
         if (slot.hash, slot.version) != (hash, version) {
             *slot = Slot { hash, version, ..Slot::default() };
         }
-        slot.patience = PATIENCE;
-        slot.reads = (slot.reads + 1) % STREAK;
+        slot.collisions_left = REPLACE_AFTER;
+        slot.reads = (slot.reads + 1) % PROMOTE_AFTER;
         if slot.reads != 0
             && *slot.key == *key
             && let Some(entry) = slot.entry.upgrade()
         {
             return Some(Stored::Entry(entry));
         }
-        let stored = long_way();
+        let stored = read_moka();
         if slot.reads == 0 && key.len() <= MAX_KEY {
             (slot.key, slot.entry) = match &stored {
                 Some(Stored::Entry(entry)) => (key.into(), Arc::downgrade(entry)),
@@ -76,8 +77,8 @@ impl ThreadCache {
         stored
     }
 
-    /// To be called once what is under `key` has changed.
-    pub fn end(&self, key: &[u8]) {
+    /// Call this after the value under `key` has changed.
+    pub fn invalidate(&self, key: &[u8]) {
         self.versions[self.hasher.hash_one(key) as usize % SLOTS].fetch_add(1, Release);
     }
 }

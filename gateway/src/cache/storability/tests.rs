@@ -3,23 +3,25 @@ use super::*;
 const NOW: &str = "Sun, 06 Nov 1994 08:00:00 GMT";
 const IN_AN_HOUR: &str = "Sun, 06 Nov 1994 09:00:00 GMT";
 const AN_HOUR_AGO: &str = "Sun, 06 Nov 1994 07:00:00 GMT";
+const MINUTE: Duration = Duration::from_secs(60);
 const ANONYMOUS: Credentials = Credentials { cookie: false, authorization: false };
 const COOKIE: Credentials = Credentials { cookie: true, authorization: false };
 const AUTHORIZED: Credentials = Credentials { cookie: false, authorization: true };
 
 fn decision(
-    route: &str,
+    policy: &CachePolicy,
     credentials: Credentials,
     status: u16,
     headers: &[(&str, &str)],
 ) -> Result<Storable, &'static str> {
-    let receipt =
+    let context =
         FetchContext { credentials, delay: Duration::ZERO, at: httpdate::parse_http_date(NOW).unwrap(), jitter: 0.0 };
-    decide(&ResponseHead::new(status, headers), &toml::from_str(route).unwrap(), || receipt)
+    decide(&ResponseHead::new(status, headers), policy, || context)
 }
 
-fn fresh_for(route: &str, credentials: Credentials, headers: &[(&str, &str)]) -> Result<u64, &'static str> {
-    decision(route, credentials, 200, headers).map(|stored| stored.terms.lifetime.saturating_sub(stored.age).as_secs())
+fn fresh_for(policy: &CachePolicy, credentials: Credentials, headers: &[(&str, &str)]) -> Result<u64, &'static str> {
+    decision(policy, credentials, 200, headers)
+        .map(|stored| stored.freshness.lifetime.saturating_sub(stored.age).as_secs())
 }
 
 #[test]
@@ -47,35 +49,44 @@ fn the_origins_headers_give_the_lifetime() {
         (&[("Cache-Control", "max-age=60"), ("Vary", "a"), ("Vary", "*")], Err("vary")),
     ];
     for (headers, expected) in cases {
-        assert_eq!(fresh_for("", ANONYMOUS, headers), *expected, "{headers:?}");
+        assert_eq!(fresh_for(&CachePolicy::default(), ANONYMOUS, headers), *expected, "{headers:?}");
     }
 }
 
 #[test]
-fn credentials_need_the_origins_own_leave() {
-    let with_ttl = "ttl = '1m'";
+fn a_response_to_credentials_is_stored_only_if_the_origin_allows_it() {
+    let with_ttl = &CachePolicy { ttl: Some(MINUTE), ..CachePolicy::default() };
     assert_eq!(fresh_for(with_ttl, ANONYMOUS, &[]), Ok(60));
     assert_eq!(fresh_for(with_ttl, COOKIE, &[]), Err("cookie"));
-    assert_eq!(fresh_for("", COOKIE, &[("Cache-Control", "no-cache"), ("Last-Modified", NOW)]), Err("cookie"));
-    assert_eq!(fresh_for("", COOKIE, &[("Cache-Control", "max-age=5")]), Ok(5));
-    assert_eq!(fresh_for("", AUTHORIZED, &[("Cache-Control", "max-age=5")]), Err("authorization"));
-    assert_eq!(fresh_for("", AUTHORIZED, &[("Cache-Control", "max-age=5, public")]), Ok(5));
+    assert_eq!(
+        fresh_for(&CachePolicy::default(), COOKIE, &[("Cache-Control", "no-cache"), ("Last-Modified", NOW)]),
+        Err("cookie")
+    );
+    assert_eq!(fresh_for(&CachePolicy::default(), COOKIE, &[("Cache-Control", "max-age=5")]), Ok(5));
+    assert_eq!(fresh_for(&CachePolicy::default(), AUTHORIZED, &[("Cache-Control", "max-age=5")]), Err("authorization"));
+    assert_eq!(fresh_for(&CachePolicy::default(), AUTHORIZED, &[("Cache-Control", "max-age=5, public")]), Ok(5));
 }
 
 #[test]
 fn a_route_overrides_lifetimes_but_not_privacy() {
-    let route = "ttl = '1m'\noverride_origin = true";
-    assert_eq!(fresh_for(route, ANONYMOUS, &[("Cache-Control", "no-cache, max-age=5"), ("Age", "9")]), Ok(60));
-    assert_eq!(fresh_for(route, ANONYMOUS, &[("Cache-Control", "private")]), Err("private"));
-    assert_eq!(fresh_for(route, ANONYMOUS, &[("Cache-Control", "no-store")]), Err("no_store"));
-    assert_eq!(decision(route, ANONYMOUS, 500, &[]).err(), Some("status"));
+    let policy = &CachePolicy { ttl: Some(MINUTE), override_origin: true, ..CachePolicy::default() };
+    assert_eq!(fresh_for(policy, ANONYMOUS, &[("Cache-Control", "no-cache, max-age=5"), ("Age", "9")]), Ok(60));
+    assert_eq!(fresh_for(policy, ANONYMOUS, &[("Cache-Control", "private")]), Err("private"));
+    assert_eq!(fresh_for(policy, ANONYMOUS, &[("Cache-Control", "no-store")]), Err("no_store"));
+    assert_eq!(decision(policy, ANONYMOUS, 500, &[]).err(), Some("status"));
 }
 
 #[test]
 fn must_revalidate_closes_every_stale_window() {
+    let policy = CachePolicy {
+        stale_if_error: Some(Duration::from_secs(9)),
+        stale_if_unreachable: MINUTE,
+        ..CachePolicy::default()
+    };
     let windows = |directives| {
-        let terms = decision("stale_if_error = '9s'", ANONYMOUS, 200, &[("Cache-Control", directives)]).unwrap().terms;
-        [terms.while_revalidating, terms.if_error, terms.if_unreachable].map(|window| window.as_secs())
+        let freshness = decision(&policy, ANONYMOUS, 200, &[("Cache-Control", directives)]).unwrap().freshness;
+        [freshness.stale_while_revalidate, freshness.stale_if_error, freshness.stale_if_unreachable]
+            .map(|window| window.as_secs())
     };
     assert_eq!(windows("max-age=5, stale-while-revalidate=7"), [7, 9, 9]);
     assert_eq!(windows("s-maxage=5, stale-while-revalidate=7"), [7, 0, 0]);

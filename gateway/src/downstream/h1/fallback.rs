@@ -1,4 +1,4 @@
-//! Lending a connection to a Pingora session for one request, and taking it back.
+//! Hands an HTTP/1 connection to a Pingora session for one request, and takes it back afterwards.
 
 use std::time::Instant;
 
@@ -9,78 +9,76 @@ use pingora::protocols::http::ServerSession;
 
 use super::connection::Connection;
 use super::head::MALFORMED;
-use crate::app::downstream::session::{self, Peer, Served};
-use crate::app::http::fields;
-use crate::app::http::response::Response;
-use crate::app::proxy::node::Node;
-use crate::app::proxy::origin::SMALL_BODY;
-use crate::app::proxy::snapshot::ConfigSnapshot;
-use crate::app::route::RoutedRequest;
+use super::reject;
+use crate::app::downstream::peer::Peer;
+use crate::app::downstream::session::{self, Served};
+use crate::app::http::{Response, SMALL_BODY, fields};
+use crate::app::proxy::{ConfigSnapshot, Node, Pipeline};
 
-/// The connection, and the bytes that the session read beyond its request. `None` if it is closed.
+/// The connection, and any bytes that the session read beyond its request. `None` if the connection is closed.
 type Returned = Option<(Connection, Option<BytesMut>)>;
 
-/// Has a session read and answer the request at the start of `input`.
-pub async fn request(
-    gateway: &Node,
-    site: &ConfigSnapshot,
-    wire: Connection,
+/// Lets a session parse and answer the request at the start of `input`.
+pub async fn serve(
+    node: &Node,
+    snapshot: &ConfigSnapshot,
+    connection: Connection,
     input: &[u8],
     peer: Peer,
     began: Instant,
 ) -> Returned {
-    let mut session = open(wire.stream, input);
+    let mut session = open(connection.stream, input);
     if !session.read_request().await.unwrap_or(false) {
-        super::refuse(site, Connection::new(seize(session)?), peer, MALFORMED).await;
+        reject::send(snapshot, Connection::new(into_stream(session)?), peer, MALFORMED).await;
         return None;
     }
     let lines = session.req_header().headers.get_all("connection").iter();
     let wants_close =
         lines.flat_map(|line| fields::members(line.as_bytes())).any(|option| option.eq_ignore_ascii_case(b"close"));
-    if wants_close || gateway.is_draining() {
+    if wants_close || node.is_draining() {
         session.set_keepalive(None);
     }
-    let (mut head, body) = match session::serve(site, &mut session, peer, began).await {
+    let (mut head, body) = match session::serve(snapshot, &mut session, peer, began).await {
         Served::Unsent { head, body } => (head, body),
         Served::Sent => return take_back(session).await,
         Served::Broken => return None,
     };
-    // A body that was not read is skipped if it is small and sure to come. Otherwise closing is the only safe way on.
-    let is_skippable = session.get_header("expect").is_none()
+    // An unread request body can be drained if it is small and the client is not waiting for a 100. Otherwise, close.
+    let can_drain = session.get_header("expect").is_none()
         && fields::number(session.get_header_bytes("content-length")).is_some_and(|length| length <= SMALL_BODY as u64);
-    let is_last =
-        session.get_keepalive().is_none() || gateway.is_draining() || !(session.is_body_done() || is_skippable);
-    if !is_last && session.req_header().version == Version::HTTP_10 {
+    let closes = session.get_keepalive().is_none() || node.is_draining() || !(session.is_body_done() || can_drain);
+    if !closes && session.req_header().version == Version::HTTP_10 {
         fields::write(&mut head, "Connection", b"keep-alive");
     }
-    let (mut wire, ahead) = if is_last { (Connection::new(seize(session)?), None) } else { take_back(session).await? };
-    wire.out = head;
-    wire.send(&body, is_last, &site.config.client).await?;
-    Some((wire, ahead))
+    let (mut connection, read_ahead) =
+        if closes { (Connection::new(into_stream(session)?), None) } else { take_back(session).await? };
+    connection.out = head;
+    connection.send(&body, closes, &snapshot.config.client).await?;
+    Some((connection, read_ahead))
 }
 
-/// Has a session send a streamed answer to the request whose `head` the lane has read.
+/// Lets a session send a streamed response. The session parses `request_head` again, to know how to frame the body.
 pub async fn stream(
-    site: &ConfigSnapshot,
-    routed: &RoutedRequest<'_>,
-    wire: Connection,
-    head: &[u8],
-    answer: Response,
+    pipeline: &Pipeline<'_>,
+    connection: Connection,
+    request_head: &[u8],
+    response: Response,
     request_id: Option<String>,
-    is_last: bool,
+    closes: bool,
 ) -> Returned {
-    let mut session = open(wire.stream, head);
+    let mut session = open(connection.stream, request_head);
     session.read_request().await.ok()?;
-    session::set_timeouts(site, &mut session);
-    if is_last {
+    session::set_timeouts(pipeline.snapshot, &mut session);
+    if closes {
         session.set_keepalive(None);
     }
-    match session::relay(site, routed, &mut session, answer, request_id.as_deref()).await {
+    match session::send_response(pipeline, &mut session, response, request_id.as_deref()).await {
         Served::Sent => take_back(session).await,
         _ => None,
     }
 }
 
+/// A session that reads `input` first, and then the stream.
 fn open(stream: Stream, input: &[u8]) -> Box<ServerSession> {
     let mut session = Box::new(ServerSession::new_http1(stream));
     session.set_pipelining_enabled(true);
@@ -89,12 +87,12 @@ fn open(stream: Stream, input: &[u8]) -> Box<ServerSession> {
 }
 
 async fn take_back(session: Box<ServerSession>) -> Returned {
-    let (stream, ahead) = session.finish().await.ok()??.into_parts();
-    Some((Connection::new(stream), ahead))
+    let (stream, read_ahead) = session.finish().await.ok()??.into_parts();
+    Some((Connection::new(stream), read_ahead))
 }
 
-/// The stream, whatever is left unread on it.
-fn seize(session: Box<ServerSession>) -> Option<Stream> {
+/// Takes the stream without draining the request. It can only be used to send a last response.
+fn into_stream(session: Box<ServerSession>) -> Option<Stream> {
     match *session {
         ServerSession::H1(session) => Some(session.into_inner()),
         _ => None,

@@ -1,21 +1,19 @@
-//! Reading a request's head, and deciding whether the lane may take it.
+//! Parses a request's head in place, and decides whether it is plain enough to be served without a session.
 
 use std::mem::MaybeUninit;
 
 use httparse::{Header, Status};
 
-use crate::app::downstream::session::Peer;
-use crate::app::http::fields;
+use crate::app::downstream::check::{self, HEADERS_TOO_LARGE, TOO_MANY_HEADERS, URL_TOO_LONG};
+use crate::app::downstream::peer::Peer;
 use crate::app::http::pages::Problem;
-use crate::app::http::request::Request;
-use crate::app::proxy::pipeline as proxy;
-use crate::app::proxy::pipeline::{TOO_LARGE, TOO_MANY_HEADERS, URL_TOO_LONG};
-use crate::app::server::config::ClientConfig;
+use crate::app::http::{Request, fields};
+use crate::app::proxy::ClientConfig;
 
 pub const MALFORMED: Problem = Problem::new(400, "The request is malformed.");
 
-/// Room in a request line for the method and the version.
-const AROUND_THE_URL: u64 = 64;
+/// An allowance for the method and the version in a request line.
+const REQUEST_LINE_OVERHEAD: u64 = 64;
 
 #[derive(Debug)]
 pub enum Parsed<'a> {
@@ -26,7 +24,7 @@ pub enum Parsed<'a> {
         request: Request<'a>,
         length: usize,
     },
-    /// A whole head, which a session has to read.
+    /// A complete head that needs a session.
     Other,
 }
 
@@ -44,23 +42,23 @@ pub fn parse<'a>(
         _ if target.len() as u64 > max_url => return Parsed::Refused(URL_TOO_LONG),
         Ok(Status::Complete(length)) if length as u64 <= max_head => length,
         Ok(Status::Partial)
-            if head.method.is_some() && head.path.is_none() && input.len() as u64 > max_url + AROUND_THE_URL =>
+            if head.method.is_some() && head.path.is_none() && input.len() as u64 > max_url + REQUEST_LINE_OVERHEAD =>
         {
             return Parsed::Refused(URL_TOO_LONG);
         }
         Ok(Status::Partial) if input.len() as u64 <= max_head => return Parsed::Partial,
-        Ok(_) => return Parsed::Refused(TOO_LARGE),
+        Ok(_) => return Parsed::Refused(HEADERS_TOO_LARGE),
         Err(httparse::Error::TooManyHeaders) => return Parsed::Refused(TOO_MANY_HEADERS),
         Err(_) => return Parsed::Refused(MALFORMED),
     };
     if !target.bytes().all(is_usual_in_a_url) {
-        // A session would drop a fragment unseen, and the origin might not.
+        // Refuse a `#`: a session would silently cut the URL there, while the origin might not.
         return if target.contains('#') { Parsed::Refused(MALFORMED) } else { Parsed::Other };
     }
     let headers: &'a [Header<'a>] = head.headers;
     let is_plain = head.version == Some(1) && matches!(method, "GET" | "HEAD" | "POST");
     match plain_host(headers).filter(|_| is_plain).map(|host| peer.request(method, host, target, headers)) {
-        Some(request) if proxy::check(&request, limits).is_ok() => Parsed::Plain { request, length },
+        Some(request) if check::request(&request, limits).is_ok() => Parsed::Plain { request, length },
         _ => Parsed::Other,
     }
 }
@@ -69,7 +67,7 @@ fn is_usual_in_a_url(byte: u8) -> bool {
     matches!(byte, b'!' | b'$'..=b';' | b'=' | b'?'..=b'[' | b']' | b'_' | b'a'..=b'z' | b'~')
 }
 
-/// The one `Host`, unless a header says that a body follows or that the connection is to change.
+/// The `Host`, if there is exactly one and no header announces a body, an upgrade or a close.
 fn plain_host<'a>(headers: &[Header<'a>]) -> Option<&'a str> {
     let mut host = None;
     for Header { name, value } in headers {

@@ -1,4 +1,4 @@
-//! Sending an answer through a Pingora session, piece by piece if it is a stream.
+//! Sends a response through a Pingora session, chunk by chunk if its body is a stream.
 
 use std::time::Duration;
 
@@ -9,89 +9,91 @@ use pingora::http::ResponseHeader;
 use pingora::protocols::http::ServerSession;
 
 use super::{Served, tunnel};
-use crate::app::http::fields;
-use crate::app::http::response::{Body, BodyStream, Response};
-use crate::app::proxy::snapshot::ConfigSnapshot;
-use crate::app::route::RoutedRequest;
+use crate::app::http::{Body, BodyStream, Response, fields};
+use crate::app::proxy::{ClientConfig, Pipeline};
 
-/// Some clients close their sending side and read on, so a client's silence is watched only once the origin pauses.
-const QUIET: Duration = Duration::from_secs(1);
+/// The client is checked for a disconnect only after the origin has been silent this long. Some clients half-close
+/// their connection and go on reading, which looks the same as a disconnect.
+const DISCONNECT_CHECK_DELAY: Duration = Duration::from_secs(1);
 
-/// Also counts the request.
-pub async fn relay(
-    site: &ConfigSnapshot,
-    routed: &RoutedRequest<'_>,
+/// Sends the response and records the request.
+pub async fn send_response(
+    pipeline: &Pipeline<'_>,
     session: &mut ServerSession,
-    mut answer: Response,
+    mut response: Response,
     request_id: Option<&str>,
 ) -> Served {
-    let mut written = Vec::with_capacity(answer.reply.head.len() + 128);
-    answer.write_head(&mut written, &routed.route.response_headers);
-    let head = parse(answer.status(), &written.into());
-    let sent = match answer.rest.take() {
-        Some(rest) if answer.status() == 101 => {
-            let carried = Box::pin(switch(site, session, head, rest.body)).await;
-            site.record(routed, &answer, carried.unwrap_or(0), request_id);
+    let limits = pipeline.client_config();
+    let mut serialised = Vec::with_capacity(response.prepared.head.len() + 128);
+    pipeline.write_head(&response, &mut serialised);
+    let head = parse_head(response.status(), &serialised.into());
+    let sent = match response.stream.take() {
+        Some(stream) if response.status() == 101 => {
+            let bytes = Box::pin(upgrade(limits, session, head, stream.body)).await;
+            pipeline.record(&response, bytes.unwrap_or(0), request_id);
             None
         }
-        Some(mut rest) => {
-            let sent = Box::pin(stream(site, session, head, &mut rest, site.max_body_size(routed))).await;
-            site.record(routed, &answer, session.body_bytes_sent() as u64, request_id);
+        Some(mut stream) => {
+            let sent = Box::pin(send_stream(limits, session, head, &mut stream, pipeline.max_body_size())).await;
+            pipeline.record(&response, session.body_bytes_sent() as u64, request_id);
             sent
         }
         None => {
-            let body = answer.reply.body.slice(answer.span(routed.request.method));
-            site.record(routed, &answer, body.len() as u64, request_id);
-            whole(site, session, head, body).await
+            let body = response.prepared.body.slice(response.body_range(pipeline.routed.request.method));
+            pipeline.record(&response, body.len() as u64, request_id);
+            send_whole(limits, session, head, body).await
         }
     };
     sent.map_or(Served::Broken, |()| Served::Sent)
 }
 
-/// A written head in Pingora's form.
-pub fn parse(status: u16, written: &Bytes) -> Option<ResponseHeader> {
+/// Converts a serialised head to Pingora's type.
+pub fn parse_head(status: u16, serialised: &Bytes) -> Option<ResponseHeader> {
     let mut head = ResponseHeader::build(status, Some(16)).ok()?;
-    for header in fields::read(&written[memchr::memchr(b'\n', written)? + 1..]) {
-        let value = http::HeaderValue::from_maybe_shared(written.slice_ref(header.value)).ok()?;
-        head.append_header(written.slice_ref(header.name.as_bytes()), value).ok()?;
+    for header in fields::read(&serialised[memchr::memchr(b'\n', serialised)? + 1..]) {
+        let value = http::HeaderValue::from_maybe_shared(serialised.slice_ref(header.value)).ok()?;
+        head.append_header(serialised.slice_ref(header.name.as_bytes()), value).ok()?;
     }
     Some(head)
 }
 
-/// Pingora's own write timeout covers bodies only.
-pub async fn send_head(site: &ConfigSnapshot, session: &mut ServerSession, head: Option<ResponseHeader>) -> Option<()> {
+/// Applies `send_timeout`, because Pingora's own write timeout covers only bodies.
+pub async fn send_head(limits: &ClientConfig, session: &mut ServerSession, head: Option<ResponseHeader>) -> Option<()> {
     let sending = session.write_response_header(Box::new(head?));
-    pingora::prelude::timeout(site.config.client.send_timeout, sending).await.ok()?.ok()
+    pingora::prelude::timeout(limits.send_timeout, sending).await.ok()?.ok()
 }
 
-async fn whole(
-    site: &ConfigSnapshot,
+async fn send_whole(
+    limits: &ClientConfig,
     session: &mut ServerSession,
     head: Option<ResponseHeader>,
     body: Bytes,
 ) -> Option<()> {
-    send_head(site, session, head).await?;
+    send_head(limits, session, head).await?;
     session.write_response_body(body, true).await.ok()
 }
 
-async fn switch(
-    site: &ConfigSnapshot,
+/// Sends a 101 and runs the WebSocket. Returns the bytes that were sent to the client after the head.
+async fn upgrade(
+    limits: &ClientConfig,
     session: &mut ServerSession,
     head: Option<ResponseHeader>,
     body: Body,
 ) -> Option<u64> {
-    let (mut head, Body::Duplex(exchange)) = (head?, body) else { return None };
+    let (mut head, Body::Duplex(origin)) = (head?, body) else { return None };
     head.insert_header(CONNECTION, "Upgrade").ok()?;
-    send_head(site, session, Some(head)).await?;
-    Some(tunnel::carry(session, *exchange, site.config.client.body_timeout).await)
+    send_head(limits, session, Some(head)).await?;
+    Some(tunnel::run(session, origin.into_upgraded(), limits.body_timeout).await)
 }
 
-/// A failure leaves the body without its end, so the client can tell that it was cut short.
-async fn stream(
-    site: &ConfigSnapshot,
+/// On a failure the body is left unterminated, so the client can tell that it was cut short.
+///
+/// With a duplex body, the remainder of the request's body is forwarded to the origin at the same time.
+async fn send_stream(
+    limits: &ClientConfig,
     session: &mut ServerSession,
     head: Option<ResponseHeader>,
-    rest: &mut BodyStream,
+    stream: &mut BodyStream,
     max_body_size: u64,
 ) -> Option<()> {
     let mut head = head?;
@@ -100,36 +102,36 @@ async fn stream(
         Version::HTTP_11 => head.insert_header(TRANSFER_ENCODING, "chunked").ok()?,
         _ => session.set_keepalive(None),
     }
-    send_head(site, session, Some(head)).await?;
+    send_head(limits, session, Some(head)).await?;
 
-    let mut is_sending = matches!(rest.body, Body::Duplex(_));
+    let mut is_client_sending = matches!(stream.body, Body::Duplex(_));
     loop {
         let from_client = async {
-            if !is_sending {
-                tokio::time::sleep(QUIET).await;
+            if !is_client_sending {
+                tokio::time::sleep(DISCONNECT_CHECK_DELAY).await;
             }
-            session.read_body_or_idle(!is_sending).await
+            session.read_body_or_idle(!is_client_sending).await
         };
         tokio::select! {
             biased;
-            piece = rest.next() => match piece.ok()? {
+            chunk = stream.next_chunk() => match chunk.ok()? {
                 Some(bytes) if bytes.is_empty() => {}
                 Some(bytes) => session.write_response_body(bytes, false).await.ok()?,
                 None => return Some(()),
             },
-            piece = from_client => {
-                let (Body::Duplex(exchange), piece) = (&mut rest.body, piece.ok()?) else { return None };
+            chunk = from_client => {
+                let (Body::Duplex(origin), chunk) = (&mut stream.body, chunk.ok()?) else { return None };
                 if session.body_bytes_read() as u64 > max_body_size {
                     return None;
                 }
-                // Pingora never calls an HTTP/2 body done that ends in trailers.
-                let has_ended = piece.is_none() || session.is_body_done();
-                if let Some(bytes) = piece.filter(|bytes| !bytes.is_empty()) {
-                    exchange.session.write_body(&bytes).await.ok()?;
+                // `is_body_done` stays false for an HTTP/2 body that ends in trailers.
+                let has_ended = chunk.is_none() || session.is_body_done();
+                if let Some(bytes) = chunk.filter(|bytes| !bytes.is_empty()) {
+                    origin.send_chunk(&bytes).await.ok()?;
                 }
                 if has_ended {
-                    exchange.session.finish_body().await.ok()?;
-                    is_sending = false;
+                    origin.finish_sending().await.ok()?;
+                    is_client_sending = false;
                 }
             }
         }

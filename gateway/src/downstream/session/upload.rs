@@ -1,4 +1,4 @@
-//! A request with a body: sent on as it comes, in constant memory.
+//! Streams a request's body to the origin, in constant memory.
 
 use std::time::Duration;
 
@@ -6,46 +6,45 @@ use bytes::Bytes;
 use pingora::ErrorType;
 use pingora::protocols::http::ServerSession;
 
+use crate::app::downstream::check::BODY_TOO_LARGE;
 use crate::app::http::pages::Problem;
-use crate::app::http::response::{ForwardReason, Response};
-use crate::app::proxy::origin::{self, Purpose, RequestContext, SMALL_BODY};
-use crate::app::proxy::pipeline::{BODY_TOO_LARGE, Deferred};
-use crate::app::proxy::snapshot::ConfigSnapshot;
-use crate::app::route::RoutedRequest;
+use crate::app::http::{ForwardReason, Response, SMALL_BODY};
+use crate::app::proxy::origin::{self, RequestContext};
+use crate::app::proxy::{Deferred, PassThrough, Pipeline};
 use crate::app::upstream::{Exchange, UpstreamError};
 
-/// An upload that takes longer is waiting for its client, and no longer counts as work in flight at the upstream.
+/// An upload that takes longer is waiting for its client, so it stops counting against the upstream's `max_in_flight`.
 const SLOW_UPLOAD: Duration = Duration::from_secs(1);
 
 const STALLED: Problem = Problem::new(408, "The request's body paused for longer than body_timeout.");
 
-enum Stop {
+enum UploadError {
     Client(Problem),
     Origin(UpstreamError),
 }
 
-impl From<UpstreamError> for Stop {
-    fn from(failure: UpstreamError) -> Self {
-        Self::Origin(failure)
+impl From<UpstreamError> for UploadError {
+    fn from(error: UpstreamError) -> Self {
+        Self::Origin(error)
     }
 }
 
 pub async fn upload(
-    site: &ConfigSnapshot,
-    routed: &RoutedRequest<'_>,
+    pipeline: &Pipeline<'_>,
     session: &mut ServerSession,
-    waiting: Deferred<'_>,
-    caller: &RequestContext,
+    deferred: Deferred<'_>,
+    context: &RequestContext,
 ) -> Response {
-    if let Some(answer) = site.ask_fleet(routed, waiting).await.ok().or_else(|| site.lasting.cache.refusal(routed)) {
-        return answer;
+    if let Some(response) = pipeline.check_fleet_limits(deferred).await.ok().or_else(|| pipeline.guard_refusal()) {
+        return response;
     }
-    // A read's body could shape the response in a way that no key holds, so that response is never stored.
-    let miss = if routed.request.is_read() { ForwardReason::Bypass } else { ForwardReason::Method };
-    match forward(site, routed, session, miss, caller).await {
-        Ok(answer) => answer,
-        Err(Stop::Origin(failure)) => Response::failure(&routed.request, failure).with_status(miss.into()),
-        Err(Stop::Client(problem)) => {
+    let request = &pipeline.routed.request;
+    // The response to a GET with a body is never stored, because the body is not part of the cache key.
+    let reason = if request.is_read() { ForwardReason::Bypass } else { ForwardReason::Method };
+    match forward(pipeline, session, reason, context).await {
+        Ok(response) => response,
+        Err(UploadError::Origin(error)) => origin::error_response(request, error, reason),
+        Err(UploadError::Client(problem)) => {
             session.set_keepalive(None);
             Response::refusal(problem)
         }
@@ -53,105 +52,101 @@ pub async fn upload(
 }
 
 async fn forward(
-    site: &ConfigSnapshot,
-    routed: &RoutedRequest<'_>,
+    pipeline: &Pipeline<'_>,
     session: &mut ServerSession,
-    miss: ForwardReason,
-    caller: &RequestContext,
-) -> Result<Response, Stop> {
-    let request = &routed.request;
+    reason: ForwardReason,
+    context: &RequestContext,
+) -> Result<Response, UploadError> {
+    let request = &pipeline.routed.request;
     if request.header("expect").is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue")) {
-        // Pingora would take this for an answer that comes before the body's end, and close afterwards.
+        // Otherwise Pingora would treat the 100 as an early final response, and close the connection afterwards.
         session.set_close_on_response_before_downstream_finish(false);
-        session.write_continue_response().await.map_err(client_fault)?;
+        session.write_continue_response().await.map_err(client_error)?;
         session.set_close_on_response_before_downstream_finish(true);
     }
-    // A small body is read first, so that a slow client holds nothing of the upstream's.
-    let (mut body, mut small) =
-        (Incoming { session, timeout: site.config.client.body_timeout, has_ended: false }, Vec::new());
+    // Read a small body whole before connecting, so that a slow client does not occupy the upstream.
+    let mut body = RequestBody { session, timeout: pipeline.client_config().body_timeout, has_ended: false };
+    let mut buffered = Vec::new();
     while request.length().is_some_and(|length| length <= SMALL_BODY as u64) && !body.has_ended {
-        small.extend_from_slice(&body.next().await?);
+        buffered.extend_from_slice(&body.next_chunk().await?);
     }
-    let attempt = site.lasting.cache.attempt();
-    let head = origin::head(routed, Purpose::Pass, caller)?;
-    let mut exchange = Box::new(origin::upstream(routed)?.open(head, caller.client(routed)).await?);
-    let sent = send_body(body, &mut exchange, small.into(), site.max_body_size(routed), caller).await?;
-    if sent != Sent::Answered {
-        // From here on the client may hang up: the response is still read, for the purges that it asks for.
-        exchange.session.read_response().await.map_err(UpstreamError::from)?;
-        origin::reach_final(&mut exchange, caller).await?;
+    let pass_through = PassThrough::new(pipeline, reason);
+    let mut exchange = origin::send_head(&pipeline.routed, context).await?;
+    let end = send_body(body, &mut exchange, buffered.into(), pipeline.max_body_size(), context).await?;
+    if end != UploadEnd::EarlyResponse {
+        // The response is read even if the client disconnects now, because it may ask for purges.
+        exchange.read_head().await?;
+        origin::read_final_head(&mut exchange, context).await?;
     }
-    Ok(site.settle(routed, miss, attempt, exchange, sent != Sent::Whole).await?)
+    Ok(pass_through.finish(exchange, end != UploadEnd::Complete).await?)
 }
 
 #[derive(PartialEq)]
-enum Sent {
-    Whole,
-    /// The origin stopped reading. It may have said why.
-    Refused,
-    /// The origin's final head came first.
-    Answered,
+enum UploadEnd {
+    Complete,
+    /// The origin stopped reading. It may still have sent a response that says why.
+    WriteFailed,
+    /// The origin's final response head arrived before the body had been sent.
+    EarlyResponse,
 }
 
-/// A request's body. Over HTTP/2 Pingora gives it no timeout, and never calls one done that ends in trailers.
-struct Incoming<'a> {
+/// Fills two gaps in Pingora's HTTP/2 sessions: they have no read timeout, and `is_body_done` stays false for a body
+/// that ends in trailers.
+struct RequestBody<'a> {
     session: &'a mut ServerSession,
     timeout: Duration,
     has_ended: bool,
 }
 
-impl Incoming<'_> {
-    /// Cancelling this loses nothing.
-    async fn next(&mut self) -> Result<Bytes, Stop> {
+impl RequestBody<'_> {
+    /// Cancel-safe.
+    async fn next_chunk(&mut self) -> Result<Bytes, UploadError> {
         let reading = pingora::prelude::timeout(self.timeout, self.session.read_request_body());
-        let piece = reading.await.map_err(|_| Stop::Client(STALLED))?.map_err(client_fault)?;
-        self.has_ended = piece.is_none() || self.session.is_body_done();
-        Ok(piece.unwrap_or_default())
+        let chunk = reading.await.map_err(|_| UploadError::Client(STALLED))?.map_err(client_error)?;
+        self.has_ended = chunk.is_none() || self.session.is_body_done();
+        Ok(chunk.unwrap_or_default())
     }
 }
 
+/// Sends `chunk` and then the remainder of `body`, while watching for an early response.
 async fn send_body(
-    mut body: Incoming<'_>,
+    mut body: RequestBody<'_>,
     exchange: &mut Exchange,
-    mut piece: Bytes,
+    mut chunk: Bytes,
     limit: u64,
-    caller: &RequestContext,
-) -> Result<Sent, Stop> {
+    context: &RequestContext,
+) -> Result<UploadEnd, UploadError> {
     let mut slow = std::pin::pin!(futures::FutureExt::fuse(tokio::time::sleep(SLOW_UPLOAD)));
     loop {
         if body.session.body_bytes_read() as u64 > limit {
-            return Err(Stop::Client(BODY_TOO_LARGE));
+            return Err(UploadError::Client(BODY_TOO_LARGE));
         }
-        let bytes = std::mem::take(&mut piece);
+        let bytes = std::mem::take(&mut chunk);
         if !bytes.is_empty()
-            && let Err(error) = exchange.session.write_body(&bytes).await
+            && let Err(error) = exchange.write_body(&bytes).await
         {
-            return if UpstreamError::from(error) == UpstreamError::TimedOut {
-                Err(UpstreamError::TimedOut.into())
-            } else {
-                Ok(Sent::Refused)
-            };
+            return if error == UpstreamError::TimedOut { Err(error.into()) } else { Ok(UploadEnd::WriteFailed) };
         }
         if body.has_ended {
-            return Ok(exchange.session.finish_body().await.map_or(Sent::Refused, |_| Sent::Whole));
+            return Ok(exchange.finish_body().await.map_or(UploadEnd::WriteFailed, |()| UploadEnd::Complete));
         }
         tokio::select! {
             biased;
-            head = exchange.session.read_response() => {
-                head.map_err(UpstreamError::from)?;
-                if origin::is_final(exchange, caller)? {
-                    return Ok(Sent::Answered);
+            head = exchange.read_head() => {
+                head?;
+                if origin::is_final(exchange, context)? {
+                    return Ok(UploadEnd::EarlyResponse);
                 }
             }
             () = &mut slow => exchange.release_permit(),
-            read = body.next() => piece = read?,
+            read = body.next_chunk() => chunk = read?,
         }
     }
 }
 
 #[expect(clippy::boxed_local, reason = "Pingora's errors come boxed")]
-fn client_fault(error: Box<pingora::Error>) -> Stop {
-    Stop::Client(match error.etype() {
+fn client_error(error: Box<pingora::Error>) -> UploadError {
+    UploadError::Client(match error.etype() {
         ErrorType::ReadTimedout => STALLED,
         _ => Problem::new(400, "The request's body is malformed or cut short."),
     })

@@ -1,138 +1,115 @@
-//! Reading a body for the cache, without keeping its requester waiting if it is slow, large or endless.
+//! Reads a response body into memory for the cache, without making clients wait for a slow, large or endless one.
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
 
-use super::state::{FillState, Filled};
-use crate::app::cache::lookup::Lookup;
-use crate::app::http::conditions;
-use crate::app::http::prepared::ResponseHead;
-use crate::app::http::response::{Body, CacheStatus, Forward, TeeMessage};
-use crate::app::observe::Source;
+use super::state::{FillResult, FillState};
+use super::tee::Tee;
+use crate::app::http::{Forward, ResponseHead, Source, conditions};
+use crate::app::proxy::cache_request::CacheRequest;
 use crate::app::proxy::origin::ResponseBuilder;
-use crate::app::upstream::{Exchange, UpstreamError};
+use crate::app::upstream::{self, Exchange, UpstreamError};
 
-/// After this long the requester gets the body as it comes.
-const PATIENCE: Duration = Duration::from_millis(500);
-/// After this long a body of no stated length may never end, and nobody else waits for it.
-const ENDLESS: Duration = Duration::from_secs(3);
-/// Bounds the requester's queue in pieces, as the object limit does in bytes.
-const MAX_PIECES: usize = 1 << 16;
-/// A body of no stated length is gathered in blocks. One growing buffer would cost four times what it holds.
-const BLOCK: usize = 256 * 1024;
+/// If the body is not complete after this long, the requester starts to get it as it arrives.
+const STREAM_AFTER: Duration = Duration::from_millis(500);
+/// A body without `Content-Length` that is not complete after this long may never end, so the waiters are released.
+const ENDLESS_AFTER: Duration = Duration::from_secs(3);
+/// A body without `Content-Length` is collected in blocks of this size. One growing buffer could use four times the
+/// body's size.
+const BLOCK_SIZE: usize = 256 * 1024;
 
 pub struct BodyBuffer<'a> {
-    duty: &'a mut FillState,
-    lookup: &'a Lookup<'a>,
+    state: &'a mut FillState,
+    request: &'a CacheRequest<'a>,
     head: &'a ResponseHead<'a>,
-    /// The body so far is `blocks`, then `body`: `size` bytes in all.
+    /// The body so far is `blocks` followed by `last_block`, and has `size` bytes.
     blocks: Vec<Bytes>,
-    body: Vec<u8>,
+    last_block: Vec<u8>,
     size: usize,
     tee: Tee,
 }
 
-pub struct Gathered {
-    pub body: Bytes,
-    pub tee: Tee,
-}
-
-/// The requester's stream, once it has begun. Dropped without an end, it tells the client that the body was cut short.
-#[derive(Default)]
-pub struct Tee {
-    sender: Option<UnboundedSender<TeeMessage>>,
-    pieces: usize,
-}
-
-impl Tee {
-    fn send(&mut self, piece: TeeMessage) {
-        self.pieces += usize::from(self.sender.is_some());
-        self.sender.take_if(|sender| sender.send(piece).is_err());
-    }
-
-    pub fn end(mut self) {
-        self.send(TeeMessage::End);
-    }
-}
-
 impl<'a> BodyBuffer<'a> {
-    pub fn new(duty: &'a mut FillState, lookup: &'a Lookup<'a>, head: &'a ResponseHead<'a>) -> Self {
-        // The stated length has passed the object limit.
-        let body = Vec::with_capacity(head.length().unwrap_or(0) as usize);
-        Self { duty, lookup, head, blocks: Vec::new(), body, size: 0, tee: Tee::default() }
+    pub fn new(state: &'a mut FillState, request: &'a CacheRequest<'a>, head: &'a ResponseHead<'a>) -> Self {
+        // `Content-Length` has already been checked against `max_object_size`.
+        let last_block = Vec::with_capacity(head.length().unwrap_or(0) as usize);
+        Self { state, request, head, blocks: Vec::new(), last_block, size: 0, tee: Tee::default() }
     }
 
-    /// `None` if the body is not to be stored after all. The requester has then been seen to.
-    pub async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<Gathered>, UpstreamError> {
-        let began = Instant::now();
-        let mut alarms =
-            [Some(PATIENCE), self.head.length().is_none().then_some(ENDLESS)].into_iter().flatten().peekable();
+    /// Returns the whole body, and the requester's stream for the caller to end.
+    ///
+    /// Returns `None` if the body will not be stored after all. The requester and the waiters have then been answered.
+    pub async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<(Bytes, Tee)>, UpstreamError> {
+        let (began, has_length) = (Instant::now(), self.head.length().is_some());
+        let mut timers = [Some(STREAM_AFTER), (!has_length).then_some(ENDLESS_AFTER)].into_iter().flatten().peekable();
         loop {
-            let reading = exchange.session.read_body_ref();
-            let read = match alarms.peek() {
-                Some(&alarm) => timeout_at(began + alarm, reading).await.ok(),
+            let reading = exchange.read_body();
+            let read = match timers.peek() {
+                Some(&timer) => timeout_at(began + timer, reading).await.ok(),
                 None => Some(reading.await),
             };
             match read.transpose()? {
-                Some(Some(bytes)) => self.add(bytes),
+                Some(Some(chunk)) => self.add(chunk),
                 Some(None) => break,
-                None if alarms.next() == Some(PATIENCE) => self.start_tee(),
+                None if timers.next() == Some(STREAM_AFTER) => self.start_streaming(),
                 None => {
-                    self.duty.give_up(self.lookup, self.head.status, "endless").await;
+                    self.state.end_unstored(self.request, self.head.status, "endless").await;
                     exchange.release_permit();
                 }
             }
-            let is_unwatched = self.head.length().is_none() && alarms.peek().is_none() && self.tee.sender.is_none();
-            if self.size > self.lookup.cache.max_object_size || self.tee.pieces > MAX_PIECES || is_unwatched {
-                self.hand_over(exchange, !is_unwatched).await;
+            let is_endless_and_unread = !has_length && timers.peek().is_none() && !self.tee.is_open();
+            if self.size > self.request.cache.tiers.max_object_size() || self.tee.is_full() || is_endless_and_unread {
+                if !is_endless_and_unread {
+                    self.state.end_unstored(self.request, self.head.status, "too_large").await;
+                }
+                self.hand_over(exchange);
                 return Ok(None);
             }
         }
         exchange.finish().await;
         if !self.blocks.is_empty() {
-            self.blocks.push(self.body.into());
-            self.body = self.blocks.concat();
+            self.blocks.push(self.last_block.into());
+            self.last_block = self.blocks.concat();
         }
-        Ok(Some(Gathered { body: self.body.into_boxed_slice().into(), tee: self.tee }))
+        Ok(Some((self.last_block.into_boxed_slice().into(), self.tee)))
     }
 
-    fn add(&mut self, bytes: &[u8]) {
-        if self.body.len() >= BLOCK && self.body.len() + bytes.len() > self.body.capacity() {
-            self.blocks.push(std::mem::replace(&mut self.body, Vec::with_capacity(BLOCK)).into());
+    fn add(&mut self, chunk: &[u8]) {
+        if self.last_block.len() >= BLOCK_SIZE && self.last_block.len() + chunk.len() > self.last_block.capacity() {
+            self.blocks.push(std::mem::replace(&mut self.last_block, Vec::with_capacity(BLOCK_SIZE)).into());
         }
-        self.body.extend_from_slice(bytes);
-        self.size += bytes.len();
-        if self.tee.sender.is_some() {
-            self.tee.send(TeeMessage::Data(Bytes::copy_from_slice(bytes)));
+        self.last_block.extend_from_slice(chunk);
+        self.size += chunk.len();
+        if self.tee.is_open() {
+            self.tee.send_chunk(Bytes::copy_from_slice(chunk));
         }
     }
 
-    /// Only a plain GET can be answered before the whole body is known.
-    fn start_tee(&mut self) {
-        let routed = self.lookup.routed;
-        if self.duty.requester.is_none() || routed.request.method != "GET" || conditions::are_present(&routed.request) {
+    /// Answers the requester with the body so far, and the remainder as it arrives. This works only for a plain GET: a
+    /// HEAD, range or conditional request is answered from the complete entry.
+    fn start_streaming(&mut self) {
+        let routed = self.request.routed;
+        if self.state.requester.is_none() || routed.request.method != "GET" || conditions::are_present(&routed.request)
+        {
             return;
         }
-        let (sender, pieces) = mpsc::unbounded_channel();
-        self.tee.sender = Some(sender);
-        for bytes in self.blocks.iter().cloned().chain([Bytes::copy_from_slice(&self.body)]) {
-            self.tee.send(TeeMessage::Data(bytes));
+        let body = self.tee.open();
+        for chunk in self.blocks.iter().cloned().chain([Bytes::copy_from_slice(&self.last_block)]) {
+            self.tee.send_chunk(chunk);
         }
-        let forward = Forward { stored: self.head.length().is_some(), ..self.duty.miss.forward() };
-        let answer = ResponseBuilder::new(routed, self.head.clone()).streaming(Body::Filling(pieces), Source::Origin);
-        self.duty.tell(Ok(Filled::Response(answer.with_status(CacheStatus::Forward(forward)))));
+        let forward = Forward { stored: self.head.length().is_some(), ..self.state.reason.forward() };
+        let response = ResponseBuilder::new(routed, self.head.clone()).streaming(body, Source::Origin);
+        self.state.answer_requester(Ok(FillResult::Response(response.with_cache_status(forward))));
     }
 
-    async fn hand_over(mut self, mut exchange: Box<Exchange>, is_too_large: bool) {
-        if is_too_large {
-            self.duty.give_up(self.lookup, self.head.status, "too_large").await;
-        }
-        self.start_tee();
+    /// Stops buffering, and lets the requester read the remainder directly from the origin.
+    fn hand_over(mut self, mut exchange: Box<Exchange>) {
+        self.start_streaming();
         exchange.release_permit();
-        self.tee.send(TeeMessage::HandedOver(exchange));
-        self.duty.tell(Ok(Filled::AskYourself));
+        self.tee.hand_over(upstream::response_body(exchange));
+        // This has no effect if the requester is already streaming.
+        self.state.answer_requester(Ok(FillResult::Refetch));
     }
 }

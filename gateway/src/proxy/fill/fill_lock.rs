@@ -1,51 +1,53 @@
-//! One fetch per key across the fleet: a node fetches only while it holds the key's lock in Redis.
+//! Request coalescing across the fleet: a node fetches a key only while it holds that key's lock in Redis.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use levee_shared::Lock;
 
-use crate::app::cache::entry::Entry;
-use crate::app::cache::lookup::Lookup;
-use crate::app::observe::Source;
+use crate::app::cache::Entry;
+use crate::app::http::Source;
+use crate::app::proxy::cache_request::CacheRequest;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-/// A lock's owner renews it for as long as it works. After this long a waiter asks for itself all the same.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(2);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// The holder renews the lock for as long as its fetch runs. After this long, a waiter fetches without the lock.
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
-pub enum Turn {
-    /// Somebody else has fetched it meanwhile.
+pub enum LockOutcome {
+    /// Another fill stored the entry in the meantime.
     Found(Arc<Entry>, Source),
-    /// Without a lock where there is no Redis to be had, or no point in queueing.
+    /// This node should fetch. It has no lock if Redis is unavailable, the wait timed out, or the key is hit-for-miss.
     Fetch(Option<Lock>),
 }
 
-pub async fn take(lookup: &mut Lookup<'_>) -> Turn {
-    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+/// Polls until this node gets the lock or a fresh entry appears.
+pub async fn acquire(request: &mut CacheRequest<'_>) -> LockOutcome {
+    let CacheRequest { cache, lookup, .. } = request;
+    let (began, mut interval) = (Instant::now(), MIN_POLL_INTERVAL);
     loop {
         let locked_key = lookup.key.clone();
-        let attempt = match lookup.cache.shared_tier() {
+        let attempt = match cache.tiers.redis() {
             Some(redis) => redis.try_lock(locked_key.as_bytes()).await.ok().map(|lock| (redis, lock)),
             None => None,
         };
-        // Looking only now catches what the last owner stored just before it let go.
-        let near = lookup.in_memory();
-        if let Some((entry, source)) = lookup.youngest(near).await.filter(|(entry, _)| lookup.is_fresh(entry)) {
-            return Turn::Found(entry, source);
+        // Look for the entry after trying the lock, to find one that the last holder stored just before releasing it.
+        let in_memory = lookup.in_memory();
+        if let Some((entry, source)) = lookup.youngest(in_memory).await.filter(|(entry, _)| lookup.is_fresh(entry)) {
+            return LockOutcome::Found(entry, source);
         }
-        let Some((redis, lock)) = attempt else { return Turn::Fetch(None) };
-        if began.elapsed() > LONGEST_WAIT {
-            return Turn::Fetch(lock);
+        let Some((redis, lock)) = attempt else { return LockOutcome::Fetch(None) };
+        if began.elapsed() > MAX_WAIT {
+            return LockOutcome::Fetch(lock);
         }
         if lookup.key != locked_key {
-            // The response turned out to vary, and each variant has a lock of its own.
+            // The response turned out to vary, and each variant has its own lock.
             continue;
         }
-        if lock.is_some() || redis.is_marked(lookup.key.of_pass(lookup.credentials).as_bytes()).await {
-            return Turn::Fetch(lock);
+        if lock.is_some() || redis.is_marked(lookup.hit_for_miss_key().as_bytes()).await {
+            return LockOutcome::Fetch(lock);
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+        tokio::time::sleep(interval).await;
+        interval = (interval * 3 / 2).min(MAX_POLL_INTERVAL);
     }
 }

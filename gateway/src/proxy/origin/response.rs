@@ -1,20 +1,16 @@
-//! A response that is passed on unstored: whole if it is small, else as it comes.
+//! Builds a response that does not come from an entry. A small body is read whole, and any other is streamed.
 
 use std::sync::Arc;
 
 use crate::app::http::compress::{self, Coding, Encoder};
-use crate::app::http::prepared::{PreparedResponse, ResponseHead};
-use crate::app::http::response::{Body, BodyStream, Response};
-use crate::app::observe::Source;
+use crate::app::http::{Body, BodyError, BodyStream, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source};
 use crate::app::route::RoutedRequest;
-use crate::app::upstream::{Exchange, UpstreamError};
+use crate::app::upstream::{self, Exchange, UpstreamError};
 
-/// A body of up to this many bytes is read whole before it is sent on, which frees the origin from a slow client.
-pub const SMALL_BODY: usize = 64 * 1024;
-
-/// A response's head as this client gets it, before the body is read.
+/// The head that the client will get, waiting for its body.
 pub struct ResponseBuilder {
-    reply: PreparedResponse,
+    prepared: PreparedResponse,
+    /// `None` if the length is unknown, which it also is for a body that is compressed on the fly.
     length: Option<u64>,
     encoder: Option<Encoder>,
     has_body: bool,
@@ -24,46 +20,55 @@ impl ResponseBuilder {
     pub fn new(routed: &RoutedRequest<'_>, mut head: ResponseHead<'_>) -> Self {
         let length = head.length().filter(|_| !matches!(head.status, 101 | 204));
         let has_body = routed.request.method != "HEAD" && !matches!(head.status, 204 | 304);
-        let offered = routed.route.config.compress && compress::offer(&mut head, length);
-        match offered.then(|| Coding::accepted_by(&routed.request)).flatten() {
+        let is_compressible = routed.route.config.compress && compress::mark_if_compressible(&mut head, length);
+        match is_compressible.then(|| Coding::accepted_by(&routed.request)).flatten() {
             Some(coding) => {
-                let reply = coding.relabel(&head, |head| PreparedResponse::without_body(head, None));
-                Self { reply, length: None, encoder: coding.encoder(), has_body }
+                let prepared = coding.relabel(&head, |head| PreparedResponse::without_body(head, None));
+                Self { prepared, length: None, encoder: coding.encoder(), has_body }
             }
-            None => Self { reply: PreparedResponse::without_body(&head, length), length, encoder: None, has_body },
+            None => Self { prepared: PreparedResponse::without_body(&head, length), length, encoder: None, has_body },
         }
     }
 
-    pub fn streaming(self, mut body: Body, source: Source) -> Response {
-        if let Body::Origin(exchange) | Body::Duplex(exchange) = &mut body {
+    /// Takes the body from the origin. If the client `is_still_sending` its request, the connection is not reused.
+    pub async fn read(self, mut exchange: Box<Exchange>, is_still_sending: bool) -> Result<Response, UpstreamError> {
+        if self.is_streamed() {
             exchange.release_permit();
         }
-        Response {
-            rest: Some(Box::new(BodyStream::new(body, self.encoder))),
-            ..Response::new(Arc::new(self.reply), source)
-        }
+        let body = if is_still_sending || exchange.is_upgraded() {
+            Some(upstream::duplex_body(exchange))
+        } else if self.has_body {
+            Some(upstream::response_body(exchange))
+        } else {
+            exchange.discard_body().await;
+            None
+        };
+        Ok(self.with_body(body, Source::Origin).await?)
     }
 
-    /// `is_sending` says that the client has not finished its request, which rules out using the connection again.
-    pub async fn read(self, exchange: Box<Exchange>, is_sending: bool) -> Result<Response, UpstreamError> {
-        let is_duplex = is_sending || exchange.session.was_upgraded();
-        self.complete(if is_duplex { Body::Duplex(exchange) } else { Body::Origin(exchange) }, Source::Origin).await
-    }
-
-    pub async fn complete(mut self, body: Body, source: Source) -> Result<Response, UpstreamError> {
-        if self.has_body {
-            if self.length.is_none_or(|length| length > SMALL_BODY as u64) {
-                return Ok(self.streaming(body, source));
+    pub async fn with_body(mut self, body: Option<Body>, source: Source) -> Result<Response, BodyError> {
+        match body.filter(|_| self.has_body) {
+            Some(body) if self.is_streamed() => return Ok(self.streaming(body, source)),
+            Some(body) => {
+                self.prepared.body = BodyStream::new(body, None).collect(SMALL_BODY).await?.ok_or(BodyError::Broken)?;
             }
-            self.reply.body = BodyStream::new(body, None).gather(SMALL_BODY).await?.ok_or(UpstreamError::Broken)?;
-        } else if let Body::Origin(exchange) = body {
-            super::leave(exchange).await;
+            None => {}
         }
-        Ok(Response::new(Arc::new(self.reply), source))
+        Ok(Response::new(Arc::new(self.prepared), source))
+    }
+
+    /// Streams the body, whatever its size.
+    pub fn streaming(self, body: Body, source: Source) -> Response {
+        let stream = Some(Box::new(BodyStream::new(body, self.encoder)));
+        Response { stream, ..Response::new(Arc::new(self.prepared), source) }
+    }
+
+    fn is_streamed(&self) -> bool {
+        self.has_body && self.length.is_none_or(|length| length > SMALL_BODY as u64)
     }
 }
 
-/// The answer from an exchange that has reached its final head.
-pub async fn answer(routed: &RoutedRequest<'_>, exchange: Box<Exchange>) -> Result<Response, UpstreamError> {
-    ResponseBuilder::new(routed, super::response_head(&exchange)?).read(exchange, false).await
+/// Passes on the response of an exchange that has read its final head.
+pub async fn relay(routed: &RoutedRequest<'_>, exchange: Box<Exchange>) -> Result<Response, UpstreamError> {
+    ResponseBuilder::new(routed, exchange.head()?).read(exchange, false).await
 }

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Ids;
-use crate::app::http::client as outbound;
-use crate::app::http::prepared::FixedResponse;
+use super::ids::Ids;
+use crate::app::http::{FixedResponse, client};
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
@@ -56,7 +55,7 @@ fn timeout() -> Duration {
 
 impl GuardConfig {
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
-        outbound::parse_url(&self.source).map_err(|cause| ("source", cause))?;
+        client::parse_url(&self.source).map_err(|cause| ("source", cause))?;
         if let Some(refusal) = &self.refusal {
             refusal.validate().map_err(|cause| ("refusal", cause))?;
         }

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use super::Guard;
 use super::list::List;
 use super::members::Filter;
-use crate::app::http::client as outbound;
+use crate::app::http::client;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
@@ -75,18 +75,18 @@ fn report(guard: &Guard, error: String) {
 
 async fn download(guard: &Guard, token: Option<&AdminToken>) -> anyhow::Result<Filter> {
     let config = &guard.config;
-    let source = outbound::parse_url(&config.source).map_err(anyhow::Error::msg)?;
-    let client = outbound::client(source.scheme() == "https").read_timeout(config.timeout).timeout(LONGEST_DOWNLOAD);
+    let source = client::parse_url(&config.source).map_err(anyhow::Error::msg)?;
+    let client = client::builder(source.scheme() == "https").read_timeout(config.timeout).timeout(LONGEST_DOWNLOAD);
     let mut request = client.build()?.get(source);
     if config.send_admin_token {
         let token = token.context("send_admin_token is on, but LEVEE_ADMIN_TOKEN is not set")?;
         request = request.header(AUTHORIZATION, token.header_value());
     }
     let mut response =
-        request.send().await.map_err(|error| anyhow!("the source did not answer: {}", outbound::cause(error)))?;
+        request.send().await.map_err(|error| anyhow!("the source did not answer: {}", client::cause(error)))?;
     check_head(&response)?;
 
-    let cut_short = |error| anyhow!("the list was cut short: {}", outbound::cause(error));
+    let cut_short = |error| anyhow!("the list was cut short: {}", client::cause(error));
     let mut list = List::new(config.ids, config.max_ids, guard.hasher.clone());
     while let Some(chunk) = response.chunk().await.map_err(cut_short)? {
         list = spawn_blocking(move || list.feed(&chunk).map(|()| list)).await??;

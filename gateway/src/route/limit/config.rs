@@ -5,7 +5,7 @@ use std::time::Duration;
 use levee_shared::Networks;
 use serde::Deserialize;
 
-use super::Rate;
+use super::rate::Rate;
 
 const LONGEST_REFILL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const MOST_KEYS: usize = 1 << 24;

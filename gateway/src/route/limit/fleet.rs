@@ -7,7 +7,7 @@ use levee_shared::Redis;
 use redis::{RedisResult, Script};
 use tokio::sync::Semaphore;
 
-use super::LimitConfig;
+use super::config::LimitConfig;
 use crate::app::route::deadlines::SET_SIZE;
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));

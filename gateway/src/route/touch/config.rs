@@ -7,7 +7,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::app::http::client as outbound;
+use crate::app::http::client;
 use crate::app::route::limit::Rate;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
@@ -35,7 +35,7 @@ fn rate() -> Rate {
 
 impl TouchConfig {
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
-        outbound::parse_url(&self.url).map_err(|cause| ("url", cause))?;
+        client::parse_url(&self.url).map_err(|cause| ("url", cause))?;
         if let Some(name) = self.cookie.as_ref().filter(|name| http::HeaderName::try_from(*name).is_err()) {
             return Err(("cookie", format!("{name:?} cannot be the name of a cookie")));
         }

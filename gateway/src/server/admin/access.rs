@@ -11,7 +11,7 @@ use axum::response::Response;
 use levee_shared::AdminToken;
 
 use super::refusal::Refusal;
-use crate::app::proxy::node::Node;
+use crate::app::proxy::Node;
 
 pub fn check_exposure(address: SocketAddr, token: Option<&AdminToken>) -> anyhow::Result<()> {
     anyhow::ensure!(
@@ -21,9 +21,9 @@ pub fn check_exposure(address: SocketAddr, token: Option<&AdminToken>) -> anyhow
     Ok(())
 }
 
-pub(super) async fn admit(State(gateway): State<Arc<Node>>, request: Request, next: Next) -> Result<Response, Refusal> {
+pub(super) async fn admit(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response, Refusal> {
     let headers = request.headers();
-    match gateway.token() {
+    match node.token() {
         Some(token) if headers.get(header::AUTHORIZATION).is_some_and(|value| token.accepts(value.as_bytes())) => {}
         Some(_) => {
             return Err(Refusal::new(

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::refusal::Refusal;
-use crate::app::proxy::node::{Explanation, Node};
+use crate::app::proxy::{Explanation, Node};
 use crate::app::server::dashboard::{Figures, Stats};
 
 #[derive(Deserialize)]
@@ -35,8 +35,8 @@ pub(super) struct Question {
 }
 
 pub(super) async fn explain(
-    State(gateway): State<Arc<Node>>,
+    State(node): State<Arc<Node>>,
     Query(question): Query<Question>,
 ) -> Result<Json<Explanation>, Refusal> {
-    gateway.explain(&question.url).await.map(Json).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))
+    node.explain(&question.url).await.map(Json).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))
 }

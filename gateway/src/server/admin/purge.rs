@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
-use crate::app::proxy::node::Node;
+use crate::app::proxy::Node;
 
 pub(super) const MAX_BODY: usize = 1 << 20;
 const MAX_ITEMS: usize = 10_000;
@@ -39,7 +39,7 @@ enum Id {
 }
 
 pub(super) async fn purge(
-    State(gateway): State<Arc<Node>>,
+    State(node): State<Arc<Node>>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Refusal> {
     let Purge { urls, groups, all } = parse(body)?;
@@ -48,12 +48,12 @@ pub(super) async fn purge(
     if groups.iter().any(|name| name.trim().is_empty()) {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "a group's name is blank"));
     }
-    gateway.purge(&urls, &groups, all).await?;
+    node.purge(&urls, &groups, all).await?;
     Ok(Json(json!({ "purged": { "urls": urls.len(), "groups": groups.len(), "all": all } })))
 }
 
 pub(super) async fn add_ids(
-    State(gateway): State<Arc<Node>>,
+    State(node): State<Arc<Node>>,
     Path(guard): Path<String>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Refusal> {
@@ -64,7 +64,7 @@ pub(super) async fn add_ids(
         Id::Number(number) => number.to_string(),
     });
     let ids: Vec<_> = ids.collect();
-    gateway.add_ids(&guard, &ids).await?;
+    node.add_ids(&guard, &ids).await?;
     Ok(Json(json!({ "added": ids.len() })))
 }
 

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::app::proxy::node::PurgeRequestError;
+use crate::app::proxy::PurgeRequestError;
 
 pub(super) struct Refusal {
     status: StatusCode,

@@ -9,7 +9,7 @@ use levee_shared::AdminToken;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::app::http::client as outbound;
+use crate::app::http::client;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -41,20 +41,20 @@ pub struct Args {
 
 fn purge_url(admin: &str) -> Result<Url, String> {
     let scheme = if admin.contains("://") { "" } else { "http://" };
-    outbound::parse_url(&format!("{scheme}{}/purge", admin.trim_end_matches('/')))
+    client::parse_url(&format!("{scheme}{}/purge", admin.trim_end_matches('/')))
         .map_err(|_| "expected an address such as 127.0.0.1:8090".into())
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let admin = args.admin.origin().ascii_serialization();
-    let client = outbound::client(args.admin.scheme() == "https").timeout(TIMEOUT).build()?;
+    let client = client::builder(args.admin.scheme() == "https").timeout(TIMEOUT).build()?;
     let mut request =
         client.post(args.admin).json(&json!({ "urls": args.urls, "groups": args.groups, "all": args.all }));
     if let Some(token) = AdminToken::from_env()? {
         request = request.header(AUTHORIZATION, token.header_value());
     }
     let response = request.send().await.map_err(|error| {
-        anyhow!("no answer from {admin}: {}; is that a running gateway's admin listener?", outbound::cause(error))
+        anyhow!("no answer from {admin}: {}; is that a running gateway's admin listener?", client::cause(error))
     })?;
 
     let status = response.status();

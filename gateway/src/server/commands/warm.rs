@@ -14,7 +14,7 @@ use humantime_serde::re::humantime;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{Client, Url};
 
-use crate::app::http::client as outbound;
+use crate::app::http::client;
 
 /// Past this many, failures are only counted.
 const MAX_SHOWN: u64 = 20;
@@ -28,7 +28,7 @@ pub struct Args {
     /// One URL or path a line; blank lines and lines that start with # are skipped
     file: PathBuf,
     /// The gateway that is asked for lines that are only a path
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8080", value_parser = outbound::parse_url)]
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8080", value_parser = client::parse_url)]
     base: Url,
     /// A header for every request, such as 'Accept-Language: zh'
     #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", value_parser = parse_header)]
@@ -71,7 +71,7 @@ impl Outcome {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let urls = list::read(&args.file, &args.base)?;
     let total = urls.len() as u64;
-    let client = outbound::client(urls.iter().any(|url| url.scheme() == "https"))
+    let client = client::builder(urls.iter().any(|url| url.scheme() == "https"))
         .default_headers(args.headers.into_iter().collect())
         .timeout(args.timeout)
         .build()?;
@@ -104,8 +104,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn warm(client: &Client, url: Url) -> Result<Outcome, String> {
-    let mut response = client.get(url).send().await.map_err(outbound::cause)?;
-    while response.chunk().await.map_err(outbound::cause)?.is_some() {}
+    let mut response = client.get(url).send().await.map_err(client::cause)?;
+    while response.chunk().await.map_err(client::cause)?.is_some() {}
     match outcome(response.headers()) {
         Some(Outcome::Absent) => Ok(Outcome::Absent),
         _ if response.status().as_u16() >= 400 => Err(response.status().to_string()),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::traffic::hit_ratio;
-use crate::app::observe::{Counts, Source};
+use crate::app::http::Source;
+use crate::app::observe::Counts;
 
 const SLOT_MS: u64 = 5_000;
 const SLOTS: u64 = 180;

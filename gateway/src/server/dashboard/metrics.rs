@@ -3,20 +3,21 @@
 mod page;
 
 use self::page::Page;
-use crate::app::observe::{Observer, Source};
-use crate::app::proxy::node::Node;
+use crate::app::http::Source;
+use crate::app::observe::Observer;
+use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
-pub fn render(gateway: &Node, started_ms: u64) -> String {
+pub fn render(node: &Node, started_ms: u64) -> String {
     let mut page = Page::default();
     page.gauge("levee_build_info", "The running version.").value(&[("version", env!("CARGO_PKG_VERSION"))], 1);
     page.gauge("levee_start_time_seconds", "When the process started.").value(&[], started_ms / 1_000);
-    page.gauge("levee_ready", "Whether /readyz answers 200.").value(&[], u8::from(gateway.is_ready()));
-    requests(&mut page, gateway.observer());
-    cache(&mut page, gateway);
-    guards(&mut page, &gateway.guards().status());
-    upstreams(&mut page, &gateway.upstreams().iter().map(|upstream| upstream.status()).collect::<Vec<_>>());
+    page.gauge("levee_ready", "Whether /readyz answers 200.").value(&[], u8::from(node.is_ready()));
+    requests(&mut page, node.observer());
+    cache(&mut page, node);
+    guards(&mut page, &node.guards().status());
+    upstreams(&mut page, &node.upstreams().iter().map(|upstream| upstream.status()).collect::<Vec<_>>());
     page.text
 }
 
@@ -51,17 +52,17 @@ fn requests(page: &mut Page, observer: &Observer) {
         .value(&[], observer.dropped_log_lines());
 }
 
-fn cache(page: &mut Page, gateway: &Node) {
-    let memory = gateway.memory();
+fn cache(page: &mut Page, node: &Node) {
+    let memory = node.memory();
     page.gauge("levee_memory_bytes", "What the entries in memory weigh.").value(&[], memory.bytes);
     page.gauge("levee_memory_capacity_bytes", "What they may weigh.").value(&[], memory.capacity);
     page.gauge("levee_memory_entries", "Entries in memory.").value(&[], memory.entries);
     page.counter("levee_memory_evictions_total", "Entries dropped for lack of room.").value(&[], memory.evictions);
 
-    if let Some(redis) = gateway.redis() {
+    if let Some(redis) = node.redis() {
         page.gauge("levee_redis_up", "Whether Redis answers.").value(&[], u8::from(redis.is_up()));
     }
-    let (log, purges) = (gateway.log().status(), gateway.observer().purges());
+    let (log, purges) = (node.log().status(), node.observer().purges());
     page.gauge("levee_purge_log_leased", "Whether this node holds a lease.").value(&[], u8::from(log.leased));
     page.gauge("levee_purge_log_position", "The last record applied in this epoch.").value(&[], log.position.seq);
     page.gauge("levee_purge_log_lag_records", "Records that are yet to be applied.").value(&[], log.behind);

@@ -13,8 +13,9 @@ use super::history::History;
 use super::hot_keys::{HotKey, HotKeys};
 use super::traffic::{Counted, Tally, WINDOW};
 use super::warnings::{self, Warning};
+use crate::app::cache::MemoryStatus;
 use crate::app::observe::{Counts, PurgeMetrics};
-use crate::app::proxy::node::{MemoryStatus, Node};
+use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
@@ -57,7 +58,7 @@ struct Reading {
 }
 
 pub struct Reporter {
-    gateway: Arc<Node>,
+    node: Arc<Node>,
     id: String,
     name: String,
     started_ms: u64,
@@ -70,26 +71,24 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(gateway: Arc<Node>) -> Self {
-        let config = gateway.config();
-        let address = config.listen.first().unwrap_or(&config.admin.listen);
+    pub fn new(node: Arc<Node>, public_port: u16) -> Self {
         let started_ms = clock_ms();
         Self {
             id: format!("{:016x}", rand::random::<u64>()),
-            name: format!("{}:{}", hostname::get().unwrap_or_default().to_string_lossy(), address.port()),
+            name: format!("{}:{}", hostname::get().unwrap_or_default().to_string_lossy(), public_port),
             started_ms,
             readings: [(Instant::now(), Reading::default())].into(),
             last: Counts::default(),
             last_ms: started_ms,
             history: History::default(),
             hot_keys: HotKeys::default(),
-            gateway,
+            node,
         }
     }
 
     pub fn report(&mut self) -> Member {
-        let (gateway, now, clock_ms) = (self.gateway.clone(), Instant::now(), clock_ms());
-        let (observer, memory) = (gateway.observer(), gateway.memory());
+        let (node, now, clock_ms) = (self.node.clone(), Instant::now(), clock_ms());
+        let (observer, memory) = (node.observer(), node.memory());
         let routes =
             observer.routes().into_iter().map(|route| (route.name().into(), (route.counts(), route.reasons())));
         let reading = Reading { routes: routes.collect(), evictions: memory.evictions };
@@ -120,13 +119,13 @@ impl Reporter {
             hot_keys: self.hot_keys.top(HOT_KEYS),
             evictions: Tally::new(reading.evictions, earlier.evictions, WINDOW),
             memory,
-            guards: gateway.guards().status(),
-            upstreams: gateway.upstreams().iter().map(|upstream| upstream.status()).collect(),
-            log: gateway.log().status(),
+            guards: node.guards().status(),
+            upstreams: node.upstreams().iter().map(|upstream| upstream.status()).collect(),
+            log: node.log().status(),
             purges: observer.purges(),
             warnings: Vec::new(),
         };
-        report.warnings = warnings::of_node(&gateway, &report);
+        report.warnings = warnings::of_node(&node, &report);
         self.readings.push_back((now, reading));
         Member { report, history: self.history.clone(), age: Duration::ZERO }
     }

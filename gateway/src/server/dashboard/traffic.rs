@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::app::observe::{Counts, Source};
+use crate::app::http::Source;
+use crate::app::observe::Counts;
 
 /// Rates and latencies are taken over this time.
 pub const WINDOW: Duration = Duration::from_secs(10);

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::traffic::{Tally, WINDOW};
-use crate::app::proxy::node::Node;
+use crate::app::proxy::Node;
 
 const PAUSE: Duration = Duration::from_secs(2);
 
@@ -82,12 +82,12 @@ impl Offers {
         latest.iter().filter(|(at, _)| at.elapsed() < WINDOW).flat_map(|(_, offers)| offers.clone()).collect()
     }
 
-    pub async fn poll(self: Arc<Self>, gateway: Arc<Node>) {
-        let authorization = gateway.token().and_then(|token| HeaderValue::try_from(token.header_value()).ok());
+    pub async fn poll(self: Arc<Self>, node: Arc<Node>) {
+        let authorization = node.token().and_then(|token| HeaderValue::try_from(token.header_value()).ok());
         let mut readings = VecDeque::<(Instant, Reading)>::new();
         loop {
             self.wanted.notified().await;
-            let upstreams = gateway.upstreams();
+            let upstreams = node.upstreams();
             let answers = join_all(upstreams.iter().map(|upstream| upstream.fetch_stats(authorization.as_ref()))).await;
             let (now, mut reading, mut offers) = (Instant::now(), Reading::new(), Vec::new());
             readings.retain(|(at, _)| now - *at < WINDOW + PAUSE / 2);

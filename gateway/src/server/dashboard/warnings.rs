@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::report::Report;
-use crate::app::proxy::node::Node;
+use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
@@ -29,9 +29,9 @@ impl Severity {
     }
 }
 
-pub fn of_node(gateway: &Node, report: &Report) -> Vec<Warning> {
+pub fn of_node(node: &Node, report: &Report) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    if let Some(redis) = gateway.redis() {
+    if let Some(redis) = node.redis() {
         let effect = "Reads go on, but entries are kept only for cut_off_ttl and guards let everything through.";
         if let Some(cause) = redis.outage() {
             warnings.push(Severity::Critical.of(format!("Redis is down: {cause}. Purges fail. {effect}")));
@@ -44,7 +44,7 @@ pub fn of_node(gateway: &Node, report: &Report) -> Vec<Warning> {
     }
     warnings.extend(report.upstreams.iter().flat_map(of_upstream));
     warnings.extend(report.guards.iter().filter_map(of_guard));
-    if gateway.observer().dropped_log_lines() > 0 {
+    if node.observer().dropped_log_lines() > 0 {
         warnings.push(Severity::Advice.of("Access log lines were dropped: standard error is read too slowly."));
     }
     warnings

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, ensure};
 use reqwest::Url;
 
-use crate::app::http::client as outbound;
+use crate::app::http::client;
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -37,5 +37,5 @@ fn parse(line: &str, base: &Url) -> Result<Url, &'static str> {
         return Err("expected one URL and nothing else (a space in a URL is written %20)");
     }
     let origin = if line.starts_with('/') { base.as_str().trim_end_matches('/') } else { "" };
-    outbound::parse_url(&format!("{origin}{line}")).map_err(|_| "expected http://…, https://… or a /path")
+    client::parse_url(&format!("{origin}{line}")).map_err(|_| "expected http://…, https://… or a /path")
 }

@@ -1,64 +1,49 @@
-//! The small tables of the configuration file.
+//! The part of the configuration that serving requests depends on.
 
-use std::net::SocketAddr;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use levee_shared::{LogConfig, Networks, RedisConfig};
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct AdminConfig {
-    pub listen: SocketAddr,
+use crate::app::cache::MemoryConfig;
+use crate::app::route::RouteConfig;
+use crate::app::route::guard::GuardConfig;
+use crate::app::route::limit::LimitConfig;
+use crate::app::upstream::UpstreamConfig;
+
+/// The configuration file's keys of the same names, already validated. Listeners and threads are not part of it.
+pub struct ProxyConfig {
+    pub hit_lane: bool,
+    pub trusted_proxies: Networks,
+    pub log: LogConfig,
+    pub memory: MemoryConfig,
+    pub redis: Option<RedisConfig>,
+    pub client: ClientConfig,
+    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub guards: BTreeMap<String, GuardConfig>,
+    pub limits: BTreeMap<String, LimitConfig>,
+    pub routes: Vec<RouteConfig>,
 }
 
-impl Default for AdminConfig {
-    fn default() -> Self {
-        Self { listen: SocketAddr::from(([127, 0, 0, 1], 8090)) }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(default, deny_unknown_fields)]
-pub struct MemoryConfig {
-    /// What the memory tier may hold. Zero turns it off.
-    pub size: ByteSize,
-    /// A larger body streams through, and is stored in neither tier.
-    pub max_object_size: ByteSize,
-}
-
-impl Default for MemoryConfig {
-    fn default() -> Self {
-        Self { size: ByteSize::mib(256), max_object_size: ByteSize::mib(8) }
-    }
-}
-
-impl MemoryConfig {
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
-        if self.max_object_size > ByteSize::gib(1) {
-            return Err(("max_object_size", "must be at most 1 GiB".into()));
-        }
-        Ok(())
-    }
-}
-
-/// What a client may send, and how long it may take.
+/// The `[client]` table: what a client may send, and how long it may take.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClientConfig {
-    /// The request line and all headers together; past it, 431.
+    /// The request line and all headers together. A larger one gets 431.
     pub max_header_size: ByteSize,
-    /// The path and query; past it, 414.
+    /// The path and query. A larger one gets 414.
     pub max_url_size: ByteSize,
-    /// Past it, 413.
+    /// A larger request body gets 413.
     pub max_body_size: ByteSize,
     /// For a whole request head, from its first byte or from connecting.
     #[serde(with = "humantime_serde")]
     pub header_timeout: Duration,
-    /// Between two pieces of a request body or a WebSocket.
+    /// Between two chunks of a request body or a WebSocket.
     #[serde(with = "humantime_serde")]
     pub body_timeout: Duration,
-    /// For a client to take the next piece of a response.
+    /// For a client to accept the next chunk of a response.
     #[serde(with = "humantime_serde")]
     pub send_timeout: Duration,
     /// Between two requests on a connection.

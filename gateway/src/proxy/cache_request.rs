@@ -1,0 +1,25 @@
+//! A GET or HEAD that may be answered from the cache, and whose response may be stored.
+
+use std::sync::Arc;
+
+use super::read_through::ReadThroughCache;
+use crate::app::cache::Lookup;
+use crate::app::http::ForwardReason;
+use crate::app::route::RoutedRequest;
+
+pub struct CacheRequest<'a> {
+    pub cache: &'a Arc<ReadThroughCache>,
+    pub routed: &'a RoutedRequest<'a>,
+    pub lookup: Lookup<'a>,
+}
+
+impl<'a> CacheRequest<'a> {
+    /// The error says why the request bypasses the cache.
+    pub fn new(cache: &'a Arc<ReadThroughCache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
+        let RoutedRequest { request, route, began, .. } = routed;
+        match route.cache_policy.bypass_reason(request) {
+            Some(reason) => Err(reason),
+            None => Ok(Self { cache, routed, lookup: Lookup::new(&cache.tiers, &route.cache_policy, request, *began) }),
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The cache together with the state that filling it needs.
+
+use std::sync::Arc;
+
+use super::coalescing::Coalescer;
+use super::hit_for_miss::HitForMiss;
+use crate::app::cache::Cache;
+
+pub struct ReadThroughCache {
+    pub(crate) tiers: Cache,
+    /// The fills that are running on this node.
+    pub(crate) coalescer: Coalescer,
+    pub(crate) hit_for_miss: HitForMiss,
+}
+
+impl ReadThroughCache {
+    pub(crate) fn over(tiers: Cache) -> Arc<Self> {
+        Arc::new(Self { tiers, coalescer: Coalescer::default(), hit_for_miss: HitForMiss::new() })
+    }
+}

@@ -1,0 +1,42 @@
+//! A request together with the route that it matched.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Instant;
+
+use levee_shared::{Group, PurgeLog};
+
+use super::{Route, RouteGuard};
+use crate::app::cache::groups;
+use crate::app::http::{CacheStatus, Request, Response, ResponseHead, Source};
+
+pub struct RoutedRequest<'a> {
+    pub request: Request<'a>,
+    pub route: &'a Arc<Route>,
+    /// The normalised path.
+    pub path: Cow<'a, str>,
+    /// When the request's head was read.
+    pub began: Instant,
+}
+
+impl RoutedRequest<'_> {
+    /// The guard's response, if the route has a guard and the request names an id that does not exist.
+    pub fn guard_refusal(&self, log: &PurgeLog) -> Option<Response> {
+        let RouteGuard { guard, id, refusal, .. } = self.route.guard.as_ref()?;
+        let refuses = self.route.config.guard_methods.iter().any(|method| method == self.request.method)
+            // New ids arrive through the purge log, so a node without a lease may have missed one.
+            && log.is_leased(self.began)
+            && guard.refuses(id.value(&self.path));
+        let status = CacheStatus::Hit { detail: "bloom", ttl: None };
+        refuses.then(|| Response::new(refusal.clone(), Source::Bloom).with_cache_status(status))
+    }
+
+    /// The groups of an entry made from this response. The error is the reason for not storing it.
+    pub fn entry_groups(&self, head: &ResponseHead<'_>) -> Result<Vec<Group>, &'static str> {
+        // Adding an id to the guard purges this group, which removes a cached 404 for that id.
+        let guard_id = self.route.guard.as_ref().and_then(|RouteGuard { guard, id, .. }| {
+            Some(Group::guard_id(guard.name(), guard.canonical(id.value(&self.path))?.as_bytes()))
+        });
+        groups::of_entry(&self.route.cache_policy, &self.request, head, guard_id)
+    }
+}
