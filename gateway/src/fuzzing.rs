@@ -1,0 +1,110 @@
+//! What must hold for any input to the gateway's parsers. The `levee-fuzz` crate calls these with generated inputs.
+//!
+//! Each check returns `None` for an input that its parser refuses, and panics if the input breaks an invariant.
+
+use std::io::Cursor;
+use std::mem::MaybeUninit;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures::FutureExt;
+use pingora::protocols::http::v1::server::HttpSession;
+
+use crate::app::cache::storability::{self, FetchContext};
+use crate::app::cache::{RequestCacheControl, ResponseCacheControl, Stored, format, groups};
+use crate::app::downstream::Peer;
+use crate::app::downstream::h1::head::{self, Parsed};
+use crate::app::http::compress::Coding;
+use crate::app::http::conditions::{self, Part};
+use crate::app::http::{PreparedResponse, Request, ResponseHead, Source, fields};
+use crate::app::proxy::ClientConfig;
+use crate::app::route::{RouteConfig, path};
+
+fn peer() -> Peer {
+    Peer::new([127, 0, 0, 1].into(), "http")
+}
+
+/// Pingora must read a request that the HTTP/1 loop calls plain as the same request, with no body.
+pub fn request(input: &[u8]) -> Option<()> {
+    let mut slots = [const { MaybeUninit::uninit() }; 100];
+    let Parsed::Plain { request, length } = head::parse(input, &mut slots, peer(), &ClientConfig::default()) else {
+        return None;
+    };
+
+    let mut session = HttpSession::new(Box::new(Cursor::new(input[..length].to_vec())));
+    session.set_read_timeout(None);
+    let read = session.read_request().now_or_never().expect("all the bytes are there");
+    assert_eq!(read.expect("Pingora takes what the lane takes"), Some(length));
+    assert!(session.is_body_empty() && session.will_keepalive());
+    assert_eq!(session.req_header().method, request.method);
+    assert_eq!(session.req_header().raw_path(), request.target.as_bytes());
+    assert_eq!(session.get_header_bytes("host"), request.host.as_bytes());
+    assert_eq!(session.req_header().headers.len(), request.headers.len());
+
+    let routed = path::normalise(request.path());
+    assert!(routed.starts_with('/') && !routed.contains("//"));
+    assert!(!routed.split('/').any(|segment| matches!(segment, "." | "..")));
+    assert_eq!(path::normalise(&path::encode(&routed)), routed);
+    read_lists(&request);
+    Some(())
+}
+
+fn read_lists(request: &Request<'_>) {
+    static RESPONSE: LazyLock<PreparedResponse> = LazyLock::new(|| {
+        let headers = [("ETag", "\"a\""), ("Last-Modified", "Sun, 06 Nov 1994 08:49:37 GMT")];
+        PreparedResponse::new(&ResponseHead::new(200, &headers), "0123456789".into())
+    });
+    if let Part::Bytes(range) = conditions::part(request, &RESPONSE, 10) {
+        assert!(range.start < range.end && range.end <= 10);
+    }
+    assert!(request.cookies().all(|(name, value)| !name.contains(&b';') && !value.contains(&b';')));
+    RequestCacheControl::of(request);
+    Coding::accepted_by(request);
+}
+
+/// An origin's headers must parse without a panic, and its head must be passed on as one well-framed head.
+pub fn response(input: &[u8]) -> Option<()> {
+    let mut slots = [httparse::EMPTY_HEADER; 64];
+    let mut parsed = httparse::Response::new(&mut slots);
+    parsed.parse(input).ok().filter(httparse::Status::is_complete)?;
+    let status = parsed.code.filter(|status| *status >= 100)?;
+    let head = ResponseHead { status, reason: parsed.reason?, headers: parsed.headers.to_vec() };
+
+    groups::names(&head);
+    let at = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+    let context = FetchContext { credentials: Default::default(), delay: Duration::ZERO, at, jitter: 0.0 };
+    if let Ok(storable) =
+        storability::decide(&head, &RouteConfig::default().cache_policy(&Default::default()), || context)
+    {
+        assert!(!ResponseCacheControl::of(&head).private);
+        assert!(!storable.vary.iter().any(|name| name == "*"));
+    }
+
+    let sent = [&PreparedResponse::new(&head, "body".into()).head, b"\r\n".as_slice()].concat();
+    let mut slots = [httparse::EMPTY_HEADER; 65];
+    let mut again = httparse::Response::new(&mut slots);
+    assert_eq!(again.parse(&sent), Ok(httparse::Status::Complete(sent.len())));
+    assert!(fields::lines(again.headers, "content-length").all(|length| length == b"4"));
+    assert!(!again.headers.iter().any(|header| fields::is_for_levee(header.name)));
+    Some(())
+}
+
+/// Whatever decodes as an entry can be served, and encodes to something that decodes.
+pub fn entry(input: &[u8]) -> Option<()> {
+    let (now, ttl) = (Instant::now(), Duration::from_secs(60));
+    let stored = format::decode(input, Some(ttl), now)?;
+    let encoded = format::encode(&stored, ttl, now).expect("what was decoded encodes");
+    assert!(format::decode(&encoded, Some(ttl), now).is_some());
+
+    let Stored::Entry(entry) = stored else { return Some(()) };
+    entry.head();
+    for (name, value) in [("accept-encoding", "gzip"), ("range", "bytes=1-"), ("if-none-match", "*")] {
+        let headers = [httparse::Header { name, value: value.as_bytes() }];
+        let request = peer().request("GET", "shop.test", "/", &headers);
+        entry.usability(&RequestCacheControl::of(&request), now);
+        let response = entry.hit(&request, Source::Redis, now);
+        response.write_head(&mut Vec::new(), &Default::default());
+        assert!(response.prepared.body.get(response.body_range("GET")).is_some());
+    }
+    Some(())
+}
