@@ -9,16 +9,16 @@
 mod config;
 mod directives;
 mod entry;
-pub mod format;
+pub(crate) mod format;
 mod freshness;
-pub mod groups;
+pub(crate) mod groups;
 mod key;
 mod lookup;
 mod memory;
 mod policy;
 mod purger;
 mod redis_tier;
-pub mod storability;
+pub(crate) mod storability;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,18 +26,21 @@ use std::time::{Duration, Instant};
 use levee_shared::{Position, PurgeLog, Redis};
 
 pub use self::config::MemoryConfig;
-pub use self::directives::{RequestCacheControl, ResponseCacheControl, seconds};
-pub use self::entry::{Content, Entry, Stored, Usability, VaryIndex};
-pub use self::freshness::{Credentials, Freshness};
-pub use self::key::Key;
-pub use self::lookup::Lookup;
+pub(crate) use self::directives::ResponseCacheControl;
+pub use self::directives::{RequestCacheControl, seconds};
+pub(crate) use self::entry::{Content, Entry, Stored, Usability, VaryIndex};
+pub use self::freshness::Credentials;
+pub(crate) use self::freshness::Freshness;
+pub(crate) use self::key::Key;
+pub(crate) use self::lookup::Lookup;
 pub use self::memory::MemoryStatus;
 use self::memory::MemoryTier;
-pub use self::policy::{CachePolicy, matches_any};
+pub(crate) use self::policy::CachePolicy;
+pub use self::policy::matches_any;
 pub use self::purger::Purger;
 use self::redis_tier::RedisTier;
 
-pub struct Cache {
+pub(crate) struct Cache {
     log: PurgeLog,
     memory: MemoryTier,
     redis: Option<RedisTier>,
@@ -54,7 +57,7 @@ pub struct FetchStart {
 }
 
 impl Cache {
-    pub fn new(log: PurgeLog, redis: Option<Redis>, memory_size: u64, max_object_size: usize) -> Self {
+    pub(crate) fn new(log: PurgeLog, redis: Option<Redis>, memory_size: u64, max_object_size: usize) -> Self {
         Self {
             log,
             memory: MemoryTier::new(memory_size),
@@ -64,46 +67,46 @@ impl Cache {
         }
     }
 
-    pub fn log(&self) -> &PurgeLog {
+    pub(crate) fn log(&self) -> &PurgeLog {
         &self.log
     }
 
-    pub fn memory(&self) -> &MemoryTier {
+    pub(crate) fn memory(&self) -> &MemoryTier {
         &self.memory
     }
 
-    pub fn has_redis(&self) -> bool {
+    pub(crate) fn has_redis(&self) -> bool {
         self.redis.is_some()
     }
 
     /// The Redis tier. `None` also while this node has no lease, because it could not tell which entries are purged.
-    pub fn redis(&self) -> Option<&RedisTier> {
+    pub(crate) fn redis(&self) -> Option<&RedisTier> {
         self.redis.as_ref().filter(|_| self.log.is_leased(Instant::now()))
     }
 
-    pub fn max_object_size(&self) -> usize {
+    pub(crate) fn max_object_size(&self) -> usize {
         self.max_object_size
     }
 
     /// Call this before sending a request whose response may be stored.
-    pub fn start_fetch(&self) -> FetchStart {
+    pub(crate) fn start_fetch(&self) -> FetchStart {
         FetchStart { position: self.log.position(), began: Instant::now() }
     }
 
     /// Whether a request that began at `began` may get this entry without missing a purge.
-    pub fn is_current(&self, entry: &Entry, began: Instant) -> bool {
+    pub(crate) fn is_current(&self, entry: &Entry, began: Instant) -> bool {
         let is_recent = |fetch: Instant| began.saturating_duration_since(fetch) <= self.cut_off_ttl;
         // Check the lease first. It guarantees that the log, as read afterwards, has every acknowledged purge.
         (self.log.is_leased(began) || entry.fetch_began.is_some_and(is_recent)) && self.is_unpurged(entry)
     }
 
     /// Whether none of the purges that this node has received invalidates the entry.
-    pub fn is_unpurged(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_unpurged(&self, entry: &Entry) -> bool {
         self.log.is_valid(&entry.stamp, &entry.content.groups)
     }
 
     /// Stores an entry in both tiers. If `key` is that of a variant, its base key gets the list of varying headers.
-    pub async fn store(&self, key: &Key, entry: &Arc<Entry>) {
+    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>) {
         let stored = Stored::Entry(entry.clone());
         let vary_index = key.is_variant().then(|| {
             let (names, retention) = (entry.content.vary.clone(), stored.retention_left(Instant::now()));
@@ -118,7 +121,7 @@ impl Cache {
         }
     }
 
-    pub async fn remove(&self, key: &Key) {
+    pub(crate) async fn remove(&self, key: &Key) {
         self.memory.remove(key.as_bytes());
         if let Some(redis) = self.redis() {
             redis.remove(key.as_bytes()).await;

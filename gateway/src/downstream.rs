@@ -5,17 +5,17 @@
 //! the request is then run through the same `proxy::Pipeline`.
 
 mod check;
-pub mod h1;
+pub(crate) mod h1;
 mod h2;
-pub mod handover;
-pub mod listeners;
+pub(crate) mod handover;
+pub(crate) mod listeners;
 mod peer;
 mod service;
-pub mod session;
-pub mod tls;
+pub(crate) mod session;
+pub(crate) mod tls;
 mod workers;
 
 pub use self::h2::Http2Connection;
-pub use self::peer::Peer;
-pub use self::service::HttpService;
-pub use self::workers::Workers;
+pub(crate) use self::peer::Peer;
+pub(crate) use self::service::HttpService;
+pub(crate) use self::workers::Workers;

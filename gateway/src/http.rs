@@ -4,26 +4,26 @@
 
 mod body;
 mod cache_status;
-pub mod client;
-pub mod compress;
-pub mod conditions;
-pub mod date;
-pub mod fields;
+pub(crate) mod client;
+pub(crate) mod compress;
+pub(crate) mod conditions;
+pub(crate) mod date;
+pub(crate) mod fields;
 mod fixed;
 mod head;
-pub mod pages;
-pub mod pem;
+pub(crate) mod pages;
+pub(crate) mod pem;
 mod prepared;
 mod request;
 mod response;
 mod sealed;
 mod source;
 
-pub use self::body::{Body, BodyError, BodySource, BodyStream, DuplexSource, SMALL_BODY, Upgraded};
-pub use self::cache_status::{CacheStatus, Forward, ForwardReason};
+pub(crate) use self::body::{Body, BodyError, BodySource, BodyStream, DuplexSource, SMALL_BODY, Upgraded};
+pub(crate) use self::cache_status::{CacheStatus, Forward, ForwardReason};
 pub use self::fixed::FixedResponse;
 pub use self::head::ResponseHead;
 pub use self::prepared::PreparedResponse;
 pub use self::request::{OwnedRequest, Request};
-pub use self::response::{HeaderOverrides, Response};
+pub(crate) use self::response::{HeaderOverrides, Response};
 pub use self::source::Source;

@@ -24,14 +24,14 @@
 // code is one module down, in `app`. The empty path keeps its folders directly in `src`.
 #[path = ""]
 mod app {
-    pub mod cache;
-    pub mod downstream;
-    pub mod http;
-    pub mod observe;
-    pub mod proxy;
-    pub mod route;
-    pub mod server;
-    pub mod upstream;
+    pub(crate) mod cache;
+    pub(crate) mod downstream;
+    pub(crate) mod http;
+    pub(crate) mod observe;
+    pub(crate) mod proxy;
+    pub(crate) mod route;
+    pub(crate) mod server;
+    pub(crate) mod upstream;
 }
 mod compat;
 #[cfg(feature = "fuzzing")]

@@ -1,18 +1,18 @@
 //! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
 
 mod config;
-pub mod deadlines;
-pub mod files;
-pub mod guard;
-pub mod limit;
-pub mod path;
+pub(crate) mod deadlines;
+pub(crate) mod files;
+pub(crate) mod guard;
+pub(crate) mod limit;
+pub(crate) mod path;
 mod pattern;
 mod redirect;
 mod routed;
 mod router;
 mod table;
-pub mod touch;
-pub mod validate;
+pub(crate) mod touch;
+pub(crate) mod validate;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,9 +26,9 @@ use self::files::Root;
 use self::guard::{Guard, Guards};
 use self::limit::Limit;
 pub use self::pattern::{ParameterPosition, Pattern};
-pub use self::redirect::Redirect;
-pub use self::routed::RoutedRequest;
-pub use self::router::Router;
+pub(crate) use self::redirect::Redirect;
+pub(crate) use self::routed::RoutedRequest;
+pub(crate) use self::router::Router;
 pub use self::table::RouteTable;
 use self::touch::Touch;
 use crate::app::cache::CachePolicy;
@@ -38,7 +38,7 @@ use crate::app::observe::{Observer, RouteMetrics};
 use crate::app::upstream::Upstream;
 
 /// A `[[routes]]` table, with the names in it resolved to running objects.
-pub struct Route {
+pub(crate) struct Route {
     pub config: RouteConfig,
     pub cache_policy: CachePolicy,
     pub metrics: Arc<RouteMetrics>,
@@ -76,7 +76,7 @@ pub struct RouteResources<'a> {
 
 impl Route {
     /// `config` has been validated.
-    pub fn new(config: &RouteConfig, pattern: &Pattern, resources: &RouteResources<'_>) -> anyhow::Result<Self> {
+    pub(crate) fn new(config: &RouteConfig, pattern: &Pattern, resources: &RouteResources<'_>) -> anyhow::Result<Self> {
         let limit = |name: &String| {
             let limit = resources.limits.get(name)?;
             Some((limit.clone(), limit.parameter().and_then(|parameter| pattern.place(parameter).ok())))

@@ -1,10 +1,10 @@
 //! Listeners, signals and the life of the process.
 
-pub mod admin;
+pub(crate) mod admin;
 pub mod cli;
-pub mod commands;
-pub mod config;
-pub mod dashboard;
+pub(crate) mod commands;
+pub(crate) mod config;
+pub(crate) mod dashboard;
 mod settings;
 mod signals;
 

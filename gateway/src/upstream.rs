@@ -30,15 +30,16 @@ use tokio::task::JoinSet;
 pub use self::address::Address;
 use self::balance::Balancer;
 pub use self::balance::Sticky;
-pub use self::body::{duplex_body, response_body};
+pub(crate) use self::body::{duplex_body, response_body};
 pub use self::config::{HealthCheck, UpstreamConfig};
 use self::connection_auth::Sharing;
-pub use self::connection_auth::{ConnectionId, is_connection_auth};
+pub(crate) use self::connection_auth::{ConnectionId, is_connection_auth};
 pub use self::error::UpstreamError;
-pub use self::exchange::{Exchange, end_to_end_head};
+pub use self::exchange::Exchange;
+pub(crate) use self::exchange::end_to_end_head;
 use self::limiter::ConcurrencyLimiter;
 use self::pool::Reuse;
-pub use self::request::OutboundRequest;
+pub(crate) use self::request::OutboundRequest;
 use self::server::Server;
 pub use self::server::ServerStatus;
 use self::server_set::ServerSet;
@@ -66,7 +67,7 @@ pub struct UpstreamStatus {
 
 /// The client on whose behalf a request is sent.
 #[derive(Clone, Copy)]
-pub struct Client {
+pub(crate) struct Client {
     pub address: IpAddr,
     /// `None` for a background refresh.
     pub connection: Option<ConnectionId>,

@@ -14,7 +14,7 @@ const TARGETED: [&str; 2] = ["levee-cache-control", "cdn-cache-control"];
 
 /// A response's directives.
 #[derive(Debug, Default, PartialEq)]
-pub struct ResponseCacheControl {
+pub(crate) struct ResponseCacheControl {
     /// They come from a targeted header, which also overrides `Expires`.
     pub targeted: bool,
     pub no_store: bool,
@@ -46,7 +46,7 @@ pub struct RequestCacheControl {
 }
 
 impl ResponseCacheControl {
-    pub fn of(head: &ResponseHead<'_>) -> Self {
+    pub(crate) fn of(head: &ResponseHead<'_>) -> Self {
         TARGETED.iter().find_map(|name| Self::targeted(&head.joined(name)?)).unwrap_or_else(|| {
             let mut directives = Self::default();
             for_each_directive(head.lines("cache-control"), |name, value| directives.apply(name, value));

@@ -17,19 +17,19 @@ const OVERHEAD: usize = 800;
 
 /// The value under a cache key.
 #[derive(Clone)]
-pub enum Stored {
+pub(crate) enum Stored {
     Entry(Arc<Entry>),
     VaryIndex(Arc<VaryIndex>),
 }
 
 /// Stored under the base key of a response that has `Vary`. It tells a lookup how to build the variant's key.
-pub struct VaryIndex {
+pub(crate) struct VaryIndex {
     /// The request headers that select a variant.
     pub names: Vec<String>,
     pub retention: Duration,
 }
 
-pub struct Entry {
+pub(crate) struct Entry {
     pub content: Content,
     /// The purge log's position just before the fetch began. A later purge of one of its groups invalidates the entry.
     pub stamp: Stamp,
@@ -41,7 +41,7 @@ pub struct Entry {
 
 /// The part of an entry that is the same on every node.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Content {
+pub(crate) struct Content {
     pub response: Arc<PreparedResponse>,
     pub compressed: Vec<(Coding, Arc<PreparedResponse>)>,
     /// The `Levee-*` header lines. Clients never get them, but they still apply after a 304 that does not repeat them.
@@ -61,12 +61,12 @@ pub enum Usability {
 }
 
 impl Entry {
-    pub fn age(&self, now: Instant) -> Duration {
+    pub(crate) fn age(&self, now: Instant) -> Duration {
         self.age_when_received + now.saturating_duration_since(self.received)
     }
 
     /// Compares the entry's age with its lifetime and the request's directives (RFC 9111 §4.2, §5.2.1; RFC 5861 §3).
-    pub fn usability(&self, requested: &RequestCacheControl, now: Instant) -> Usability {
+    pub(crate) fn usability(&self, requested: &RequestCacheControl, now: Instant) -> Usability {
         let (Freshness { lifetime, stale_while_revalidate, .. }, age) = (self.content.freshness, self.age(now));
         let is_too_old = requested.max_age.is_some_and(|most| age > most || most.is_zero());
         if requested.no_cache || is_too_old || requested.min_fresh.is_some_and(|least| age + least > lifetime) {
@@ -83,7 +83,12 @@ impl Entry {
     }
 
     /// Whether it may be served when the origin answers with an error (RFC 5861 §4) or not at all (RFC 9111 §4.2.4).
-    pub fn allows_stale_if_error(&self, requested: &RequestCacheControl, origin_answered: bool, now: Instant) -> bool {
+    pub(crate) fn allows_stale_if_error(
+        &self,
+        requested: &RequestCacheControl,
+        origin_answered: bool,
+        now: Instant,
+    ) -> bool {
         let freshness = &self.content.freshness;
         let own = if origin_answered { freshness.stale_if_error } else { freshness.stale_if_unreachable };
         let window = own.max(requested.stale_if_error.filter(|_| self.may_be_stale_on_request()).unwrap_or_default());
@@ -95,18 +100,18 @@ impl Entry {
     }
 
     /// Whole seconds of freshness left, negative once it is stale.
-    pub fn ttl(&self, now: Instant) -> i64 {
+    pub(crate) fn ttl(&self, now: Instant) -> i64 {
         (self.content.freshness.lifetime.as_millis() as i64 - self.age(now).as_millis() as i64).div_euclid(1000)
     }
 
     /// Like [`response`](Self::response), with a `Cache-Status` that reports a hit in the tier `source`.
-    pub fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
+    pub(crate) fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
         let detail = if source == Source::Redis { "redis" } else { "memory" };
         self.response(request, source, now).with_cache_status(CacheStatus::Hit { detail, ttl: Some(self.ttl(now)) })
     }
 
     /// The response to `request`, in the coding that it prefers and with its conditions and range applied.
-    pub fn response(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
+    pub(crate) fn response(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
         let Content { response: plain, compressed, .. } = &self.content;
         // A range always refers to the uncompressed body.
         let coding =
@@ -118,7 +123,7 @@ impl Entry {
     }
 
     /// A copy whose large bodies are in memory files, for `sendfile`. `None` if the uncompressed one cannot be moved.
-    pub fn sealed(&self) -> Option<Self> {
+    pub(crate) fn sealed(&self) -> Option<Self> {
         let mut content = Content { response: self.content.response.sealed()?.into(), ..self.content.clone() };
         for (_, variant) in &mut content.compressed {
             if let Some(sealed) = variant.sealed() {
@@ -129,7 +134,7 @@ impl Entry {
     }
 
     /// The stored head, including the `Levee-*` headers.
-    pub fn head(&self) -> ResponseHead<'_> {
+    pub(crate) fn head(&self) -> ResponseHead<'_> {
         let mut head = self.content.response.to_head();
         head.headers.extend(fields::read(&self.content.levee_headers));
         head
@@ -138,7 +143,7 @@ impl Entry {
 
 impl Stored {
     /// How much longer a tier should keep it.
-    pub fn retention_left(&self, now: Instant) -> Duration {
+    pub(crate) fn retention_left(&self, now: Instant) -> Duration {
         match self {
             Self::Entry(entry) => entry.content.freshness.retention.saturating_sub(entry.age(now)),
             Self::VaryIndex(index) => index.retention,
@@ -146,7 +151,7 @@ impl Stored {
     }
 
     /// Its estimated size in memory.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         let names = |names: &[String]| names.iter().map(|name| name.len() + size_of::<String>()).sum::<usize>();
         OVERHEAD
             + match self {

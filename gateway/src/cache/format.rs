@@ -24,7 +24,7 @@ enum Encoded<C, N> {
 }
 
 /// `ttl` is the expiry that the Redis key will be given.
-pub fn encode(stored: &Stored, ttl: Duration, now: Instant) -> Option<Vec<u8>> {
+pub(crate) fn encode(stored: &Stored, ttl: Duration, now: Instant) -> Option<Vec<u8>> {
     let encoded = match stored {
         Stored::Entry(entry) => {
             Encoded::Entry { content: &entry.content, position: entry.stamp.position(), age: entry.age(now), ttl }
@@ -37,7 +37,7 @@ pub fn encode(stored: &Stored, ttl: Duration, now: Instant) -> Option<Vec<u8>> {
 }
 
 /// `ttl_left` is the key's remaining TTL. It is `None` if the key was created between the reads of its TTL and its value.
-pub fn decode(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<Stored> {
+pub(crate) fn decode(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<Stored> {
     Some(match postcard::from_bytes::<Encoded<Content, Vec<String>>>(bytes.strip_prefix(&[VERSION])?).ok()? {
         Encoded::Entry { content, position, age, ttl } => {
             let freshness = &content.freshness;

@@ -19,7 +19,7 @@ impl Credentials {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Freshness {
+pub(crate) struct Freshness {
     /// The age up to which the entry is fresh. The three stale windows below start where it ends.
     pub lifetime: Duration,
     pub stale_while_revalidate: Duration,
@@ -37,7 +37,7 @@ pub struct Freshness {
 
 impl Freshness {
     /// False for an entry that must be revalidated for every request, such as one with `no-cache`.
-    pub fn is_reusable(&self) -> bool {
+    pub(crate) fn is_reusable(&self) -> bool {
         !(self.lifetime + self.stale_while_revalidate).is_zero()
     }
 }

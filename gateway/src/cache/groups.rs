@@ -9,7 +9,7 @@ use crate::app::http::{Request, ResponseHead};
 const MAX_GROUPS: usize = 1024;
 
 /// The group that holds every variant of one URL, under both schemes.
-pub fn of_url(policy: &CachePolicy, host: &str, target: &str) -> Group {
+pub(crate) fn of_url(policy: &CachePolicy, host: &str, target: &str) -> Group {
     let host = host.strip_suffix(":80").or(host.strip_suffix(":443")).unwrap_or(host);
     Group::url(host.to_ascii_lowercase(), policy.key_target(target).as_bytes())
 }
@@ -27,7 +27,7 @@ pub fn names(head: &ResponseHead<'_>) -> Option<Vec<String>> {
 }
 
 /// The groups of an entry made from this response. The error is the reason for not storing it.
-pub fn of_entry(
+pub(crate) fn of_entry(
     policy: &CachePolicy,
     request: &Request<'_>,
     head: &ResponseHead<'_>,
@@ -44,7 +44,7 @@ pub fn of_entry(
 }
 
 /// Parses a structured list of strings (RFC 9651). Unquoted tokens and integers are accepted too.
-pub fn parse_strings(field: &[u8]) -> Option<Vec<String>> {
+pub(crate) fn parse_strings(field: &[u8]) -> Option<Vec<String>> {
     let text = |item: &Item| match &item.bare_item {
         BareItem::String(text) => Some(text.as_str().to_owned()),
         BareItem::Token(text) => Some(text.as_str().to_owned()),

@@ -13,7 +13,7 @@ use crate::app::http::{Request, fields};
 const INLINE_LENGTH: usize = 128;
 
 #[derive(Clone, Debug)]
-pub struct Key {
+pub(crate) struct Key {
     text: SmallVec<[u8; INLINE_LENGTH]>,
     /// Where the variant's lines begin.
     base: usize,
@@ -28,7 +28,7 @@ impl PartialEq for Key {
 }
 
 impl Key {
-    pub fn new(policy: &CachePolicy, request: &Request<'_>) -> Self {
+    pub(crate) fn new(policy: &CachePolicy, request: &Request<'_>) -> Self {
         let mut text = SmallVec::new();
         text.extend_from_slice(request.scheme.as_bytes());
         text.extend_from_slice(b"://");
@@ -55,23 +55,23 @@ impl Key {
         }
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.text
     }
 
     /// The key without its variant.
-    pub fn base(&self) -> &[u8] {
+    pub(crate) fn base(&self) -> &[u8] {
         &self.text[..self.base]
     }
 
-    pub fn is_variant(&self) -> bool {
+    pub(crate) fn is_variant(&self) -> bool {
         self.text.len() > self.base
     }
 
     /// Makes this the key of the variant that `request` selects, of a response that varies by `names`.
     ///
     /// Each header counts as the origin gets it, so two requests that differ to the origin never share a variant.
-    pub fn select(&mut self, names: &[String], request: &Request<'_>) {
+    pub(crate) fn select(&mut self, names: &[String], request: &Request<'_>) {
         self.text.truncate(self.base);
         for name in names {
             self.text.push(b'\n');
@@ -101,7 +101,7 @@ impl Key {
 
     /// The key of the hit-for-miss marker. Each combination of credentials has its own, so that logged-in users, whose
     /// pages are private, do not turn off coalescing for anonymous ones.
-    pub fn for_hit_for_miss(&self, credentials: Credentials) -> Self {
+    pub(crate) fn for_hit_for_miss(&self, credentials: Credentials) -> Self {
         let mut key = self.clone();
         key.add_line(":pass", &[b'0' + u8::from(credentials.cookie) + 2 * u8::from(credentials.authorization)]);
         key

@@ -13,7 +13,7 @@ use super::key::Key;
 use super::policy::CachePolicy;
 use crate::app::http::{Request, Source};
 
-pub struct Lookup<'a> {
+pub(crate) struct Lookup<'a> {
     cache: &'a Cache,
     request: &'a Request<'a>,
     began: Instant,
@@ -26,7 +26,7 @@ pub struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(cache: &'a Cache, policy: &CachePolicy, request: &'a Request<'a>, began: Instant) -> Self {
+    pub(crate) fn new(cache: &'a Cache, policy: &CachePolicy, request: &'a Request<'a>, began: Instant) -> Self {
         let cache_control = if policy.ignore_request_directives {
             RequestCacheControl::default()
         } else {
@@ -37,17 +37,17 @@ impl<'a> Lookup<'a> {
     }
 
     /// Call this before the request first waits for I/O. See [`is_current`](Self::is_current).
-    pub fn record_arrival(&mut self) {
+    pub(crate) fn record_arrival(&mut self) {
         let log = self.cache.log();
         self.position_at_arrival = log.is_leased(self.began).then(|| log.position());
     }
 
-    pub fn hit_for_miss_key(&self) -> Key {
+    pub(crate) fn hit_for_miss_key(&self) -> Key {
         self.key.for_hit_for_miss(self.credentials)
     }
 
     /// Whether the entry can answer this request, given its age and the purge log.
-    pub fn usability(&self, entry: &Entry, now: Instant) -> Usability {
+    pub(crate) fn usability(&self, entry: &Entry, now: Instant) -> Usability {
         match entry.usability(&self.cache_control, now) {
             Usability::Revalidate => Usability::Revalidate,
             _ if !self.is_current(entry) => Usability::Revalidate,
@@ -55,12 +55,12 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    pub fn is_fresh(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_fresh(&self, entry: &Entry) -> bool {
         self.usability(entry, Instant::now()) == Usability::Serve
     }
 
     /// Whether the entry reflects every purge that was acknowledged before this request began.
-    pub fn is_current(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_current(&self, entry: &Entry) -> bool {
         // Purges after the request's arrival do not count. Otherwise, on a key that is purged faster than it can be
         // fetched, a waiting request would never get a usable entry.
         self.position_at_arrival.is_some_and(|arrival| entry.stamp.position().covers(arrival))
@@ -68,12 +68,12 @@ impl<'a> Lookup<'a> {
     }
 
     /// Whether the entry may be shared with a request that has these credentials.
-    pub fn may_use(&self, entry: &Entry) -> bool {
+    pub(crate) fn may_use(&self, entry: &Entry) -> bool {
         self.credentials.are_within(entry.content.freshness.allowed_credentials)
     }
 
     /// The entry in memory that this request [may use](Self::may_use). It may be stale or purged.
-    pub fn in_memory(&mut self) -> Option<Arc<Entry>> {
+    pub(crate) fn in_memory(&mut self) -> Option<Arc<Entry>> {
         let memory = self.cache.memory();
         let mut stored = memory.get(self.key.base())?;
         if let Stored::VaryIndex(index) = &stored {
@@ -84,7 +84,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// Like [`in_memory`](Self::in_memory), for the Redis tier.
-    pub async fn in_redis(&mut self) -> Option<Arc<Entry>> {
+    pub(crate) async fn in_redis(&mut self) -> Option<Arc<Entry>> {
         let redis = self.cache.redis()?;
         let mut stored = redis.get(self.key.as_bytes()).await?;
         if let Stored::VaryIndex(index) = &stored {
@@ -105,7 +105,7 @@ impl<'a> Lookup<'a> {
     /// The younger of the entries in memory and in Redis, with its tier. It may be stale, but is not known to be purged.
     ///
     /// Redis is not asked if `in_memory` is fresh. An entry from Redis is copied to memory.
-    pub async fn youngest(&mut self, in_memory: Option<Arc<Entry>>) -> Option<(Arc<Entry>, Source)> {
+    pub(crate) async fn youngest(&mut self, in_memory: Option<Arc<Entry>>) -> Option<(Arc<Entry>, Source)> {
         let in_memory = in_memory.filter(|entry| self.is_current(entry) || self.cache.is_unpurged(entry));
         if !in_memory.as_ref().is_some_and(|entry| self.is_fresh(entry))
             && let Some(in_redis) = self.in_redis().await.filter(|entry| self.is_current(entry))

@@ -19,7 +19,7 @@ use super::entry::{Entry, Stored};
 /// One read in this many moves a large body to a memory file, so that the few files go to the most-read entries.
 const SEALING_ODDS: u32 = 8;
 
-pub struct MemoryTier {
+pub(crate) struct MemoryTier {
     entries: Option<Cache<Box<[u8]>, Stored, RandomState>>,
     thread_cache: ThreadCache,
     /// Inserts and removals hold this shared. Sealing holds it exclusively, so that it cannot restore a replaced entry.
@@ -57,7 +57,7 @@ impl Expiry<Box<[u8]>, Stored> for AfterRetention {
 
 impl MemoryTier {
     /// A capacity of zero stores nothing.
-    pub fn new(capacity: u64) -> Self {
+    pub(crate) fn new(capacity: u64) -> Self {
         let evictions = Arc::new(AtomicU64::new(0));
         let counter = evictions.clone();
         let builder = Cache::<Box<[u8]>, Stored>::builder()
@@ -71,7 +71,7 @@ impl MemoryTier {
         Self { entries, thread_cache: ThreadCache::new(), changes: RwLock::default(), capacity, evictions }
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<Stored> {
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Stored> {
         let entries = self.entries.as_ref()?;
         let stored = self.thread_cache.get(key, || entries.get(key))?;
         if let Stored::Entry(entry) = &stored
@@ -93,7 +93,7 @@ impl MemoryTier {
     }
 
     /// When the tier is full, moka's admission policy may reject the new entry.
-    pub fn insert(&self, key: &[u8], stored: &Stored) {
+    pub(crate) fn insert(&self, key: &[u8], stored: &Stored) {
         let Some(entries) = &self.entries else { return };
         let _shared = self.changes.read();
         entries.insert(key.into(), stored.clone());
@@ -104,13 +104,13 @@ impl MemoryTier {
         }
     }
 
-    pub fn remove(&self, key: &[u8]) {
+    pub(crate) fn remove(&self, key: &[u8]) {
         let _shared = self.changes.read();
         self.entries.iter().for_each(|entries| entries.invalidate(key));
         self.thread_cache.invalidate(key);
     }
 
-    pub fn status(&self) -> MemoryStatus {
+    pub(crate) fn status(&self) -> MemoryStatus {
         let Some(entries) = &self.entries else { return MemoryStatus::default() };
         entries.run_pending_tasks();
         MemoryStatus {

@@ -14,7 +14,7 @@ const BYPASS_HEADERS: [&str; 4] = ["upgrade", "if-match", "if-unmodified-since",
 
 /// Each field is the route's configuration key of the same name, unless it says otherwise.
 #[derive(Clone, Debug, Default)]
-pub struct CachePolicy {
+pub(crate) struct CachePolicy {
     /// The route's `cache`.
     pub enabled: bool,
     /// The upstream's name, or empty on a route without one.
@@ -39,7 +39,7 @@ pub struct CachePolicy {
 
 impl CachePolicy {
     /// Why this request neither uses nor fills the cache, if that is so.
-    pub fn bypass_reason(&self, request: &Request<'_>) -> Option<ForwardReason> {
+    pub(crate) fn bypass_reason(&self, request: &Request<'_>) -> Option<ForwardReason> {
         if !request.is_read() {
             return Some(ForwardReason::Method);
         }
@@ -53,7 +53,7 @@ impl CachePolicy {
     }
 
     /// Which kinds of credentials the request carries. Harmless cookies do not count.
-    pub fn credentials(&self, request: &Request<'_>) -> Credentials {
+    pub(crate) fn credentials(&self, request: &Request<'_>) -> Credentials {
         let harmless = &self.harmless_cookies;
         let cookie = request.header("cookie").is_some()
             && (harmless.is_empty() || request.cookies().any(|(name, _)| !matches_any(name, harmless)));
@@ -61,7 +61,7 @@ impl CachePolicy {
     }
 
     /// The path and query as they are in the cache key: after `drop_query` and `sort_query`.
-    pub fn key_target<'a>(&self, target: &'a str) -> Cow<'a, str> {
+    pub(crate) fn key_target<'a>(&self, target: &'a str) -> Cow<'a, str> {
         let Self { drop_query, sort_query, .. } = self;
         if drop_query.is_empty() && !sort_query {
             return Cow::Borrowed(target);

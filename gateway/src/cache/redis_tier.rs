@@ -18,14 +18,14 @@ const OVERHEAD: u64 = 500;
 
 static PUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("put.lua")));
 
-pub struct RedisTier {
+pub(crate) struct RedisTier {
     redis: Redis,
     /// The start of every key in each shard.
     shards: Vec<String>,
 }
 
 impl RedisTier {
-    pub fn new(redis: Redis) -> Self {
+    pub(crate) fn new(redis: Redis) -> Self {
         Self { shards: (0..SHARDS).map(|shard| redis.key(&format!("entry:{{{shard}}}:"))).collect(), redis }
     }
 
@@ -40,7 +40,7 @@ impl RedisTier {
         [shard, &name].concat()
     }
 
-    pub async fn get(&self, key: &[u8]) -> Option<Stored> {
+    pub(crate) async fn get(&self, key: &[u8]) -> Option<Stored> {
         let (name, asked) = (self.name(key), Instant::now());
         // Read the TTL first. If the value is replaced between the two reads, it looks older than it is, never younger.
         let mut both = redis::Pipeline::with_capacity(2);
@@ -49,7 +49,7 @@ impl RedisTier {
         format::decode(&bytes?, u64::try_from(left).ok().map(Duration::from_millis), asked)
     }
 
-    pub async fn put(&self, key: &[u8], stored: &Stored) {
+    pub(crate) async fn put(&self, key: &[u8], stored: &Stored) {
         let now = Instant::now();
         let ttl = Duration::from_millis(stored.retention_left(now).as_millis() as u64);
         if let Some(bytes) = format::encode(stored, ttl, now) {
@@ -58,11 +58,11 @@ impl RedisTier {
     }
 
     /// Stores an empty value, as a marker that other nodes can see.
-    pub async fn mark(&self, key: &[u8], ttl: Duration) {
+    pub(crate) async fn mark(&self, key: &[u8], ttl: Duration) {
         self.write(key, b"", ttl).await;
     }
 
-    pub async fn is_marked(&self, key: &[u8]) -> bool {
+    pub(crate) async fn is_marked(&self, key: &[u8]) -> bool {
         redis::cmd("EXISTS").arg(self.name(key)).query_async(&mut self.redis.clone()).await.unwrap_or(false)
     }
 
@@ -86,12 +86,12 @@ impl RedisTier {
     }
 
     /// The shard's index counts the entry's size until its expiry, so the shard only appears fuller than it is.
-    pub async fn remove(&self, key: &[u8]) {
+    pub(crate) async fn remove(&self, key: &[u8]) {
         let _ = redis::cmd("UNLINK").arg(self.name(key)).exec_async(&mut self.redis.clone()).await;
     }
 
     /// Tries to take the fleet-wide lock for fetching `key`.
-    pub async fn try_lock(&self, key: &[u8]) -> RedisResult<Option<Lock>> {
+    pub(crate) async fn try_lock(&self, key: &[u8]) -> RedisResult<Option<Lock>> {
         Lock::try_acquire(&self.redis, self.name(key) + ":lock").await
     }
 }

@@ -18,7 +18,7 @@ pub const JITTER: f64 = 0.05;
 const MAX_VARY: usize = 16;
 
 /// The decision to store a response.
-pub struct Storable {
+pub(crate) struct Storable {
     pub freshness: Freshness,
     /// The response's age when its head arrived.
     pub age: Duration,
@@ -42,7 +42,7 @@ pub struct FetchContext {
 /// The error is the reason for not storing, as the dashboard shows it.
 ///
 /// `context` is not called for a response that forbids storing, which saves such responses a clock read.
-pub fn decide(
+pub(crate) fn decide(
     head: &ResponseHead<'_>,
     policy: &CachePolicy,
     context: impl FnOnce() -> FetchContext,

@@ -4,15 +4,16 @@ use crate::app::http::Request;
 use crate::app::http::pages::Problem;
 use crate::app::proxy::ClientConfig;
 
-pub const MAX_HEADERS: usize = 100;
+pub(super) const MAX_HEADERS: usize = 100;
 const MAX_HOST: usize = 261;
 
-pub const URL_TOO_LONG: Problem = Problem::new(414, "The URL is longer than max_url_size.");
-pub const BODY_TOO_LARGE: Problem = Problem::new(413, "The request's body is larger than max_body_size.");
-pub const HEADERS_TOO_LARGE: Problem = Problem::new(431, "The request's headers are larger than max_header_size.");
-pub const TOO_MANY_HEADERS: Problem = Problem::new(431, "The request has more than 100 header lines.");
+pub(super) const URL_TOO_LONG: Problem = Problem::new(414, "The URL is longer than max_url_size.");
+pub(super) const BODY_TOO_LARGE: Problem = Problem::new(413, "The request's body is larger than max_body_size.");
+pub(super) const HEADERS_TOO_LARGE: Problem =
+    Problem::new(431, "The request's headers are larger than max_header_size.");
+pub(super) const TOO_MANY_HEADERS: Problem = Problem::new(431, "The request has more than 100 header lines.");
 
-pub fn request(request: &Request<'_>, limits: &ClientConfig) -> Result<(), Problem> {
+pub(super) fn request(request: &Request<'_>, limits: &ClientConfig) -> Result<(), Problem> {
     let is_of_host = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b':' | b'[' | b']');
     let has_nul = |path: &str| path.contains('%') && path.contains("%00");
     if request.target.len() as u64 > limits.max_url_size.as_u64() {

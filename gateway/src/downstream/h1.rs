@@ -6,7 +6,7 @@
 
 mod connection;
 mod fallback;
-pub mod head;
+pub(crate) mod head;
 mod read_deadline;
 mod reject;
 
@@ -27,7 +27,7 @@ use crate::app::http::Response;
 use crate::app::proxy::{Deferred, Node, PendingResponse, Pipeline, ResponseEvent};
 
 /// Returns when the connection should be closed.
-pub async fn serve(node: &Node, stream: Stream, peer: Peer, shutdown: &ShutdownWatch) -> Option<()> {
+pub(crate) async fn serve(node: &Node, stream: Stream, peer: Peer, shutdown: &ShutdownWatch) -> Option<()> {
     let mut snapshots = arc_swap::Cache::new(&node.snapshot);
     let (mut connection, mut input) = (Connection::new(stream), BytesMut::new());
     let mut shutdown = shutdown.clone();

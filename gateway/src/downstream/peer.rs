@@ -8,7 +8,7 @@ use crate::app::http::Request;
 use crate::app::upstream::ConnectionId;
 
 #[derive(Clone, Copy)]
-pub struct Peer {
+pub(crate) struct Peer {
     pub address: IpAddr,
     /// `http` or `https`.
     pub scheme: &'static str,
@@ -17,12 +17,12 @@ pub struct Peer {
 
 impl Peer {
     /// For a connection that has just been accepted.
-    pub fn new(address: IpAddr, scheme: &'static str) -> Self {
+    pub(crate) fn new(address: IpAddr, scheme: &'static str) -> Self {
         Self { address, scheme, connection: ConnectionId::next() }
     }
 
     /// A request from this peer.
-    pub fn request<'a>(
+    pub(crate) fn request<'a>(
         self,
         method: &'a str,
         host: &'a str,

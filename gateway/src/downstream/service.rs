@@ -12,7 +12,7 @@ use super::h2::Http2Connection;
 use super::peer::Peer;
 use crate::app::proxy::Node;
 
-pub struct HttpService(pub Arc<Node>);
+pub(crate) struct HttpService(pub Arc<Node>);
 
 #[async_trait]
 impl ServerApp for HttpService {

@@ -12,7 +12,7 @@ use httparse::Header;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::ServerSession;
 
-pub use self::relay::send_response;
+pub(crate) use self::relay::send_response;
 use super::check::{self, BODY_TOO_LARGE, HEADERS_TOO_LARGE, MAX_HEADERS, TOO_MANY_HEADERS};
 use super::peer::Peer;
 use crate::app::http::pages::Problem;
@@ -34,7 +34,12 @@ pub enum Served {
 }
 
 /// Answers the request whose head the session has read.
-pub async fn serve(snapshot: &ConfigSnapshot, session: &mut ServerSession, peer: Peer, began: Instant) -> Served {
+pub(crate) async fn serve(
+    snapshot: &ConfigSnapshot,
+    session: &mut ServerSession,
+    peer: Peer,
+    began: Instant,
+) -> Served {
     set_timeouts(snapshot, session);
     let head = session.req_header().clone();
     let has_body = !session.is_body_empty();

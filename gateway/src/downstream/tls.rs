@@ -39,7 +39,7 @@ fn enabled() -> bool {
 }
 
 /// Reads a `listen` key: one address, or a list of them.
-pub fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAddr>, D::Error> {
+pub(crate) fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAddr>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected an address such as \"0.0.0.0:443\" or \"[::]:443\", or a list of them")]
     enum Addresses {

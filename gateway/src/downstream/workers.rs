@@ -22,7 +22,7 @@ use crate::app::proxy::{Node, threads};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
-pub struct Workers {
+pub(crate) struct Workers {
     runtimes: Vec<Handle>,
     service: Arc<HttpService>,
     tls: ArcSwapOption<rustls::ServerConfig>,
@@ -35,7 +35,7 @@ pub struct Workers {
 
 impl Workers {
     /// The threads last as long as the process.
-    pub fn start(threads: usize, max_connections: usize, node: Arc<Node>) -> io::Result<Arc<Self>> {
+    pub(crate) fn start(threads: usize, max_connections: usize, node: Arc<Node>) -> io::Result<Arc<Self>> {
         let start_one = |number| threads::start(format!("worker-{number}"));
         let (close, closing) = watch::channel(false);
         Ok(Arc::new(Self {
@@ -50,21 +50,26 @@ impl Workers {
     }
 
     /// Sets the certificates for new handshakes.
-    pub fn use_tls(&self, config: rustls::ServerConfig) {
+    pub(crate) fn use_tls(&self, config: rustls::ServerConfig) {
         self.tls.store(Some(Arc::new(config)));
     }
 
-    pub fn connections(&self) -> usize {
+    pub(crate) fn connections(&self) -> usize {
         self.max_connections - self.connection_permits.available_permits()
     }
 
     /// Tells every connection to close as soon as it is idle.
-    pub fn close_connections(&self) {
+    pub(crate) fn close_connections(&self) {
         self.close.send_replace(true);
     }
 
     /// Accepts from this socket until `accepting` is shut down.
-    pub fn accept(self: &Arc<Self>, socket: TcpListener, is_tls: bool, accepting: &mut JoinSet<()>) -> io::Result<()> {
+    pub(crate) fn accept(
+        self: &Arc<Self>,
+        socket: TcpListener,
+        is_tls: bool,
+        accepting: &mut JoinSet<()>,
+    ) -> io::Result<()> {
         let runtime = &self.runtimes[accepting.len() % self.runtimes.len()];
         let _entered = runtime.enter();
         accepting.spawn(self.clone().accept_loop(socket.try_into()?, is_tls));

@@ -12,7 +12,7 @@ use super::compress::Encoder;
 
 /// A body of up to this many bytes is read whole before it is passed on, so that a slow client does not hold up the
 /// origin.
-pub const SMALL_BODY: usize = 64 * 1024;
+pub(crate) const SMALL_BODY: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BodyError {

@@ -3,7 +3,7 @@
 use reqwest::{ClientBuilder, Url, redirect};
 
 /// Reads an absolute `http` or `https` URL. The error leaves the text out, since it may hold a password.
-pub fn parse_url(text: &str) -> Result<Url, String> {
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     Url::parse(text)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -11,7 +11,7 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 /// A client that ignores redirects and `HTTP_PROXY`, so that credentials go only to the named server.
-pub fn builder(may_need_tls: bool) -> ClientBuilder {
+pub(crate) fn builder(may_need_tls: bool) -> ClientBuilder {
     reqwest::Client::builder()
         .no_proxy()
         .redirect(redirect::Policy::none())
@@ -20,6 +20,6 @@ pub fn builder(may_need_tls: bool) -> ClientBuilder {
 }
 
 /// The cause of a failed call, without its URL.
-pub fn cause(error: reqwest::Error) -> String {
+pub(crate) fn cause(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url()).root_cause().to_string()
 }

@@ -10,7 +10,7 @@ use httpdate::HttpDate;
 type Formatted = [u8; 29];
 
 /// Each thread formats the date at most once a second.
-pub fn now() -> Formatted {
+pub(crate) fn now() -> Formatted {
     thread_local! {
         static CACHED: Cell<Option<(u64, Formatted)>> = const { Cell::new(None) };
     }

@@ -87,7 +87,7 @@ pub fn is_for_levee(name: &str) -> bool {
 }
 
 /// Whether a header tells the origin the client's address or the original URL. Some servers read `_` as `-`.
-pub fn is_forwarding(name: &str) -> bool {
+pub(crate) fn is_forwarding(name: &str) -> bool {
     has_prefix(name, "x-forwarded-")
         || has_prefix(name, "x_forwarded_")
         || is_one_of(name, &["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"])

@@ -10,14 +10,14 @@ use rustls::sign::CertifiedKey;
 
 /// The TLS crypto provider (ring). The first call installs it as the process's default, which libraries then use.
 #[expect(deprecated, reason = "ring is the only provider that Levee builds with")]
-pub fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     // This fails only if a provider is already installed.
     let _ = rustls::crypto::ring::default_provider().install_default();
     CryptoProvider::get_default().expect("it was just installed").clone()
 }
 
 /// Reads the certificates in a file, which must hold at least one.
-pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect();
     match found {
         Ok(found) if found.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
@@ -26,7 +26,7 @@ pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String>
 }
 
 /// A certificate chain with its key, which is read from the chain's file if `key` is `None`.
-pub fn identity(chain: &Path, key: Option<&Path>) -> Result<CertifiedKey, String> {
+pub(crate) fn identity(chain: &Path, key: Option<&Path>) -> Result<CertifiedKey, String> {
     let certificates = certificates(chain)?;
     let key = key.unwrap_or(chain);
     let secret = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())

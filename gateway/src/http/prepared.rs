@@ -5,7 +5,7 @@ use httparse::Header;
 use serde::{Deserialize, Serialize};
 
 use super::fields;
-pub use super::head::ResponseHead;
+pub(super) use super::head::ResponseHead;
 use super::sealed::{self, SealedFile};
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -14,7 +14,7 @@ use super::request::Request;
 use super::source::Source;
 use super::{date, fields};
 
-pub struct Response {
+pub(crate) struct Response {
     pub prepared: Arc<PreparedResponse>,
     /// What the request's conditions and range select of it.
     pub part: Part,
@@ -38,31 +38,31 @@ pub struct HeaderOverrides {
 }
 
 impl Response {
-    pub fn new(prepared: Arc<PreparedResponse>, source: Source) -> Self {
+    pub(crate) fn new(prepared: Arc<PreparedResponse>, source: Source) -> Self {
         let cache_status = CacheStatus::None;
         Self { prepared, part: Part::Whole, source, cache_status, age: None, extra_headers: Vec::new(), stream: None }
     }
 
-    pub fn refusal(problem: Problem) -> Self {
+    pub(crate) fn refusal(problem: Problem) -> Self {
         Self::new(problem.prepare(), Source::Refused)
     }
 
-    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+    pub(crate) fn with_retry_after(mut self, wait: Duration) -> Self {
         let seconds = (wait.as_secs_f64().ceil() as u64).max(1);
         fields::write(&mut self.extra_headers, "Retry-After", itoa::Buffer::new().format(seconds).as_bytes());
         self
     }
 
-    pub fn with_cache_status(self, cache_status: impl Into<CacheStatus>) -> Self {
+    pub(crate) fn with_cache_status(self, cache_status: impl Into<CacheStatus>) -> Self {
         Self { cache_status: cache_status.into(), ..self }
     }
 
     /// Applies the request's conditional and `Range` headers to a response whose whole body is in memory.
-    pub fn with_conditions(self, request: &Request<'_>) -> Self {
+    pub(crate) fn with_conditions(self, request: &Request<'_>) -> Self {
         Self { part: conditions::part(request, &self.prepared, self.prepared.body.len() as u64), ..self }
     }
 
-    pub fn status(&self) -> u16 {
+    pub(crate) fn status(&self) -> u16 {
         match self.part {
             Part::Whole => self.prepared.status,
             Part::NotModified => 304,
@@ -72,7 +72,7 @@ impl Response {
     }
 
     /// Which bytes of the prepared body are sent to a request with this method.
-    pub fn body_range(&self, method: &str) -> Range<usize> {
+    pub(crate) fn body_range(&self, method: &str) -> Range<usize> {
         match &self.part {
             Part::Whole if method != "HEAD" => 0..self.prepared.body.len(),
             Part::Bytes(range) => range.start as usize..range.end as usize,
@@ -81,7 +81,7 @@ impl Response {
     }
 
     /// Appends the status line and every end-to-end header line, without the blank line that ends a head.
-    pub fn write_head(&self, out: &mut Vec<u8>, overrides: &HeaderOverrides) {
+    pub(crate) fn write_head(&self, out: &mut Vec<u8>, overrides: &HeaderOverrides) {
         if self.part == Part::Whole && overrides.names.is_empty() {
             out.extend_from_slice(&self.prepared.head);
             out.extend_from_slice(&self.extra_headers);

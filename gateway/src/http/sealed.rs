@@ -10,7 +10,7 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// For a smaller body, the extra system call costs more than the copy that it saves.
-pub const MIN_SIZE: usize = 32 << 10;
+pub(super) const MIN_SIZE: usize = 32 << 10;
 const MAX_FILES: u64 = 4096;
 
 /// These files use at most an eighth of the process's file descriptors, which leaves the rest for connections.
@@ -49,7 +49,7 @@ mod system {
 
     use super::*;
 
-    pub fn seal(body: &[u8]) -> io::Result<(File, Bytes)> {
+    pub(super) fn seal(body: &[u8]) -> io::Result<(File, Bytes)> {
         let mut file = File::from(memfd_create("levee-body", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         file.write_all(body)?;
         fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
@@ -59,7 +59,7 @@ mod system {
         Ok((file, Bytes::from_owner(view)))
     }
 
-    pub fn send(file: &File, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> io::Result<usize> {
+    pub(super) fn send(file: &File, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> io::Result<usize> {
         let sent = rustix::net::send(socket, head, SendFlags::MORE)?;
         if sent < head.len() {
             return Ok(sent);

@@ -23,7 +23,7 @@ use crate::app::http::Request;
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 const MAX_BUFFER_BYTES: usize = 4 << 20;
 
-pub struct AccessLog {
+pub(super) struct AccessLog {
     enabled: AtomicBool,
     json: AtomicBool,
     dropped: AtomicU64,
@@ -47,7 +47,7 @@ impl Default for AccessLog {
 }
 
 impl AccessLog {
-    pub fn configure(&self, enabled: bool, format: LogFormat) {
+    pub(super) fn configure(&self, enabled: bool, format: LogFormat) {
         self.json.store(matches!(format, LogFormat::Json), Relaxed);
         self.enabled.store(enabled, Relaxed);
         if enabled {
@@ -64,11 +64,11 @@ impl AccessLog {
     }
 
     #[inline]
-    pub fn is_enabled(&self) -> bool {
+    pub(super) fn is_enabled(&self) -> bool {
         self.enabled.load(Relaxed)
     }
 
-    pub fn append(&self, route: &str, request: &Request<'_>, visit: &RequestOutcome<'_>) {
+    pub(super) fn append(&self, route: &str, request: &Request<'_>, visit: &RequestOutcome<'_>) {
         let line = Line::new(route, request, visit);
         let mut buffer = self.buffers.0.local().lock();
         if buffer.len() >= MAX_BUFFER_BYTES || line.write(&mut buffer, self.json.load(Relaxed)).is_err() {
@@ -76,11 +76,11 @@ impl AccessLog {
         }
     }
 
-    pub fn flush(&self) {
+    pub(super) fn flush(&self) {
         self.buffers.write_out();
     }
 
-    pub fn dropped(&self) -> u64 {
+    pub(super) fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
 }
@@ -120,7 +120,7 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn new(route: &'a str, request: &Request<'a>, visit: &RequestOutcome<'a>) -> Self {
+    pub(super) fn new(route: &'a str, request: &Request<'a>, visit: &RequestOutcome<'a>) -> Self {
         let header = |name: &str| request.header(name).map(String::from_utf8_lossy);
         Self {
             timestamp: format_rfc3339_millis(SystemTime::now()).to_string(),
@@ -141,7 +141,7 @@ impl<'a> Line<'a> {
         }
     }
 
-    pub fn write(&self, out: &mut Vec<u8>, json: bool) -> io::Result<()> {
+    pub(super) fn write(&self, out: &mut Vec<u8>, json: bool) -> io::Result<()> {
         if json {
             serde_json::to_writer(&mut *out, self)?;
             return writeln!(out);

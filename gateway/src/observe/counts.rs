@@ -20,7 +20,7 @@ pub struct RequestOutcome<'a> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counts {
+pub(crate) struct Counts {
     /// In the order of [`Source::ALL`].
     pub sources: [u64; Source::ALL.len()],
     /// By status, from 1xx to 5xx.
@@ -30,19 +30,19 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn requests(&self) -> u64 {
+    pub(crate) fn requests(&self) -> u64 {
         self.sources.iter().sum()
     }
 
-    pub fn of(&self, source: Source) -> u64 {
+    pub(crate) fn of(&self, source: Source) -> u64 {
         self.sources[source as usize]
     }
 
-    pub fn server_errors(&self) -> u64 {
+    pub(crate) fn server_errors(&self) -> u64 {
         self.classes[4]
     }
 
-    pub fn since(&self, earlier: &Self) -> Self {
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
         let mut difference = self.clone();
         difference.combine(earlier, u64::saturating_sub);
         difference

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub const BUCKETS: usize = Histogram::BOUNDS.len() + 1;
+pub(super) const BUCKETS: usize = Histogram::BOUNDS.len() + 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Histogram {
+pub(crate) struct Histogram {
     /// One count for each bound, and a last one for everything slower. They are not cumulative.
     pub buckets: [u64; BUCKETS],
     pub micros: u64,
@@ -16,7 +16,7 @@ pub struct Histogram {
 
 impl Histogram {
     /// Each bucket's upper bound, in microseconds.
-    pub const BOUNDS: [u64; 20] = [
+    pub(crate) const BOUNDS: [u64; 20] = [
         10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
         2_500_000, 5_000_000, 10_000_000, 30_000_000,
     ];
@@ -28,18 +28,18 @@ impl Histogram {
         (Self::BOUNDS.iter().position(|&bound| micros <= bound).unwrap_or(Self::BOUNDS.len()), micros)
     }
 
-    pub fn observe(&mut self, elapsed: Duration) {
+    pub(crate) fn observe(&mut self, elapsed: Duration) {
         let (bucket, micros) = Self::place(elapsed);
         self.buckets[bucket] += 1;
         self.micros = self.micros.saturating_add(micros);
     }
 
-    pub fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         self.buckets.iter().sum()
     }
 
     /// In seconds, interpolated within its bucket as Prometheus's `histogram_quantile` does.
-    pub fn quantile(&self, share: f64) -> Option<f64> {
+    pub(crate) fn quantile(&self, share: f64) -> Option<f64> {
         let mut rank = share * self.count() as f64;
         if rank == 0.0 {
             return None;

@@ -17,7 +17,7 @@ const STAGE: usize = 64;
 const MAX_SAMPLES: usize = 32 * STAGE;
 const MAX_KEY_BYTES: usize = 200;
 
-pub struct Sample {
+pub(crate) struct Sample {
     pub key: String,
     /// How many requests it stands for.
     pub weight: u64,
@@ -25,7 +25,7 @@ pub struct Sample {
 }
 
 #[derive(Default)]
-pub struct Sampler(Shards<Shard>);
+pub(super) struct Sampler(Shards<Shard>);
 
 #[derive(Default)]
 struct Shard {
@@ -36,7 +36,7 @@ struct Shard {
 
 impl Sampler {
     #[inline]
-    pub fn notice(&self, request: &Request<'_>, source: Source) {
+    pub(super) fn notice(&self, request: &Request<'_>, source: Source) {
         let shard = self.0.local();
         match shard.skip.load(Relaxed) {
             0 => shard.sample(request, source),
@@ -44,7 +44,7 @@ impl Sampler {
         }
     }
 
-    pub fn take(&self) -> Vec<Sample> {
+    pub(super) fn take(&self) -> Vec<Sample> {
         let take = |shard: &Shard| {
             let mut samples = shard.samples.lock();
             shard.skip.store(0, Relaxed);

@@ -11,7 +11,7 @@ const PARTS: [&str; 10] =
 const ENDINGS: [&str; 9] = ["key", "auth", "sig", "sign", "code", "pass", "pwd", "otp", "ticket"];
 
 /// A URL or target that displays with the values of secret parameters as `***`.
-pub struct Masked<'a>(pub &'a str);
+pub(super) struct Masked<'a>(pub &'a str);
 
 impl fmt::Display for Masked<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -18,7 +18,7 @@ struct Padded<T>(T);
 
 /// Threads share a shard when there are more of them than cores, so `T` synchronises itself. A shard is allocated on
 /// first use, which keeps idle routes small.
-pub struct Shards<T>(Box<[OnceLock<Box<Padded<T>>>]>);
+pub(super) struct Shards<T>(Box<[OnceLock<Box<Padded<T>>>]>);
 
 impl<T> Default for Shards<T> {
     fn default() -> Self {
@@ -28,11 +28,11 @@ impl<T> Default for Shards<T> {
 
 impl<T: Default> Shards<T> {
     #[inline]
-    pub fn local(&self) -> &T {
+    pub(super) fn local(&self) -> &T {
         &self.0[SHARD.with(|shard| *shard)].get_or_init(Box::default).0
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().filter_map(OnceLock::get).map(|padded| &padded.0)
     }
 }

@@ -7,7 +7,7 @@ use crate::app::cache::Lookup;
 use crate::app::http::ForwardReason;
 use crate::app::route::RoutedRequest;
 
-pub struct CacheRequest<'a> {
+pub(super) struct CacheRequest<'a> {
     pub cache: &'a Arc<ReadThroughCache>,
     pub routed: &'a RoutedRequest<'a>,
     pub lookup: Lookup<'a>,
@@ -15,7 +15,7 @@ pub struct CacheRequest<'a> {
 
 impl<'a> CacheRequest<'a> {
     /// The error says why the request bypasses the cache.
-    pub fn new(cache: &'a Arc<ReadThroughCache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
+    pub(super) fn new(cache: &'a Arc<ReadThroughCache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
         let RoutedRequest { request, route, began, .. } = routed;
         match route.cache_policy.bypass_reason(request) {
             Some(reason) => Err(reason),

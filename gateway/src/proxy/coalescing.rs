@@ -12,7 +12,7 @@ use crate::app::upstream::UpstreamError;
 
 /// What the waiters learn when a fill ends.
 #[derive(Clone)]
-pub enum FillOutcome {
+pub(crate) enum FillOutcome {
     /// The entry is handed over directly, because a full memory tier may have rejected it. `source` is the origin, or
     /// the tier in which the fill found an entry that another node had just stored.
     Stored {
@@ -32,24 +32,24 @@ pub enum FillOutcome {
 type RunningFills = Mutex<HashMap<Box<[u8]>, watch::Receiver<Option<FillOutcome>>>>;
 
 #[derive(Default)]
-pub struct Coalescer(Arc<RunningFills>);
+pub(crate) struct Coalescer(Arc<RunningFills>);
 
-pub enum Role {
+pub(crate) enum Role {
     Leader(Leader),
     Waiter(Waiter),
 }
 
 /// The right to fill a key. If it is dropped without an outcome, the waiters see a failure.
-pub struct Leader {
+pub(crate) struct Leader {
     fills: Arc<RunningFills>,
     key: Box<[u8]>,
     outcome: watch::Sender<Option<FillOutcome>>,
 }
 
-pub struct Waiter(watch::Receiver<Option<FillOutcome>>);
+pub(crate) struct Waiter(watch::Receiver<Option<FillOutcome>>);
 
 impl Coalescer {
-    pub fn join(&self, key: &Key) -> Role {
+    pub(crate) fn join(&self, key: &Key) -> Role {
         let mut fills = self.0.lock();
         if let Some(outcome) = fills.get(key.as_bytes()) {
             return Role::Waiter(Waiter(outcome.clone()));
@@ -62,7 +62,7 @@ impl Coalescer {
 
 impl Leader {
     /// Wakes the waiters.
-    pub fn complete(self, outcome: FillOutcome) {
+    pub(crate) fn complete(self, outcome: FillOutcome) {
         let waiters = self.outcome.clone();
         // Remove the key first, so that a waiter that cannot use this outcome starts a new fill instead of rejoining.
         drop(self);
@@ -77,7 +77,7 @@ impl Drop for Leader {
 }
 
 impl Waiter {
-    pub async fn outcome(mut self) -> FillOutcome {
+    pub(crate) async fn outcome(mut self) -> FillOutcome {
         let completed = self.0.wait_for(Option::is_some).await;
         completed.ok().and_then(|outcome| outcome.clone()).unwrap_or(FillOutcome::Failed(UpstreamError::Broken))
     }

@@ -14,7 +14,7 @@ use crate::app::route::limit::LimitConfig;
 use crate::app::upstream::UpstreamConfig;
 
 /// The configuration file's keys of the same names, already validated. Listeners and threads are not part of it.
-pub struct ProxyConfig {
+pub(crate) struct ProxyConfig {
     pub hit_lane: bool,
     pub trusted_proxies: Networks,
     pub log: LogConfig,

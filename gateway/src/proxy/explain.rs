@@ -45,7 +45,7 @@ pub struct GuardDecision {
     pub verdict: &'static str,
 }
 
-pub async fn explain_request(cache: &Arc<ReadThroughCache>, routed: &RoutedRequest<'_>) -> Explanation {
+pub(crate) async fn explain_request(cache: &Arc<ReadThroughCache>, routed: &RoutedRequest<'_>) -> Explanation {
     let route = routed.route;
     let guard = route.guard.as_ref().map(|RouteGuard { guard, id, .. }| {
         let id = id.value(&routed.path);

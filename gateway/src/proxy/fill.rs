@@ -18,7 +18,7 @@ use levee_shared::Position;
 use tokio::sync::oneshot;
 
 use self::fetch::Fetch;
-pub use self::state::FillResult;
+pub(super) use self::state::FillResult;
 use self::state::FillState;
 use super::cache_request::CacheRequest;
 use super::coalescing::Leader;
@@ -31,7 +31,7 @@ use crate::app::route::{Route, RoutedRequest};
 use crate::app::upstream::UpstreamError;
 
 /// A fill that has not started yet. It owns a copy of the [`CacheRequest`], because its task may outlive that.
-pub struct Fill {
+pub(super) struct Fill {
     cache: Arc<ReadThroughCache>,
     route: Arc<Route>,
     request: OwnedRequest,
@@ -44,7 +44,7 @@ pub struct Fill {
 }
 
 impl Fill {
-    pub fn new(
+    pub(super) fn new(
         cache_request: &CacheRequest<'_>,
         stale: Option<Arc<Entry>>,
         reason: ForwardReason,
@@ -65,24 +65,24 @@ impl Fill {
     }
 
     /// Makes this the fill that other requests for the key wait for, on this node and across the fleet.
-    pub fn leading(mut self: Box<Self>, leader: Leader) -> Box<Self> {
+    pub(super) fn leading(mut self: Box<Self>, leader: Leader) -> Box<Self> {
         self.state.leader = Some(leader);
         self
     }
 
     /// Stores a response whose head has already arrived, instead of sending a request.
-    pub fn continuing(mut self: Box<Self>, response: OriginResponse) -> Box<Self> {
+    pub(super) fn continuing(mut self: Box<Self>, response: OriginResponse) -> Box<Self> {
         self.response = Some(response);
         self
     }
 
     /// Runs the fill in the background.
-    pub fn start(self: Box<Self>) {
+    pub(super) fn start(self: Box<Self>) {
         tokio::spawn(self.run());
     }
 
     /// Starts the fill, and waits until it has something for the request that started it.
-    pub async fn wait(mut self: Box<Self>) -> Result<FillResult, UpstreamError> {
+    pub(super) async fn wait(mut self: Box<Self>) -> Result<FillResult, UpstreamError> {
         let (requester, result) = oneshot::channel();
         self.state.requester = Some(requester);
         self.start();

@@ -14,27 +14,27 @@ use crate::app::route::deadlines::{Deadlines, nanos};
 const MARKER_TTL: Duration = Duration::from_secs(10);
 const MAX_KEYS: usize = 32_768;
 
-pub struct HitForMiss(Deadlines);
+pub(crate) struct HitForMiss(Deadlines);
 
 impl HitForMiss {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Deadlines::new(MAX_KEYS))
     }
 
-    pub fn mark(&self, key: &[u8], now: Instant) {
+    pub(crate) fn mark(&self, key: &[u8], now: Instant) {
         self.0.update(self.0.key(key), now, |_| (Some(nanos(MARKER_TTL)), ()));
     }
 
-    pub fn is_marked(&self, key: &[u8], now: Instant) -> bool {
+    pub(crate) fn is_marked(&self, key: &[u8], now: Instant) -> bool {
         self.0.update(self.0.key(key), now, |left| (None, left > 0))
     }
 
     /// Like [`is_marked`](Self::is_marked), and also extends the marker.
-    pub fn renew(&self, key: &[u8], now: Instant) -> bool {
+    pub(crate) fn renew(&self, key: &[u8], now: Instant) -> bool {
         self.0.update(self.0.key(key), now, |left| ((left > 0).then_some(nanos(MARKER_TTL)), left > 0))
     }
 
-    pub fn clear(&self, key: &[u8]) {
+    pub(crate) fn clear(&self, key: &[u8]) {
         self.0.forget(self.0.key(key));
     }
 }

@@ -34,7 +34,7 @@ pub fn requested_purges(head: &ResponseHead<'_>, upstream: &str, guards: &Guards
 }
 
 /// What any successful write purges: its own URL, and those in `Location` and `Content-Location` (RFC 9111 §4.4).
-pub fn implied_purges(router: &Router, routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) -> Vec<Group> {
+pub(super) fn implied_purges(router: &Router, routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) -> Vec<Group> {
     if !(200..400).contains(&head.status) {
         return Vec::new();
     }

@@ -18,7 +18,7 @@ use crate::app::upstream::UpstreamError;
 /// turns out to be for another variant, or was purged.
 const MAX_WAITS: usize = 4;
 
-pub struct Miss<'m, 'a> {
+pub(super) struct Miss<'m, 'a> {
     request: &'m mut CacheRequest<'a>,
     /// An entry that exists but cannot be served as it is. It can be revalidated, or served if the origin fails.
     stale: Option<Arc<Entry>>,
@@ -27,7 +27,11 @@ pub struct Miss<'m, 'a> {
 }
 
 impl<'m, 'a> Miss<'m, 'a> {
-    pub fn new(request: &'m mut CacheRequest<'a>, stale: Option<Arc<Entry>>, context: &'m RequestContext) -> Self {
+    pub(super) fn new(
+        request: &'m mut CacheRequest<'a>,
+        stale: Option<Arc<Entry>>,
+        context: &'m RequestContext,
+    ) -> Self {
         let reason = match &stale {
             Some(entry) if entry.ttl(Instant::now()) >= 0 && request.lookup.is_current(entry) => ForwardReason::Request,
             Some(_) => ForwardReason::Stale,
@@ -37,7 +41,7 @@ impl<'m, 'a> Miss<'m, 'a> {
         Self { request, stale, reason, context }
     }
 
-    pub async fn respond(mut self, is_hit_for_miss: bool) -> Response {
+    pub(super) async fn respond(mut self, is_hit_for_miss: bool) -> Response {
         let (routed, cache_control) = (self.request.routed, self.request.lookup.cache_control);
         if let Some(refusal) = routed.guard_refusal(self.request.cache.tiers.log()) {
             return refusal;

@@ -23,7 +23,7 @@ use crate::app::upstream::Upstream;
 /// How long a stopping node waits for Redis to accept its pending purges.
 const PENDING_PURGES_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Node {
+pub(crate) struct Node {
     pub snapshot: ArcSwap<ConfigSnapshot>,
     shared: SharedState,
     token: Option<AdminToken>,
@@ -45,7 +45,7 @@ pub enum PurgeRequestError {
 
 impl Node {
     /// Background tasks are spawned on the calling runtime.
-    pub async fn start(config: ProxyConfig, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
+    pub(crate) async fn start(config: ProxyConfig, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
         let redis = config.redis.as_ref().map(Redis::new).transpose()?;
         let (guards, observer) = (Guards::new(token.clone()), Arc::new(Observer::new()));
         let log = join_purge_log(redis.as_ref(), guards.clone()).await?;
@@ -59,7 +59,7 @@ impl Node {
     }
 
     /// Requests in flight finish on the old snapshot. The cache is kept.
-    pub async fn reload(&self, mut config: ProxyConfig) -> anyhow::Result<()> {
+    pub(crate) async fn reload(&self, mut config: ProxyConfig) -> anyhow::Result<()> {
         let previous = self.snapshot.load_full();
         if config.memory != previous.config.memory || config.redis != previous.config.redis {
             tracing::warn!("changes to [memory] and [redis] take effect at the next start");
@@ -70,7 +70,7 @@ impl Node {
     }
 
     /// A node is ready once it has tried to join the purge log and to load each guard, even if those attempts failed.
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         let has_tried_log = || self.log().is_leased(Instant::now()) || self.log().status().error.is_some();
         if self.shared.guards.is_settled() && has_tried_log() {
             self.was_ready.store(true, Relaxed);
@@ -79,26 +79,26 @@ impl Node {
     }
 
     /// From now on the node is not ready, and every response closes its connection.
-    pub fn drain(&self) {
+    pub(crate) fn drain(&self) {
         self.is_draining.store(true, Relaxed);
     }
 
-    pub fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         self.is_draining.load(Relaxed)
     }
 
     /// For a request that can outlive its connection. It counts as in flight until the result is dropped.
-    pub fn track_request(&self) -> impl Send + use<> {
+    pub(crate) fn track_request(&self) -> impl Send + use<> {
         self.requests.token()
     }
 
     /// The number of [tracked](Self::track_request) requests.
-    pub fn in_flight(&self) -> usize {
+    pub(crate) fn in_flight(&self) -> usize {
         self.requests.len()
     }
 
     /// Finishes pending purges, and then gives up the lease so that other nodes' purges stop waiting for this one.
-    pub async fn stop(&self) {
+    pub(crate) async fn stop(&self) {
         let began = Instant::now();
         while self.shared.purger.has_pending() {
             if began.elapsed() > PENDING_PURGES_TIMEOUT {
@@ -112,7 +112,7 @@ impl Node {
     }
 
     /// If any URL is invalid, nothing is purged.
-    pub async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeRequestError> {
+    pub(crate) async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeRequestError> {
         let mut record = Record::default();
         for url in urls {
             let (_, host, target) = split_url(url).map_err(PurgeRequestError::Invalid)?;
@@ -123,7 +123,7 @@ impl Node {
     }
 
     /// Adds ids to a guard on every node.
-    pub async fn add_ids(&self, name: &str, ids: &[String]) -> Result<(), PurgeRequestError> {
+    pub(crate) async fn add_ids(&self, name: &str, ids: &[String]) -> Result<(), PurgeRequestError> {
         let guard = self.shared.guards.get(name).ok_or_else(|| PurgeRequestError::UnknownGuard(name.into()))?;
         let invalid =
             |id| PurgeRequestError::Invalid(format!("{id:?} is not an id of the kind that the guard {name:?} holds"));
@@ -136,37 +136,37 @@ impl Node {
         self.shared.purger.purge(record).await.map_err(|error| PurgeRequestError::Unavailable(error.to_string()))
     }
 
-    pub async fn explain(&self, url: &str) -> Result<Explanation, String> {
+    pub(crate) async fn explain(&self, url: &str) -> Result<Explanation, String> {
         let ((scheme, host, target), snapshot) = (split_url(url)?, self.snapshot.load_full());
         let routed = snapshot.router.route(Request::plain(scheme, &host, &target), Instant::now());
         Ok(explain_request(&self.shared.cache, &routed).await)
     }
 
-    pub fn upstreams(&self) -> Vec<Arc<Upstream>> {
+    pub(crate) fn upstreams(&self) -> Vec<Arc<Upstream>> {
         self.snapshot.load().upstreams.values().cloned().collect()
     }
 
-    pub fn memory(&self) -> MemoryStatus {
+    pub(crate) fn memory(&self) -> MemoryStatus {
         self.shared.cache.tiers.memory().status()
     }
 
-    pub fn log(&self) -> &PurgeLog {
+    pub(crate) fn log(&self) -> &PurgeLog {
         self.shared.cache.tiers.log()
     }
 
-    pub fn redis(&self) -> Option<&Redis> {
+    pub(crate) fn redis(&self) -> Option<&Redis> {
         self.shared.redis.as_ref()
     }
 
-    pub fn guards(&self) -> &Arc<Guards> {
+    pub(crate) fn guards(&self) -> &Arc<Guards> {
         &self.shared.guards
     }
 
-    pub fn observer(&self) -> &Observer {
+    pub(crate) fn observer(&self) -> &Observer {
         &self.shared.observer
     }
 
-    pub fn token(&self) -> Option<&AdminToken> {
+    pub(crate) fn token(&self) -> Option<&AdminToken> {
         self.token.as_ref()
     }
 }

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::context::MAX_INTERIM_RESPONSES;
-pub use self::context::RequestContext;
-pub use self::request::{Purpose, build_request};
-pub use self::response::{ResponseBuilder, relay};
+pub(crate) use self::context::RequestContext;
+pub(crate) use self::request::{Purpose, build_request};
+pub(crate) use self::response::{ResponseBuilder, relay};
 use crate::app::http::pages::{self, Problem};
 use crate::app::http::{ForwardReason, PreparedResponse, Request, Response, Source};
 use crate::app::route::RoutedRequest;
 use crate::app::upstream::{Exchange, OutboundRequest, Upstream, UpstreamError};
 
 /// Sends a request without a body.
-pub async fn send(
+pub(crate) async fn send(
     routed: &RoutedRequest<'_>,
     outbound: OutboundRequest,
     context: &RequestContext,
@@ -28,7 +28,10 @@ pub async fn send(
 }
 
 /// Sends only the head of a request. The caller sends the body and reads the response.
-pub async fn send_head(routed: &RoutedRequest<'_>, context: &RequestContext) -> Result<Box<Exchange>, UpstreamError> {
+pub(crate) async fn send_head(
+    routed: &RoutedRequest<'_>,
+    context: &RequestContext,
+) -> Result<Box<Exchange>, UpstreamError> {
     let outbound = build_request(routed, Purpose::PassThrough, context)?;
     Ok(Box::new(upstream(routed)?.send_head(outbound, context.client(&routed.request)).await?))
 }
@@ -38,7 +41,7 @@ fn upstream<'a>(routed: &RoutedRequest<'a>) -> Result<&'a Arc<Upstream>, Upstrea
 }
 
 /// Reads past interim (1xx) responses. The exchange must already have read its first head.
-pub async fn read_final_head(exchange: &mut Exchange, context: &RequestContext) -> Result<(), UpstreamError> {
+pub(crate) async fn read_final_head(exchange: &mut Exchange, context: &RequestContext) -> Result<(), UpstreamError> {
     for _ in 0..=MAX_INTERIM_RESPONSES {
         if is_final(exchange, context)? {
             return Ok(());
@@ -49,7 +52,7 @@ pub async fn read_final_head(exchange: &mut Exchange, context: &RequestContext) 
 }
 
 /// Whether the head that was just read is the final one. An interim one is passed on to the client (RFC 9110 §15.2).
-pub fn is_final(exchange: &Exchange, context: &RequestContext) -> Result<bool, UpstreamError> {
+pub(crate) fn is_final(exchange: &Exchange, context: &RequestContext) -> Result<bool, UpstreamError> {
     match exchange.status()? {
         101 | 200.. => return Ok(true),
         // Levee has already answered the client's `Expect: 100-continue` itself.
@@ -60,7 +63,7 @@ pub fn is_final(exchange: &Exchange, context: &RequestContext) -> Result<bool, U
 }
 
 /// What the client gets when the origin gave no response.
-pub fn error_response(request: &Request<'_>, error: UpstreamError, reason: ForwardReason) -> Response {
+pub(crate) fn error_response(request: &Request<'_>, error: UpstreamError, reason: ForwardReason) -> Response {
     let failure = |status, cause| Response::new(Problem::new(status, cause).prepare(), Source::Error);
     match error {
         UpstreamError::Busy => {

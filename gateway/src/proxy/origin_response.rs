@@ -12,14 +12,14 @@ use crate::app::http::ResponseHead;
 use crate::app::route::RoutedRequest;
 use crate::app::upstream::{Exchange, OutboundRequest, UpstreamError};
 
-pub struct OriginResponse {
+pub(super) struct OriginResponse {
     pub exchange: Box<Exchange>,
     start: FetchStart,
     received: Instant,
 }
 
 /// A response was admitted to the cache. This is all that its entry needs besides the head and the body.
-pub struct Admitted {
+pub(super) struct Admitted {
     pub storable: Storable,
     pub groups: Vec<Group>,
     pub start: FetchStart,
@@ -27,7 +27,7 @@ pub struct Admitted {
 }
 
 impl OriginResponse {
-    pub async fn fetch(
+    pub(super) async fn fetch(
         routed: &RoutedRequest<'_>,
         start: FetchStart,
         outbound: OutboundRequest,
@@ -37,7 +37,7 @@ impl OriginResponse {
     }
 
     /// Decides whether a response with this head may be stored. The error is the reason why not.
-    pub fn admit(&self, request: &CacheRequest<'_>, head: &ResponseHead<'_>) -> Result<Admitted, &'static str> {
+    pub(super) fn admit(&self, request: &CacheRequest<'_>, head: &ResponseHead<'_>) -> Result<Admitted, &'static str> {
         let storable = storability::decide(head, &request.routed.route.cache_policy, || FetchContext {
             credentials: request.lookup.credentials,
             delay: self.received - self.start.began,

@@ -11,7 +11,7 @@ use crate::app::cache::FetchStart;
 use crate::app::http::{Forward, ForwardReason, Response};
 use crate::app::upstream::{Exchange, UpstreamError};
 
-pub struct PassThrough<'a> {
+pub(crate) struct PassThrough<'a> {
     pipeline: &'a Pipeline<'a>,
     reason: ForwardReason,
     start: FetchStart,
@@ -19,12 +19,12 @@ pub struct PassThrough<'a> {
 
 impl<'a> PassThrough<'a> {
     /// Call this before the request is sent to the origin.
-    pub fn new(pipeline: &'a Pipeline<'a>, reason: ForwardReason) -> Self {
+    pub(crate) fn new(pipeline: &'a Pipeline<'a>, reason: ForwardReason) -> Self {
         Self { pipeline, reason, start: pipeline.snapshot.shared.cache.tiers.start_fetch() }
     }
 
     /// Forwards a request that has no body.
-    pub async fn send(self, context: &RequestContext) -> Response {
+    pub(crate) async fn send(self, context: &RequestContext) -> Response {
         let routed = &self.pipeline.routed;
         let forwarding = async {
             let outbound = origin::build_request(routed, Purpose::PassThrough, context)?;
@@ -35,7 +35,11 @@ impl<'a> PassThrough<'a> {
 
     /// Makes the response from an exchange that has read its final head. `is_still_sending` says that the origin
     /// answered before the end of the request's body.
-    pub async fn finish(&self, exchange: Box<Exchange>, is_still_sending: bool) -> Result<Response, UpstreamError> {
+    pub(crate) async fn finish(
+        &self,
+        exchange: Box<Exchange>,
+        is_still_sending: bool,
+    ) -> Result<Response, UpstreamError> {
         let Pipeline { snapshot, routed } = self.pipeline;
         let head = exchange.head()?;
         if !routed.request.is_write() {

@@ -13,7 +13,7 @@ use crate::app::route::{RoutedRequest, files, path};
 use crate::app::upstream::ConnectionId;
 
 /// Yields any interim responses, and then the final one.
-pub struct PendingResponse<'a> {
+pub(crate) struct PendingResponse<'a> {
     pub request_id: String,
     interim: Receiver<Box<PreparedResponse>>,
     future: BoxFuture<'a, Response>,
@@ -21,13 +21,13 @@ pub struct PendingResponse<'a> {
     ready: Option<Response>,
 }
 
-pub enum ResponseEvent {
+pub(crate) enum ResponseEvent {
     Interim(Box<PreparedResponse>),
     Final(Response),
 }
 
 impl<'a> PendingResponse<'a> {
-    pub fn new(pipeline: &'a Pipeline<'a>, deferred: Deferred<'a>, connection: ConnectionId) -> Self {
+    pub(crate) fn new(pipeline: &'a Pipeline<'a>, deferred: Deferred<'a>, connection: ConnectionId) -> Self {
         let mut context = RequestContext::new(&pipeline.routed.request, connection);
         let (request_id, interim) = (context.request_id.clone(), context.receive_interim());
         let future = Box::pin(async move { respond(pipeline, deferred, &context).await });
@@ -35,7 +35,7 @@ impl<'a> PendingResponse<'a> {
     }
 
     /// Must not be called again after it has returned the final response.
-    pub async fn next(&mut self) -> ResponseEvent {
+    pub(crate) async fn next(&mut self) -> ResponseEvent {
         let response = match self.ready.take() {
             Some(response) => response,
             None => tokio::select! {

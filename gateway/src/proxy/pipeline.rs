@@ -14,14 +14,14 @@ use crate::app::observe::RequestOutcome;
 use crate::app::route::RoutedRequest;
 use crate::app::route::limit::Admission;
 
-pub struct Pipeline<'a> {
+pub(crate) struct Pipeline<'a> {
     pub snapshot: &'a ConfigSnapshot,
     pub routed: RoutedRequest<'a>,
 }
 
 /// How far a request got before it needed I/O.
 #[derive(Default)]
-pub struct Deferred<'a> {
+pub(crate) struct Deferred<'a> {
     /// Bit `n` is set if the route's limit `n` is fleet-wide and still has to ask Redis.
     fleet_limits: u32,
     /// The cache read, if it has begun.
@@ -29,17 +29,17 @@ pub struct Deferred<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
+    pub(crate) fn new(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
         Self { snapshot, routed: snapshot.router.route(request, began) }
     }
 
     /// For a request that is refused before routing. Only `finalize` and `record` apply to it.
-    pub fn unrouted(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
+    pub(crate) fn unrouted(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
         Self { snapshot, routed: snapshot.router.without_route(request, began) }
     }
 
     /// Runs every step that needs no I/O. A memory hit returns here, usually without allocating.
-    pub fn try_ready(&'a self) -> Result<Response, Deferred<'a>> {
+    pub(crate) fn try_ready(&'a self) -> Result<Response, Deferred<'a>> {
         let RoutedRequest { request, route, path, began } = &self.routed;
         let config = &route.config;
         if config.deny.contains(request.client)
@@ -59,7 +59,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// If `try_ready` stopped at fleet-wide limits, asks Redis about them and then runs its remaining steps.
-    pub async fn check_fleet_limits(&'a self, deferred: Deferred<'a>) -> Result<Response, Deferred<'a>> {
+    pub(crate) async fn check_fleet_limits(&'a self, deferred: Deferred<'a>) -> Result<Response, Deferred<'a>> {
         if deferred.fleet_limits == 0 {
             return Err(deferred);
         }
@@ -103,12 +103,12 @@ impl<'a> Pipeline<'a> {
         self.guard_refusal().ok_or_else(Deferred::default)
     }
 
-    pub fn guard_refusal(&self) -> Option<Response> {
+    pub(crate) fn guard_refusal(&self) -> Option<Response> {
         self.routed.guard_refusal(self.snapshot.shared.cache.tiers.log())
     }
 
     /// The last step before a response is sent: charges the limits that count 404s, and applies `error_pages`.
-    pub fn finalize(&self, response: &mut Response) {
+    pub(crate) fn finalize(&self, response: &mut Response) {
         let RoutedRequest { request, route, path, .. } = &self.routed;
         if matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
             for (limit, parameter) in &route.limits {
@@ -126,23 +126,23 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Appends the response's head, with the route's `response_headers` applied.
-    pub fn write_head(&self, response: &Response, out: &mut Vec<u8>) {
+    pub(crate) fn write_head(&self, response: &Response, out: &mut Vec<u8>) {
         response.write_head(out, &self.routed.route.response_headers);
     }
 
     /// Counts and logs the request. Call it exactly once.
-    pub fn record(&self, response: &Response, bytes: u64, request_id: Option<&str>) {
+    pub(crate) fn record(&self, response: &Response, bytes: u64, request_id: Option<&str>) {
         let RoutedRequest { request, route, began, .. } = &self.routed;
         let (source, status, elapsed) = (response.source, response.status(), began.elapsed());
         let outcome = RequestOutcome { source, status, bytes, elapsed, request_id };
         self.snapshot.shared.observer.record(&route.metrics, request, outcome);
     }
 
-    pub fn client_config(&self) -> &'a ClientConfig {
+    pub(crate) fn client_config(&self) -> &'a ClientConfig {
         &self.snapshot.config.client
     }
 
-    pub fn max_body_size(&self) -> u64 {
+    pub(crate) fn max_body_size(&self) -> u64 {
         self.routed.route.config.max_body_size.unwrap_or(self.client_config().max_body_size).as_u64()
     }
 }

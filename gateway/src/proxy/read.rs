@@ -13,7 +13,7 @@ use crate::app::cache::{Entry, Usability};
 use crate::app::http::{ForwardReason, Response, Source};
 use crate::app::route::RoutedRequest;
 
-pub struct CacheRead<'a> {
+pub(crate) struct CacheRead<'a> {
     request: CacheRequest<'a>,
     /// [`try_memory`](Self::try_memory) found no entry at all, so there is no point in searching memory again.
     is_absent_from_memory: bool,
@@ -21,19 +21,19 @@ pub struct CacheRead<'a> {
 
 impl<'a> CacheRead<'a> {
     /// The error says why the request bypasses the cache.
-    pub fn new(cache: &'a Arc<ReadThroughCache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
+    pub(crate) fn new(cache: &'a Arc<ReadThroughCache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
         Ok(Self { request: CacheRequest::new(cache, routed)?, is_absent_from_memory: false })
     }
 
     /// A memory hit, if there is one. No I/O.
-    pub fn try_memory(&mut self) -> Option<Response> {
+    pub(crate) fn try_memory(&mut self) -> Option<Response> {
         let entry = self.request.lookup.in_memory();
         self.is_absent_from_memory = entry.is_none();
         self.hit(&entry?, Source::Memory, self.request.routed.began)
     }
 
     /// Tries Redis, and then handles the request as a miss.
-    pub async fn finish(&mut self, context: &RequestContext) -> Response {
+    pub(crate) async fn finish(&mut self, context: &RequestContext) -> Response {
         let CacheRequest { cache, routed, lookup } = &mut self.request;
         lookup.record_arrival();
         let in_memory = if self.is_absent_from_memory { None } else { lookup.in_memory() };

@@ -14,7 +14,7 @@ use crate::app::http::{
 use crate::app::route::RoutedRequest;
 
 /// The stored refusal for this write, if there is one.
-pub fn find_repeat(cache: &Cache, routed: &RoutedRequest<'_>) -> Option<Response> {
+pub(crate) fn find_repeat(cache: &Cache, routed: &RoutedRequest<'_>) -> Option<Response> {
     let Stored::Entry(entry) = cache.memory().get(key(routed).as_bytes())? else { return None };
     (entry.age(routed.began) < entry.content.freshness.lifetime && cache.is_current(&entry, routed.began))
         .then(|| entry.hit(&routed.request, Source::Memory, routed.began))

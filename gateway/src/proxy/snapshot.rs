@@ -17,7 +17,7 @@ use crate::app::upstream::Upstream;
 
 /// The state that is kept across reloads.
 #[derive(Clone)]
-pub struct SharedState {
+pub(crate) struct SharedState {
     pub cache: Arc<ReadThroughCache>,
     pub purger: Arc<Purger>,
     pub guards: Arc<Guards>,

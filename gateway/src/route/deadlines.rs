@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 
-pub const SET_SIZE: usize = 8;
+pub(crate) const SET_SIZE: usize = 8;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Key(u64);
@@ -21,24 +21,24 @@ struct Place {
     deadline: u64,
 }
 
-pub struct Deadlines {
+pub(crate) struct Deadlines {
     sets: Box<[Mutex<[Place; SET_SIZE]>]>,
     hasher: RandomState,
     made: Instant,
 }
 
 impl Deadlines {
-    pub fn new(max_keys: usize) -> Self {
+    pub(crate) fn new(max_keys: usize) -> Self {
         let sets = (0..max_keys.div_ceil(SET_SIZE)).map(|_| Mutex::default()).collect();
         Self { sets, hasher: RandomState::default(), made: Instant::now() }
     }
 
-    pub fn key(&self, subject: impl Hash) -> Key {
+    pub(crate) fn key(&self, subject: impl Hash) -> Key {
         Key(self.hasher.hash_one(subject))
     }
 
     /// Gives `change` the nanoseconds that the key has left, zero if it is unknown, and stores those that it returns.
-    pub fn update<T>(&self, key: Key, now: Instant, change: impl FnOnce(u64) -> (Option<u64>, T)) -> T {
+    pub(crate) fn update<T>(&self, key: Key, now: Instant, change: impl FnOnce(u64) -> (Option<u64>, T)) -> T {
         let now = nanos(now.saturating_duration_since(self.made));
         let mut set = self.set_of(key).lock();
         let found = set.iter().position(|place| place.key == key);
@@ -51,7 +51,7 @@ impl Deadlines {
         result
     }
 
-    pub fn forget(&self, key: Key) {
+    pub(crate) fn forget(&self, key: Key) {
         self.set_of(key).lock().iter_mut().filter(|place| place.key == key).for_each(|place| *place = Place::default());
     }
 
@@ -60,6 +60,6 @@ impl Deadlines {
     }
 }
 
-pub fn nanos(duration: Duration) -> u64 {
+pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos() as u64
 }

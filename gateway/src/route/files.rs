@@ -13,8 +13,8 @@ use mime_guess::{Mime, mime};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, Take};
 
-pub use self::body::file_body;
-pub use self::folder::Found;
+pub(crate) use self::body::file_body;
+pub(crate) use self::folder::Found;
 use crate::app::http::conditions::{self, Part};
 use crate::app::http::{PreparedResponse, Request, ResponseHead, fields};
 
@@ -24,7 +24,7 @@ pub struct Root {
     fallback: Option<String>,
 }
 
-pub struct FileResponse {
+pub(crate) struct FileResponse {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub body: Option<Take<File>>,
@@ -35,7 +35,7 @@ impl FileResponse {
         Self { status, headers: headers.into_iter().chain([("Content-Length", "0".into())]).collect(), body: None }
     }
 
-    pub fn head(&self) -> ResponseHead<'_> {
+    pub(crate) fn head(&self) -> ResponseHead<'_> {
         let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
         ResponseHead::new(self.status, &headers)
     }

@@ -10,7 +10,7 @@ use super::{Route, RouteGuard};
 use crate::app::cache::groups;
 use crate::app::http::{CacheStatus, Request, Response, ResponseHead, Source};
 
-pub struct RoutedRequest<'a> {
+pub(crate) struct RoutedRequest<'a> {
     pub request: Request<'a>,
     pub route: &'a Arc<Route>,
     /// The normalised path.
@@ -21,7 +21,7 @@ pub struct RoutedRequest<'a> {
 
 impl RoutedRequest<'_> {
     /// The guard's response, if the route has a guard and the request names an id that does not exist.
-    pub fn guard_refusal(&self, log: &PurgeLog) -> Option<Response> {
+    pub(crate) fn guard_refusal(&self, log: &PurgeLog) -> Option<Response> {
         let RouteGuard { guard, id, refusal, .. } = self.route.guard.as_ref()?;
         let refuses = self.route.config.guard_methods.iter().any(|method| method == self.request.method)
             // New ids arrive through the purge log, so a node without a lease may have missed one.
@@ -32,7 +32,7 @@ impl RoutedRequest<'_> {
     }
 
     /// The groups of an entry made from this response. The error is the reason for not storing it.
-    pub fn entry_groups(&self, head: &ResponseHead<'_>) -> Result<Vec<Group>, &'static str> {
+    pub(crate) fn entry_groups(&self, head: &ResponseHead<'_>) -> Result<Vec<Group>, &'static str> {
         // Adding an id to the guard purges this group, which removes a cached 404 for that id.
         let guard_id = self.route.guard.as_ref().and_then(|RouteGuard { guard, id, .. }| {
             Some(Group::guard_id(guard.name(), guard.canonical(id.value(&self.path))?.as_bytes()))

@@ -13,7 +13,7 @@ use super::{Route, RouteResources, path};
 use crate::app::cache::groups;
 use crate::app::http::{FixedResponse, Request, fields};
 
-pub struct Router {
+pub(crate) struct Router {
     table: RouteTable,
     routes: Vec<Arc<Route>>,
     /// Used for requests that match no route, or that are refused before routing.
@@ -22,7 +22,7 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(configs: &[RouteConfig], resources: &RouteResources<'_>) -> anyhow::Result<Self> {
+    pub(crate) fn new(configs: &[RouteConfig], resources: &RouteResources<'_>) -> anyhow::Result<Self> {
         let (mut table, mut routes) = (RouteTable::default(), Vec::new());
         for (index, config) in configs.iter().enumerate() {
             let pattern = Pattern::parse(&config.path).map_err(anyhow::Error::msg)?;
@@ -38,7 +38,7 @@ impl Router {
 
     /// Finds the request's route. Behind a trusted proxy, the client's address and scheme are first taken from
     /// `X-Forwarded-For` and `X-Forwarded-Proto`.
-    pub fn route<'a>(&'a self, mut request: Request<'a>, began: Instant) -> RoutedRequest<'a> {
+    pub(crate) fn route<'a>(&'a self, mut request: Request<'a>, began: Instant) -> RoutedRequest<'a> {
         let proxies = &self.trusted_proxies;
         if proxies.contains(request.peer) {
             request.client = proxies.client(request.peer, request.lines("x-forwarded-for"));
@@ -52,12 +52,12 @@ impl Router {
     }
 
     /// For a request that is refused before routing, so that it can still be counted and logged.
-    pub fn without_route<'a>(&'a self, request: Request<'a>, began: Instant) -> RoutedRequest<'a> {
+    pub(crate) fn without_route<'a>(&'a self, request: Request<'a>, began: Instant) -> RoutedRequest<'a> {
         RoutedRequest { request, route: &self.unrouted, path: "/".into(), began }
     }
 
     /// The groups to purge for a URL. There are two if its HTTP and HTTPS routes treat the query differently.
-    pub fn groups_of_url(&self, host: &str, target: &str) -> Vec<Group> {
+    pub(crate) fn groups_of_url(&self, host: &str, target: &str) -> Vec<Group> {
         let group = |scheme| {
             let routed = self.route(Request::plain(scheme, host, target), Instant::now());
             groups::of_url(&routed.route.cache_policy, host, target)

@@ -16,7 +16,7 @@ use crate::app::upstream::UpstreamConfig;
 const MAX_LIMITS: usize = 32;
 const MAX_ERROR_PAGE: u64 = 1 << 20;
 
-pub type Fault = (&'static str, String);
+pub(crate) type Fault = (&'static str, String);
 
 /// The tables that a route refers to by name.
 pub struct NamedTables<'a> {
@@ -26,7 +26,7 @@ pub struct NamedTables<'a> {
 }
 
 /// Checks one route, and returns its parsed path.
-pub fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pattern, Fault> {
+pub(crate) fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pattern, Fault> {
     let pattern = Pattern::parse(&config.path).map_err(at("path"))?;
     check_matching(config)?;
     check_action(config, &pattern, named)?;

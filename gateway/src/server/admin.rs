@@ -21,7 +21,7 @@ use super::dashboard::{self, Dashboard};
 use crate::app::proxy::Node;
 
 /// `public_port` is part of this node's name on the dashboard.
-pub async fn serve(listener: TcpListener, node: Arc<Node>, public_port: u16, stop: CancellationToken) {
+pub(crate) async fn serve(listener: TcpListener, node: Arc<Node>, public_port: u16, stop: CancellationToken) {
     let dashboard = dashboard::start(node.clone(), public_port);
     let router = router(node, &dashboard);
     if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {

@@ -11,7 +11,7 @@ mod metrics;
 mod report;
 mod stats;
 mod traffic;
-pub mod upstream_stats;
+pub(crate) mod upstream_stats;
 mod warnings;
 
 use std::sync::Arc;
@@ -22,16 +22,16 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub use self::assets::routes as page;
+pub(crate) use self::assets::routes as page;
 use self::fleet::{Fleet, Member};
 use self::report::Reporter;
-pub use self::stats::Stats;
+pub(crate) use self::stats::Stats;
 use self::upstream_stats::Offers;
 use crate::app::proxy::Node;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
-pub struct Dashboard {
+pub(crate) struct Dashboard {
     figures: Arc<Figures>,
     stop: CancellationToken,
     reporting: TaskTracker,
@@ -39,14 +39,14 @@ pub struct Dashboard {
 }
 
 /// What the admin API reads.
-pub struct Figures {
+pub(crate) struct Figures {
     node: Arc<Node>,
     own: ArcSwap<Member>,
     fleet: Option<Fleet>,
     offers: Arc<Offers>,
 }
 
-pub fn start(node: Arc<Node>, public_port: u16) -> Dashboard {
+pub(crate) fn start(node: Arc<Node>, public_port: u16) -> Dashboard {
     let mut reporter = Reporter::new(node.clone(), public_port);
     let offers = Arc::new(Offers::default());
     let polling = AbortOnDropHandle::new(tokio::spawn(offers.clone().poll(node.clone())));
@@ -59,12 +59,12 @@ pub fn start(node: Arc<Node>, public_port: u16) -> Dashboard {
 }
 
 impl Dashboard {
-    pub fn figures(&self) -> Arc<Figures> {
+    pub(crate) fn figures(&self) -> Arc<Figures> {
         self.figures.clone()
     }
 
     /// Tells the fleet that this node stops on purpose, so that nobody is warned of its silence.
-    pub async fn leave(self) {
+    pub(crate) async fn leave(self) {
         self.stop.cancel();
         self.reporting.wait().await;
     }
@@ -72,7 +72,7 @@ impl Dashboard {
 
 impl Figures {
     /// The fleet's, or those of the node with this id. `None` if there is no such node.
-    pub async fn stats(&self, node: Option<String>) -> Option<Stats> {
+    pub(crate) async fn stats(&self, node: Option<String>) -> Option<Stats> {
         let others = match &self.fleet {
             Some(fleet) => fleet.members().await.map_err(|error| error.to_string()),
             None => Ok(Vec::new()),
@@ -81,7 +81,7 @@ impl Figures {
     }
 
     /// This node's, in Prometheus's text format.
-    pub fn metrics(&self) -> String {
+    pub(crate) fn metrics(&self) -> String {
         metrics::render(&self.node, self.own.load().report.started_ms)
     }
 }

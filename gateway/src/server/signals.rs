@@ -20,7 +20,7 @@ pub(super) struct Signals {
 }
 
 impl Signals {
-    pub fn listen() -> io::Result<Self> {
+    pub(super) fn listen() -> io::Result<Self> {
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
             terminate: signal(SignalKind::terminate())?,
@@ -29,7 +29,7 @@ impl Signals {
         })
     }
 
-    pub async fn next(&mut self) -> Order {
+    pub(super) async fn next(&mut self) -> Order {
         tokio::select! {
             _ = self.hangup.recv() => Order::Reload,
             _ = self.terminate.recv() => Order::Stop,
@@ -39,7 +39,7 @@ impl Signals {
     }
 
     /// Waits for SIGTERM or SIGINT, and leaves the other signals for `next`.
-    pub async fn stop(&mut self) {
+    pub(super) async fn stop(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}

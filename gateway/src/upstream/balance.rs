@@ -58,7 +58,7 @@ pub(super) struct Balancer {
 
 impl Balancer {
     /// Picks among the best servers not yet tried. One that is down is still better than none: it may be back.
-    pub fn pick(&self, servers: &[Arc<Server>], key: Option<u64>, tried: &[u64]) -> Option<Arc<Server>> {
+    pub(super) fn pick(&self, servers: &[Arc<Server>], key: Option<u64>, tried: &[u64]) -> Option<Arc<Server>> {
         let mut best = smallvec::SmallVec::<[&Arc<Server>; 8]>::new();
         let mut best_rank = (true, true);
         for server in servers.iter().filter(|server| !tried.contains(&server.id)) {

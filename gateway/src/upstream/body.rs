@@ -7,12 +7,12 @@ use super::exchange::Exchange;
 use crate::app::http::{Body, BodyError, BodySource, DuplexSource, Upgraded};
 
 /// The body of a response to a request that was sent whole. At its end the connection returns to the pool.
-pub fn response_body(exchange: Box<Exchange>) -> Body {
+pub(crate) fn response_body(exchange: Box<Exchange>) -> Body {
     Body::OneWay(Box::new(OneWay(Some(exchange))))
 }
 
 /// The body of a response that began while the client was still sending. Its connection is never reused.
-pub fn duplex_body(exchange: Box<Exchange>) -> Body {
+pub(crate) fn duplex_body(exchange: Box<Exchange>) -> Body {
     Body::Duplex(Box::new(Duplex(exchange)))
 }
 

@@ -24,7 +24,7 @@ impl ConnectionId {
 }
 
 /// Whether an `Authorization` value uses such a scheme. `Kerberos` and `Nego2` are IIS's variants of Negotiate.
-pub fn is_connection_auth(authorization: &[u8]) -> bool {
+pub(crate) fn is_connection_auth(authorization: &[u8]) -> bool {
     let starts_with = |scheme: &str, text: &[u8]| {
         text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme.as_bytes()))
     };
@@ -42,7 +42,7 @@ pub(super) enum Sharing {
 }
 
 impl Sharing {
-    pub fn owner(self) -> Option<ConnectionId> {
+    pub(super) fn owner(self) -> Option<ConnectionId> {
         match self {
             Self::Handshake(owner) => Some(owner),
             Self::Anybody | Self::Nobody => None,

@@ -23,15 +23,15 @@ pub struct Exchange {
 }
 
 /// A copy of a response head, for use while the exchange goes on to read the body.
-pub struct OwnedHead(ResponseHeader);
+pub(crate) struct OwnedHead(ResponseHeader);
 
 impl OwnedHead {
-    pub fn head(&self) -> ResponseHead<'_> {
+    pub(crate) fn head(&self) -> ResponseHead<'_> {
         end_to_end_head(&self.0)
     }
 }
 
-pub fn end_to_end_head(response: &ResponseHeader) -> ResponseHead<'_> {
+pub(crate) fn end_to_end_head(response: &ResponseHeader) -> ResponseHead<'_> {
     let headers = fields::of_map(&response.headers, response.case_header_iter().map(|(name, _)| name.as_slice()));
     let reason = response.get_reason_phrase().unwrap_or_default();
     ResponseHead { status: response.status.as_u16(), reason, headers }.end_to_end()

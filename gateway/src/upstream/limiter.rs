@@ -18,7 +18,7 @@ pub(super) struct ConcurrencyLimiter {
 }
 
 impl ConcurrencyLimiter {
-    pub fn new(config: &UpstreamConfig) -> Self {
+    pub(super) fn new(config: &UpstreamConfig) -> Self {
         Self {
             flight: Arc::new(Semaphore::new(config.max_in_flight)),
             max_in_flight: config.max_in_flight,
@@ -30,7 +30,7 @@ impl ConcurrencyLimiter {
     }
 
     /// A freed place goes to the longest waiter, so a newcomer cannot jump the queue.
-    pub async fn enter(&self) -> Option<OwnedSemaphorePermit> {
+    pub(super) async fn enter(&self) -> Option<OwnedSemaphorePermit> {
         if let Ok(permit) = self.flight.clone().try_acquire_owned() {
             return Some(permit);
         }
@@ -46,15 +46,15 @@ impl ConcurrencyLimiter {
         tokio::time::timeout(self.patience, self.flight.clone().acquire_owned()).await.ok()?.ok()
     }
 
-    pub fn in_flight(&self) -> usize {
+    pub(super) fn in_flight(&self) -> usize {
         self.max_in_flight - self.flight.available_permits()
     }
 
-    pub fn queued(&self) -> usize {
+    pub(super) fn queued(&self) -> usize {
         self.max_queued - self.queue.available_permits()
     }
 
-    pub fn refused(&self) -> u64 {
+    pub(super) fn refused(&self) -> u64 {
         self.refused.load(Ordering::Relaxed)
     }
 }

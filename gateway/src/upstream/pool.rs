@@ -45,11 +45,11 @@ impl Idle {
 }
 
 impl Pool {
-    pub fn new(capacity: usize) -> Self {
+    pub(super) fn new(capacity: usize) -> Self {
         Self { idle: ThreadLocal::new(), capacity }
     }
 
-    pub fn take(&self, reuse: Reuse) -> Option<Stream> {
+    pub(super) fn take(&self, reuse: Reuse) -> Option<Stream> {
         let mut idle = self.idle.get()?.lock();
         let owner = if let Reuse::Reserved(owner) = reuse { Some(owner) } else { None };
         while let Some(index) = idle.iter().rposition(|one| one.owner == owner) {
@@ -64,7 +64,7 @@ impl Pool {
         None
     }
 
-    pub fn put(&self, stream: Stream, owner: Option<ConnectionId>) {
+    pub(super) fn put(&self, stream: Stream, owner: Option<ConnectionId>) {
         let mut idle = self.idle.get_or_default().lock();
         idle.push(Idle { stream, since: Instant::now(), owner });
         if idle.len() > self.capacity {
@@ -73,7 +73,7 @@ impl Pool {
     }
 
     /// Closes the connections that have been idle for too long, or that the server has closed.
-    pub fn sweep(&self, idle_timeout: Duration) {
+    pub(super) fn sweep(&self, idle_timeout: Duration) {
         for idle in self.idle.iter() {
             let mut idle = idle.lock();
             let spent: Vec<_> =

@@ -8,19 +8,19 @@ use super::connection_auth::is_connection_auth;
 use super::error::UpstreamError;
 
 /// Header names keep the letter case in which they are added.
-pub struct OutboundRequest(pub(crate) RequestHeader);
+pub(crate) struct OutboundRequest(pub(crate) RequestHeader);
 
 impl OutboundRequest {
-    pub fn new(method: &str, target: &str, header_capacity: usize) -> Result<Self, UpstreamError> {
+    pub(crate) fn new(method: &str, target: &str, header_capacity: usize) -> Result<Self, UpstreamError> {
         Ok(Self(RequestHeader::build(method, target.as_bytes(), Some(header_capacity))?))
     }
 
-    pub fn append(&mut self, name: impl Into<Bytes>, value: impl AsRef<[u8]>) -> Result<(), UpstreamError> {
+    pub(crate) fn append(&mut self, name: impl Into<Bytes>, value: impl AsRef<[u8]>) -> Result<(), UpstreamError> {
         self.0.append_header(name.into(), value.as_ref())?;
         Ok(())
     }
 
-    pub fn remove(&mut self, name: &str) {
+    pub(crate) fn remove(&mut self, name: &str) {
         self.0.remove_header(name);
     }
 

@@ -26,7 +26,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub async fn dial(&self) -> io::Result<Stream> {
+    pub(super) async fn dial(&self) -> io::Result<Stream> {
         match (&self.listed, self.resolved) {
             (Address::Unix(path), _) => Ok(UnixStream::connect(path).await?.into()),
             (Address::Tcp { .. }, Some(address)) => {
@@ -78,7 +78,7 @@ pub struct ServerStatus {
 }
 
 impl Server {
-    pub fn new(upstream: &str, endpoint: Endpoint, backup: bool, pool: Pool) -> Self {
+    pub(super) fn new(upstream: &str, endpoint: Endpoint, backup: bool, pool: Pool) -> Self {
         Self {
             id: stable_hash(endpoint.to_string().as_bytes()),
             endpoint,
@@ -90,24 +90,24 @@ impl Server {
         }
     }
 
-    pub fn is_up(&self) -> bool {
+    pub(super) fn is_up(&self) -> bool {
         self.up.load(Ordering::Relaxed)
     }
 
-    pub fn mark_up(&self) {
+    pub(super) fn mark_up(&self) {
         if !self.is_up() && !self.up.swap(true, Ordering::Relaxed) {
             tracing::info!(upstream = self.upstream, server = %self.endpoint, "server is up again");
         }
     }
 
-    pub fn mark_down(&self, cause: &str) {
+    pub(super) fn mark_down(&self, cause: &str) {
         if self.up.swap(false, Ordering::Relaxed) {
             tracing::warn!(upstream = self.upstream, server = %self.endpoint, cause, "server is down");
         }
         self.note_failure(cause);
     }
 
-    pub fn note_failure(&self, cause: &str) {
+    pub(super) fn note_failure(&self, cause: &str) {
         let mut trouble = self.trouble.lock();
         trouble.count += 1;
         trouble.last = Some(cause.to_owned());
@@ -117,7 +117,7 @@ impl Server {
         }
     }
 
-    pub fn status(&self) -> ServerStatus {
+    pub(super) fn status(&self) -> ServerStatus {
         let trouble = self.trouble.lock();
         ServerStatus {
             address: self.endpoint.to_string(),

@@ -28,7 +28,7 @@ pub(super) struct ServerSet {
 }
 
 impl ServerSet {
-    pub fn new(name: &str, config: &UpstreamConfig) -> anyhow::Result<Self> {
+    pub(super) fn new(name: &str, config: &UpstreamConfig) -> anyhow::Result<Self> {
         let server_set = Self {
             name: name.to_owned(),
             config: config.clone(),
@@ -39,7 +39,7 @@ impl ServerSet {
         Ok(server_set)
     }
 
-    pub fn load_certificates(&self) -> anyhow::Result<()> {
+    pub(super) fn load_certificates(&self) -> anyhow::Result<()> {
         if self.config.uses_tls() {
             let config = self
                 .config
@@ -51,12 +51,12 @@ impl ServerSet {
         Ok(())
     }
 
-    pub fn distinct(&self) -> Vec<Arc<Server>> {
+    pub(super) fn distinct(&self) -> Vec<Arc<Server>> {
         let mut seen = HashSet::new();
         self.servers.load().iter().filter(|server| seen.insert(server.id)).cloned().collect()
     }
 
-    pub async fn connect(&self, server: &Server) -> io::Result<Stream> {
+    pub(super) async fn connect(&self, server: &Server) -> io::Result<Stream> {
         let connecting = async {
             let stream = server.endpoint.dial().await?;
             match (&server.endpoint.listed, self.tls.load_full()) {
@@ -70,21 +70,21 @@ impl ServerSet {
         timeout(self.config.connect_timeout, connecting).await.map_err(too_slow)?
     }
 
-    pub async fn follow_names(self: Arc<Self>) {
+    pub(super) async fn follow_names(self: Arc<Self>) {
         loop {
             sleep(self.config.resolve_interval).await;
             self.resolve().await;
         }
     }
 
-    pub async fn sweep_pools(self: Arc<Self>) {
+    pub(super) async fn sweep_pools(self: Arc<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
             self.distinct().iter().for_each(|server| server.pool.sweep(self.config.idle_timeout));
         }
     }
 
-    pub async fn resolve(&self) {
+    pub(super) async fn resolve(&self) {
         let listed = self.config.servers.iter().chain(&self.config.backup);
         self.adopt(join_all(listed.map(|address| self.look_up(address))).await);
     }

@@ -22,7 +22,7 @@ const PROMOTE_AFTER: u16 = 16;
 const REPLACE_AFTER: u16 = 4;
 const MAX_KEY: usize = 256;
 
-pub struct ThreadCache {
+pub(super) struct ThreadCache {
     hasher: RandomState,
     /// One counter for each slot. A change to a key increments it, which invalidates that slot on all threads.
     versions: Box<[AtomicU32]>,
@@ -41,12 +41,12 @@ struct Slot {
 }
 
 impl ThreadCache {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         let versions = (0..SLOTS).map(|_| AtomicU32::new(0)).collect();
         Self { hasher: RandomState::default(), versions, slots: ThreadLocal::new() }
     }
 
-    pub fn get(&self, key: &[u8], read_moka: impl FnOnce() -> Option<Stored>) -> Option<Stored> {
+    pub(super) fn get(&self, key: &[u8], read_moka: impl FnOnce() -> Option<Stored>) -> Option<Stored> {
         let hash = self.hasher.hash_one(key);
         // Read the version before the entry. If the entry changes in between, the next read sees a newer version.
         let version = self.versions[hash as usize % SLOTS].load(Acquire);
@@ -78,7 +78,7 @@ impl ThreadCache {
     }
 
     /// Call this after the value under `key` has changed.
-    pub fn invalidate(&self, key: &[u8]) {
+    pub(super) fn invalidate(&self, key: &[u8]) {
         self.versions[self.hasher.hash_one(key) as usize % SLOTS].fetch_add(1, Release);
     }
 }

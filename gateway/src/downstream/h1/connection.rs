@@ -14,39 +14,44 @@ use crate::app::http::PreparedResponse;
 use crate::app::proxy::ClientConfig;
 
 /// The usual size of a read or write buffer. One that has grown past twice this is shrunk between requests.
-pub const BUFFER_SIZE: usize = 2048;
+pub(super) const BUFFER_SIZE: usize = 2048;
 /// A body of up to this size is copied behind its head, which costs less than a vectored write.
 const MAX_COPIED_BODY: usize = 2048;
 /// How long to keep reading before closing. Unread bytes would cause a TCP reset, which can destroy the response.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub struct Connection {
+pub(super) struct Connection {
     pub stream: Stream,
     /// The response head that is being built.
     pub out: Vec<u8>,
 }
 
 /// A response that is partly sent: the connection's `out` followed by `body`, of which `from` bytes have gone.
-pub struct Unsent<'a> {
+pub(super) struct Unsent<'a> {
     body: &'a [u8],
     from: usize,
     closes: bool,
 }
 
 impl Connection {
-    pub fn new(stream: Stream) -> Self {
+    pub(super) fn new(stream: Stream) -> Self {
         Self { stream, out: Vec::new() }
     }
 
     /// Ends the head in `out`, and sends it with the body. `None` if the connection cannot be used again.
-    pub fn send(&mut self, body: &[u8], closes: bool, limits: &ClientConfig) -> impl Future<Output = Option<()>> {
+    pub(super) fn send(
+        &mut self,
+        body: &[u8],
+        closes: bool,
+        limits: &ClientConfig,
+    ) -> impl Future<Output = Option<()>> {
         let unsent = self.end_head(body, closes);
         self.finish(unsent, limits)
     }
 
     /// Like [`send`](Self::send), but writes only what a socket without TLS accepts without blocking. Returns `None` if
     /// that was everything. Otherwise pass the result to [`finish`](Self::finish), which also reports any error.
-    pub fn try_send<'a>(
+    pub(super) fn try_send<'a>(
         &mut self,
         response: &'a PreparedResponse,
         range: Range<usize>,
@@ -88,7 +93,11 @@ impl Connection {
         self.out.shrink_to(2 * BUFFER_SIZE);
     }
 
-    pub async fn finish(&mut self, Unsent { body, from, closes }: Unsent<'_>, limits: &ClientConfig) -> Option<()> {
+    pub(super) async fn finish(
+        &mut self,
+        Unsent { body, from, closes }: Unsent<'_>,
+        limits: &ClientConfig,
+    ) -> Option<()> {
         let mut unsent = Buf::chain(self.out.as_slice(), body);
         unsent.advance(from);
         while unsent.has_remaining() {

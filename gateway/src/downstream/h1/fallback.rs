@@ -19,7 +19,7 @@ use crate::app::proxy::{ConfigSnapshot, Node, Pipeline};
 type Returned = Option<(Connection, Option<BytesMut>)>;
 
 /// Lets a session parse and answer the request at the start of `input`.
-pub async fn serve(
+pub(super) async fn serve(
     node: &Node,
     snapshot: &ConfigSnapshot,
     connection: Connection,
@@ -58,7 +58,7 @@ pub async fn serve(
 }
 
 /// Lets a session send a streamed response. The session parses `request_head` again, to know how to frame the body.
-pub async fn stream(
+pub(super) async fn stream(
     pipeline: &Pipeline<'_>,
     connection: Connection,
     request_head: &[u8],

@@ -28,7 +28,7 @@ pub enum Parsed<'a> {
     Other,
 }
 
-pub fn parse<'a>(
+pub(crate) fn parse<'a>(
     input: &'a [u8],
     slots: &'a mut [MaybeUninit<Header<'a>>],
     peer: Peer,

@@ -17,7 +17,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(200);
 /// The deadline for the next bytes from the client.
 ///
 /// Moving a timer for every request is costly. So the timer is left to fire early, and is only then moved to the deadline.
-pub struct ReadDeadline<'a, F> {
+pub(super) struct ReadDeadline<'a, F> {
     timer: Pin<&'a mut Sleep>,
     /// Completes when the gateway begins to stop, and is `None` from then on.
     shutdown: Option<Pin<&'a mut F>>,
@@ -27,7 +27,7 @@ pub struct ReadDeadline<'a, F> {
 }
 
 impl<'a, F: Future> ReadDeadline<'a, F> {
-    pub fn new(timer: Pin<&'a mut Sleep>, shutdown: Pin<&'a mut F>, limits: &ClientConfig) -> Self {
+    pub(super) fn new(timer: Pin<&'a mut Sleep>, shutdown: Pin<&'a mut F>, limits: &ClientConfig) -> Self {
         let mut this = Self { timer, shutdown: Some(shutdown), deadline: Instant::now(), is_in_head: true };
         this.deadline += limits.header_timeout;
         this.timer.as_mut().reset(this.deadline);
@@ -35,7 +35,7 @@ impl<'a, F: Future> ReadDeadline<'a, F> {
     }
 
     /// Starts the wait for the next request.
-    pub fn start_idle(&mut self, answered: Instant, limits: &ClientConfig) {
+    pub(super) fn start_idle(&mut self, answered: Instant, limits: &ClientConfig) {
         self.is_in_head = false;
         self.set(answered + if self.shutdown.is_some() { limits.idle_timeout } else { SHUTDOWN_GRACE });
     }
@@ -48,7 +48,7 @@ impl<'a, F: Future> ReadDeadline<'a, F> {
     }
 
     /// Reads until a partial head is worth parsing again. The error is `None` if the client disconnected.
-    pub async fn read_more(
+    pub(super) async fn read_more(
         &mut self,
         connection: &mut Connection,
         input: &mut BytesMut,
@@ -72,7 +72,11 @@ impl<'a, F: Future> ReadDeadline<'a, F> {
         }
     }
 
-    pub async fn read(&mut self, connection: &mut Connection, input: &mut BytesMut) -> Result<(), Option<Problem>> {
+    pub(super) async fn read(
+        &mut self,
+        connection: &mut Connection,
+        input: &mut BytesMut,
+    ) -> Result<(), Option<Problem>> {
         if input.is_empty() && input.capacity() > 2 * BUFFER_SIZE {
             *input = BytesMut::new();
         }

@@ -9,7 +9,12 @@ use crate::app::http::pages::Problem;
 use crate::app::proxy::{ConfigSnapshot, Pipeline};
 
 /// Sends the problem and closes the connection, so it always returns `None`.
-pub async fn send(snapshot: &ConfigSnapshot, mut connection: Connection, peer: Peer, problem: Problem) -> Option<()> {
+pub(super) async fn send(
+    snapshot: &ConfigSnapshot,
+    mut connection: Connection,
+    peer: Peer,
+    problem: Problem,
+) -> Option<()> {
     let pipeline = Pipeline::unrouted(snapshot, peer.request("-", "-", "-", &[]), Instant::now());
     let response = Response::refusal(problem);
     pipeline.write_head(&response, &mut connection.out);

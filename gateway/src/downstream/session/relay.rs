@@ -17,7 +17,7 @@ use crate::app::proxy::{ClientConfig, Pipeline};
 const DISCONNECT_CHECK_DELAY: Duration = Duration::from_secs(1);
 
 /// Sends the response and records the request.
-pub async fn send_response(
+pub(crate) async fn send_response(
     pipeline: &Pipeline<'_>,
     session: &mut ServerSession,
     mut response: Response,
@@ -48,7 +48,7 @@ pub async fn send_response(
 }
 
 /// Converts a serialised head to Pingora's type.
-pub fn parse_head(status: u16, serialised: &Bytes) -> Option<ResponseHeader> {
+pub(super) fn parse_head(status: u16, serialised: &Bytes) -> Option<ResponseHeader> {
     let mut head = ResponseHeader::build(status, Some(16)).ok()?;
     for header in fields::read(&serialised[memchr::memchr(b'\n', serialised)? + 1..]) {
         let value = http::HeaderValue::from_maybe_shared(serialised.slice_ref(header.value)).ok()?;
@@ -58,7 +58,11 @@ pub fn parse_head(status: u16, serialised: &Bytes) -> Option<ResponseHeader> {
 }
 
 /// Applies `send_timeout`, because Pingora's own write timeout covers only bodies.
-pub async fn send_head(limits: &ClientConfig, session: &mut ServerSession, head: Option<ResponseHeader>) -> Option<()> {
+pub(super) async fn send_head(
+    limits: &ClientConfig,
+    session: &mut ServerSession,
+    head: Option<ResponseHeader>,
+) -> Option<()> {
     let sending = session.write_response_header(Box::new(head?));
     pingora::prelude::timeout(limits.send_timeout, sending).await.ok()?.ok()
 }

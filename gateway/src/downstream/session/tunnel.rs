@@ -17,7 +17,7 @@ use tokio_util::io::InspectReader;
 use crate::app::http::Upgraded;
 
 /// Takes over the session's connection, until either side closes or both are idle. Returns the bytes sent to the client.
-pub async fn run(session: &mut ServerSession, origin: Upgraded, body_timeout: Duration) -> u64 {
+pub(super) async fn run(session: &mut ServerSession, origin: Upgraded, body_timeout: Duration) -> u64 {
     let ServerSession::H1(session) = session else { return 0 };
     let idle_timeout = origin.read_timeout.map_or(body_timeout, |limit| limit.min(body_timeout));
     // Bytes that came with the head are in the session's buffer, and one read returns them without waiting.

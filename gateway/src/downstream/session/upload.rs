@@ -29,7 +29,7 @@ impl From<UpstreamError> for UploadError {
     }
 }
 
-pub async fn upload(
+pub(super) async fn upload(
     pipeline: &Pipeline<'_>,
     session: &mut ServerSession,
     deferred: Deferred<'_>,

@@ -20,7 +20,7 @@ const ENDLESS_AFTER: Duration = Duration::from_secs(3);
 /// body's size.
 const BLOCK_SIZE: usize = 256 * 1024;
 
-pub struct BodyBuffer<'a> {
+pub(super) struct BodyBuffer<'a> {
     state: &'a mut FillState,
     request: &'a CacheRequest<'a>,
     head: &'a ResponseHead<'a>,
@@ -32,7 +32,7 @@ pub struct BodyBuffer<'a> {
 }
 
 impl<'a> BodyBuffer<'a> {
-    pub fn new(state: &'a mut FillState, request: &'a CacheRequest<'a>, head: &'a ResponseHead<'a>) -> Self {
+    pub(super) fn new(state: &'a mut FillState, request: &'a CacheRequest<'a>, head: &'a ResponseHead<'a>) -> Self {
         // `Content-Length` has already been checked against `max_object_size`.
         let last_block = Vec::with_capacity(head.length().unwrap_or(0) as usize);
         Self { state, request, head, blocks: Vec::new(), last_block, size: 0, tee: Tee::default() }
@@ -41,7 +41,7 @@ impl<'a> BodyBuffer<'a> {
     /// Returns the whole body, and the requester's stream for the caller to end.
     ///
     /// Returns `None` if the body will not be stored after all. The requester and the waiters have then been answered.
-    pub async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<(Bytes, Tee)>, UpstreamError> {
+    pub(super) async fn read(mut self, mut exchange: Box<Exchange>) -> Result<Option<(Bytes, Tee)>, UpstreamError> {
         let (began, has_length) = (Instant::now(), self.head.length().is_some());
         let mut timers = [Some(STREAM_AFTER), (!has_length).then_some(ENDLESS_AFTER)].into_iter().flatten().peekable();
         loop {

@@ -13,7 +13,7 @@ use crate::app::proxy::origin_response::Admitted;
 /// Also returns the header lines that were left out because only the requester may get them, such as `Set-Cookie`.
 ///
 /// `renewed` is the entry that a 304 confirmed. Its compressed bodies are reused.
-pub async fn build(
+pub(super) async fn build(
     head: ResponseHead<'_>,
     body: Bytes,
     admitted: Admitted,

@@ -17,14 +17,14 @@ use crate::app::proxy::origin::{self, Purpose};
 use crate::app::proxy::origin_response::{Admitted, OriginResponse};
 use crate::app::upstream::UpstreamError;
 
-pub struct Fetch<'a> {
+pub(super) struct Fetch<'a> {
     pub request: CacheRequest<'a>,
     pub state: FillState,
 }
 
 impl Fetch<'_> {
     /// `response` is given if the origin has already been asked.
-    pub async fn run(mut self, response: Option<OriginResponse>) {
+    pub(super) async fn run(mut self, response: Option<OriginResponse>) {
         if let Err(error) = self.try_run(response).await {
             self.state.wake_waiters(FillOutcome::Failed(error));
             self.state.answer_requester(Err(error));

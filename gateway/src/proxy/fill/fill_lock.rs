@@ -14,7 +14,7 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// The holder renews the lock for as long as its fetch runs. After this long, a waiter fetches without the lock.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
-pub enum LockOutcome {
+pub(super) enum LockOutcome {
     /// Another fill stored the entry in the meantime.
     Found(Arc<Entry>, Source),
     /// This node should fetch. It has no lock if Redis is unavailable, the wait timed out, or the key is hit-for-miss.
@@ -22,7 +22,7 @@ pub enum LockOutcome {
 }
 
 /// Polls until this node gets the lock or a fresh entry appears.
-pub async fn acquire(request: &mut CacheRequest<'_>) -> LockOutcome {
+pub(super) async fn acquire(request: &mut CacheRequest<'_>) -> LockOutcome {
     let CacheRequest { cache, lookup, .. } = request;
     let (began, mut interval) = (Instant::now(), MIN_POLL_INTERVAL);
     loop {

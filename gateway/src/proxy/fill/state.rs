@@ -16,7 +16,7 @@ use crate::app::upstream::{Exchange, UpstreamError};
 /// How long a hit-for-miss marker stays in Redis. It only has to reach the other nodes that are waiting for the lock.
 const SHARED_MARKER_TTL: Duration = Duration::from_secs(2);
 
-pub struct FillState {
+pub(super) struct FillState {
     /// The entry that the fill will revalidate or replace.
     pub stale: Option<Arc<Entry>>,
     pub reason: ForwardReason,
@@ -30,7 +30,7 @@ pub struct FillState {
 }
 
 /// What the request that started a fill gets.
-pub enum FillResult {
+pub(crate) enum FillResult {
     Response(Response),
     /// The response will not be stored. Its body is still unread.
     Uncacheable(Box<Exchange>),
@@ -44,7 +44,7 @@ impl FillState {
     ///
     /// An uncacheable response also marks the key hit-for-miss, so that later requests skip coalescing, and removes the
     /// stale entry.
-    pub async fn end_unstored(&mut self, request: &CacheRequest<'_>, status: u16, reason: &'static str) {
+    pub(super) async fn end_unstored(&mut self, request: &CacheRequest<'_>, status: u16, reason: &'static str) {
         request.routed.route.metrics.not_stored(reason);
         // Errors are exempt. A failing origin needs coalescing most, and a client's bad request must not remove an entry.
         if !matches!(status, 400 | 406 | 408 | 411..=431 | 500..) {
@@ -66,7 +66,7 @@ impl FillState {
     }
 
     /// Releases the lock in Redis, and gives the outcome to the waiters on this node.
-    pub fn wake_waiters(&mut self, outcome: FillOutcome) {
+    pub(super) fn wake_waiters(&mut self, outcome: FillOutcome) {
         self.lock = None;
         if let Some(leader) = self.leader.take() {
             leader.complete(outcome);
@@ -74,7 +74,7 @@ impl FillState {
     }
 
     /// Only the first call has an effect.
-    pub fn answer_requester(&mut self, result: Result<FillResult, UpstreamError>) {
+    pub(super) fn answer_requester(&mut self, result: Result<FillResult, UpstreamError>) {
         // Sending fails if the client has disconnected, which does not matter to the fill.
         let _ = self.requester.take().map(|requester| requester.send(result));
     }

@@ -18,7 +18,7 @@ enum Message {
 
 /// The fill's end. If it is dropped without [`end`](Self::end), the client sees a body that was cut short.
 #[derive(Default)]
-pub struct Tee {
+pub(super) struct Tee {
     /// `None` until it is opened, and after the client has disconnected.
     sender: Option<UnboundedSender<Message>>,
     chunks: usize,
@@ -26,30 +26,30 @@ pub struct Tee {
 
 impl Tee {
     /// Returns the requester's end.
-    pub fn open(&mut self) -> Body {
+    pub(super) fn open(&mut self) -> Body {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.sender = Some(sender);
         Body::OneWay(Box::new(TeeBody { receiver: Some(receiver), handed_over: None }))
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self) -> bool {
         self.sender.is_some()
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.chunks > MAX_CHUNKS
     }
 
-    pub fn send_chunk(&mut self, chunk: Bytes) {
+    pub(super) fn send_chunk(&mut self, chunk: Bytes) {
         self.chunks += 1;
         self.send(Message::Chunk(chunk));
     }
 
-    pub fn hand_over(mut self, remainder: Body) {
+    pub(super) fn hand_over(mut self, remainder: Body) {
         self.send(Message::HandOver(remainder));
     }
 
-    pub fn end(mut self) {
+    pub(super) fn end(mut self) {
         self.send(Message::End);
     }
 

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use crate::app::http::{PreparedResponse, Request};
 use crate::app::upstream::{Client, ConnectionId};
 
-pub const MAX_INTERIM_RESPONSES: usize = 8;
+pub(super) const MAX_INTERIM_RESPONSES: usize = 8;
 
 #[derive(Clone)]
 pub struct RequestContext {

@@ -11,7 +11,7 @@ use crate::app::route::{RoutedRequest, path};
 use crate::app::upstream::{OutboundRequest, UpstreamError};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     /// The request as the client sent it. Its response is never stored.
     PassThrough,
     /// The client's request, but with the URL of its cache key, because its response may be stored under that key.
@@ -20,7 +20,7 @@ pub enum Purpose {
     Fill,
 }
 
-pub fn build_request(
+pub(crate) fn build_request(
     routed: &RoutedRequest<'_>,
     purpose: Purpose,
     context: &RequestContext,

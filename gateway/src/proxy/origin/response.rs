@@ -8,7 +8,7 @@ use crate::app::route::RoutedRequest;
 use crate::app::upstream::{self, Exchange, UpstreamError};
 
 /// The head that the client will get, waiting for its body.
-pub struct ResponseBuilder {
+pub(crate) struct ResponseBuilder {
     prepared: PreparedResponse,
     /// `None` if the length is unknown, which it also is for a body that is compressed on the fly.
     length: Option<u64>,
@@ -17,7 +17,7 @@ pub struct ResponseBuilder {
 }
 
 impl ResponseBuilder {
-    pub fn new(routed: &RoutedRequest<'_>, mut head: ResponseHead<'_>) -> Self {
+    pub(crate) fn new(routed: &RoutedRequest<'_>, mut head: ResponseHead<'_>) -> Self {
         let length = head.length().filter(|_| !matches!(head.status, 101 | 204));
         let has_body = routed.request.method != "HEAD" && !matches!(head.status, 204 | 304);
         let is_compressible = routed.route.config.compress && compress::mark_if_compressible(&mut head, length);
@@ -31,7 +31,11 @@ impl ResponseBuilder {
     }
 
     /// Takes the body from the origin. If the client `is_still_sending` its request, the connection is not reused.
-    pub async fn read(self, mut exchange: Box<Exchange>, is_still_sending: bool) -> Result<Response, UpstreamError> {
+    pub(crate) async fn read(
+        self,
+        mut exchange: Box<Exchange>,
+        is_still_sending: bool,
+    ) -> Result<Response, UpstreamError> {
         if self.is_streamed() {
             exchange.release_permit();
         }
@@ -46,7 +50,7 @@ impl ResponseBuilder {
         Ok(self.with_body(body, Source::Origin).await?)
     }
 
-    pub async fn with_body(mut self, body: Option<Body>, source: Source) -> Result<Response, BodyError> {
+    pub(crate) async fn with_body(mut self, body: Option<Body>, source: Source) -> Result<Response, BodyError> {
         match body.filter(|_| self.has_body) {
             Some(body) if self.is_streamed() => return Ok(self.streaming(body, source)),
             Some(body) => {
@@ -58,7 +62,7 @@ impl ResponseBuilder {
     }
 
     /// Streams the body, whatever its size.
-    pub fn streaming(self, body: Body, source: Source) -> Response {
+    pub(crate) fn streaming(self, body: Body, source: Source) -> Response {
         let stream = Some(Box::new(BodyStream::new(body, self.encoder)));
         Response { stream, ..Response::new(Arc::new(self.prepared), source) }
     }
@@ -69,6 +73,6 @@ impl ResponseBuilder {
 }
 
 /// Passes on the response of an exchange that has read its final head.
-pub async fn relay(routed: &RoutedRequest<'_>, exchange: Box<Exchange>) -> Result<Response, UpstreamError> {
+pub(crate) async fn relay(routed: &RoutedRequest<'_>, exchange: Box<Exchange>) -> Result<Response, UpstreamError> {
     ResponseBuilder::new(routed, exchange.head()?).read(exchange, false).await
 }

@@ -9,7 +9,7 @@ use crate::app::http::{Body, BodyError, BodySource};
 
 const CHUNK_SIZE: u64 = 64 * 1024;
 
-pub fn file_body(file: Take<File>) -> Body {
+pub(crate) fn file_body(file: Take<File>) -> Body {
     Body::OneWay(Box::new(FileBody(file)))
 }
 

@@ -8,7 +8,7 @@ use mime_guess::Mime;
 
 const INDEX: &str = "index.html";
 
-pub struct Found {
+pub(crate) struct Found {
     pub file: File,
     pub metadata: Metadata,
     pub kind: Mime,
@@ -16,7 +16,7 @@ pub struct Found {
     pub is_index: bool,
 }
 
-pub fn find(folder: &Path, path: &str, fallback: Option<&str>) -> io::Result<Option<Found>> {
+pub(super) fn find(folder: &Path, path: &str, fallback: Option<&str>) -> io::Result<Option<Found>> {
     let path = path.trim_start_matches('/');
     if path.contains('\0') || !is_public(Path::new(path)) {
         return Ok(None);

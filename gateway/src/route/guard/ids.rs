@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 /// The longest id, in bytes.
-pub const MAX_LENGTH: usize = 1024;
+pub(super) const MAX_LENGTH: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
@@ -38,7 +38,7 @@ impl Ids {
 }
 
 /// Takes off what editors and exports put around a value.
-pub fn trim(raw: &str) -> &str {
+pub(super) fn trim(raw: &str) -> &str {
     raw.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}'))
 }
 

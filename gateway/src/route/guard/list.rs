@@ -21,7 +21,7 @@ const MAX_LINE: usize = 4 * ids::MAX_LENGTH;
 const MIN_CAPACITY: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
-pub enum ListError {
+pub(super) enum ListError {
     #[error("line {0} is not UTF-8; save the list as UTF-8")]
     Encoding(u64),
     #[error("line {0} is longer than an id can be ({max} bytes); the list needs one id a line", max = ids::MAX_LENGTH)]
@@ -36,7 +36,7 @@ pub enum ListError {
     Spool(#[from] io::Error),
 }
 
-pub struct List {
+pub(super) struct List {
     kind: Ids,
     max_ids: u64,
     hasher: RandomState,
@@ -48,13 +48,13 @@ pub struct List {
 }
 
 impl List {
-    pub fn new(kind: Ids, max_ids: u64, hasher: RandomState) -> List {
+    pub(super) fn new(kind: Ids, max_ids: u64, hasher: RandomState) -> List {
         let spool = BufWriter::new(SpooledTempFile::new(SPOOL_MEMORY));
         List { kind, max_ids, hasher, spool, count: 0, line: Vec::new(), line_number: 1, after_carriage_return: false }
     }
 
     /// Takes the next bytes of the list. A line ends with LF, CRLF or CR.
-    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), ListError> {
+    pub(super) fn feed(&mut self, mut bytes: &[u8]) -> Result<(), ListError> {
         while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
             self.extend_line(&bytes[..end])?;
             if !(self.after_carriage_return && bytes[end] == b'\n' && self.line.is_empty()) {
@@ -66,7 +66,7 @@ impl List {
         self.extend_line(bytes)
     }
 
-    pub fn into_filter(mut self, false_positive_rate: f64) -> Result<Filter, ListError> {
+    pub(super) fn into_filter(mut self, false_positive_rate: f64) -> Result<Filter, ListError> {
         self.end_line()?;
         let mut spool = self.spool.into_inner().map_err(io::IntoInnerError::into_error)?;
         spool.rewind()?;

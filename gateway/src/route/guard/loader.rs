@@ -21,7 +21,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// Ends a download that never stalls and never finishes.
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(30 * 60);
 
-pub async fn keep_loaded(guard: Arc<Guard>, token: Option<AdminToken>) {
+pub(super) async fn keep_loaded(guard: Arc<Guard>, token: Option<AdminToken>) {
     loop {
         tokio::select! {
             biased;

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 /// The most ids that are kept beside the filter.
 const MAX_ADDED: usize = 100_000;
 
-pub struct Filter {
+pub(super) struct Filter {
     pub bloom: Bloom<u64>,
     pub ids: u64,
     pub built: Instant,
@@ -16,11 +16,11 @@ pub struct Filter {
 
 /// A download's place in the order of downloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub struct Download(u64);
+pub(super) struct Download(u64);
 
 /// The room that is left for added ids.
 #[derive(Debug, PartialEq)]
-pub enum Room {
+pub(super) enum Room {
     Enough,
     /// This id took up half of it.
     HalfGone,
@@ -29,7 +29,7 @@ pub enum Room {
 }
 
 #[derive(Default)]
-pub struct Members {
+pub(super) struct Members {
     filter: Option<Filter>,
     /// Each with the last download that began before it was added, and so may lack it.
     added: HashMap<u64, Download>,
@@ -38,11 +38,11 @@ pub struct Members {
 }
 
 impl Members {
-    pub fn lacks(&self, id: u64) -> bool {
+    pub(super) fn lacks(&self, id: u64) -> bool {
         self.filter.as_ref().is_some_and(|filter| !filter.bloom.check(&id) && !self.added.contains_key(&id))
     }
 
-    pub fn add(&mut self, id: u64) -> Room {
+    pub(super) fn add(&mut self, id: u64) -> Room {
         let is_new = self.added.insert(id, self.latest).is_none();
         if self.added.len() > MAX_ADDED {
             self.forget();
@@ -55,17 +55,17 @@ impl Members {
     }
 
     /// Some ids may have been missed: nothing is lacking until a download that begins after this is installed.
-    pub fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         *self = Members { latest: self.begin_download(), ..Members::default() };
     }
 
-    pub fn begin_download(&mut self) -> Download {
+    pub(super) fn begin_download(&mut self) -> Download {
         self.latest.0 += 1;
         self.latest
     }
 
     /// Returns whether the filter was taken.
-    pub fn install(&mut self, download: Download, filter: Filter) -> bool {
+    pub(super) fn install(&mut self, download: Download, filter: Filter) -> bool {
         if download != self.latest {
             return false;
         }
@@ -75,15 +75,15 @@ impl Members {
         true
     }
 
-    pub fn filter(&self) -> Option<&Filter> {
+    pub(super) fn filter(&self) -> Option<&Filter> {
         self.filter.as_ref()
     }
 
-    pub fn added(&self) -> usize {
+    pub(super) fn added(&self) -> usize {
         self.added.len()
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         let filter = self.filter.as_ref().map_or(0, |filter| filter.bloom.as_slice().len());
         filter + self.added.capacity() * size_of::<(u64, Download)>()
     }

@@ -15,7 +15,7 @@ static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.
 /// Past this many charges on their way to Redis, further ones count on the node only.
 const MAX_CHARGING: usize = 1024;
 
-pub struct Fleet {
+pub(super) struct Fleet {
     redis: Redis,
     key_prefix: String,
     sets: u64,
@@ -24,14 +24,14 @@ pub struct Fleet {
     charging: Arc<Semaphore>,
 }
 
-pub struct Bucket {
+pub(super) struct Bucket {
     /// Whether there was a token, or else how long until there is one.
     pub token: Result<(), Duration>,
     pub full_in: Duration,
 }
 
 impl Fleet {
-    pub fn new(redis: Redis, name: &str, config: &LimitConfig) -> Fleet {
+    pub(super) fn new(redis: Redis, name: &str, config: &LimitConfig) -> Fleet {
         Fleet {
             key_prefix: redis.key(&format!("limit:{name}:")),
             redis,
@@ -42,16 +42,16 @@ impl Fleet {
         }
     }
 
-    pub fn is_up(&self) -> bool {
+    pub(super) fn is_up(&self) -> bool {
         self.redis.is_up()
     }
 
-    pub async fn take(&self, subject: blake3::Hash) -> RedisResult<Bucket> {
+    pub(super) async fn take(&self, subject: blake3::Hash) -> RedisResult<Bucket> {
         self.run(subject, false).await
     }
 
     /// Takes a token whether or not one is left, then tells `learn` how long the bucket takes to fill.
-    pub fn charge_in_background(
+    pub(super) fn charge_in_background(
         self: &Arc<Self>,
         subject: blake3::Hash,
         learn: impl FnOnce(Duration) + Send + 'static,

@@ -10,20 +10,20 @@ use crate::app::observe::Counts;
 
 const SLOT_MS: u64 = 5_000;
 const SLOTS: u64 = 180;
-pub const SPAN_MS: u64 = SLOT_MS * SLOTS;
+pub(super) const SPAN_MS: u64 = SLOT_MS * SLOTS;
 /// How long after a slot's end every node's part of it has reached Redis.
 const SETTLING_MS: u64 = 1_500;
 
-pub fn slot(clock_ms: u64) -> u64 {
+pub(super) fn slot(clock_ms: u64) -> u64 {
     clock_ms / SLOT_MS
 }
 
 /// One node's counts by slot of its own clock. A slot without requests is left out.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct History(BTreeMap<u64, Counts>);
+pub(crate) struct History(BTreeMap<u64, Counts>);
 
 impl History {
-    pub fn add(&mut self, clock_ms: u64, counts: &Counts) {
+    pub(crate) fn add(&mut self, clock_ms: u64, counts: &Counts) {
         let now = slot(clock_ms);
         if counts.requests() > 0 {
             *self.0.entry(now).or_default() += counts;
@@ -34,7 +34,7 @@ impl History {
 
 /// Columns with one value for each slot, oldest first. Counts are per second, and latencies in seconds.
 #[derive(Serialize)]
-pub struct Series {
+pub(super) struct Series {
     /// When the last slot ended, in milliseconds since 1970.
     end_ms: u64,
     step_ms: u64,
@@ -47,7 +47,7 @@ pub struct Series {
 
 impl Series {
     /// Each history comes with how many milliseconds its node's clock is behind this one.
-    pub fn new<'a>(histories: impl Iterator<Item = (&'a History, i64)>, clock_ms: u64) -> Self {
+    pub(super) fn new<'a>(histories: impl Iterator<Item = (&'a History, i64)>, clock_ms: u64) -> Self {
         let end = slot(clock_ms.saturating_sub(SETTLING_MS));
         let mut slots = vec![Counts::default(); SLOTS as usize];
         for (history, behind_ms) in histories {

@@ -10,14 +10,14 @@ const REPORTS_PER_PERIOD: usize = 10;
 const KEYS_PER_PERIOD: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HotKey {
+pub(crate) struct HotKey {
     pub key: String,
     pub requests: u64,
     pub hits: u64,
 }
 
 /// Adds up the counts of equal keys, and keeps the largest.
-pub fn hottest(keys: impl IntoIterator<Item = HotKey>, limit: usize) -> Vec<HotKey> {
+pub(super) fn hottest(keys: impl IntoIterator<Item = HotKey>, limit: usize) -> Vec<HotKey> {
     let mut sums = HashMap::<String, (u64, u64)>::new();
     for HotKey { key, requests, hits } in keys {
         let sum = sums.entry(key).or_default();
@@ -30,7 +30,7 @@ pub fn hottest(keys: impl IntoIterator<Item = HotKey>, limit: usize) -> Vec<HotK
 }
 
 #[derive(Default)]
-pub struct HotKeys {
+pub(super) struct HotKeys {
     /// The newest is last.
     periods: VecDeque<Vec<HotKey>>,
     reports: usize,
@@ -38,7 +38,7 @@ pub struct HotKeys {
 
 impl HotKeys {
     /// Call it once for each report, so that old periods age out.
-    pub fn add(&mut self, samples: impl Iterator<Item = HotKey>) {
+    pub(super) fn add(&mut self, samples: impl Iterator<Item = HotKey>) {
         let earlier = if self.reports.is_multiple_of(REPORTS_PER_PERIOD) { None } else { self.periods.pop_back() };
         self.periods.push_back(hottest(earlier.into_iter().flatten().chain(samples), KEYS_PER_PERIOD));
         if self.periods.len() > PERIODS {
@@ -47,7 +47,7 @@ impl HotKeys {
         self.reports += 1;
     }
 
-    pub fn top(&self, limit: usize) -> Vec<HotKey> {
+    pub(super) fn top(&self, limit: usize) -> Vec<HotKey> {
         hottest(self.periods.iter().flatten().cloned(), limit)
     }
 }

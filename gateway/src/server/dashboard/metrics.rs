@@ -9,7 +9,7 @@ use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
-pub fn render(node: &Node, started_ms: u64) -> String {
+pub(super) fn render(node: &Node, started_ms: u64) -> String {
     let mut page = Page::default();
     page.gauge("levee_build_info", "The running version.").value(&[("version", env!("CARGO_PKG_VERSION"))], 1);
     page.gauge("levee_start_time_seconds", "When the process started.").value(&[], started_ms / 1_000);

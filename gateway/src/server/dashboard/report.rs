@@ -22,7 +22,7 @@ use crate::app::upstream::UpstreamStatus;
 const HOT_KEYS: usize = 20;
 
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub(crate) struct Report {
     /// New at every start.
     pub id: String,
     /// The machine's name and the first port that it serves.
@@ -45,7 +45,7 @@ pub struct Report {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct RouteReport {
+pub(crate) struct RouteReport {
     pub counted: Counted,
     pub not_stored: BTreeMap<String, Tally>,
 }
@@ -57,7 +57,7 @@ struct Reading {
     evictions: u64,
 }
 
-pub struct Reporter {
+pub(super) struct Reporter {
     node: Arc<Node>,
     id: String,
     name: String,
@@ -71,7 +71,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(node: Arc<Node>, public_port: u16) -> Self {
+    pub(super) fn new(node: Arc<Node>, public_port: u16) -> Self {
         let started_ms = clock_ms();
         Self {
             id: format!("{:016x}", rand::random::<u64>()),
@@ -86,7 +86,7 @@ impl Reporter {
         }
     }
 
-    pub fn report(&mut self) -> Member {
+    pub(super) fn report(&mut self) -> Member {
         let (node, now, clock_ms) = (self.node.clone(), Instant::now(), clock_ms());
         let (observer, memory) = (node.observer(), node.memory());
         let routes =

@@ -22,7 +22,7 @@ const MISSED_FOR: Duration = Duration::from_secs(120);
 const MAX_ERROR_SHARE: f64 = 0.05;
 
 #[derive(Serialize)]
-pub struct Stats {
+pub(crate) struct Stats {
     /// The id of the node that answers.
     node: String,
     /// The id of the one node that the figures are of, if they are not the fleet's.
@@ -53,7 +53,7 @@ struct Notice {
 
 impl Stats {
     /// `None` if the scope names no node.
-    pub fn new(
+    pub(crate) fn new(
         own: &Member,
         found: Result<Vec<Member>, String>,
         offers: Vec<Offer>,

@@ -10,17 +10,17 @@ use crate::app::http::Source;
 use crate::app::observe::Counts;
 
 /// Rates and latencies are taken over this time.
-pub const WINDOW: Duration = Duration::from_secs(10);
+pub(super) const WINDOW: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub total: u64,
     /// Per second.
     pub rate: f64,
 }
 
 impl Tally {
-    pub fn new(total: u64, earlier: u64, between: Duration) -> Self {
+    pub(crate) fn new(total: u64, earlier: u64, between: Duration) -> Self {
         let rate = if between.is_zero() { 0.0 } else { total.saturating_sub(earlier) as f64 / between.as_secs_f64() };
         Self { total, rate }
     }
@@ -33,7 +33,7 @@ impl AddAssign for Tally {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Counted {
+pub(crate) struct Counted {
     pub total: Counts,
     /// Within the window.
     pub recent: Counts,
@@ -47,14 +47,14 @@ impl AddAssign<&Self> for Counted {
 }
 
 /// Of the requests that either the cache or the origin had to answer, the cache's share.
-pub fn hit_ratio(counts: &Counts) -> Option<f64> {
+pub(super) fn hit_ratio(counts: &Counts) -> Option<f64> {
     let hits: u64 = Source::ALL.into_iter().filter(|source| source.is_hit()).map(|source| counts.of(source)).sum();
     let asked = hits + counts.of(Source::Origin) + counts.of(Source::Error);
     (asked > 0).then(|| hits as f64 / asked as f64)
 }
 
 #[derive(Serialize)]
-pub struct Traffic {
+pub(super) struct Traffic {
     pub requests: Tally,
     sources: BTreeMap<&'static str, Tally>,
     pub server_errors: Tally,

@@ -49,7 +49,7 @@ struct Table {
 
 /// One upstream's figures. Its servers' caches are added up; figures and tables are those of the first that has any.
 #[derive(Clone, Default, Serialize)]
-pub struct Offer {
+pub(crate) struct Offer {
     pub upstream: String,
     cache: Option<Cache>,
     figures: Vec<Figure>,
@@ -69,20 +69,20 @@ struct Cache {
 type Reading = BTreeMap<(String, String), Lookups>;
 
 #[derive(Default)]
-pub struct Offers {
+pub(crate) struct Offers {
     wanted: Notify,
     latest: Mutex<Option<(Instant, Vec<Offer>)>>,
 }
 
 impl Offers {
     /// Also asks for newer ones. After a pause in looking, the first call finds none.
-    pub fn latest(&self) -> Vec<Offer> {
+    pub(crate) fn latest(&self) -> Vec<Offer> {
         self.wanted.notify_one();
         let latest = self.latest.lock();
         latest.iter().filter(|(at, _)| at.elapsed() < WINDOW).flat_map(|(_, offers)| offers.clone()).collect()
     }
 
-    pub async fn poll(self: Arc<Self>, node: Arc<Node>) {
+    pub(crate) async fn poll(self: Arc<Self>, node: Arc<Node>) {
         let authorization = node.token().and_then(|token| HeaderValue::try_from(token.header_value()).ok());
         let mut readings = VecDeque::<(Instant, Reading)>::new();
         loop {

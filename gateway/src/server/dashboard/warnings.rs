@@ -10,7 +10,7 @@ use crate::app::upstream::UpstreamStatus;
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub(crate) enum Severity {
     Critical,
     Warning,
     /// A setting that would serve Levee better.
@@ -18,18 +18,18 @@ pub enum Severity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Warning {
+pub(crate) struct Warning {
     pub severity: Severity,
     pub text: String,
 }
 
 impl Severity {
-    pub fn of(self, text: impl Into<String>) -> Warning {
+    pub(crate) fn of(self, text: impl Into<String>) -> Warning {
         Warning { severity: self, text: text.into() }
     }
 }
 
-pub fn of_node(node: &Node, report: &Report) -> Vec<Warning> {
+pub(super) fn of_node(node: &Node, report: &Report) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if let Some(redis) = node.redis() {
         let effect = "Reads go on, but entries are kept only for cut_off_ttl and guards let everything through.";

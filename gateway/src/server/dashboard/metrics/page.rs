@@ -8,34 +8,34 @@ type Labels<'a> = &'a [(&'a str, &'a str)];
 
 /// A metric's series must follow its description, so each is written as part of the last one begun.
 #[derive(Default)]
-pub struct Page {
+pub(super) struct Page {
     pub text: String,
     metric: &'static str,
 }
 
 impl Page {
-    pub fn counter(&mut self, name: &'static str, help: &str) -> &mut Self {
+    pub(super) fn counter(&mut self, name: &'static str, help: &str) -> &mut Self {
         self.begin(name, "counter", help)
     }
 
-    pub fn gauge(&mut self, name: &'static str, help: &str) -> &mut Self {
+    pub(super) fn gauge(&mut self, name: &'static str, help: &str) -> &mut Self {
         self.begin(name, "gauge", help)
     }
 
-    pub fn histogram(&mut self, name: &'static str, help: &str) -> &mut Self {
+    pub(super) fn histogram(&mut self, name: &'static str, help: &str) -> &mut Self {
         self.begin(name, "histogram", help)
     }
 
-    pub fn value(&mut self, labels: Labels<'_>, value: impl Display) {
+    pub(super) fn value(&mut self, labels: Labels<'_>, value: impl Display) {
         self.line("", labels, value);
     }
 
     /// One series for each item, told apart by one label.
-    pub fn each<'a, V: Display>(&mut self, label: &str, items: impl Iterator<Item = (&'a String, V)>) {
+    pub(super) fn each<'a, V: Display>(&mut self, label: &str, items: impl Iterator<Item = (&'a String, V)>) {
         items.for_each(|(name, value)| self.value(&[(label, name)], value));
     }
 
-    pub fn durations(&mut self, labels: Labels<'_>, histogram: &Histogram) {
+    pub(super) fn durations(&mut self, labels: Labels<'_>, histogram: &Histogram) {
         let bounds = Histogram::BOUNDS.iter().map(|&micros| (micros as f64 / 1e6).to_string()).chain(["+Inf".into()]);
         let mut count = 0;
         for (bound, within) in bounds.zip(histogram.buckets) {

@@ -10,13 +10,13 @@ use crate::app::server::dashboard::report::Report;
 use crate::app::server::dashboard::traffic::{Counted, Tally, Traffic};
 
 #[derive(Default, Serialize)]
-pub struct Reason {
+pub(super) struct Reason {
     responses: Tally,
     routes: BTreeMap<String, u64>,
 }
 
 impl Reason {
-    pub fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+    pub(super) fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
         let mut reasons = BTreeMap::<_, Self>::new();
         for (name, route) in reports.iter().flat_map(|report| &report.routes) {
             for (reason, &tally) in &route.not_stored {
@@ -30,7 +30,7 @@ impl Reason {
 }
 
 #[derive(Default, Serialize)]
-pub struct Memory {
+pub(super) struct Memory {
     bytes: u64,
     capacity: u64,
     entries: u64,
@@ -38,7 +38,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn of(reports: &[&Report]) -> Self {
+    pub(super) fn of(reports: &[&Report]) -> Self {
         let mut sum = Self::default();
         for report in reports {
             sum.bytes += report.memory.bytes;
@@ -51,14 +51,14 @@ impl Memory {
 }
 
 #[derive(Serialize)]
-pub struct PurgeFigures {
+pub(super) struct PurgeFigures {
     acknowledged: u64,
     failed: u64,
     p50: Option<f64>,
 }
 
 impl PurgeFigures {
-    pub fn of(reports: &[&Report]) -> Self {
+    pub(super) fn of(reports: &[&Report]) -> Self {
         let mut times = Histogram::default();
         reports.iter().for_each(|report| times += &report.purges.acknowledged);
         let failed = reports.iter().map(|report| report.purges.failed).sum();
@@ -68,7 +68,7 @@ impl PurgeFigures {
 
 /// Every node has a filter of its own. This is the largest and the oldest of them.
 #[derive(Default, Serialize)]
-pub struct Guard {
+pub(super) struct Guard {
     /// On how many nodes it lets everything through.
     open_on: usize,
     ids: u64,
@@ -78,7 +78,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+    pub(super) fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
         let mut guards = BTreeMap::<_, Self>::new();
         for report in reports {
             for guard in &report.guards {
@@ -95,7 +95,7 @@ impl Guard {
 }
 
 #[derive(Default, Serialize)]
-pub struct Upstream {
+pub(super) struct Upstream {
     in_flight: usize,
     max_in_flight: usize,
     queued: usize,
@@ -112,7 +112,7 @@ struct Server {
 }
 
 impl Upstream {
-    pub fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+    pub(super) fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
         let mut upstreams = BTreeMap::<_, Self>::new();
         for upstream in reports.iter().flat_map(|report| &report.upstreams) {
             let sum = upstreams.entry(upstream.name.clone()).or_default();
@@ -132,7 +132,7 @@ impl Upstream {
 }
 
 #[derive(Serialize)]
-pub struct Node {
+pub(super) struct Node {
     id: String,
     name: String,
     version: String,
@@ -146,7 +146,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn of(member: &Member) -> Self {
+    pub(super) fn of(member: &Member) -> Self {
         let Report { id, name, version, log, .. } = &member.report;
         let mut all = Counted::default();
         member.report.routes.values().for_each(|route| all += &route.counted);
