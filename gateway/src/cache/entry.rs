@@ -167,7 +167,7 @@ impl Stored {
 
 #[cfg(test)]
 impl Entry {
-    pub fn example(body: Vec<u8>, group: &str, received: Instant) -> Arc<Self> {
+    pub(crate) fn example(body: Vec<u8>, group: &str, received: Instant) -> Arc<Self> {
         let content = Content {
             response: Arc::new(PreparedResponse::new(&ResponseHead::new(200, &[("ETag", "\"a\"")]), body.into())),
             compressed: Vec::new(),

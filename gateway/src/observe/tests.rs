@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use super::access::Line;
 use super::mask::Masked;
 use super::*;
+use crate::app::http::Source;
 
 fn get<'a>(target: &'a str, headers: &'a [Header<'a>]) -> Request<'a> {
     let peer = IpAddr::V4(Ipv4Addr::LOCALHOST);
