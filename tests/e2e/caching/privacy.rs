@@ -1,12 +1,13 @@
 //! What is personal is not served to other clients, unless headers or the route allow it.
 
 mod connection_auth;
+mod property;
 mod recipe;
 
 use futures::future::join_all;
 use levee_tests::{Gate, Received, Reply};
 
-use crate::site::{both_ways, head, route, send_each, version};
+use crate::site::{every_way, head, route, send_each, version};
 
 fn user(request: &Received) -> String {
     request.header("cookie").or(request.header("authorization")).unwrap_or("nobody").to_owned()
@@ -14,14 +15,14 @@ fn user(request: &Received) -> String {
 
 #[tokio::test]
 async fn a_cookie_set_on_a_cacheable_response_reaches_no_other_client() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| {
             let owner = request.header("x-user").unwrap();
             Reply::cacheable("page").header("Set-Cookie", format!("session={owner}")).after(&held)
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
 
         let first = gateway.get("/").header("x-user", "first").spawn();
         origin.wait_for("/", 1).await;
@@ -41,13 +42,13 @@ async fn a_cookie_set_on_a_cacheable_response_reaches_no_other_client() {
 
 #[tokio::test]
 async fn a_cookie_set_by_a_304_reaches_no_other_client() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.nth {
             1 => Reply::ok("page").cache_control("max-age=0").header("ETag", "\"a\""),
             2 => Reply::status(304).cache_control("public, max-age=3600").header("Set-Cookie", "session=second"),
             _ => Reply::cacheable("page"),
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
         gateway.get("/").await;
 
         assert_eq!(gateway.get("/").await.header("set-cookie"), Some("session=second"));
@@ -58,14 +59,14 @@ async fn a_cookie_set_by_a_304_reaches_no_other_client() {
 
 #[tokio::test]
 async fn twenty_users_of_one_private_url_get_their_own_answers_in_parallel() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let (first, rest) = (Gate::new(), Gate::new());
         let gates = (first.clone(), rest.clone());
         let script = move |request: &Received| {
             let gate = if request.nth == 1 { &gates.0 } else { &gates.1 };
             Reply::ok(user(request)).cache_control("private, max-age=3600").after(gate)
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
 
         let users = send_each(&gateway, (0..20).map(|n| head("GET", "/me", &format!("Cookie: user={n}\r\n")))).await;
         first.open();
@@ -82,9 +83,9 @@ async fn twenty_users_of_one_private_url_get_their_own_answers_in_parallel() {
 
 #[tokio::test]
 async fn an_authorized_response_is_shared_only_if_it_says_so() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| Reply::ok(user(request)).cache_control(request.header("x-control").unwrap());
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         let cases = [
             ("max-age=3600", "bob"),
@@ -107,8 +108,8 @@ async fn an_authorized_response_is_shared_only_if_it_says_so() {
 
 #[tokio::test]
 async fn a_routes_ttl_neither_stores_nor_serves_a_page_for_a_request_with_a_cookie() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.route("ttl = '1h'", |request: &Received| Reply::ok(user(request))).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.route("ttl = '1h'", |request: &Received| Reply::ok(user(request))).await;
 
         assert_eq!(gateway.get("/").header("cookie", "session=alice").await.text(), "session=alice");
         assert_eq!(gateway.get("/").await.text(), "nobody");
@@ -124,11 +125,11 @@ async fn a_routes_ttl_neither_stores_nor_serves_a_page_for_a_request_with_a_cook
 
 #[tokio::test]
 async fn a_request_with_a_cookie_does_not_take_the_anonymous_fetch_that_it_waited_for() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let gate = Gate::new();
         let held = gate.clone();
         let script = move |request: &Received| Reply::ok(user(request)).after(&held);
-        let (origin, gateway) = lane.route("ttl = '1h'", script).await;
+        let (origin, gateway) = way.route("ttl = '1h'", script).await;
 
         let anonymous = gateway.get("/").spawn();
         origin.wait_for("/", 1).await;
@@ -143,10 +144,10 @@ async fn a_request_with_a_cookie_does_not_take_the_anonymous_fetch_that_it_waite
 
 #[tokio::test]
 async fn what_the_origin_keeps_from_shared_caches_is_not_stored_whatever_the_routes_ttl() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script =
             |request: &Received| Reply::ok(version(request)).cache_control(request.header("x-control").unwrap());
-        let (_origin, gateway) = lane.route("ttl = '1h'", script).await;
+        let (_origin, gateway) = way.route("ttl = '1h'", script).await;
 
         for (n, control) in ["private", "no-store", "public, max-age=60, NO-STORE", "no-cache"].into_iter().enumerate()
         {
@@ -159,12 +160,12 @@ async fn what_the_origin_keeps_from_shared_caches_is_not_stored_whatever_the_rou
 
 #[tokio::test]
 async fn levees_own_headers_stop_at_the_gateway_and_mean_nothing_in_a_request() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| match request.path() {
             "/kept" => Reply::ok("kept").header("Levee-Cache-Control", "max-age=3600").header("levee-other", "1"),
             _ => Reply::ok(version(request)).cache_control("no-store").header("Levee-Repeat", "30"),
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         for call in [gateway.get("/kept"), gateway.get("/kept"), gateway.get("/own"), gateway.post("/own")] {
             let answer = call.header("levee-cache-control", "public, max-age=3600").await;
@@ -178,16 +179,15 @@ async fn levees_own_headers_stop_at_the_gateway_and_mean_nothing_in_a_request() 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_response_that_varies_by_the_forwarded_address_stays_with_that_address() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             Reply::cacheable(request.header("x-forwarded-for").unwrap().to_owned()).header("Vary", "X-Forwarded-For")
         };
-        let (origin, gateway) = lane.plain(script).await;
+        let (origin, gateway) = way.plain(script).await;
 
         for address in ["127.0.0.1", "127.0.0.2", "127.0.0.1"] {
-            let client = levee_tests::Client::builder().local_address(address.parse().ok()).build().unwrap();
-            let response = client.get(format!("http://{}/", gateway.address)).send().await.unwrap();
-            assert_eq!(response.text().await.unwrap(), address);
+            let client = gateway.client.separate_from(address.parse().ok());
+            assert_eq!(client.get("/").await.text(), address);
         }
         assert_eq!(origin.total(), 2);
     })
@@ -196,12 +196,12 @@ async fn a_response_that_varies_by_the_forwarded_address_stays_with_that_address
 
 #[tokio::test]
 async fn lines_of_one_header_share_a_variant_only_if_the_origin_gets_the_same() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             let name = &request.path()[1..];
             Reply::cacheable(request.header(name).unwrap().to_owned()).header("Vary", name)
         };
-        let (_origin, gateway) = lane.plain(script).await;
+        let (_origin, gateway) = way.plain(script).await;
 
         for (target, lines, first_line, source) in [
             ("/cookie", "Cookie: a=1, b=2\r\n", "a=1, b=2", "origin"),
@@ -220,17 +220,16 @@ async fn lines_of_one_header_share_a_variant_only_if_the_origin_gets_the_same() 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_forwarding_header_that_the_origin_never_gets_selects_no_variant() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let script = |request: &Received| {
             Reply::cacheable(request.header("x-real-ip").unwrap_or("nobody").to_owned()).header("Vary", "X-Real-IP")
         };
         let config = "trusted_proxies = ['127.0.0.2']\n".to_owned() + &route("/{*rest}", "");
-        let (_origin, gateway) = lane.config(&config, script).await;
+        let (_origin, gateway) = way.config(&config, script).await;
 
         for (peer, expected) in [("127.0.0.2", "192.0.2.7"), ("127.0.0.1", "nobody"), ("127.0.0.2", "192.0.2.7")] {
-            let client = levee_tests::Client::builder().local_address(peer.parse().ok()).build().unwrap();
-            let request = client.get(format!("http://{}/", gateway.address)).header("x-real-ip", "192.0.2.7");
-            assert_eq!(request.send().await.unwrap().text().await.unwrap(), expected, "from {peer}");
+            let client = gateway.client.separate_from(peer.parse().ok());
+            assert_eq!(client.get("/").header("x-real-ip", "192.0.2.7").await.text(), expected, "from {peer}");
         }
     })
     .await;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use levee_tests::{Origin, Received, Reply};
 use parking_lot::Mutex;
 
-use crate::site::{Script, both_ways, head, route};
+use crate::site::{Script, every_way, head, route};
 
 /// Like IIS: `SCHEME hello` gets a challenge, and `SCHEME NAME` on that same connection logs the connection in. Kerberos
 /// needs no challenge, which `SCHEME ticket-NAME` imitates.
@@ -30,8 +30,8 @@ fn windows_server() -> impl Script {
 
 #[tokio::test]
 async fn a_connection_that_a_user_logged_in_serves_nobody_else() {
-    both_ways(async |lane| {
-        let (_origin, gateway) = lane.plain(windows_server()).await;
+    every_way(async |way| {
+        let (_origin, gateway) = way.plain(windows_server()).await;
 
         for scheme in ["NTLM", "Negotiate", "negotiate", "Kerberos"] {
             for (method, body) in [("GET", ""), ("POST", "form")] {
@@ -47,21 +47,21 @@ async fn a_connection_that_a_user_logged_in_serves_nobody_else() {
 
 #[tokio::test]
 async fn handshakes_that_overlap_each_keep_their_own_connection_and_server() {
-    both_ways(async |lane| {
+    every_way(async |way| {
         let servers = [Origin::start(windows_server()).await, Origin::start(windows_server()).await];
         let upstream = format!("[upstreams.pair]\nservers = ['{}', '{}']\n", servers[0].address, servers[1].address);
         let config = route("/{*rest}", "").replace("'origin'", "'pair'") + &upstream;
-        let gateway = lane.launch(&config, &servers[0]).args(&["--threads", "1"]).start().await;
+        let gateway = way.launch(&config, &servers[0]).args(&["--threads", "1"]).start().await;
         let step = |token: &str| head("GET", "/", &format!("Authorization: NTLM {token}\r\n"));
 
         let mut users = Vec::new();
         for name in ["alice", "bob", "carol"] {
-            let mut client = gateway.raw().await;
+            let mut client = gateway.connect().await;
             assert_eq!(client.ask(step("hello")).await.status, 401);
             users.push((name, client));
         }
         for _ in 0..servers.len() {
-            assert_eq!(gateway.raw().await.ask(step("mallory")).await.status, 401, "she had no challenge");
+            assert_eq!(gateway.connect().await.ask(step("mallory")).await.status, 401, "she had no challenge");
         }
         for (name, client) in &mut users {
             assert_eq!(client.ask(step(name)).await.text(), format!("{name}'s page"));
