@@ -3,12 +3,12 @@
 //! [`Observer::record`] runs once for every request, so each thread writes only to a shard of its own, and readers add
 //! the shards up.
 
-mod access;
+mod access_log;
 mod counts;
 mod histogram;
-mod hot;
 mod mask;
 mod route;
+mod sampler;
 mod shards;
 
 use std::collections::BTreeMap;
@@ -18,12 +18,12 @@ use std::time::Duration;
 use levee_shared::LogFormat;
 use parking_lot::Mutex;
 
-use self::access::AccessLog;
+use self::access_log::AccessLog;
 pub(crate) use self::counts::Counts;
 pub use self::counts::RequestOutcome;
 pub(crate) use self::histogram::Histogram;
-use self::hot::Sampler;
 pub use self::route::RouteMetrics;
+use self::sampler::Sampler;
 use crate::app::http::Request;
 
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl Observer {
     }
 
     /// The keys that were sampled since the last call.
-    pub(crate) fn take_samples(&self) -> Vec<hot::Sample> {
+    pub(crate) fn take_samples(&self) -> Vec<sampler::Sample> {
         self.sampler.take()
     }
 

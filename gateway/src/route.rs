@@ -1,7 +1,7 @@
 //! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
 
 mod config;
-pub(crate) mod deadlines;
+pub(crate) mod expiry_table;
 pub(crate) mod files;
 pub(crate) mod guard;
 pub(crate) mod limit;

@@ -4,7 +4,7 @@ use std::thread;
 use httparse::Header;
 use proptest::prelude::*;
 
-use super::access::Line;
+use super::access_log::Line;
 use super::mask::Masked;
 use super::*;
 use crate::app::http::Source;

@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::app::route::deadlines::{Deadlines, nanos};
+use crate::app::route::expiry_table::{Deadlines, nanos};
 
 /// How long a marker lasts after the last request for its key.
 const MARKER_TTL: Duration = Duration::from_secs(10);

@@ -1,10 +1,10 @@
 //! Guards: bloom filters of the ids that exist, which stop requests for all other ids at the edge.
 
 mod config;
+mod filter_builder;
+mod id_set;
 mod ids;
-mod list;
 mod loader;
-mod members;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -20,8 +20,8 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::config::GuardConfig;
+use self::id_set::{Members, Room};
 pub use self::ids::Ids;
-use self::members::{Members, Room};
 
 /// Every guard of a node, by name.
 pub struct Guards {

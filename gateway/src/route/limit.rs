@@ -16,7 +16,7 @@ pub use self::buckets::Buckets;
 pub use self::config::{By, Count, LimitConfig, Scope};
 use self::fleet::Fleet;
 pub use self::rate::Rate;
-use super::deadlines::Key;
+use super::expiry_table::Key;
 use super::guard::Ids;
 use crate::app::http::Request;
 

@@ -1,9 +1,9 @@
 //! The admin API, on a listener of its own.
 
-mod access;
+mod auth;
+mod error;
 mod inspect;
 mod purge;
-mod refusal;
 
 use std::sync::Arc;
 
@@ -15,8 +15,8 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use self::access::check_exposure;
-use self::refusal::Refusal;
+pub use self::auth::check_exposure;
+use self::error::Refusal;
 use super::dashboard::{self, Dashboard};
 use crate::app::proxy::Node;
 
@@ -40,7 +40,7 @@ fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
         .route("/stats", get(inspect::stats))
         .route("/metrics", get(inspect::metrics))
         .with_state(dashboard.figures())
-        .route_layer(from_fn_with_state(node.clone(), access::admit));
+        .route_layer(from_fn_with_state(node.clone(), auth::admit));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))

@@ -12,8 +12,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::Guard;
-use super::list::List;
-use super::members::Filter;
+use super::filter_builder::List;
+use super::id_set::Filter;
 use crate::app::http::client;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);

@@ -6,7 +6,7 @@
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use crate::app::route::deadlines::{Deadlines, Key, nanos};
+use crate::app::route::expiry_table::{Deadlines, Key, nanos};
 
 /// Times are nanoseconds.
 pub struct Buckets {

@@ -8,7 +8,7 @@ use redis::{RedisResult, Script};
 use tokio::sync::Semaphore;
 
 use super::config::LimitConfig;
-use crate::app::route::deadlines::SET_SIZE;
+use crate::app::route::expiry_table::SET_SIZE;
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));
 

@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
-use super::refusal::Refusal;
+use super::error::Refusal;
 use crate::app::proxy::{Explanation, Node};
 use crate::app::server::dashboard::{Figures, Stats};
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::refusal::Refusal;
+use super::error::Refusal;
 use crate::app::proxy::Node;
 
 pub(super) const MAX_BODY: usize = 1 << 20;

@@ -15,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(6);
 
 static PUBLISH: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("publish.lua")));
-static MEMBERS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("members.lua")));
+static MEMBERS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("read_reports.lua")));
 
 /// What is known of one node.
 pub(crate) struct Member {

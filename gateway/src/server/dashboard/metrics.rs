@@ -1,8 +1,8 @@
 //! This node's metrics. Every label's values come from the configuration or from a fixed list, never from a request.
 
-mod page;
+mod encoder;
 
-use self::page::Page;
+use self::encoder::Page;
 use crate::app::http::Source;
 use crate::app::observe::Observer;
 use crate::app::proxy::Node;

@@ -1,13 +1,13 @@
 //! The answer to `GET /stats`: the nodes' reports, added up.
 
-mod parts;
+mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
 
-use self::parts::{Guard, Memory, Node, PurgeFigures, Reason, Upstream};
+use self::sections::{Guard, Memory, Node, PurgeFigures, Reason, Upstream};
 use super::fleet::Member;
 use super::history::Series;
 use super::hot_keys::{HotKey, hottest};

@@ -11,8 +11,8 @@ use bloomfilter::Bloom;
 use foldhash::quality::RandomState;
 use tempfile::SpooledTempFile;
 
+use super::id_set::Filter;
 use super::ids::{self, Ids};
-use super::members::Filter;
 
 /// Holds 131,072 fingerprints. The allocator may keep what a larger one grew through.
 const SPOOL_MEMORY: usize = 1 << 20;

@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use levee_shared::AdminToken;
 
-use super::refusal::Refusal;
+use super::error::Refusal;
 use crate::app::proxy::Node;
 
 pub fn check_exposure(address: SocketAddr, token: Option<&AdminToken>) -> anyhow::Result<()> {
