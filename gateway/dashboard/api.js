@@ -3,8 +3,8 @@
 const TOKEN = "levee-token";
 const TIMEOUT_MS = 10_000;
 
-/** The gateway answered, and said no. */
-export class Refusal extends Error {
+/** An error response from the admin API. */
+export class ApiError extends Error {
   /** @param {number} status @param {string} cause */
   constructor(status, cause) {
     super(cause);
@@ -21,7 +21,7 @@ export function useToken(token) {
 }
 
 /**
- * A GET or, with a body, a POST.
+ * Sends a GET, or a POST if there is a body.
  * @param {string} path
  * @param {object} [body]
  * @returns {Promise<unknown>}
@@ -32,9 +32,9 @@ export async function call(path, body) {
   const method = body ? "POST" : "GET";
   const response = await fetch(path, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.ok) return response.json();
-  const said = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, said.error ?? `status ${response.status}`);
+  const failure = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, failure.error ?? `status ${response.status}`);
 }
 
 /** @type {(error: unknown) => string} */
-export const cause = (error) => (error instanceof Refusal ? error.message : "the gateway does not answer");
+export const cause = (error) => (error instanceof ApiError ? error.message : "the gateway does not answer");

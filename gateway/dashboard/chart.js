@@ -1,4 +1,4 @@
-// A chart of the history. The pointer or the arrow keys pick a moment, whose values the legend then shows.
+// A chart of the history. The pointer or the arrow keys select a time slot, and the legend shows its values.
 
 import { html, show, svg } from "./dom.js";
 import { clock } from "./format.js";
@@ -7,7 +7,7 @@ import { clock } from "./format.js";
 /** @import { Column, History } from "./types.js" */
 
 /** @typedef {{hue: string, name: string, values: Column}} Line */
-/** @typedef {{marks: number[], place: (value: number) => number}} Scale `place` gives 0 at the foot, 1 at the top. */
+/** @typedef {{marks: number[], place: (value: number) => number}} Scale `place` maps a value to 0 (bottom) to 1 (top). */
 
 /**
  * @typedef {object} Kind
@@ -19,7 +19,7 @@ import { clock } from "./format.js";
  * @property {"stack" | "shade"} [fill]
  */
 
-const [LEFT, TOP, FOOT, HEIGHT] = [48, 10, 128, 150];
+const [LEFT, TOP, BOTTOM, HEIGHT] = [48, 10, 128, 150];
 const TIME_MARK_MS = 180_000;
 
 /** From zero to a round number. @type {Kind["scale"]} */
@@ -47,7 +47,7 @@ export class Chart {
   #plot;
   /** @type {History | undefined} */
   #history;
-  /** The slot picked. @type {number | null} */
+  /** The selected time slot. @type {number | null} */
   #cursor = null;
 
   /** @param {Kind} kind */
@@ -89,7 +89,7 @@ export class Chart {
     const heights = fill === "stack" ? stacked(lines) : lines;
     const scale = this.#kind.scale(heights.flatMap(({ values }) => values.filter((height) => height !== null)));
     const x = (/** @type {number} */ slot) => +(LEFT + (slot / last) * (width - LEFT - 1)).toFixed(1);
-    const y = (/** @type {number} */ height) => +(FOOT - scale.place(height) * (FOOT - TOP)).toFixed(1);
+    const y = (/** @type {number} */ height) => +(BOTTOM - scale.place(height) * (BOTTOM - TOP)).toFixed(1);
 
     const shapes = scale.marks.flatMap((height) => [
       svg("line", { class: "grid", x1: LEFT, x2: width, y1: y(height), y2: y(height) }),
@@ -103,15 +103,15 @@ export class Chart {
     }
     // The top of a stack is drawn first, and each lower layer covers its share of it.
     for (const { hue, values } of heights.toReversed()) {
-      const runs = unbroken(values).map((run) => run.map(([slot, height]) => [x(slot), y(height)]));
-      const areas = runs.map((run) => `M${run[0][0]},${FOOT}L${run.join("L")}V${FOOT}Z`).join("");
+      const runs = segments(values).map((run) => run.map(([slot, height]) => [x(slot), y(height)]));
+      const areas = runs.map((run) => `M${run[0][0]},${BOTTOM}L${run.join("L")}V${BOTTOM}Z`).join("");
       const strokes = runs.map((run) => `M${run[0]}L${run.join("L")}`).join("");
       if (fill) shapes.push(svg("path", { class: `area ${hue} ${fill === "shade" ? "faint" : ""}`, d: areas }));
       if (fill !== "stack") shapes.push(svg("path", { class: `line ${hue}`, d: strokes }));
     }
 
     const slot = this.#cursor ?? last;
-    if (this.#cursor !== null) shapes.push(svg("line", { class: "cursor", x1: x(slot), x2: x(slot), y1: TOP, y2: FOOT }));
+    if (this.#cursor !== null) shapes.push(svg("line", { class: "cursor", x1: x(slot), x2: x(slot), y1: TOP, y2: BOTTOM }));
     const when = this.#cursor === null ? "last 15 minutes" : `at ${clock(history.end_ms - (last - slot) * history.step_ms)}`;
     show(this.#plot, ...shapes);
     show(this.#heading, `${title} `, html("small", {}, when));
@@ -122,7 +122,7 @@ export class Chart {
   }
 }
 
-/** Each line raised by those before it. @type {(lines: Line[]) => Line[]} */
+/** Stacks the lines: adds to each the values of those before it. @type {(lines: Line[]) => Line[]} */
 function stacked(lines) {
   /** @type {number[]} */
   let below = [];
@@ -132,8 +132,8 @@ function stacked(lines) {
   });
 }
 
-/** The stretches without a missing value. @type {(values: Column) => [slot: number, value: number][][]} */
-function unbroken(values) {
+/** Splits a series at its missing values. @type {(values: Column) => [slot: number, value: number][][]} */
+function segments(values) {
   /** @type {[number, number][][]} */
   const runs = [];
   values.forEach((value, slot) => {

@@ -4,18 +4,18 @@
 /** @typedef {Record<string, string | number>} Attributes */
 
 /** @type {(element: Element, attributes: Attributes, children: Child[]) => Element} */
-function filled(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
   for (const child of children) if (child) element.append(child);
   return element;
 }
 
 /** @type {(tag: string, attributes?: Attributes, ...children: Child[]) => Element} */
-export const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) => populate(document.createElement(tag), attributes, children);
 
 /** @type {(tag: string, attributes?: Attributes, ...children: Child[]) => Element} */
 export const svg = (tag, attributes = {}, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /**
  * @template {Element} [T=HTMLElement]
@@ -30,7 +30,7 @@ export function find(selector, kind) {
 }
 
 /**
- * Gives an element these children, changing only what differs, so that focus and selected text outlive an update.
+ * Sets an element's children. Only what differs is changed, so that focus and selected text survive an update.
  * @param {Element | string} target an element or its selector
  * @param {Child[]} children
  */

@@ -1,4 +1,4 @@
-// Numbers as people read them. What is not known is a dash.
+// Formats numbers for display. A missing value is shown as a dash.
 
 const NONE = "–";
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
@@ -9,35 +9,35 @@ const time = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h2
 /** @typedef {(value: number | null) => string} Format */
 
 /** @type {(format: (value: number) => string) => Format} */
-const known = (format) => (value) => (value === null || !Number.isFinite(value) ? NONE : format(value));
+const orDash = (format) => (value) => (value === null || !Number.isFinite(value) ? NONE : format(value));
 
-export const count = known(whole.format);
-export const compact = known(short.format);
-export const clock = known(time.format);
-export const rate = known((value) => `${value < 100 ? tenths.format(value) : whole.format(value)}/s`);
+export const count = orDash(whole.format);
+export const compact = orDash(short.format);
+export const clock = orDash(time.format);
+export const rate = orDash((value) => `${value < 100 ? tenths.format(value) : whole.format(value)}/s`);
 
-/** Never rounds to all or to nothing what is not. */
-export const percent = known((share) => {
+/** Shows 0% or 100% only for exactly those values, never as a result of rounding. */
+export const percent = orDash((share) => {
   if (share === 0 || share === 1) return `${share * 100}%`;
   if (share < 0.0005) return "<0.1%";
   return share >= 0.9995 ? ">99.9%" : `${(share * 100).toFixed(1)}%`;
 });
 
-export const latency = known((seconds) => {
+export const latency = orDash((seconds) => {
   if (seconds < 999.5e-6) return `${whole.format(seconds * 1e6)} µs`;
   return seconds < 0.9995 ? `${short.format(seconds * 1e3)} ms` : `${tenths.format(seconds)} s`;
 });
 
-export const span = known((seconds) => {
+export const span = orDash((seconds) => {
   if (seconds < 120) return `${seconds} s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
   return seconds < 172800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
 });
 
-export const bytes = known((size) => {
+export const bytes = orDash((size) => {
   const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), 4);
   return `${tenths.format(size / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 });
 
 /** @type {(amount: number, noun: string) => string} */
-export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const pluralize = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;

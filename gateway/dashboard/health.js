@@ -1,10 +1,10 @@
 // Warnings, and the state of nodes, upstreams, memory and guards.
 
 import { html, show } from "./dom.js";
-import { bytes, count, counted, latency, percent, rate, span } from "./format.js";
+import { bytes, count, latency, percent, pluralize, rate, span } from "./format.js";
 import { bar, numbers, state, table, withHint } from "./parts.js";
 
-/** @import { FleetNode, Offer, Stats } from "./types.js" */
+/** @import { FleetNode, Stats, UpstreamStats } from "./types.js" */
 
 /** @type {Record<FleetNode["state"], Parameters<typeof state>>} */
 const LEASES = {
@@ -32,7 +32,7 @@ export function showHealth(stats) {
     const words = text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
     return html("p", { class: `notice ${severity}` }, html("b", {}, `${SEVERITIES[severity]} `), ...words, where);
   };
-  // Advice can stand for months. At the top it would teach people to look past warnings.
+  // Advice can stay for months, so it is not shown at the top, where it would train people to ignore warnings.
   show("#warnings", ...stats.warnings.filter(({ severity }) => severity !== "advice").map(notice));
   show("#advice", ...stats.warnings.filter(({ severity }) => severity === "advice").map(notice));
 
@@ -43,7 +43,7 @@ export function showHealth(stats) {
       stats.nodes.map((node) => [
         withHint(node.name, `${node.version}${node.id === stats.node ? ", serves this page" : ""}`),
         state(...LEASES[node.state]),
-        ...[counted(node.behind, "record"), rate(node.requests.rate), span(node.uptime_seconds)].map((figure) =>
+        ...[pluralize(node.behind, "record"), rate(node.requests.rate), span(node.uptime_seconds)].map((figure) =>
           node.state === "silent" ? "–" : figure,
         ),
       ]),
@@ -97,12 +97,12 @@ export function showHealth(stats) {
   );
 
   const median = purges.p50 === null ? "" : ` (median ${latency(purges.p50)})`;
-  show("#purges", `${counted(purges.acknowledged, "purge")} acknowledged${median}, ${count(purges.failed)} failed`);
-  show("#offers", ...stats.offers.map(offered));
+  show("#purges", `${pluralize(purges.acknowledged, "purge")} acknowledged${median}, ${count(purges.failed)} failed`);
+  show("#offers", ...stats.offers.map(upstreamStatsCard));
 }
 
-/** @type {(offer: Offer) => Element} */
-function offered({ upstream, cache, figures, tables }) {
+/** @type {(stats: UpstreamStats) => Element} */
+function upstreamStatsCard({ upstream, cache, figures, tables }) {
   const text = (/** @type {unknown} */ value) => (typeof value === "number" ? value.toLocaleString("en") : String(value ?? "–"));
   /** @type {[string, string][]} */
   const ofCache = cache

@@ -1,19 +1,19 @@
-// Asks for the figures once a second, and says so when those on the page are no longer live.
+// Polls /stats once a second, and shows a notice when the data on the page is no longer live.
 
-import { Refusal, call, cause, hasToken, useToken } from "./api.js";
+import { ApiError, call, cause, hasToken, useToken } from "./api.js";
 import { showCharts } from "./charts.js";
 import { find, html, show } from "./dom.js";
-import { clock, counted } from "./format.js";
+import { clock, pluralize } from "./format.js";
 import { showHealth } from "./health.js";
-import { offerThemes } from "./theme.js";
-import { offerTools, onSubmit } from "./tools.js";
+import { initThemeToggle } from "./theme.js";
+import { initTools, onSubmit } from "./tools.js";
 import { showTraffic } from "./traffic.js";
 import { showWay } from "./way.js";
 
 /** @import { Stats } from "./types.js" */
 
 const POLL_MS = 1_000;
-/** A frozen gateway fails no request, so figures also go stale by age. */
+/** Data older than this is shown as stale. This covers a frozen gateway, whose requests hang without failing. */
 const LIVE_MS = 4_000;
 
 const [main, lost, signIn] = [find("main"), find("#lost"), find("#sign-in")];
@@ -23,20 +23,20 @@ const [scope, token] = [find("#scope", HTMLSelectElement), find("#token", HTMLIn
 let latest;
 let polls = 0;
 let nextPoll = 0;
-let staleness = 0;
+let staleTimer = 0;
 
-/** Supersedes a poll that is waiting or under way. */
+/** Polls now. A scheduled poll is cancelled, and the result of a running one is ignored. */
 async function poll() {
-  const mine = ++polls;
+  const thisPoll = ++polls;
   clearTimeout(nextPoll);
   if (document.hidden) return;
   const path = scope.value ? `stats?${new URLSearchParams({ node: scope.value })}` : "stats";
   const outcome = /** @type {Stats | Error} */ (await call(path).catch((error) => error));
-  if (mine !== polls) return;
-  if (outcome instanceof Refusal && outcome.status === 401) return askForToken();
+  if (thisPoll !== polls) return;
+  if (outcome instanceof ApiError && outcome.status === 401) return askForToken();
 
   nextPoll = setTimeout(poll, POLL_MS);
-  if (outcome instanceof Refusal && outcome.status === 404 && scope.value) {
+  if (outcome instanceof ApiError && outcome.status === 404 && scope.value) {
     scope.value = "";
   } else if (outcome instanceof Error) {
     showLost(cause(outcome));
@@ -48,19 +48,19 @@ async function poll() {
 
 /** @param {Stats} stats */
 function showLive(stats) {
-  clearTimeout(staleness);
-  staleness = setTimeout(() => showLost(document.hidden ? "updates pause in a hidden tab" : cause(null)), LIVE_MS);
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(() => showLost(document.hidden ? "updates pause in a hidden tab" : cause(null)), LIVE_MS);
   main.hidden = false;
   main.classList.remove("stale");
   lost.hidden = signIn.hidden = true;
 
   const problems = stats.warnings.filter(({ severity }) => severity !== "advice");
-  const summary = problems.length ? counted(problems.length, "problem") : "all is well";
+  const summary = problems.length ? pluralize(problems.length, "problem") : "all is well";
   showConnection(problems[0]?.severity ?? "good", `Live, ${summary}`);
   scope.hidden = stats.nodes.length < 2 && !stats.scope;
   show(
     scope,
-    html("option", { value: "" }, `Fleet of ${counted(stats.nodes.length, "node")}`),
+    html("option", { value: "" }, `Fleet of ${pluralize(stats.nodes.length, "node")}`),
     ...stats.nodes.map(({ id, name }) => html("option", { value: id }, name)),
   );
   if (scope.value !== (stats.scope ?? "")) scope.value = stats.scope ?? "";
@@ -77,7 +77,7 @@ function draw(stats) {
 
 /** @param {string} why */
 function showLost(why) {
-  clearTimeout(staleness);
+  clearTimeout(staleTimer);
   main.classList.add("stale");
   lost.hidden = false;
   show(lost, `Not live: ${why}.`, latest ? ` The figures below are from ${clock(latest.at)}.` : "", " Trying again.");
@@ -85,7 +85,7 @@ function showLost(why) {
 }
 
 function askForToken() {
-  clearTimeout(staleness);
+  clearTimeout(staleTimer);
   show("#token-result", hasToken() && "The gateway did not accept that token.");
   useToken(null);
   latest = undefined;
@@ -110,6 +110,6 @@ onSubmit("#sign-in", () => {
 scope.addEventListener("change", poll);
 document.addEventListener("visibilitychange", poll);
 addEventListener("resize", () => latest && draw(latest.stats));
-offerThemes();
-offerTools();
+initThemeToggle();
+initTools();
 poll();

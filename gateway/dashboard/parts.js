@@ -1,4 +1,4 @@
-// The pieces that several sections are made of.
+// Components that several sections of the page share.
 
 import { html, svg } from "./dom.js";
 
@@ -20,7 +20,8 @@ export const SOURCES = [
 ];
 
 /**
- * The share of requests that these sources answered lately or, if none came lately, ever. NaN if none ever came.
+ * The share of recent requests that these sources served, or of all requests if there are no recent ones.
+ * NaN if there have been no requests at all.
  * @type {(traffic: Traffic, ...sources: Source[]) => number}
  */
 export function share(traffic, ...sources) {
@@ -36,7 +37,7 @@ export function table(columns, rows, ifEmpty) {
   return html("table", {}, html("thead", {}, head), html("tbody", {}, ...body));
 }
 
-/** Shares of a whole, side by side. @type {(label: string, parts: [hue: string, share: number][]) => Element} */
+/** A stacked bar. @type {(label: string, parts: [hue: string, share: number][]) => Element} */
 export function bar(label, parts) {
   let left = 0;
   const pieces = parts.map(([hue, part]) => {

@@ -1,10 +1,10 @@
-// Light or dark: the system's choice until the button says otherwise.
+// The light or dark theme. It follows the system setting until the user clicks the button.
 
 import { find } from "./dom.js";
 
 const CHOICE = "levee-theme";
 
-export function offerThemes() {
+export function initThemeToggle() {
   const [button, system] = [find("#theme"), matchMedia("(prefers-color-scheme: dark)")];
   const theme = () => localStorage.getItem(CHOICE) ?? (system.matches ? "dark" : "light");
   const apply = () => {

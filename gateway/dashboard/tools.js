@@ -1,4 +1,4 @@
-// Explaining a URL, and purging.
+// The forms for explaining a URL and for purging.
 
 import { call, cause } from "./api.js";
 import { find, html, show } from "./dom.js";
@@ -6,7 +6,7 @@ import { bytes, clock, span } from "./format.js";
 import { state, withHint } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Explanation, Held } from "./types.js" */
+/** @import { Explanation, StoredEntry } from "./types.js" */
 
 const VERDICTS = {
   refused: "does not exist, so it is refused",
@@ -28,7 +28,7 @@ export function onSubmit(selector, action) {
   });
 }
 
-export function offerTools() {
+export function initTools() {
   const url = find("#explain-url", HTMLInputElement);
   onSubmit("#explain", () => explain(url.value.trim()));
   find("#hot-keys").addEventListener("click", ({ target }) => {
@@ -76,7 +76,7 @@ async function explain(url) {
 
 /** @type {(explanation: Explanation) => [string, Child][]} */
 function facts({ route, upstream, key, passed, entries, guard }) {
-  const inTier = (/** @type {string} */ name) => key && held(entries.find(({ tier }) => tier === name));
+  const inTier = (/** @type {string} */ name) => key && describeEntry(entries.find(({ tier }) => tier === name));
   return [
     ["Route", html("span", {}, code(route), upstream && ` to upstream ${upstream}`)],
     ["Key", key ? code(key) : "None: this route does not cache"],
@@ -89,8 +89,8 @@ function facts({ route, upstream, key, passed, entries, guard }) {
   ];
 }
 
-/** @type {(entry: Held | undefined) => Child} */
-function held(entry) {
+/** @type {(entry: StoredEntry | undefined) => Child} */
+function describeEntry(entry) {
   if (!entry) return "No entry";
   const left = entry.ttl < 0 ? `expired ${span(-entry.ttl)} ago` : `${span(entry.ttl)} left`;
   const details = `${span(entry.age)} old, ${left}, status ${entry.status}, ${bytes(entry.bytes)}`;

@@ -26,7 +26,7 @@ const REASONS = {
 
 /** @param {Stats} stats */
 export function showTraffic({ routes, hot_keys, not_stored }) {
-  // By total, since rows that are ordered by rate would not keep still.
+  // Sort by total, because rows sorted by rate would keep changing places.
   const busiest = Object.entries(routes).sort(([, a], [, b]) => b.requests.total - a.requests.total);
   show(
     "#routes",
@@ -34,7 +34,7 @@ export function showTraffic({ routes, hot_keys, not_stored }) {
       ["Route", "Answered by", "Rate", "Requests", "Hit ratio", "Median", "99th", "5xx"],
       busiest.map(([name, traffic]) => [
         html("code", {}, name),
-        mix(traffic),
+        sourceBar(traffic),
         rate(traffic.requests.rate),
         count(traffic.requests.total),
         percent(traffic.hit_ratio),
@@ -76,7 +76,7 @@ export function showTraffic({ routes, hot_keys, not_stored }) {
 }
 
 /** @type {(traffic: Traffic) => Element} */
-function mix(traffic) {
+function sourceBar(traffic) {
   const used = SOURCES.filter(([source]) => share(traffic, source) > 0);
   const label = used.map(([source, name]) => `${name} ${percent(share(traffic, source))}`).join(", ");
   return bar(label, used.map(([source]) => [source, share(traffic, source)]));

@@ -1,17 +1,17 @@
-// The shapes of what the admin API answers.
+// The types of the admin API's responses.
 
 /**
- * @typedef {{total: number, rate: number}} Tally
+ * @typedef {{total: number, rate: number}} Counter
  * @typedef {"memory" | "redis" | "bloom" | "collapsed" | "origin" | "fixed" | "file" | "limited" | "refused" | "error"} Source
  * @typedef {(number | null)[]} Column
  */
 
 /**
  * @typedef {object} Traffic
- * @property {Tally} requests
- * @property {Record<Source, Tally>} sources
- * @property {Tally} server_errors
- * @property {Tally} bytes
+ * @property {Counter} requests
+ * @property {Record<Source, Counter>} sources
+ * @property {Counter} server_errors
+ * @property {Counter} bytes
  * @property {number | null} hit_ratio
  * @property {number | null} p50
  * @property {number | null} p99
@@ -36,7 +36,7 @@
  * @property {number} uptime_seconds
  * @property {"leased" | "unleased" | "silent" | "alone"} state
  * @property {number} behind
- * @property {Tally} requests
+ * @property {Counter} requests
  */
 
 /**
@@ -49,9 +49,9 @@
  */
 
 /**
- * @typedef {object} Offer
+ * @typedef {object} UpstreamStats
  * @property {string} upstream
- * @property {{hits: Tally, misses: Tally, entries: number} | null} cache
+ * @property {{hits: Counter, misses: Counter, entries: number} | null} cache
  * @property {{label: string, value: unknown}[]} figures
  * @property {{title: string, columns: string[], rows: unknown[][]}[]} tables
  */
@@ -66,17 +66,17 @@
  * @property {History} history
  * @property {Record<string, Traffic>} routes
  * @property {{key: string, requests: number, hits: number}[]} hot_keys
- * @property {Record<string, {responses: Tally, routes: Record<string, number>}>} not_stored
- * @property {{bytes: number, capacity: number, entries: number, evictions: Tally}} memory
+ * @property {Record<string, {responses: Counter, routes: Record<string, number>}>} not_stored
+ * @property {{bytes: number, capacity: number, entries: number, evictions: Counter}} memory
  * @property {{acknowledged: number, failed: number, p50: number | null}} purges
  * @property {Record<string, {open_on: number, ids: number, bytes: number, age_seconds: number | null, refusals: number}>} guards
  * @property {Record<string, Upstream>} upstreams
- * @property {Offer[]} offers
+ * @property {UpstreamStats[]} offers
  * @property {FleetNode[]} nodes
  */
 
 /**
- * @typedef {object} Held
+ * @typedef {object} StoredEntry
  * @property {string} tier
  * @property {string} state
  * @property {number} status
@@ -93,7 +93,7 @@
  * @property {string | null} upstream
  * @property {string | null} key
  * @property {boolean} passed
- * @property {Held[]} entries
+ * @property {StoredEntry[]} entries
  * @property {{name: string, id: string, verdict: "refused" | "passes" | "open"} | null} guard
  */
 

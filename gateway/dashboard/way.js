@@ -1,16 +1,16 @@
-// The request's way through the levels, as a river that loses a stream to each.
+// A flow (Sankey) diagram of which level serves the requests: memory, Redis, a guard, the origin and what is behind it.
 
 import { find, html, show, svg } from "./dom.js";
 import { bytes, count, latency, percent, rate } from "./format.js";
 import { SOURCES, bar, numbers, share } from "./parts.js";
 
-/** @import { Source, Stats, Tally } from "./types.js" */
+/** @import { Counter, Source, Stats } from "./types.js" */
 
 /**
  * @typedef {object} Level
  * @property {string} hue
  * @property {string} name
- * @property {Tally} tally
+ * @property {Counter} counter
  * @property {number} share of all requests
  * @property {string} [absent] why there is no such level here
  */
@@ -19,7 +19,7 @@ const ORIGIN = 3;
 const HEIGHT = 150;
 const TOP = 24;
 const DEPTH = 84;
-const THINNEST = 2;
+const MIN_WIDTH = 2;
 const GAP = 2;
 const BEND = 16;
 
@@ -74,19 +74,19 @@ export function showWay(stats) {
 function levelsOf({ traffic, offers, memory, guards, nodes }) {
   /** @type {(source: Source, name: string, absent?: string | false) => Level} */
   const level = (source, name, absent) => {
-    const tally = traffic.sources[source];
-    return { hue: source, name, tally, share: share(traffic, source), absent: (!tally.total && absent) || undefined };
+    const counter = traffic.sources[source];
+    return { hue: source, name, counter, share: share(traffic, source), absent: (!counter.total && absent) || undefined };
   };
   const caches = offers.flatMap(({ cache }) => cache ?? []);
-  /** @type {(kind: "hits" | "misses", measure: keyof Tally) => number} */
+  /** @type {(kind: "hits" | "misses", measure: keyof Counter) => number} */
   const sum = (kind, measure) => caches.reduce((all, cache) => all + cache[kind][measure], 0);
   const measure = traffic.requests.rate > 0 && sum("hits", "rate") + sum("misses", "rate") > 0 ? "rate" : "total";
   const lookups = sum("hits", measure) + sum("misses", measure);
-  /** The origin's share is split as its lookups are. @type {(hue: string, name: string, kind: "hits" | "misses") => Level} */
+  /** Splits the origin's share by its own cache's hits and misses. @type {(hue: string, name: string, kind: "hits" | "misses") => Level} */
   const behind = (hue, name, kind) => ({
     hue,
     name,
-    tally: { total: sum(kind, "total"), rate: sum(kind, "rate") },
+    counter: { total: sum(kind, "total"), rate: sum(kind, "rate") },
     share: (share(traffic, "origin") * sum(kind, measure)) / lookups,
     absent: caches.length ? undefined : "not reported",
   });
@@ -103,11 +103,11 @@ function levelsOf({ traffic, offers, memory, guards, nodes }) {
 /** @type {(...children: (Node | string)[]) => Element} */
 const hint = (...children) => html("p", { class: "hint" }, ...children);
 
-/** @type {(tally: Tally) => Element} */
-const total = (tally) => html("span", {}, html("span", { class: "total" }, count(tally.total)), " in all");
+/** @type {(counter: Counter) => Element} */
+const total = (counter) => html("span", {}, html("span", { class: "total" }, count(counter.total)), " in all");
 
 /** @type {(level: Level) => Element} */
-function card({ hue, name, tally, share, absent }) {
+function card({ hue, name, counter, share, absent }) {
   if (absent) {
     return html("li", { class: `${hue} absent` }, html("h3", {}, name), html("p", { class: "share" }, "–"), hint(absent));
   }
@@ -116,19 +116,20 @@ function card({ hue, name, tally, share, absent }) {
     { class: hue },
     html("h3", {}, name),
     html("p", { class: "share" }, percent(share)),
-    html("p", {}, rate(tally.rate)),
-    hint(total(tally)),
+    html("p", {}, rate(counter.rate)),
+    hint(total(counter)),
     bar(percent(share), [[hue, share]]),
   );
 }
 
 /**
- * The streams lie one on another, and the lowest turns off first. What passes the origin goes on to the levels behind.
+ * Draws one band for each level, with a width in proportion to its share. The bands are stacked, and the lowest bends
+ * down to its level first. The origin's band continues to the backend cache and the database.
  * @type {(levels: Level[], columnWidth: number) => Element[]}
  */
 function streams(levels, columnWidth) {
   const middle = (/** @type {number} */ index) => (index + 0.5) * columnWidth;
-  const depth = (/** @type {Level} */ { share }) => (share > 0 ? Math.max(share * DEPTH, THINNEST) : 0);
+  const depth = (/** @type {Level} */ { share }) => (share > 0 ? Math.max(share * DEPTH, MIN_WIDTH) : 0);
   /** @type {(hue: string, from: number, top: number, width: number, to: number) => Element} */
   const stream = (hue, from, top, width, to) => {
     const [y, radius] = [top + width / 2, Math.min(width / 2 + BEND, columnWidth / 2)];
@@ -137,7 +138,7 @@ function streams(levels, columnWidth) {
   };
 
   const wall = ORIGIN * columnWidth;
-  const beds = levels.map((_, index) => stream("bed", 6, TOP, THINNEST, middle(index)));
+  const beds = levels.map((_, index) => stream("bed", 6, TOP, MIN_WIDTH, middle(index)));
   const flowing = [];
   let top = TOP;
   const [backend, database] = levels.slice(ORIGIN + 1).map(depth);
