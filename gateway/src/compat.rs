@@ -57,6 +57,12 @@ pub mod gateway;
 #[deprecated = "only `levee::cli::run` is supported"]
 pub mod guard {
     pub use crate::app::route::guard::{Guard, GuardConfig, GuardStatus, Guards, Ids};
+
+    impl Guards {
+        pub fn is_settled(&self) -> bool {
+            self.is_ready()
+        }
+    }
 }
 
 #[doc(hidden)]

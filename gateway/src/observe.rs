@@ -1,7 +1,7 @@
-//! Counts what the gateway does, and writes the access log.
+//! Request counters and the access log.
 //!
-//! [`Observer::record`] runs once for every request, so each thread writes only to a shard of its own, and readers add
-//! the shards up.
+//! [`Observer::record`] runs for every request. To avoid contention each thread writes to its own shard, and readers
+//! sum the shards.
 
 mod access_log;
 mod counts;
@@ -31,7 +31,7 @@ pub struct Observer {
     routes: Mutex<BTreeMap<String, Arc<RouteMetrics>>>,
     purges: Mutex<PurgeMetrics>,
     sampler: Sampler,
-    access: AccessLog,
+    access_log: AccessLog,
 }
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
@@ -46,22 +46,22 @@ impl Observer {
         Self::default()
     }
 
-    /// A route's counters. One name keeps its counters across reloads, so no total ever goes down.
+    /// A route's counters. They are kept by route name across reloads, so a counter never decreases.
     pub fn route(&self, name: &str) -> Arc<RouteMetrics> {
         self.routes.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(RouteMetrics::new(name))).clone()
     }
 
     pub fn set_access_log(&self, enabled: bool, format: LogFormat) {
-        self.access.configure(enabled, format);
+        self.access_log.configure(enabled, format);
     }
 
     /// Counts one finished request.
     #[inline]
-    pub fn record(&self, route: &RouteMetrics, request: &Request<'_>, visit: RequestOutcome<'_>) {
-        route.count(&visit);
-        self.sampler.notice(request, visit.source);
-        if self.access.is_enabled() {
-            self.access.append(route.name(), request, &visit);
+    pub fn record(&self, route: &RouteMetrics, request: &Request<'_>, outcome: RequestOutcome<'_>) {
+        route.count(&outcome);
+        self.sampler.record(request, outcome.source);
+        if self.access_log.is_enabled() {
+            self.access_log.append(route.name(), request, &outcome);
         }
     }
 
@@ -77,7 +77,7 @@ impl Observer {
 
     /// Writes out the access log's buffered lines. Call it before the process exits.
     pub fn flush(&self) {
-        self.access.flush();
+        self.access_log.flush();
     }
 
     pub(crate) fn routes(&self) -> Vec<Arc<RouteMetrics>> {
@@ -94,7 +94,7 @@ impl Observer {
     }
 
     pub(crate) fn dropped_log_lines(&self) -> u64 {
-        self.access.dropped()
+        self.access_log.dropped()
     }
 }
 

@@ -58,7 +58,7 @@ pub(crate) struct Route {
 #[derive(Clone)]
 pub struct RouteGuard {
     pub guard: Arc<Guard>,
-    /// Where the id is in the path.
+    /// The path parameter that holds the id.
     pub id: ParameterPosition,
     pub before_redis: bool,
     pub refusal: Arc<PreparedResponse>,
@@ -75,18 +75,18 @@ pub struct RouteResources<'a> {
 }
 
 impl Route {
-    /// `config` has been validated.
+    /// `config` must have passed validation.
     pub(crate) fn new(config: &RouteConfig, pattern: &Pattern, resources: &RouteResources<'_>) -> anyhow::Result<Self> {
         let limit = |name: &String| {
             let limit = resources.limits.get(name)?;
-            Some((limit.clone(), limit.parameter().and_then(|parameter| pattern.place(parameter).ok())))
+            Some((limit.clone(), limit.parameter().and_then(|parameter| pattern.position_of(parameter).ok())))
         };
-        let guarded = |name: &String| {
+        let route_guard = |name: &String| {
             let guard = resources.guards.get(name)?;
             let refusal =
                 guard.config().refusal.as_ref().map_or_else(|| NOT_FOUND.prepare(), |fixed| fixed.prepare().into());
             let before_redis = config.guard_before_redis.unwrap_or(guard.config().before_redis);
-            Some(RouteGuard { id: pattern.place(&config.guard_parameter).ok()?, before_redis, refusal, guard })
+            Some(RouteGuard { id: pattern.position_of(&config.guard_parameter).ok()?, before_redis, refusal, guard })
         };
         let error_page = |(status, file): (&String, &std::path::PathBuf)| {
             let body = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -108,7 +108,7 @@ impl Route {
             fixed: config.respond.as_ref().map(|fixed| fixed.prepare().into()),
             redirect: config.redirect.as_ref().and_then(|redirect| Redirect::new(redirect, pattern).ok()),
             limits: config.limits.iter().filter_map(limit).collect(),
-            guard: config.guard.as_ref().and_then(guarded),
+            guard: config.guard.as_ref().and_then(route_guard),
             touch: resources.touches.iter().find(|touch| Some(touch.config()) == config.touch.as_ref()).cloned(),
             request_headers: request_headers.collect::<Result<_, _>>()?,
             response_headers,

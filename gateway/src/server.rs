@@ -1,10 +1,10 @@
-//! Listeners, signals and the life of the process.
+//! The process: startup, reload, graceful shutdown and binary upgrade.
 
 pub(crate) mod admin;
 pub mod cli;
 pub(crate) mod commands;
 pub(crate) mod config;
-pub(crate) mod dashboard;
+mod dashboard;
 mod settings;
 mod signals;
 
@@ -19,20 +19,21 @@ use tokio_util::sync::CancellationToken;
 
 use self::config::{Config, ProcessConfig};
 pub use self::settings::Settings;
-use self::signals::{Order, Signals};
+use self::signals::{SignalAction, Signals};
 use crate::app::downstream::listeners::{self, Listener, Role};
 use crate::app::downstream::tls::TlsConfig;
 use crate::app::downstream::{Workers, handover};
 use crate::app::proxy::Node;
 
-/// The new process looks for the sockets once a second. The old one accepts until it surely has them.
+/// How long the old process keeps accepting after it has handed over its sockets. The new process polls for them once a
+/// second, so this has to be longer than that.
 const UPGRADE_OVERLAP: Duration = Duration::from_millis(1500);
-/// After an upgrade, time for the last connections accepted to send their request.
+/// After an upgrade, how long the last accepted connections get to send their request.
 const UPGRADE_LINGER: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(10);
 const ADMIN_GRACE: Duration = Duration::from_secs(2);
 
-/// Serves until told to stop.
+/// Runs the gateway until a signal stops it.
 pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let mut server = tokio::select! {
@@ -41,15 +42,15 @@ pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
     };
     let handed_over = loop {
         match (signals.next().await, &server.process.upgrade_socket) {
-            (Order::Reload, _) => match server.reload().await {
+            (SignalAction::Reload, _) => match server.reload().await {
                 Ok(()) => tracing::info!("configuration reloaded"),
                 Err(error) => tracing::error!("reload failed, so the old configuration stays: {error:#}"),
             },
-            (Order::HandOver, Some(path)) => match handover::hand_over(path, &server.listeners).await {
+            (SignalAction::HandOver, Some(path)) => match handover::hand_over(path, &server.listeners).await {
                 Ok(()) => break true,
                 Err(error) => tracing::error!("upgrade failed, so this process goes on: {error:#}"),
             },
-            (Order::Stop | Order::HandOver, _) => break false,
+            (SignalAction::Stop | SignalAction::HandOver, _) => break false,
         }
     };
     tokio::select! {
@@ -63,8 +64,8 @@ pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
 
 struct Server {
     settings: Settings,
-    /// As it was at the start.
-    first: Config,
+    /// The configuration at startup. A reload is compared with it, to warn about changes that need a restart.
+    initial_config: Config,
     process: ProcessConfig,
     node: Arc<Node>,
     workers: Arc<Workers>,
@@ -94,7 +95,7 @@ impl Server {
         if let Some(tls) = read_certificates(&config)? {
             workers.use_tls(tls);
         }
-        // Last, so that whatever can fail has failed while the old process still serves.
+        // Take over the sockets last, so that any startup error happens while the old process is still serving.
         if let Some(path) = upgrade_socket {
             handover::inherit(&config.listeners(), path, &mut listeners).await?;
         }
@@ -116,7 +117,7 @@ impl Server {
             }
         }
         let process = config.process.clone();
-        Ok(Self { settings, first: config, process, node, workers, listeners, accepting, admin, stop_admin })
+        Ok(Self { settings, initial_config: config, process, node, workers, listeners, accepting, admin, stop_admin })
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
@@ -131,13 +132,13 @@ impl Server {
                 tracing::error!("the old certificates stay: {error:#}");
             }
         }
-        let first = &self.first;
+        let initial = &self.initial_config;
         for (key, changed) in [
-            ("a listener's address", first.listeners() != config.listeners()),
-            ("`threads`", first.threads != config.threads),
-            ("`process.max_connections`", first.process.max_connections != config.process.max_connections),
-            ("`log.format`", first.log.format != config.log.format),
-            ("`log.level`", first.log.level != config.log.level),
+            ("a listener's address", initial.listeners() != config.listeners()),
+            ("`threads`", initial.threads != config.threads),
+            ("`process.max_connections`", initial.process.max_connections != config.process.max_connections),
+            ("`log.format`", initial.log.format != config.log.format),
+            ("`log.level`", initial.log.level != config.log.level),
         ] {
             if changed {
                 tracing::warn!("{key} changed, which takes a restart or an upgrade");
@@ -149,7 +150,8 @@ impl Server {
 
     async fn drain(&mut self, handed_over: bool) {
         if handed_over {
-            // The admin port is the new process's too, so this one leaves it without ever saying "not ready" there.
+            // The new process shares the admin port. Stop serving it before `/readyz` turns to 503, or a load balancer
+            // could take the node out.
             tracing::info!("listeners handed over; draining");
             sleep(UPGRADE_OVERLAP).await;
             self.stop_admin.cancel();
@@ -171,7 +173,7 @@ impl Server {
                 sleep(DRAIN_POLL).await;
             }
             self.stop_admin.cancel();
-            // A purge under way takes a lease at most. An admin client that stalls is not waited for.
+            // Let running purges finish, which takes at most one lease. Do not wait for a stalled admin client.
             let _ = timeout(ADMIN_GRACE, self.admin.join_next()).await;
         };
         if timeout(self.process.drain_timeout, idle).await.is_err() {

@@ -51,7 +51,7 @@ pub struct Upstream {
     server_set: Arc<ServerSet>,
     balancer: Balancer,
     limiter: ConcurrencyLimiter,
-    _upkeep: JoinSet<()>,
+    _tasks: JoinSet<()>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub struct UpstreamStatus {
     pub in_flight: usize,
     pub max_in_flight: usize,
     pub queued: usize,
-    /// Requests turned away because the queue was full or too slow.
+    /// Requests rejected because the queue was full, or because they waited longer than `queue_timeout`.
     pub refused: u64,
     pub servers: Vec<ServerStatus>,
 }
@@ -73,33 +73,34 @@ pub(crate) struct Client {
     pub connection: Option<ConnectionId>,
 }
 
-/// How far an exchange is taken before the caller gets it.
+/// The point at which an exchange is returned to the caller.
 #[derive(Clone, Copy, PartialEq)]
-enum Until {
+enum ReturnAfter {
     HeadSent,
-    Answered,
+    HeadReceived,
 }
 
-/// Why one try on one server failed.
+/// Why one attempt on one server failed, and whether the request may be sent again.
 struct AttemptError {
     failure: UpstreamError,
     may_retry: bool,
 }
 
 impl Upstream {
-    /// Resolves the servers' names once, and keeps names, health and idle connections in order until dropped.
+    /// Resolves the servers' names, and starts the background tasks: DNS refresh, health checks and closing idle
+    /// connections. The tasks end when the upstream is dropped.
     pub async fn start(name: &str, config: &UpstreamConfig) -> anyhow::Result<Arc<Self>> {
         let server_set = Arc::new(ServerSet::new(name, config)?);
         server_set.resolve().await;
-        let mut upkeep = JoinSet::new();
-        upkeep.spawn(server_set.clone().follow_names());
-        upkeep.spawn(server_set.clone().sweep_pools());
-        upkeep.spawn(health::watch(server_set.clone()));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(server_set.clone().resolve_periodically());
+        tasks.spawn(server_set.clone().sweep_pools_periodically());
+        tasks.spawn(health::monitor(server_set.clone()));
         Ok(Arc::new(Self {
             server_set,
             balancer: Balancer::default(),
             limiter: ConcurrencyLimiter::new(config),
-            _upkeep: upkeep,
+            _tasks: tasks,
         }))
     }
 
@@ -122,53 +123,58 @@ impl Upstream {
         }
     }
 
-    /// Asks each server that is up for the `stats` path, and gives its address with its answer. Empty without that key.
+    /// Fetches the `stats` path from each server that is up, and returns each address with its response body or error.
+    /// The result is empty if `stats` is not configured.
     pub async fn fetch_stats(&self, authorization: Option<&HeaderValue>) -> Vec<(String, Result<Vec<u8>, String>)> {
         let Some(path) = &self.config().stats else { return Vec::new() };
-        let asking = self.server_set.distinct().into_iter().filter(|server| server.is_up()).map(|server| async move {
-            let answer =
-                tokio::time::timeout(STATS_TIMEOUT, probe::read(&self.server_set, &server, path, authorization)).await;
-            (server.endpoint.to_string(), answer.unwrap_or_else(|_| Err("no answer in time".into())))
+        let fetches = self.server_set.distinct().into_iter().filter(|server| server.is_up()).map(|server| async move {
+            let result =
+                tokio::time::timeout(STATS_TIMEOUT, probe::get_body(&self.server_set, &server, path, authorization))
+                    .await;
+            (server.endpoint.to_string(), result.unwrap_or_else(|_| Err("no answer in time".into())))
         });
-        futures::future::join_all(asking).await
+        futures::future::join_all(fetches).await
     }
 
-    /// Reads the files under `tls` again, for the connections made from now on.
+    /// Reloads the files named in the `tls` table. Existing connections are not affected.
     pub fn reload_certificates(&self) -> anyhow::Result<()> {
         self.server_set.load_certificates()
     }
 
     /// Sends a request that has no body and reads the first response head, which may be an interim one.
     pub(crate) async fn send(&self, request: OutboundRequest, client: Client) -> Result<Exchange, UpstreamError> {
-        self.exchange(&request, client, Until::Answered).await
+        self.exchange(&request, client, ReturnAfter::HeadReceived).await
     }
 
     /// Sends only the head. The caller streams the body and reads the response.
     pub(crate) async fn send_head(&self, request: OutboundRequest, client: Client) -> Result<Exchange, UpstreamError> {
-        self.exchange(&request, client, Until::HeadSent).await
+        self.exchange(&request, client, ReturnAfter::HeadSent).await
     }
 
     async fn exchange(
         &self,
         request: &OutboundRequest,
         client: Client,
-        until: Until,
+        return_after: ReturnAfter,
     ) -> Result<Exchange, UpstreamError> {
-        let permit = self.limiter.enter().await.ok_or(UpstreamError::Busy)?;
-        let (head, logs_in) = (&request.0, request.uses_connection_auth());
-        let sharing =
-            if logs_in { client.connection.map_or(Sharing::Nobody, Sharing::Handshake) } else { Sharing::Anybody };
+        let permit = self.limiter.acquire().await.ok_or(UpstreamError::Busy)?;
+        let (head, uses_connection_auth) = (&request.0, request.uses_connection_auth());
+        let sharing = if uses_connection_auth {
+            client.connection.map_or(Sharing::Nobody, Sharing::Handshake)
+        } else {
+            Sharing::Anybody
+        };
         let sticky_key = self.config().sticky.as_ref().and_then(|sticky| sticky.key(head, client.address));
-        // Every step of a handshake has to reach the same server.
+        // Every step of an NTLM or Negotiate handshake has to reach the same server.
         let key = sticky_key.or(sharing.owner().map(ConnectionId::as_u64));
         let mut tried = SmallVec::<[u64; 4]>::new();
         let mut failure = UpstreamError::Unreachable;
         while tried.len() <= self.config().retries {
             let Some(server) = self.balancer.pick(&self.server_set.servers.load(), key, &tried) else { break };
-            match self.try_server(&server, head, until, sharing).await {
+            match self.try_server(&server, head, return_after, sharing).await {
                 Ok(session) => return Ok(Exchange::new(session, server, permit, sharing)),
                 Err(AttemptError { failure, may_retry: false }) => return Err(failure),
-                Err(setback) => failure = setback.failure,
+                Err(attempt) => failure = attempt.failure,
             }
             tried.push(server.id);
         }
@@ -179,12 +185,12 @@ impl Upstream {
         &self,
         server: &Server,
         head: &RequestHeader,
-        until: Until,
+        return_after: ReturnAfter,
         sharing: Sharing,
     ) -> Result<HttpSession, AttemptError> {
-        let repeatable = until == Until::Answered && head.method.is_idempotent();
+        let is_retryable = return_after == ReturnAfter::HeadReceived && head.method.is_idempotent();
         let reserved = sharing.owner().and_then(|owner| server.pool.take(Reuse::Reserved(owner)));
-        let mut pooled = reserved.or_else(|| server.pool.take(if repeatable { Reuse::Any } else { Reuse::Recent }));
+        let mut pooled = reserved.or_else(|| server.pool.take(if is_retryable { Reuse::Any } else { Reuse::Recent }));
         loop {
             let reused = pooled.is_some();
             let stream = match pooled.take() {
@@ -196,20 +202,22 @@ impl Upstream {
             session.read_timeout = Some(self.config().read_timeout);
             session.write_timeout = Some(self.config().write_timeout);
 
-            // A server cannot have acted on a head that was not written whole. After that, only an idempotent
-            // request may be sent again (RFC 9110, section 9.2.2).
-            let (error, harmless) = match session.write_request_header(Box::new(head.clone())).await {
+            // A server cannot have acted on a request whose head was not fully written, so that is safe to retry. After
+            // that point only an idempotent request may be sent again (RFC 9110 §9.2.2).
+            let (error, is_safe_to_retry) = match session.write_request_header(Box::new(head.clone())).await {
                 Err(error) => (error, true),
-                Ok(_) if until == Until::HeadSent => return Ok(session),
+                Ok(_) if return_after == ReturnAfter::HeadSent => return Ok(session),
                 Ok(_) => match session.read_response().await {
                     Ok(_) => return Ok(session),
-                    Err(error) => (error, repeatable),
+                    Err(error) => (error, is_retryable),
                 },
             };
-            // After a timeout the server may still be at work, and a request that stalls one would stall the next.
-            let may_retry = harmless && error::is_disconnect(&error);
+            // A timeout is never retried: the server may still be working on the request, and a request that stalls one
+            // server would stall the next.
+            let may_retry = is_safe_to_retry && error::is_disconnect(&error);
+            // A server may close a pooled connection at any time. That is no failure, so loop and open a new one.
             if !(reused && may_retry) {
-                server.note_failure(&error::describe(&error));
+                server.record_failure(&error::describe(&error));
                 return Err(AttemptError { failure: error.into(), may_retry });
             }
         }

@@ -112,6 +112,12 @@ impl RouteConfig {
     }
 }
 
+impl Pattern {
+    pub fn place(&self, parameter: &str) -> Result<Place, String> {
+        self.position_of(parameter)
+    }
+}
+
 impl Redirect {
     pub fn reply(&self, request: &Request<'_>, path: &str) -> PreparedResponse {
         self.prepare(request, path)

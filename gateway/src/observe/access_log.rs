@@ -1,5 +1,5 @@
-//! The access log. Workers append lines to buffers and a thread of its own writes them, so a standard error that
-//! blocks costs lines, never requests.
+//! The access log. Workers append lines to buffers, and a separate thread writes them to standard error. If that
+//! blocks, lines are dropped and requests are not delayed.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -20,7 +20,7 @@ use super::mask::Masked;
 use super::shards::Shards;
 use crate::app::http::Request;
 
-const WRITE_EVERY: Duration = Duration::from_millis(50);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_BUFFER_BYTES: usize = 4 << 20;
 
 pub(super) struct AccessLog {
@@ -55,8 +55,8 @@ impl AccessLog {
                 let buffers = Arc::downgrade(&self.buffers);
                 thread::spawn(move || {
                     while let Some(buffers) = buffers.upgrade() {
-                        thread::sleep(WRITE_EVERY);
-                        buffers.write_out();
+                        thread::sleep(FLUSH_INTERVAL);
+                        buffers.flush();
                     }
                 });
             });
@@ -68,8 +68,8 @@ impl AccessLog {
         self.enabled.load(Relaxed)
     }
 
-    pub(super) fn append(&self, route: &str, request: &Request<'_>, visit: &RequestOutcome<'_>) {
-        let line = Line::new(route, request, visit);
+    pub(super) fn append(&self, route: &str, request: &Request<'_>, outcome: &RequestOutcome<'_>) {
+        let line = Line::new(route, request, outcome);
         let mut buffer = self.buffers.0.local().lock();
         if buffer.len() >= MAX_BUFFER_BYTES || line.write(&mut buffer, self.json.load(Relaxed)).is_err() {
             self.dropped.fetch_add(1, Relaxed);
@@ -77,7 +77,7 @@ impl AccessLog {
     }
 
     pub(super) fn flush(&self) {
-        self.buffers.write_out();
+        self.buffers.flush();
     }
 
     pub(super) fn dropped(&self) -> u64 {
@@ -86,8 +86,9 @@ impl AccessLog {
 }
 
 impl Buffers {
-    fn write_out(&self) {
-        // Held throughout, so that a last flush waits for lines that the thread has taken but not yet written.
+    fn flush(&self) {
+        // Hold the lock throughout, so that the flush at exit waits for lines that the writer thread has taken but not
+        // yet written.
         let mut stderr = io::stderr().lock();
         for buffer in self.0.iter() {
             let lines = mem::take(&mut *buffer.lock());
@@ -120,7 +121,7 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub(super) fn new(route: &'a str, request: &Request<'a>, visit: &RequestOutcome<'a>) -> Self {
+    pub(super) fn new(route: &'a str, request: &Request<'a>, outcome: &RequestOutcome<'a>) -> Self {
         let header = |name: &str| request.header(name).map(String::from_utf8_lossy);
         Self {
             timestamp: format_rfc3339_millis(SystemTime::now()).to_string(),
@@ -130,12 +131,12 @@ impl<'a> Line<'a> {
             scheme: request.scheme,
             host: request.host,
             uri: Masked(request.target),
-            status: visit.status,
-            bytes: visit.bytes,
-            duration_ms: visit.elapsed.as_micros() as f64 / 1e3,
-            source: visit.source.name(),
+            status: outcome.status,
+            bytes: outcome.bytes,
+            duration_ms: outcome.elapsed.as_micros() as f64 / 1e3,
+            source: outcome.source.name(),
             route,
-            request_id: visit.request_id,
+            request_id: outcome.request_id,
             referer: header("referer").map(|url| Masked(&url).to_string()),
             user_agent: header("user-agent"),
         }
@@ -146,7 +147,7 @@ impl<'a> Line<'a> {
             serde_json::to_writer(&mut *out, self)?;
             return writeln!(out);
         }
-        // Whatever a client chose is written with `{:?}`, which quotes it and escapes control characters.
+        // Client-controlled values are written with `{:?}`, which quotes them and escapes control characters.
         let Self { timestamp, client, method, scheme, host, uri, status, bytes, duration_ms, source, route, .. } = self;
         let request = format!("{method} {scheme}://{host}{uri}");
         write!(out, "{timestamp} {client} {request:?} {status} {bytes} {duration_ms:.3}ms {source} route={route:?}")?;

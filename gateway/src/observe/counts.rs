@@ -1,4 +1,4 @@
-//! What is counted of a request, and sums of that.
+//! The outcome of one request, and counts summed over many.
 
 use std::ops::AddAssign;
 use std::time::Duration;
@@ -21,9 +21,9 @@ pub struct RequestOutcome<'a> {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Counts {
-    /// In the order of [`Source::ALL`].
+    /// Requests by source, in the order of [`Source::ALL`].
     pub sources: [u64; Source::ALL.len()],
-    /// By status, from 1xx to 5xx.
+    /// Responses by status class, from 1xx to 5xx.
     pub classes: [u64; 5],
     pub bytes: u64,
     pub latency: Histogram,
@@ -42,6 +42,7 @@ impl Counts {
         self.classes[4]
     }
 
+    /// The increase since an earlier snapshot.
     pub(crate) fn since(&self, earlier: &Self) -> Self {
         let mut difference = self.clone();
         difference.combine(earlier, u64::saturating_sub);

@@ -1,4 +1,4 @@
-//! Durations in fixed buckets, which add up across threads, routes and nodes.
+//! A latency histogram. Its buckets are fixed, so that histograms can be summed across threads, routes and nodes.
 
 use std::ops::AddAssign;
 use std::time::Duration;
@@ -11,6 +11,7 @@ pub(super) const BUCKETS: usize = Histogram::BOUNDS.len() + 1;
 pub(crate) struct Histogram {
     /// One count for each bound, and a last one for everything slower. They are not cumulative.
     pub buckets: [u64; BUCKETS],
+    /// The sum of all observed durations, in microseconds.
     pub micros: u64,
 }
 
@@ -21,15 +22,15 @@ impl Histogram {
         2_500_000, 5_000_000, 10_000_000, 30_000_000,
     ];
 
-    /// The bucket that a duration falls in, and its length in microseconds.
+    /// The index of the bucket for a duration, and the duration in microseconds.
     #[inline]
-    pub(super) fn place(elapsed: Duration) -> (usize, u64) {
+    pub(super) fn bucket_of(elapsed: Duration) -> (usize, u64) {
         let micros = u64::try_from(elapsed.as_micros()).unwrap_or(u64::MAX);
         (Self::BOUNDS.iter().position(|&bound| micros <= bound).unwrap_or(Self::BOUNDS.len()), micros)
     }
 
     pub(crate) fn observe(&mut self, elapsed: Duration) {
-        let (bucket, micros) = Self::place(elapsed);
+        let (bucket, micros) = Self::bucket_of(elapsed);
         self.buckets[bucket] += 1;
         self.micros = self.micros.saturating_add(micros);
     }
@@ -38,9 +39,10 @@ impl Histogram {
         self.buckets.iter().sum()
     }
 
-    /// In seconds, interpolated within its bucket as Prometheus's `histogram_quantile` does.
-    pub(crate) fn quantile(&self, share: f64) -> Option<f64> {
-        let mut rank = share * self.count() as f64;
+    /// A quantile in seconds, interpolated within its bucket as Prometheus's `histogram_quantile` does. `None` if the
+    /// histogram is empty.
+    pub(crate) fn quantile(&self, quantile: f64) -> Option<f64> {
+        let mut rank = quantile * self.count() as f64;
         if rank == 0.0 {
             return None;
         }

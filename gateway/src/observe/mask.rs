@@ -1,14 +1,15 @@
-//! Keeps credentials that travel in a query out of the log and off the dashboard.
+//! Masks credentials in query strings, so that they appear neither in the access log nor on the dashboard.
 
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
 
-/// A parameter whose name holds one of these is a secret.
-const PARTS: [&str; 10] =
+/// A parameter is a secret if its name contains one of these.
+const SECRET_SUBSTRINGS: [&str; 10] =
     ["token", "secret", "password", "passwd", "signature", "credential", "session", "authorization", "jwt", "phone"];
-/// These are also parts of harmless names (`keyword`, `author`, `design`), so they must end the name.
-const ENDINGS: [&str; 9] = ["key", "auth", "sig", "sign", "code", "pass", "pwd", "otp", "ticket"];
+/// A parameter is also a secret if its name ends in one of these. Matching them anywhere would mask ordinary names such
+/// as `keyword`, `author` and `design`.
+const SECRET_SUFFIXES: [&str; 9] = ["key", "auth", "sig", "sign", "code", "pass", "pwd", "otp", "ticket"];
 
 /// A URL or target that displays with the values of secret parameters as `***`.
 pub(super) struct Masked<'a>(pub &'a str);
@@ -36,5 +37,6 @@ impl serde::Serialize for Masked<'_> {
 
 fn is_secret(name: &str) -> bool {
     let name = percent_decode_str(name).decode_utf8_lossy().to_ascii_lowercase();
-    PARTS.iter().any(|part| name.contains(part)) || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    SECRET_SUBSTRINGS.iter().any(|part| name.contains(part))
+        || SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }

@@ -18,7 +18,7 @@ pub struct RouteMetrics {
 }
 
 #[derive(Default)]
-#[repr(C)] // In this order a quick hit touches few cache lines.
+#[repr(C)] // Keeps this field order, in which counting a fast hit touches few CPU cache lines.
 struct Shard {
     bytes: AtomicU64,
     micros: AtomicU64,
@@ -37,20 +37,20 @@ impl RouteMetrics {
         &self.name
     }
 
-    /// Counts a response that the cache did not keep. The reason is a word in snake case, which becomes a label.
+    /// Counts a response that the cache did not store. `reason` is in snake case, and becomes a metric label.
     pub fn not_stored(&self, reason: &'static str) {
         *self.shards.local().not_stored.lock().entry(reason).or_default() += 1;
     }
 
     #[inline]
-    pub(super) fn count(&self, visit: &RequestOutcome<'_>) {
+    pub(super) fn count(&self, outcome: &RequestOutcome<'_>) {
         let shard = self.shards.local();
-        let (bucket, micros) = Histogram::place(visit.elapsed);
-        shard.sources[visit.source as usize].fetch_add(1, Relaxed);
-        shard.classes[usize::from(visit.status / 100).clamp(1, 5) - 1].fetch_add(1, Relaxed);
+        let (bucket, micros) = Histogram::bucket_of(outcome.elapsed);
+        shard.sources[outcome.source as usize].fetch_add(1, Relaxed);
+        shard.classes[usize::from(outcome.status / 100).clamp(1, 5) - 1].fetch_add(1, Relaxed);
         shard.buckets[bucket].fetch_add(1, Relaxed);
         shard.micros.fetch_add(micros, Relaxed);
-        shard.bytes.fetch_add(visit.bytes, Relaxed);
+        shard.bytes.fetch_add(outcome.bytes, Relaxed);
     }
 
     pub(crate) fn counts(&self) -> Counts {
@@ -68,7 +68,7 @@ impl RouteMetrics {
     }
 
     /// How many responses were not stored, by reason.
-    pub(crate) fn reasons(&self) -> BTreeMap<&'static str, u64> {
+    pub(crate) fn not_stored_by_reason(&self) -> BTreeMap<&'static str, u64> {
         let mut sum = BTreeMap::new();
         for shard in self.shards.iter() {
             for (&reason, count) in shard.not_stored.lock().iter() {
@@ -81,6 +81,6 @@ impl RouteMetrics {
 
 impl fmt::Debug for RouteMetrics {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("RouteFigures").field(&self.name).finish()
+        formatter.debug_tuple("RouteMetrics").field(&self.name).finish()
     }
 }

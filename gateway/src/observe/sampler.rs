@@ -1,7 +1,8 @@
-//! Samples requested keys, ever more thinly as requests pile up between two readings.
+//! Samples requested URLs, for the dashboard's list of hot keys.
 //!
-//! The gap between samples doubles after every [`STAGE`] of them, so a quiet gateway sees every request, and a million
-//! requests cost under a thousand samples.
+//! The sampling interval starts at one request whenever the samples are collected, and doubles after every
+//! [`SAMPLES_PER_STAGE`] samples. So a quiet gateway samples every request, and a million requests cost under a
+//! thousand samples.
 
 use std::mem;
 use std::sync::atomic::AtomicU64;
@@ -13,13 +14,13 @@ use super::mask::Masked;
 use super::shards::Shards;
 use crate::app::http::{Request, Source};
 
-const STAGE: usize = 64;
-const MAX_SAMPLES: usize = 32 * STAGE;
+const SAMPLES_PER_STAGE: usize = 64;
+const MAX_SAMPLES: usize = 32 * SAMPLES_PER_STAGE;
 const MAX_KEY_BYTES: usize = 200;
 
 pub(crate) struct Sample {
     pub key: String,
-    /// How many requests it stands for.
+    /// How many requests this sample represents.
     pub weight: u64,
     pub is_hit: bool,
 }
@@ -29,14 +30,15 @@ pub(super) struct Sampler(Shards<Shard>);
 
 #[derive(Default)]
 struct Shard {
-    /// How many requests to pass over before the next sample. A lost update only moves that sample.
+    /// How many requests to skip before the next sample. Threads may race on it, but a lost update only shifts that
+    /// sample.
     skip: AtomicU64,
     samples: Mutex<Vec<Sample>>,
 }
 
 impl Sampler {
     #[inline]
-    pub(super) fn notice(&self, request: &Request<'_>, source: Source) {
+    pub(super) fn record(&self, request: &Request<'_>, source: Source) {
         let shard = self.0.local();
         match shard.skip.load(Relaxed) {
             0 => shard.sample(request, source),
@@ -58,10 +60,11 @@ impl Shard {
     #[cold]
     fn sample(&self, request: &Request<'_>, source: Source) {
         let mut samples = self.samples.lock();
-        let weight = 1 << (samples.len() / STAGE);
-        // A fixed gap would keep landing on the same few keys of a client that goes round a list.
+        let weight = 1 << (samples.len() / SAMPLES_PER_STAGE);
+        // The interval is random, because a fixed one would keep sampling the same few keys of a client that cycles
+        // through a list.
         self.skip.store(rand::random_range(0..2 * weight - 1), Relaxed);
-        // A request that could not be read has no URL.
+        // A request that could not be parsed has no URL.
         if samples.len() < MAX_SAMPLES && request.target.starts_with('/') {
             let mut key = format!("{}://{}{}", request.scheme, request.host, Masked(request.target));
             key.truncate(key.floor_char_boundary(MAX_KEY_BYTES));

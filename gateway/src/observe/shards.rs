@@ -1,4 +1,4 @@
-//! One value for each core, so that threads which count at the same time share no cache line.
+//! A value sharded by CPU core, so that threads can update counters without contending for a cache line.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
@@ -11,13 +11,13 @@ thread_local! {
     static SHARD: usize = THREADS.fetch_add(1, Ordering::Relaxed) % *SHARDS;
 }
 
-/// Two cache lines, because processors fetch them in pairs.
+/// Aligned to two cache lines, because processors prefetch them in pairs.
 #[derive(Default)]
 #[repr(align(128))]
 struct Padded<T>(T);
 
-/// Threads share a shard when there are more of them than cores, so `T` synchronises itself. A shard is allocated on
-/// first use, which keeps idle routes small.
+/// `T` must be thread-safe, because threads share shards when there are more threads than cores. A shard is allocated
+/// on first use, which keeps idle routes small.
 pub(super) struct Shards<T>(Box<[OnceLock<Box<Padded<T>>>]>);
 
 impl<T> Default for Shards<T> {

@@ -14,13 +14,13 @@ fn get<'a>(target: &'a str, headers: &'a [Header<'a>]) -> Request<'a> {
     Request { method: "GET", scheme: "http", host: "shop.test", target, headers, peer, client: peer }
 }
 
-fn visit(source: Source) -> RequestOutcome<'static> {
+fn outcome(source: Source) -> RequestOutcome<'static> {
     RequestOutcome { source, status: 200, bytes: 10, elapsed: Duration::from_micros(30), request_id: None }
 }
 
 fn line(request: &Request<'_>, json: bool) -> String {
     let mut out = Vec::new();
-    Line::new("/{*rest}", request, &visit(Source::Memory)).write(&mut out, json).unwrap();
+    Line::new("/{*rest}", request, &outcome(Source::Memory)).write(&mut out, json).unwrap();
     String::from_utf8(out).unwrap()
 }
 
@@ -30,7 +30,7 @@ fn more_threads_than_shards_lose_no_count() {
     thread::scope(|scope| {
         for source in Source::ALL {
             let (observer, route) = (&observer, observer.route("/"));
-            scope.spawn(move || (0..20_000).for_each(|_| observer.record(&route, &get("/", &[]), visit(source))));
+            scope.spawn(move || (0..20_000).for_each(|_| observer.record(&route, &get("/", &[]), outcome(source))));
         }
     });
     let counts = observer.route("/").counts();
@@ -39,12 +39,12 @@ fn more_threads_than_shards_lose_no_count() {
 }
 
 #[test]
-fn a_few_hundred_samples_find_a_key_s_share_of_a_round_robin() {
+fn a_few_hundred_samples_estimate_the_share_of_a_key_in_a_cycle() {
     let (observer, mut hot, mut all) = (Observer::new(), 0, 0);
     let route = observer.route("/");
     for _ in 0..20 {
         for target in ["/hot", "/a", "/b", "/c"].iter().cycle().take(20_000) {
-            observer.record(&route, &get(target, &[]), visit(Source::Memory));
+            observer.record(&route, &get(target, &[]), outcome(Source::Memory));
         }
         let samples = observer.take_samples();
         assert!(samples.len() < 700, "{} samples", samples.len());

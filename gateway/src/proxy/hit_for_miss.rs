@@ -8,17 +8,17 @@
 
 use std::time::{Duration, Instant};
 
-use crate::app::route::expiry_table::{Deadlines, nanos};
+use crate::app::route::expiry_table::{ExpiryTable, nanos};
 
 /// How long a marker lasts after the last request for its key.
 const MARKER_TTL: Duration = Duration::from_secs(10);
 const MAX_KEYS: usize = 32_768;
 
-pub(crate) struct HitForMiss(Deadlines);
+pub(crate) struct HitForMiss(ExpiryTable);
 
 impl HitForMiss {
     pub(crate) fn new() -> Self {
-        Self(Deadlines::new(MAX_KEYS))
+        Self(ExpiryTable::new(MAX_KEYS))
     }
 
     pub(crate) fn mark(&self, key: &[u8], now: Instant) {
@@ -35,7 +35,7 @@ impl HitForMiss {
     }
 
     pub(crate) fn clear(&self, key: &[u8]) {
-        self.0.forget(self.0.key(key));
+        self.0.remove(self.0.key(key));
     }
 }
 

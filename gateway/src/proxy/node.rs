@@ -72,7 +72,7 @@ impl Node {
     /// A node is ready once it has tried to join the purge log and to load each guard, even if those attempts failed.
     pub(crate) fn is_ready(&self) -> bool {
         let has_tried_log = || self.log().is_leased(Instant::now()) || self.log().status().error.is_some();
-        if self.shared.guards.is_settled() && has_tried_log() {
+        if self.shared.guards.is_ready() && has_tried_log() {
             self.was_ready.store(true, Relaxed);
         }
         self.was_ready.load(Relaxed) && !self.is_draining()

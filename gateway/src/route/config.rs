@@ -18,28 +18,29 @@ use crate::app::http::FixedResponse;
 pub struct RouteConfig {
     /// The route's label in metrics and logs. By default its first host and its path.
     pub name: Option<String>,
-    /// Segments that are literal or `{name}`, and last perhaps `{*name}`, which also matches nothing.
+    /// The path pattern. Each segment is a literal or `{name}`. The last may be the catch-all `{*name}`, which also
+    /// matches an empty rest.
     pub path: String,
     /// One host or several, each a name or `*.name`. By default every host.
     #[serde(deserialize_with = "one_or_many")]
     pub host: Vec<String>,
-    /// Only paths that end in one of these, such as `"css"`.
+    /// Match only paths with one of these file extensions, such as `"css"`.
     pub extensions: Vec<String>,
-    /// Only `"http"` or only `"https"`.
+    /// Match only this scheme: `"http"` or `"https"`.
     pub scheme: Option<String>,
 
     pub upstream: Option<String>,
-    /// A folder of static files. With `upstream`, that answers what is not a file.
+    /// A folder of static files. If `upstream` is set too, it gets the requests that match no file.
     pub root: Option<PathBuf>,
-    /// The file of `root` that answers paths which name no file.
+    /// The file in `root` to serve when the path matches no file.
     pub fallback: Option<String>,
     pub respond: Option<FixedResponse>,
     pub redirect: Option<RedirectConfig>,
-    /// Taken off the path before it goes to the upstream or the root.
+    /// A prefix to remove from the path before it is sent to the upstream or looked up in `root`.
     pub strip_prefix: String,
 
     pub cache: bool,
-    /// The lifetime of a success or a permanent redirect to which the origin gives none.
+    /// The lifetime of a successful response or permanent redirect for which the origin gives none.
     #[serde(with = "humantime_serde")]
     pub ttl: Option<Duration>,
     /// The same for a 404 or 410.
@@ -49,16 +50,17 @@ pub struct RouteConfig {
     pub stale_while_revalidate: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub stale_if_error: Option<Duration>,
-    /// How long past its lifetime an entry stands in for an origin that does not answer, where nothing forbids that.
+    /// How long after it expires an entry may be served while the origin is unreachable, unless the response forbids
+    /// that.
     #[serde(with = "humantime_serde")]
     pub stale_if_unreachable: Duration,
-    /// The route's lifetimes and stale windows win over the origin's. `private` and `no-store` still hold.
+    /// The route's lifetimes and stale windows override the origin's. `private` and `no-store` still apply.
     pub override_origin: bool,
-    /// A client's `Cache-Control` cannot send a request to the origin.
+    /// Ignore request `Cache-Control` directives that would force a request to the origin.
     pub ignore_request_directives: bool,
     /// A response with `Set-Cookie` is stored, without that header, even if it is not marked `public`.
     pub ignore_set_cookie: bool,
-    /// Cookies that change no response. Here and in the lists below a name may end in `*`.
+    /// Cookies that never affect a response. Here and in the lists below a name may end in `*`.
     pub harmless_cookies: Vec<String>,
     pub bypass_cookies: Vec<String>,
     /// Request headers, by their exact names, whose presence bypasses the cache.
@@ -74,20 +76,20 @@ pub struct RouteConfig {
     pub request_headers: BTreeMap<String, String>,
     /// Set on every response. An empty value removes the header.
     pub response_headers: BTreeMap<String, String>,
-    /// Files that replace the body of a response, by its status.
+    /// Custom error pages: for each status, the file that replaces the response body.
     pub error_pages: BTreeMap<String, PathBuf>,
 
-    /// If given, only these addresses and networks are let in.
+    /// If set, only these addresses and networks may use the route.
     pub allow: Option<Networks>,
     pub deny: Networks,
-    /// In place of `client.max_body_size`.
+    /// Overrides `client.max_body_size`.
     pub max_body_size: Option<ByteSize>,
     pub limits: Vec<String>,
     pub guard: Option<String>,
     /// The path parameter that holds the id.
     pub guard_parameter: String,
     pub guard_methods: Vec<String>,
-    /// In place of the guard's own `before_redis`.
+    /// Overrides the guard's own `before_redis`.
     pub guard_before_redis: Option<bool>,
     pub touch: Option<TouchConfig>,
 }
@@ -143,7 +145,7 @@ impl RouteConfig {
         self.name.clone().unwrap_or_else(|| format!("{}{}", self.host.first().map_or("", String::as_str), self.path))
     }
 
-    /// `strip_prefix` without a final slash, so that what is left of a path starts with one.
+    /// `strip_prefix` without a trailing slash, so that the stripped path still starts with one.
     pub fn prefix(&self) -> &str {
         self.strip_prefix.trim_end_matches('/')
     }

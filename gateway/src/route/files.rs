@@ -14,7 +14,7 @@ use tokio::fs::File;
 use tokio::io::{AsyncReadExt, Take};
 
 pub(crate) use self::body::file_body;
-pub(crate) use self::folder::Found;
+use self::folder::OpenFile;
 use crate::app::http::conditions::{self, Part};
 use crate::app::http::{PreparedResponse, Request, ResponseHead, fields};
 
@@ -42,14 +42,14 @@ impl FileResponse {
 }
 
 impl Root {
-    /// `fallback` is the file in the folder that answers for pages which do not exist, as a single-page app needs.
+    /// `fallback` is the file in the folder to serve for pages that do not exist, as a single-page app needs.
     pub fn new(folder: impl Into<PathBuf>, fallback: Option<String>) -> Root {
         Root { folder: Arc::new(folder.into()), fallback }
     }
 
-    /// Answers for `path`, which is normalised and decoded. `None` means that there is no such file.
+    /// Serves the file at `path`, which must be normalised and decoded. Returns `None` if there is no such file.
     pub(crate) async fn respond(&self, request: &Request<'_>, path: &str) -> Option<FileResponse> {
-        let fallback = self.fallback.clone().filter(|_| wants_page(request, path));
+        let fallback = self.fallback.clone().filter(|_| may_use_fallback(request, path));
         let (folder, wanted) = (self.folder.clone(), path.to_owned());
         let found = tokio::task::spawn_blocking(move || folder::find(&folder, &wanted, fallback.as_deref())).await;
         match found
@@ -66,38 +66,40 @@ impl Root {
     }
 }
 
-/// A missing script or picture must stay a 404: an HTML page in its place only hides the fault.
-fn wants_page(request: &Request, path: &str) -> bool {
-    let is_asset = mime_guess::from_path(path).first().is_some_and(|kind| kind != mime::TEXT_HTML);
+/// Whether the fallback may be served. A missing script or image must stay a 404, because an HTML page in its place
+/// would hide the error.
+fn may_use_fallback(request: &Request, path: &str) -> bool {
+    let is_asset = mime_guess::from_path(path).first().is_some_and(|mime_type| mime_type != mime::TEXT_HTML);
     let accepts_html = || request.lines("accept").any(|line| memchr::memmem::find(line, b"text/html").is_some());
     request.is_read() && (!is_asset || accepts_html())
 }
 
-fn response(request: &Request, found: Found) -> io::Result<FileResponse> {
+fn response(request: &Request, found: OpenFile) -> io::Result<FileResponse> {
     if !request.is_read() {
         return Ok(FileResponse::empty(405, [("Allow", "GET, HEAD".into())]));
     }
     if found.is_index && !request.path().ends_with('/') {
-        // Browsers read a leading `//` or `/\` as another site.
+        // Avoid an open redirect: browsers read a leading `//` or `/\` as the start of another host.
         let path = request.path().trim_start_matches(['/', '\\']);
         let query = request.query().map(|query| format!("?{query}")).unwrap_or_default();
         return Ok(FileResponse::empty(301, [("Location", format!("/{path}/{query}"))]));
     }
 
-    let Found { mut file, metadata, kind, .. } = found;
+    let OpenFile { mut file, metadata, mime_type, .. } = found;
     let (size, modified) = (metadata.len(), metadata.modified()?.max(UNIX_EPOCH));
     let etag = format!("\"{:x}-{size:x}\"", modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos());
     // A date in the future must not be sent (RFC 9110 §8.8.2.1).
     let modified = HttpDate::from(modified.min(SystemTime::now()));
-    if !is_expected_version(request, &etag, modified) {
+    if !preconditions_hold(request, &etag, modified) {
         return Ok(FileResponse::empty(412, []));
     }
     let modified = modified.to_string();
     let validators =
         PreparedResponse::without_body(&ResponseHead::new(200, &[("ETag", &etag), ("Last-Modified", &modified)]), None);
     let mut headers = vec![("ETag", etag), ("Last-Modified", modified)];
-    if kind == mime::TEXT_HTML {
-        // Browsers would otherwise guess a lifetime, and keep a page whose scripts a deployment has removed.
+    if mime_type == mime::TEXT_HTML {
+        // Otherwise browsers would cache the page heuristically, and keep using it after a deployment has removed its
+        // scripts.
         headers.push(("Cache-Control", "no-cache".into()));
     }
     let (status, range) = match conditions::part(request, &validators, size) {
@@ -112,7 +114,7 @@ fn response(request: &Request, found: Found) -> io::Result<FileResponse> {
     };
     let length = range.end - range.start;
     headers.extend([
-        ("Content-Type", content_type(&kind)),
+        ("Content-Type", content_type(&mime_type)),
         ("Content-Length", length.to_string()),
         ("Accept-Ranges", "bytes".into()),
         ("X-Content-Type-Options", "nosniff".into()),
@@ -121,14 +123,15 @@ fn response(request: &Request, found: Found) -> io::Result<FileResponse> {
     Ok(FileResponse { status, headers, body })
 }
 
-/// The two conditions that a cache leaves to the origin (RFC 9110 §13.2.2), which for a file is Levee.
-fn is_expected_version(request: &Request, etag: &str, modified: HttpDate) -> bool {
+/// Evaluates `If-Match` and `If-Unmodified-Since`. A cache leaves these to the origin (RFC 9110 §13.2.2), but for a
+/// file Levee is the origin.
+fn preconditions_hold(request: &Request, etag: &str, modified: HttpDate) -> bool {
     if request.header("if-match").is_some() {
         return request.lines("if-match").flat_map(fields::members).any(|tag| tag == etag.as_bytes() || tag == b"*");
     }
     request.header("if-unmodified-since").and_then(fields::date).is_none_or(|since| modified <= since.into())
 }
 
-fn content_type(kind: &Mime) -> String {
-    if kind.type_() == mime::TEXT { format!("{kind}; charset=utf-8") } else { kind.to_string() }
+fn content_type(mime_type: &Mime) -> String {
+    if mime_type.type_() == mime::TEXT { format!("{mime_type}; charset=utf-8") } else { mime_type.to_string() }
 }

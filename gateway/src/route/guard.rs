@@ -1,4 +1,4 @@
-//! Guards: bloom filters of the ids that exist, which stop requests for all other ids at the edge.
+//! Guards: bloom filters of the ids that exist, used to refuse requests for other ids without asking the origin.
 
 mod config;
 mod filter_builder;
@@ -20,25 +20,25 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::config::GuardConfig;
-use self::id_set::{Members, Room};
+use self::id_set::{AddOutcome, IdSet};
 pub use self::ids::Ids;
 
 /// Every guard of a node, by name.
 pub struct Guards {
     token: Option<AdminToken>,
-    running: RwLock<BTreeMap<String, Running>>,
+    running: RwLock<BTreeMap<String, RunningGuard>>,
     configured: AtomicBool,
 }
 
-struct Running {
+struct RunningGuard {
     guard: Arc<Guard>,
     _loader: AbortOnDropHandle<()>,
 }
 
-impl Drop for Running {
-    /// Requests may still hold the guard, but it hears of no more ids, so it must stop refusing.
+impl Drop for RunningGuard {
+    /// Requests may still hold the guard. It no longer receives new ids, so it must stop refusing.
     fn drop(&mut self) {
-        self.guard.members.write().forget();
+        self.guard.id_set.write().invalidate();
     }
 }
 
@@ -47,9 +47,10 @@ impl Guards {
         Arc::new(Guards { token, running: RwLock::default(), configured: AtomicBool::new(false) })
     }
 
-    /// Starts the guards that are new or changed and stops those that are gone; the rest keep their filters.
+    /// Starts the guards that are new or changed, and stops those that were removed. The rest keep their filters.
     ///
-    /// Call it only once the purge log delivers to [`Guards::apply`]: a download must not begin before that.
+    /// Call this only after the purge log has begun delivering to [`Guards::apply`]. Otherwise an id added during the
+    /// first download could be missed.
     pub fn configure(&self, configs: &BTreeMap<String, GuardConfig>) {
         let is_reload = self.configured.swap(true, Ordering::Relaxed);
         let mut running = self.running.write();
@@ -58,7 +59,7 @@ impl Guards {
             running.entry(name.clone()).or_insert_with(|| {
                 let guard = Arc::new(Guard::new(name, config, is_reload));
                 let loader = tokio::spawn(loader::keep_loaded(guard.clone(), self.token.clone()));
-                Running { guard, _loader: AbortOnDropHandle::new(loader) }
+                RunningGuard { guard, _loader: AbortOnDropHandle::new(loader) }
             });
         }
     }
@@ -67,19 +68,20 @@ impl Guards {
         self.running.read().get(name).map(|running| running.guard.clone())
     }
 
-    /// Takes in what the purge log says.
+    /// Applies an event from the purge log. A gap in the log may hide added ids, so it opens every guard until its next
+    /// download.
     pub fn apply(&self, event: &Event) {
         let running = self.running.read();
         match event {
             Event::Added { guard, id } => running.get(guard.as_str()).into_iter().for_each(|it| it.guard.add(id)),
-            Event::Gap => running.values().for_each(|it| it.guard.reopen()),
+            Event::Gap => running.values().for_each(|it| it.guard.invalidate()),
         }
     }
 
-    /// Whether each guard that the node started with has tried its source. It stays true, so that neither a reload
-    /// nor a Redis failover takes a whole fleet out of its load balancer.
-    pub fn is_settled(&self) -> bool {
-        self.running.read().values().all(|running| running.guard.settled.load(Ordering::Acquire))
+    /// Whether every guard that the node started with has attempted its first download, successfully or not. Once true
+    /// it stays true, so that neither a reload nor a Redis failover takes a whole fleet out of its load balancer.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.running.read().values().all(|running| running.guard.ready.load(Ordering::Acquire))
     }
 
     pub fn status(&self) -> Vec<GuardStatus> {
@@ -87,17 +89,17 @@ impl Guards {
     }
 }
 
-/// A guard's figures.
+/// A guard's state and counters.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GuardStatus {
     pub name: String,
-    /// False while it has no filter to trust, and lets everything through.
+    /// False while the guard is open: it has no valid filter, and lets every id through.
     pub in_force: bool,
-    /// The ids in the filter.
+    /// The number of ids in the filter.
     pub ids: u64,
-    /// The ids added since the filter's download began.
+    /// The number of ids added since the filter's download began.
     pub added: u64,
-    /// The memory that both take.
+    /// The memory used by the filter and the added ids.
     pub bytes: u64,
     /// The time since the filter was built.
     pub age_seconds: Option<u64>,
@@ -110,29 +112,31 @@ pub struct GuardStatus {
 pub struct Guard {
     name: String,
     config: GuardConfig,
-    /// Turns an id into the 64 bits that stand for it. A collision can only let an absent id through.
+    /// Hashes an id to its 64-bit fingerprint. A collision can only let an absent id through, never refuse one that
+    /// exists.
     hasher: RandomState,
-    members: RwLock<Members>,
-    /// Asks for a rebuild ahead of time.
-    crowded: Notify,
-    /// Says that the filter was dropped, and any download under way is worthless.
-    reopened: Notify,
-    settled: AtomicBool,
+    id_set: RwLock<IdSet>,
+    /// Tells the loader to rebuild early, because many ids have been added.
+    rebuild_early: Notify,
+    /// Tells the loader that the filter was dropped, so it must abandon any running download and start again.
+    invalidated: Notify,
+    /// See [`Guards::is_ready`].
+    ready: AtomicBool,
     refusals: AtomicU64,
     failed_downloads: AtomicU64,
     error: Mutex<Option<String>>,
 }
 
 impl Guard {
-    fn new(name: &str, config: &GuardConfig, settled: bool) -> Guard {
+    fn new(name: &str, config: &GuardConfig, ready: bool) -> Guard {
         Guard {
             name: name.into(),
             config: config.clone(),
             hasher: RandomState::default(),
-            members: RwLock::default(),
-            crowded: Notify::new(),
-            reopened: Notify::new(),
-            settled: AtomicBool::new(settled),
+            id_set: RwLock::default(),
+            rebuild_early: Notify::new(),
+            invalidated: Notify::new(),
+            ready: AtomicBool::new(ready),
             refusals: AtomicU64::new(0),
             failed_downloads: AtomicU64::new(0),
             error: Mutex::default(),
@@ -147,17 +151,17 @@ impl Guard {
         &self.config
     }
 
-    /// The one spelling of an id, or `None` if `raw` is not an id of this guard's kind.
+    /// The canonical form of an id, or `None` if `raw` is not a valid id for this guard.
     pub fn canonical<'a>(&self, raw: &'a str) -> Option<Cow<'a, str>> {
         self.config.ids.canonical(raw)
     }
 
-    /// Whether the id is certain not to exist. What is not an id is left to the origin, which may read it as one.
+    /// Whether the id definitely does not exist. A malformed id gives `false`, because the origin may still accept it.
     pub fn lacks(&self, raw: &str) -> bool {
-        self.fingerprint(raw).is_some_and(|id| self.members.read().lacks(id))
+        self.fingerprint(raw).is_some_and(|id| self.id_set.read().is_absent(id))
     }
 
-    /// [`Guard::lacks`], counted as a refusal.
+    /// Like [`Guard::lacks`], and counts a refusal if the id is absent.
     pub fn refuses(&self, raw: &str) -> bool {
         let refused = self.lacks(raw);
         if refused {
@@ -167,14 +171,14 @@ impl Guard {
     }
 
     pub fn status(&self) -> GuardStatus {
-        let members = self.members.read();
-        let filter = members.filter();
+        let id_set = self.id_set.read();
+        let filter = id_set.filter();
         GuardStatus {
             name: self.name.clone(),
             in_force: filter.is_some(),
             ids: filter.map_or(0, |filter| filter.ids),
-            added: members.added() as u64,
-            bytes: members.bytes() as u64,
+            added: id_set.added() as u64,
+            bytes: id_set.bytes() as u64,
             age_seconds: filter.map(|filter| filter.built.elapsed().as_secs()),
             refusals: self.refusals.load(Ordering::Relaxed),
             failed_downloads: self.failed_downloads.load(Ordering::Relaxed),
@@ -188,19 +192,19 @@ impl Guard {
 
     fn add(&self, raw: &str) {
         let Some(id) = self.fingerprint(raw) else { return };
-        let room = self.members.write().add(id);
-        match room {
-            Room::Enough => {}
-            Room::HalfGone => self.crowded.notify_one(),
-            Room::Overflowed => {
+        let outcome = self.id_set.write().add(id);
+        match outcome {
+            AddOutcome::Added => {}
+            AddOutcome::HalfFull => self.rebuild_early.notify_one(),
+            AddOutcome::Overflowed => {
                 tracing::warn!(guard = self.name, "too many ids were added; letting all through until the next load");
-                self.reopened.notify_one();
+                self.invalidated.notify_one();
             }
         }
     }
 
-    fn reopen(&self) {
-        self.members.write().forget();
-        self.reopened.notify_one();
+    fn invalidate(&self) {
+        self.id_set.write().invalidate();
+        self.invalidated.notify_one();
     }
 }

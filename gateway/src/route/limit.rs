@@ -14,7 +14,7 @@ use levee_shared::Redis;
 
 pub use self::buckets::Buckets;
 pub use self::config::{By, Count, LimitConfig, Scope};
-use self::fleet::Fleet;
+use self::fleet::FleetBuckets;
 pub use self::rate::Rate;
 use super::expiry_table::Key;
 use super::guard::Ids;
@@ -23,9 +23,9 @@ use crate::app::http::Request;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Admission {
     Pass,
-    /// Refused; a token is due after this long.
+    /// Over the limit. The next token is available after this long.
     Wait(Duration),
-    /// Only Redis knows: call [`Limit::ask_fleet`].
+    /// The bucket is in Redis, so call [`Limit::ask_fleet`] for the decision.
     AskFleet,
 }
 
@@ -37,13 +37,13 @@ impl From<Result<(), Duration>> for Admission {
 
 pub struct Limit {
     config: LimitConfig,
-    /// For a fleet-wide limit, these follow what Redis last said. So a client that is over its limit costs Redis
-    /// nothing, and the node carries on from there when Redis is down.
+    /// The node's own buckets. For a fleet-wide limit they mirror the last state seen in Redis. So a client that is
+    /// over its limit causes no Redis calls, and the node continues from that state if Redis goes down.
     buckets: Arc<Buckets>,
-    fleet: Option<Arc<Fleet>>,
+    fleet: Option<Arc<FleetBuckets>>,
 }
 
-/// Whose bucket a request draws on.
+/// What a request is counted by. Each subject has its own bucket.
 #[derive(Hash)]
 enum Subject<'a> {
     Address(u128),
@@ -52,7 +52,7 @@ enum Subject<'a> {
 
 impl Limit {
     pub fn new(name: &str, config: &LimitConfig, redis: Option<Redis>) -> Limit {
-        let fleet = redis.filter(|_| config.scope == Scope::Fleet).map(|redis| Fleet::new(redis, name, config));
+        let fleet = redis.filter(|_| config.scope == Scope::Fleet).map(|redis| FleetBuckets::new(redis, name, config));
         let buckets = Buckets::new(config.rate.interval(), config.burst(), config.max_keys);
         Limit { config: config.clone(), buckets: Arc::new(buckets), fleet: fleet.map(Arc::new) }
     }
@@ -61,7 +61,7 @@ impl Limit {
         &self.config
     }
 
-    /// The path parameter whose value the other methods need.
+    /// The path parameter that the limit counts by, if any. Callers pass its value to the other methods.
     pub fn parameter(&self) -> Option<&str> {
         match &self.config.by {
             By::Parameter(name) => Some(name),
@@ -69,7 +69,8 @@ impl Limit {
         }
     }
 
-    /// Takes a token if the limit counts all requests, and otherwise only looks whether one is left.
+    /// Takes a token if the limit counts all requests. If it counts only "not found" responses, this just checks that a
+    /// token is left.
     pub fn admit(&self, request: &Request, parameter: Option<&str>, now: Instant) -> Admission {
         let Some((_, key)) = self.subject(request, parameter) else { return Admission::Pass };
         match self.config.count {
@@ -79,20 +80,20 @@ impl Limit {
         }
     }
 
-    /// Takes a token from the fleet's bucket, or from the node's if Redis does not answer. Never says `AskFleet`.
+    /// Takes a token from the bucket in Redis, or from the node's own if Redis fails. Never returns `AskFleet`.
     pub async fn ask_fleet(&self, request: &Request<'_>, parameter: Option<&str>) -> Admission {
         let Some((subject, key)) = self.subject(request, parameter) else { return Admission::Pass };
-        let asked = Instant::now();
+        let started = Instant::now();
         if let Some(fleet) = &self.fleet
             && let Ok(bucket) = fleet.take(subject.digest()).await
         {
-            self.buckets.follow(key, asked, bucket.full_in);
+            self.buckets.follow(key, started, bucket.full_in);
             return bucket.token.into();
         }
         self.buckets.take(key, Instant::now()).into()
     }
 
-    /// Charges for a request that was answered "not found", if that is what the limit counts.
+    /// Takes a token for a "not found" response, if the limit counts those.
     pub fn count_not_found(&self, request: &Request, parameter: Option<&str>, now: Instant) {
         if self.config.count != Count::NotFound {
             return;
@@ -105,11 +106,12 @@ impl Limit {
         }
     }
 
-    fn reachable_fleet(&self) -> Option<&Arc<Fleet>> {
+    fn reachable_fleet(&self) -> Option<&Arc<FleetBuckets>> {
         self.fleet.as_ref().filter(|fleet| fleet.is_up())
     }
 
-    /// `None` for an exempt client. Leaving out the header or cookie is no way round: then the address counts.
+    /// Returns `None` for an exempt client. A request without the header or cookie is counted by its address, so
+    /// omitting it does not avoid the limit.
     fn subject<'a>(&self, request: &Request<'a>, parameter: Option<&'a str>) -> Option<(Subject<'a>, Key)> {
         if self.config.exempt.contains(request.client) {
             return None;
@@ -118,7 +120,7 @@ impl Limit {
             By::Address => None,
             By::Header(name) => request.header(name).map(Cow::from),
             By::Cookie(name) => request.cookie(name).map(Cow::from),
-            By::Parameter(_) => parameter.map(one_spelling),
+            By::Parameter(_) => parameter.map(canonical_parameter),
         };
         let subject = match value {
             Some(value) if !value.is_empty() => Subject::Value(value),
@@ -130,7 +132,7 @@ impl Limit {
 }
 
 impl Subject<'_> {
-    /// The same on every node, and safe to store although the value may be a secret.
+    /// A hash that is the same on every node. It is safe to store in Redis even if the value is a secret.
     fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         match self {
@@ -141,14 +143,15 @@ impl Subject<'_> {
     }
 }
 
-fn one_spelling(parameter: &str) -> Cow<'_, [u8]> {
+/// The canonical form of a path parameter, so that `7` and `007` share a bucket.
+fn canonical_parameter(parameter: &str) -> Cow<'_, [u8]> {
     match Ids::Integer.canonical(parameter).or_else(|| Ids::Text.canonical(parameter)).unwrap_or(parameter.into()) {
         Cow::Borrowed(id) => id.as_bytes().into(),
         Cow::Owned(id) => id.into_bytes().into(),
     }
 }
 
-/// An IPv4 address, or the /64 of an IPv6 one: a single host can pick any address in that.
+/// An IPv4 address, or the /64 prefix of an IPv6 address, because a single host can use any address in its /64.
 fn network(address: IpAddr) -> u128 {
     match address.to_canonical() {
         IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),

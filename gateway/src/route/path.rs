@@ -1,4 +1,5 @@
-//! The one spelling of a path that routing sees, so that no other spelling gets round a route.
+//! Path normalisation. Routing sees only the normalised path, so a client cannot bypass a route by encoding the path
+//! differently.
 
 use std::borrow::Cow;
 
@@ -8,8 +9,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'
 
 /// Decodes percent-escapes, merges slashes, and resolves `.` and `..`.
 pub fn normalise(raw: &str) -> Cow<'_, str> {
-    let is_odd = |pair: &[u8]| matches!(pair, [_, b'%'] | [b'/', b'/' | b'.']);
-    if raw.starts_with('/') && !raw.as_bytes().windows(2).any(is_odd) {
+    let needs_normalising = |pair: &[u8]| matches!(pair, [_, b'%'] | [b'/', b'/' | b'.']);
+    if raw.starts_with('/') && !raw.as_bytes().windows(2).any(needs_normalising) {
         return Cow::Borrowed(raw);
     }
     let decoded = percent_decode_str(raw).decode_utf8_lossy();
@@ -36,7 +37,8 @@ pub fn after<'a>(path: &'a str, prefix: &str) -> &'a str {
     path.strip_prefix(prefix).filter(|rest| !rest.is_empty()).unwrap_or("/")
 }
 
-/// The path as sent, less `prefix`. Where the spelling hides the prefix, the normalised `path` stands in.
+/// Removes `prefix` from the raw path, keeping the encoding that the client used. If that encoding hides the prefix, as
+/// in `//api/a`, the result is built from the normalised `path` instead.
 pub fn strip<'a>(raw: &'a str, path: &'a str, prefix: &str) -> Cow<'a, str> {
     if prefix.is_empty() {
         return Cow::Borrowed(raw);
@@ -55,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_spelling_becomes_one() {
+    fn equivalent_paths_normalise_to_the_same_path() {
         for raw in ["/api/metrics", "//api///metrics", "/api/./x/../metrics", "/%61pi%2Fmetrics", "/../api/%2e/metrics"]
         {
             assert_eq!(normalise(raw), "/api/metrics", "{raw}");
@@ -66,7 +68,7 @@ mod tests {
     }
 
     #[test]
-    fn the_origin_gets_the_spelling_as_sent_where_the_prefix_allows() {
+    fn stripping_a_prefix_keeps_the_raw_encoding_where_it_can() {
         for (raw, sent) in
             [("/api/a%2Fb//c", "/a%2Fb//c"), ("/api", "/"), ("//api/a b", "/a%20b"), ("/api/../api/a", "/a")]
         {

@@ -1,19 +1,20 @@
-//! A route's `path`.
+//! A route's `path` pattern, such as `/shop/{id}` or `/static/{*rest}`.
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Segment {
     Literal(String),
     Parameter(String),
+    /// `{*name}`: a catch-all for the rest of the path.
     Rest(String),
 }
 
 pub struct Pattern(pub Vec<Segment>);
 
-/// Where a parameter stands in the paths that a pattern matches.
+/// Which segment of a matched path holds a parameter.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ParameterPosition {
     index: usize,
-    to_the_end: bool,
+    is_catch_all: bool,
 }
 
 impl Pattern {
@@ -35,13 +36,13 @@ impl Pattern {
         rest.split('/').enumerate().map(segment).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn place(&self, parameter: &str) -> Result<ParameterPosition, String> {
-        let place = self.0.iter().enumerate().find_map(|(index, segment)| match segment {
-            Segment::Parameter(name) if name == parameter => Some(ParameterPosition { index, to_the_end: false }),
-            Segment::Rest(name) if name == parameter => Some(ParameterPosition { index, to_the_end: true }),
+    pub(crate) fn position_of(&self, parameter: &str) -> Result<ParameterPosition, String> {
+        let position = self.0.iter().enumerate().find_map(|(index, segment)| match segment {
+            Segment::Parameter(name) if name == parameter => Some(ParameterPosition { index, is_catch_all: false }),
+            Segment::Rest(name) if name == parameter => Some(ParameterPosition { index, is_catch_all: true }),
             _ => None,
         });
-        place.ok_or_else(|| format!("the route's path has no parameter {{{parameter}}}"))
+        position.ok_or_else(|| format!("the route's path has no parameter {{{parameter}}}"))
     }
 
     /// Whether every path that matches starts with these whole segments.
@@ -59,7 +60,7 @@ fn is_name(text: &str) -> bool {
 impl ParameterPosition {
     /// The parameter's value in a normalised path.
     pub fn value(self, path: &str) -> &str {
-        let pieces = self.index + if self.to_the_end { 2 } else { 3 };
+        let pieces = self.index + if self.is_catch_all { 2 } else { 3 };
         path.splitn(pieces, '/').nth(self.index + 1).unwrap_or_default()
     }
 }

@@ -9,24 +9,25 @@ use crate::app::http::{PreparedResponse, Request, ResponseHead};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RedirectConfig {
-    /// May hold `{host}`, `{target}` (path and query), `{query}` (with its `?`) and the route's path parameters.
+    /// The template for `Location`. It may contain `{host}`, `{target}` (path and query), `{query}` (with its `?`) and
+    /// the route's path parameters.
     pub to: String,
-    #[serde(default = "found")]
+    #[serde(default = "default_status")]
     pub status: u16,
 }
 
-fn found() -> u16 {
+fn default_status() -> u16 {
     302
 }
 
 #[derive(Clone)]
 pub struct Redirect {
     status: u16,
-    pieces: Vec<Piece>,
+    template: Vec<TemplatePart>,
 }
 
 #[derive(Clone)]
-enum Piece {
+enum TemplatePart {
     Text(String),
     Host,
     Target,
@@ -42,31 +43,31 @@ impl Redirect {
         if config.to.is_empty() || !config.to.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!("{:?} is not a URL: percent-encode spaces and letters outside ASCII", config.to));
         }
-        let (mut pieces, mut rest) = (Vec::new(), config.to.as_str());
+        let (mut template, mut rest) = (Vec::new(), config.to.as_str());
         while let Some((text, opened)) = rest.split_once('{') {
             let (name, after) = opened.split_once('}').ok_or("a `{` is never closed")?;
-            let piece = match name {
-                "host" => Piece::Host,
-                "target" => Piece::Target,
-                "query" => Piece::Query,
-                _ => Piece::Parameter(pattern.place(name.trim_start_matches('*'))?),
+            let part = match name {
+                "host" => TemplatePart::Host,
+                "target" => TemplatePart::Target,
+                "query" => TemplatePart::Query,
+                _ => TemplatePart::Parameter(pattern.position_of(name.trim_start_matches('*'))?),
             };
-            pieces.extend([Piece::Text(text.into()), piece]);
+            template.extend([TemplatePart::Text(text.into()), part]);
             rest = after;
         }
-        pieces.push(Piece::Text(rest.into()));
-        Ok(Self { status: config.status, pieces })
+        template.push(TemplatePart::Text(rest.into()));
+        Ok(Self { status: config.status, template })
     }
 
     pub(crate) fn prepare(&self, request: &Request<'_>, path: &str) -> PreparedResponse {
         let mut location = String::new();
-        for piece in &self.pieces {
-            match piece {
-                Piece::Text(text) => location.push_str(text),
-                Piece::Host => location.push_str(request.host_name()),
-                Piece::Target => location.push_str(request.target),
-                Piece::Query => location.push_str(&request.target[request.path().len()..]),
-                Piece::Parameter(place) => location.push_str(&path::encode(place.value(path))),
+        for part in &self.template {
+            match part {
+                TemplatePart::Text(text) => location.push_str(text),
+                TemplatePart::Host => location.push_str(request.host_name()),
+                TemplatePart::Target => location.push_str(request.target),
+                TemplatePart::Query => location.push_str(&request.target[request.path().len()..]),
+                TemplatePart::Parameter(position) => location.push_str(&path::encode(position.value(path))),
             }
         }
         PreparedResponse::new(&ResponseHead::new(self.status, &[("Location", &location)]), bytes::Bytes::new())

@@ -1,27 +1,28 @@
-//! Finds the most specific route for a request.
+//! Finds the most specific route for a request, using one trie of path segments for each host.
 //!
-//! A named host beats a wildcard, which beats no host. Within one of these, segment by segment from the left, a literal
-//! beats `{name}`, which beats `{*rest}`. On one path, a route with extensions or a scheme beats one without.
+//! An exact host beats a wildcard host, which beats a route without a host. Paths are then compared segment by segment
+//! from the left: a literal beats `{name}`, which beats `{*rest}`. For the same path, a route with extensions or a
+//! scheme beats one without.
 
 use foldhash::HashMap;
 
 use super::config::RouteConfig;
 use super::pattern::{Pattern, Segment};
 
-/// Routes are known by their index in the configuration.
+/// Routes are identified by their index in the configuration.
 #[derive(Default)]
 pub struct RouteTable {
-    /// By name, or by `.suffix` for a wildcard.
-    hosts: HashMap<String, Node>,
-    any_host: Node,
+    /// Keyed by host name, or by `.suffix` for a wildcard.
+    hosts: HashMap<String, TrieNode>,
+    any_host: TrieNode,
 }
 
 #[derive(Default)]
-struct Node {
-    literals: HashMap<String, Node>,
-    parameter: Option<Box<Node>>,
-    ending_here: Vec<Leaf>,
-    taking_the_rest: Vec<Leaf>,
+struct TrieNode {
+    literals: HashMap<String, TrieNode>,
+    parameter: Option<Box<TrieNode>>,
+    exact: Vec<Leaf>,
+    catch_all: Vec<Leaf>,
 }
 
 struct Leaf {
@@ -32,7 +33,7 @@ struct Leaf {
 }
 
 impl RouteTable {
-    /// On a clash, gives the route that already matches the same requests.
+    /// If another route already matches the same requests, the error is its index.
     pub fn insert(&mut self, route: usize, config: &RouteConfig, pattern: &Pattern) -> Result<(), usize> {
         let dotted = |extension: &String| format!(".{}", extension.trim_start_matches('.').to_ascii_lowercase());
         let leaf = || Leaf {
@@ -50,31 +51,31 @@ impl RouteTable {
     }
 
     pub fn find<'a>(&self, scheme: &str, host_name: impl FnOnce() -> &'a str, path: &str) -> Option<usize> {
-        let fits = |leaf: &Leaf| leaf.fits(scheme, path);
+        let matches = |leaf: &Leaf| leaf.matches(scheme, path);
         let segments = path.strip_prefix('/');
         if !self.hosts.is_empty() {
             let name = host_name().to_ascii_lowercase();
             let starts = std::iter::once(0).chain(name.match_indices('.').map(|(dot, _)| dot));
             let mut nodes = starts.filter_map(|start| self.hosts.get(&name[start..]));
-            if let Some(route) = nodes.find_map(|node| node.find(segments, &fits)) {
+            if let Some(route) = nodes.find_map(|node| node.find(segments, &matches)) {
                 return Some(route);
             }
         }
-        self.any_host.find(segments, &fits)
+        self.any_host.find(segments, &matches)
     }
 }
 
-impl Node {
+impl TrieNode {
     fn insert(&mut self, segments: &[Segment], leaf: Leaf) -> Result<(), usize> {
         let leaves = match segments {
             [Segment::Literal(text), rest @ ..] => {
                 return self.literals.entry(text.clone()).or_default().insert(rest, leaf);
             }
             [Segment::Parameter(_), rest @ ..] => return self.parameter.get_or_insert_default().insert(rest, leaf),
-            [Segment::Rest(_), ..] => &mut self.taking_the_rest,
-            [] => &mut self.ending_here,
+            [Segment::Rest(_), ..] => &mut self.catch_all,
+            [] => &mut self.exact,
         };
-        if let Some(other) = leaves.iter().find(|other| other.clashes(&leaf)) {
+        if let Some(other) = leaves.iter().find(|other| other.conflicts_with(&leaf)) {
             return Err(other.route);
         }
         leaves.push(leaf);
@@ -83,24 +84,24 @@ impl Node {
     }
 
     /// `rest` is the path after the next slash, or `None` where the path has ended.
-    fn find(&self, rest: Option<&str>, fits: &impl Fn(&Leaf) -> bool) -> Option<usize> {
-        let first = |leaves: &[Leaf]| leaves.iter().find(|leaf| fits(leaf)).map(|leaf| leaf.route);
+    fn find(&self, rest: Option<&str>, matches: &impl Fn(&Leaf) -> bool) -> Option<usize> {
+        let first = |leaves: &[Leaf]| leaves.iter().find(|leaf| matches(leaf)).map(|leaf| leaf.route);
         let deeper = match rest {
-            None => first(&self.ending_here),
+            None => first(&self.exact),
             Some(_) if self.literals.is_empty() && self.parameter.is_none() => None,
             Some(rest) => {
                 let (segment, rest) =
                     rest.split_once('/').map_or((rest, None), |(segment, rest)| (segment, Some(rest)));
-                let parameter = || self.parameter.as_ref().filter(|_| !segment.is_empty())?.find(rest, fits);
-                self.literals.get(segment).and_then(|node| node.find(rest, fits)).or_else(parameter)
+                let parameter = || self.parameter.as_ref().filter(|_| !segment.is_empty())?.find(rest, matches);
+                self.literals.get(segment).and_then(|node| node.find(rest, matches)).or_else(parameter)
             }
         };
-        deeper.or_else(|| first(&self.taking_the_rest))
+        deeper.or_else(|| first(&self.catch_all))
     }
 }
 
 impl Leaf {
-    fn fits(&self, scheme: &str, path: &str) -> bool {
+    fn matches(&self, scheme: &str, path: &str) -> bool {
         let ends_in = |extension: &String| {
             path.len()
                 .checked_sub(extension.len())
@@ -110,7 +111,7 @@ impl Leaf {
             && (self.extensions.is_empty() || self.extensions.iter().any(ends_in))
     }
 
-    fn clashes(&self, other: &Self) -> bool {
+    fn conflicts_with(&self, other: &Self) -> bool {
         self.scheme == other.scheme
             && (self.extensions == other.extensions || self.extensions.iter().any(|one| other.extensions.contains(one)))
     }
@@ -160,7 +161,7 @@ mod tests {
     }
 
     #[test]
-    fn two_routes_for_the_same_requests_clash() {
+    fn two_routes_for_the_same_requests_conflict() {
         assert_eq!(table(&["", "path = '/a/{id}'", "path = '/a/{name}'"]).err(), Some(1));
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps logins alive while their requests are answered from the cache.
+//! Touches: background requests that keep a user's login alive while the user reads only cached pages.
 
 mod config;
 
@@ -17,16 +17,18 @@ use crate::app::upstream::is_connection_auth;
 const MAX_CREDENTIALS: usize = 65_536;
 const MAX_IN_FLIGHT: usize = 64;
 const TIMEOUT: Duration = Duration::from_secs(5);
-const WARN_EVERY: Duration = Duration::from_secs(60);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Routes with the same `touch` should share one, or each calls for every credential.
+/// Routes with the same `touch` setting should share one instance. Otherwise each route would touch every credential
+/// separately.
 pub struct Touch {
     config: TouchConfig,
-    /// One token for each credential, back after `every`.
+    /// Limits each credential to one touch per `every`.
     credentials: Buckets,
+    /// Limits all touches together to `rate`.
     overall: Buckets,
     in_flight: Arc<Semaphore>,
-    caller: Arc<TouchClient>,
+    client: Arc<TouchClient>,
 }
 
 struct TouchClient {
@@ -44,7 +46,11 @@ impl Touch {
             credentials: Buckets::new(config.every, 1, MAX_CREDENTIALS),
             overall: Buckets::new(config.rate.interval(), config.rate.count(), 1),
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
-            caller: Arc::new(TouchClient { url: config.url.clone(), client, warnings: Buckets::new(WARN_EVERY, 1, 1) }),
+            client: Arc::new(TouchClient {
+                url: config.url.clone(),
+                client,
+                warnings: Buckets::new(WARNING_INTERVAL, 1, 1),
+            }),
         }
     }
 
@@ -52,7 +58,8 @@ impl Touch {
         &self.config
     }
 
-    /// Calls the URL in the background if the request's credential is due. One that finds no room stays due.
+    /// Calls the URL in the background if the request's credential is due for a touch. If the rate or concurrency limit
+    /// prevents that, the credential stays due, and its next request tries again.
     pub(crate) fn send_if_due(&self, request: &Request) {
         let Some((header, credential)) = self.credential(request) else { return };
         let (key, now) = (self.credentials.key(credential), Instant::now());
@@ -69,10 +76,10 @@ impl Touch {
         };
         let Ok(mut value) = HeaderValue::try_from(value) else { return };
         value.set_sensitive(true);
-        let caller = self.caller.clone();
+        let client = self.client.clone();
         tokio::spawn(async move {
-            if let Err(cause) = caller.call(header, value).await
-                && caller.warnings.take(Default::default(), Instant::now()).is_ok()
+            if let Err(cause) = client.call(header, value).await
+                && client.warnings.take(Default::default(), Instant::now()).is_ok()
             {
                 tracing::warn!("a touch failed, so logins may expire while their users read cached pages: {cause}");
             }
@@ -97,7 +104,7 @@ impl TouchClient {
         // Reading to the end lets the connection be used again.
         while response.chunk().await.map_err(client::cause)?.is_some() {}
         match response.status().as_u16() {
-            // An expired login gets a refusal or a redirect, which is no fault of the URL.
+            // An expired login gets a redirect, a 401 or a 403, which does not mean that the URL is broken.
             ..=403 => Ok(()),
             _ => Err(format!("the URL answered {}", response.status())),
         }

@@ -1,4 +1,4 @@
-//! What makes a route's table unusable, as the key at fault and the cause.
+//! Validates a `[[routes]]` table.
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,12 @@ use super::redirect::Redirect;
 use crate::app::http::fields;
 use crate::app::upstream::UpstreamConfig;
 
-/// Which of a route's limits wait for Redis is kept in the bits of a `u32`.
+/// A request tracks which of its limits need Redis in a `u32` bit mask, hence this bound.
 const MAX_LIMITS: usize = 32;
-const MAX_ERROR_PAGE: u64 = 1 << 20;
+const MAX_ERROR_PAGE_BYTES: u64 = 1 << 20;
 
-pub(crate) type Fault = (&'static str, String);
+/// The offending key, and the cause.
+pub(crate) type InvalidKey = (&'static str, String);
 
 /// The tables that a route refers to by name.
 pub struct NamedTables<'a> {
@@ -26,24 +27,24 @@ pub struct NamedTables<'a> {
 }
 
 /// Checks one route, and returns its parsed path.
-pub(crate) fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pattern, Fault> {
-    let pattern = Pattern::parse(&config.path).map_err(at("path"))?;
+pub(crate) fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pattern, InvalidKey> {
+    let pattern = Pattern::parse(&config.path).map_err(for_key("path"))?;
     check_matching(config)?;
     check_action(config, &pattern, named)?;
     check_protection(config, &pattern, named)?;
-    check_headers(&config.request_headers).map_err(at("request_headers"))?;
-    check_headers(&config.response_headers).map_err(at("response_headers"))?;
+    check_headers(&config.request_headers).map_err(for_key("request_headers"))?;
+    check_headers(&config.response_headers).map_err(for_key("response_headers"))?;
     for (status, file) in &config.error_pages {
         let is_error = status.parse().is_ok_and(|status: u16| (400..600).contains(&status));
         require(is_error, "error_pages", || format!("{status:?} is not a status from 400 to 599"))?;
         let found = file.metadata().map_err(|error| ("error_pages", format!("{}: {error}", file.display())))?;
-        let fits = found.is_file() && found.len() <= MAX_ERROR_PAGE;
+        let fits = found.is_file() && found.len() <= MAX_ERROR_PAGE_BYTES;
         require(fits, "error_pages", || format!("{} is not a file of at most 1 MiB", file.display()))?;
     }
     Ok(pattern)
 }
 
-fn check_matching(config: &RouteConfig) -> Result<(), Fault> {
+fn check_matching(config: &RouteConfig) -> Result<(), InvalidKey> {
     for host in &config.host {
         let name = host.strip_prefix("*.").unwrap_or(host);
         let is_name = name.split('.').all(|label| {
@@ -55,7 +56,7 @@ fn check_matching(config: &RouteConfig) -> Result<(), Fault> {
     require(is_scheme, "scheme", || "must be \"http\" or \"https\"".into())
 }
 
-fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
+fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), InvalidKey> {
     let actions =
         [config.upstream.is_some() || config.root.is_some(), config.respond.is_some(), config.redirect.is_some()];
     require(actions.iter().filter(|&&given| given).count() == 1, "path", || {
@@ -63,7 +64,7 @@ fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>
             .into()
     })?;
     if let Some(name) = &config.upstream {
-        look_up(named.upstreams, name, "upstream").map_err(at("upstream"))?;
+        look_up(named.upstreams, name, "upstream").map_err(for_key("upstream"))?;
     }
     if let Some(root) = &config.root {
         require(root.is_dir(), "root", || format!("{} is not a folder", root.display()))?;
@@ -74,18 +75,20 @@ fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>
         let file = root.join(fallback.trim_start_matches('/'));
         require(file.is_file(), "fallback", || format!("{} is not a file", file.display()))?;
     }
-    config.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(at("respond"))?;
-    config.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(at("redirect"))?;
+    config.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(for_key("respond"))?;
+    config.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(for_key("redirect"))?;
     require(config.prefix().is_empty() || pattern.starts_with(config.prefix()), "strip_prefix", || {
         format!("the path {:?} does not start with the segments {:?}", config.path, config.strip_prefix)
     })
 }
 
-fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), Fault> {
+fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), InvalidKey> {
     if let Some(name) = &config.guard {
         let has_effect = config.respond.is_none() && config.redirect.is_none();
         require(has_effect, "guard", || "needs an `upstream` or a `root` to guard".into())?;
-        look_up(named.guards, name, "guard").and(pattern.place(&config.guard_parameter)).map_err(at("guard"))?;
+        look_up(named.guards, name, "guard")
+            .and(pattern.position_of(&config.guard_parameter))
+            .map_err(for_key("guard"))?;
     }
     for method in &config.guard_methods {
         let is_method = method.parse::<Method>().is_ok() && *method == method.to_ascii_uppercase();
@@ -93,8 +96,8 @@ fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables
     }
     require(config.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;
     for name in &config.limits {
-        if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(at("limits"))?.by {
-            pattern.place(parameter).map_err(|cause| ("limits", format!("{cause}, which {name:?} counts by")))?;
+        if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(for_key("limits"))?.by {
+            pattern.position_of(parameter).map_err(|cause| ("limits", format!("{cause}, which {name:?} counts by")))?;
         }
     }
     let touch = config.touch.iter().try_for_each(|touch| touch.validate());
@@ -120,10 +123,10 @@ fn look_up<'a, T>(table: &'a BTreeMap<String, T>, name: &str, kind: &str) -> Res
         .ok_or_else(|| format!("unknown {kind} {name:?}; those defined are {:?}", Vec::from_iter(table.keys())))
 }
 
-fn at(key: &'static str) -> impl Fn(String) -> Fault {
+fn for_key(key: &'static str) -> impl Fn(String) -> InvalidKey {
     move |cause| (key, cause)
 }
 
-fn require(holds: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err((key, cause())) }
+fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), InvalidKey> {
+    if condition { Ok(()) } else { Err((key, cause())) }
 }

@@ -1,4 +1,4 @@
-//! The admin API, on a listener of its own.
+//! The admin API, which has its own listener.
 
 mod auth;
 mod error;
@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use self::auth::check_exposure;
-use self::error::Refusal;
+use self::error::ApiError;
 use super::dashboard::{self, Dashboard};
 use crate::app::proxy::Node;
 
@@ -27,11 +27,11 @@ pub(crate) async fn serve(listener: TcpListener, node: Arc<Node>, public_port: u
     if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {
         tracing::error!(%error, "the admin API stopped");
     }
-    dashboard.leave().await;
+    dashboard.shut_down().await;
 }
 
 fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
-    let guarded = Router::new()
+    let protected = Router::new()
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
         .layer(DefaultBodyLimit::max(purge::MAX_BODY))
@@ -39,15 +39,15 @@ fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
         .with_state(node.clone())
         .route("/stats", get(inspect::stats))
         .route("/metrics", get(inspect::metrics))
-        .with_state(dashboard.figures())
-        .route_layer(from_fn_with_state(node.clone(), auth::admit));
+        .with_state(dashboard.reports())
+        .route_layer(from_fn_with_state(node.clone(), auth::authorize));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .with_state(node)
-        .merge(dashboard::page())
-        .merge(guarded)
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
+        .merge(dashboard::asset_routes())
+        .merge(protected)
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "the admin API has no such route"))
 }
 
 async fn readiness(State(node): State<Arc<Node>>) -> (StatusCode, &'static str) {

@@ -61,7 +61,7 @@ pub fn run() -> anyhow::Result<()> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
     let outcome = runtime.block_on(dispatch(cli));
-    // A name lookup that hangs must not hold up the exit.
+    // Do not wait for blocking tasks, so that a hung DNS lookup cannot delay the exit.
     runtime.shutdown_background();
     outcome
 }

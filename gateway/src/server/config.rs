@@ -30,9 +30,10 @@ pub struct Config {
     pub listen: Vec<SocketAddr>,
     /// Worker threads. By default one per core.
     pub threads: Option<usize>,
-    /// Off, every request goes through a Pingora session: slower, and otherwise the same.
+    /// Enables the HTTP/1 fast path. Without it every request goes through a Pingora session, which is slower but
+    /// behaves the same.
     pub hit_lane: bool,
-    /// The addresses and networks whose `X-Forwarded-*` headers are believed.
+    /// The addresses and networks whose `X-Forwarded-*` headers are trusted.
     pub trusted_proxies: Networks,
     pub tls: Option<TlsConfig>,
     pub process: ProcessConfig,
@@ -47,8 +48,8 @@ pub struct Config {
     pub routes: Vec<RouteConfig>,
 }
 
-/// The dotted key at fault, and the cause.
-type Fault = (String, String);
+/// The dotted path of the offending key, and the cause.
+type InvalidKey = (String, String);
 
 impl Default for Config {
     fn default() -> Self {
@@ -80,7 +81,7 @@ impl Config {
         Ok(config)
     }
 
-    /// Caches everything that one origin allows.
+    /// The configuration for `--upstream` without a file: one caching route to one origin.
     pub fn for_upstream(url: &str) -> anyhow::Result<Self> {
         let route = RouteConfig { upstream: Some("origin".into()), ..RouteConfig::default() };
         let upstreams = BTreeMap::from([("origin".into(), UpstreamConfig::from_url(url)?)]);
@@ -127,8 +128,8 @@ impl Config {
         }
     }
 
-    fn validate(&self) -> Result<(), Fault> {
-        fn within(table: impl std::fmt::Display) -> impl FnOnce((&'static str, String)) -> Fault {
+    fn validate(&self) -> Result<(), InvalidKey> {
+        fn within(table: impl std::fmt::Display) -> impl FnOnce((&'static str, String)) -> InvalidKey {
             move |(key, cause)| (format!("{table}.{key}"), cause)
         }
         if self.threads.is_some_and(|threads| !(1..=1024).contains(&threads)) {

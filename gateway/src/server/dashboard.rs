@@ -1,7 +1,7 @@
-//! The dashboard, its figures, and the Prometheus metrics.
+//! The dashboard, the statistics behind it, and the Prometheus metrics.
 //!
-//! Once a second each node makes a report of itself and leaves it in Redis. `/stats` adds up the reports that it finds
-//! there, so any node can show the whole fleet.
+//! Once a second each node publishes a report of its counters and state to Redis. `/stats` sums the reports that it
+//! finds there, so any node can show the whole fleet.
 
 mod assets;
 mod fleet;
@@ -11,7 +11,7 @@ mod metrics;
 mod report;
 mod stats;
 mod traffic;
-pub(crate) mod upstream_stats;
+mod upstream_stats;
 mod warnings;
 
 use std::sync::Arc;
@@ -22,85 +22,87 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub(crate) use self::assets::routes as page;
-use self::fleet::{Fleet, Member};
+pub(crate) use self::assets::routes as asset_routes;
+use self::fleet::{NodeSnapshot, ReportStore};
 use self::report::Reporter;
 pub(crate) use self::stats::Stats;
-use self::upstream_stats::Offers;
+use self::upstream_stats::UpstreamStatsPoller;
 use crate::app::proxy::Node;
 
-const REPORT_EVERY: Duration = Duration::from_secs(1);
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Dashboard {
-    figures: Arc<Figures>,
+    reports: Arc<Reports>,
     stop: CancellationToken,
     reporting: TaskTracker,
     _polling: AbortOnDropHandle<()>,
 }
 
-/// What the admin API reads.
-pub(crate) struct Figures {
+/// The data behind `/stats` and `/metrics`: this node's latest report, and access to those of other nodes and of
+/// upstreams.
+pub(crate) struct Reports {
     node: Arc<Node>,
-    own: ArcSwap<Member>,
-    fleet: Option<Fleet>,
-    offers: Arc<Offers>,
+    own: ArcSwap<NodeSnapshot>,
+    fleet: Option<ReportStore>,
+    upstream_stats: Arc<UpstreamStatsPoller>,
 }
 
 pub(crate) fn start(node: Arc<Node>, public_port: u16) -> Dashboard {
     let mut reporter = Reporter::new(node.clone(), public_port);
-    let offers = Arc::new(Offers::default());
-    let polling = AbortOnDropHandle::new(tokio::spawn(offers.clone().poll(node.clone())));
-    let fleet = node.redis().map(Fleet::new);
-    let figures = Arc::new(Figures { own: ArcSwap::from_pointee(reporter.report()), node, fleet, offers });
+    let upstream_stats = Arc::new(UpstreamStatsPoller::default());
+    let polling = AbortOnDropHandle::new(tokio::spawn(upstream_stats.clone().poll(node.clone())));
+    let fleet = node.redis().map(ReportStore::new);
+    let reports = Arc::new(Reports { own: ArcSwap::from_pointee(reporter.report()), node, fleet, upstream_stats });
     let (stop, reporting) = (CancellationToken::new(), TaskTracker::new());
-    reporting.spawn(keep_reporting(figures.clone(), reporter, stop.clone()));
+    reporting.spawn(report_periodically(reports.clone(), reporter, stop.clone()));
     reporting.close();
-    Dashboard { figures, stop, reporting, _polling: polling }
+    Dashboard { reports, stop, reporting, _polling: polling }
 }
 
 impl Dashboard {
-    pub(crate) fn figures(&self) -> Arc<Figures> {
-        self.figures.clone()
+    pub(crate) fn reports(&self) -> Arc<Reports> {
+        self.reports.clone()
     }
 
-    /// Tells the fleet that this node stops on purpose, so that nobody is warned of its silence.
-    pub(crate) async fn leave(self) {
+    /// Publishes a last report that marks this node as stopped on purpose, so that the dashboard does not warn that it
+    /// is missing.
+    pub(crate) async fn shut_down(self) {
         self.stop.cancel();
         self.reporting.wait().await;
     }
 }
 
-impl Figures {
-    /// The fleet's, or those of the node with this id. `None` if there is no such node.
+impl Reports {
+    /// The statistics of the fleet, or of the node with this id. `None` if there is no such node.
     pub(crate) async fn stats(&self, node: Option<String>) -> Option<Stats> {
         let others = match &self.fleet {
-            Some(fleet) => fleet.members().await.map_err(|error| error.to_string()),
+            Some(fleet) => fleet.read_all().await.map_err(|error| error.to_string()),
             None => Ok(Vec::new()),
         };
-        Stats::new(&self.own.load(), others, self.offers.latest(), node)
+        Stats::new(&self.own.load(), others, self.upstream_stats.latest(), node)
     }
 
-    /// This node's, in Prometheus's text format.
+    /// This node's metrics, in Prometheus's text format.
     pub(crate) fn metrics(&self) -> String {
         metrics::render(&self.node, self.own.load().report.started_ms)
     }
 }
 
-async fn keep_reporting(figures: Arc<Figures>, mut reporter: Reporter, stop: CancellationToken) {
-    let mut ticks = interval(REPORT_EVERY);
+async fn report_periodically(reports: Arc<Reports>, mut reporter: Reporter, stop: CancellationToken) {
+    let mut ticks = interval(REPORT_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let mut shared_slot = None;
+    let mut published_slot = None;
     loop {
         let has_left = stop.run_until_cancelled(ticks.tick()).await.is_none();
         let mut own = reporter.report();
         own.report.has_left = has_left;
         let own = Arc::new(own);
-        figures.own.store(own.clone());
-        if let Some(fleet) = &figures.fleet {
-            // The history is the bulk of a report, and changes only once a slot.
+        reports.own.store(own.clone());
+        if let Some(fleet) = &reports.fleet {
+            // The history is most of the data, so publish it only once per time slot.
             let slot = Some(history::slot(own.report.clock_ms));
-            match fleet.publish(&own, has_left || slot != shared_slot).await {
-                Ok(()) => shared_slot = slot,
+            match fleet.publish(&own, has_left || slot != published_slot).await {
+                Ok(()) => published_slot = slot,
                 Err(error) => tracing::debug!(%error, "cannot share this node's figures"),
             }
         }

@@ -1,4 +1,4 @@
-//! Where the configuration comes from: a file, flags, or flags over a file.
+//! Builds the configuration from a file, from flags, or from a file with flags overriding it.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -1,17 +1,18 @@
-//! What the operator asks of the process.
+//! The Unix signals that control the process.
 
 use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 #[derive(PartialEq)]
-pub(super) enum Order {
+pub(super) enum SignalAction {
     Reload,
     Stop,
     HandOver,
 }
 
-/// Signals are kept from the moment that this exists, so one that arrives during the start is not fatal.
+/// The handlers are installed when this is created. A signal that arrives during startup is queued, and does not kill
+/// the process.
 pub(super) struct Signals {
     hangup: Signal,
     terminate: Signal,
@@ -29,12 +30,12 @@ impl Signals {
         })
     }
 
-    pub(super) async fn next(&mut self) -> Order {
+    pub(super) async fn next(&mut self) -> SignalAction {
         tokio::select! {
-            _ = self.hangup.recv() => Order::Reload,
-            _ = self.terminate.recv() => Order::Stop,
-            _ = self.interrupt.recv() => Order::Stop,
-            _ = self.quit.recv() => Order::HandOver,
+            _ = self.hangup.recv() => SignalAction::Reload,
+            _ = self.terminate.recv() => SignalAction::Stop,
+            _ = self.interrupt.recv() => SignalAction::Stop,
+            _ = self.quit.recv() => SignalAction::HandOver,
         }
     }
 

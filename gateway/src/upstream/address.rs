@@ -1,4 +1,4 @@
-//! A server's address as the configuration spells it.
+//! A server's address, as written in the configuration.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ impl Address {
         matches!(self, Self::Tcp { tls: true, .. })
     }
 
-    /// What a `Host` header for this server would say.
+    /// The `Host` header value for this server.
     pub(super) fn authority(&self) -> String {
         match self {
             Self::Tcp { host, port, .. } if host.contains(':') => format!("[{host}]:{port}"),
@@ -46,7 +46,7 @@ impl FromStr for Address {
                 Ok(Self::Unix(path.into()))
             };
         }
-        // Checked first, so that no message repeats a password.
+        // Checked first, because the other errors quote the address, and would print the password.
         if text.contains('@') {
             return Err("a server's address cannot hold a user or password".into());
         }
@@ -101,7 +101,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_every_spelling() {
+    fn parses_every_address_form() {
         for (text, plain) in [
             ("127.0.0.1:8081", "127.0.0.1:8081"),
             (" http://App.example/ ", "app.example:80"),
@@ -114,7 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn names_what_is_wrong_without_repeating_a_password() {
+    fn errors_name_the_cause_and_never_print_a_password() {
         for (text, cause) in [
             ("http://app.example/api", "has a path"),
             ("ftp://app.example", "scheme"),
@@ -134,7 +134,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn an_address_reads_back_as_it_prints(text in r"(https?://|unix:)?([a-c1.:/]{0,8}|\[::1\])(:[0-9]{0,5})?") {
+        fn an_address_round_trips_through_display(text in r"(https?://|unix:)?([a-c1.:/]{0,8}|\[::1\])(:[0-9]{0,5})?") {
             if let Ok(address) = text.parse::<Address>() {
                 prop_assert_eq!(address.to_string().parse(), Ok(address));
             }

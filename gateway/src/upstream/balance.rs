@@ -1,4 +1,4 @@
-//! Which server gets a request.
+//! Load balancing: round robin, or rendezvous hashing for sticky requests.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use super::server::Server;
 
-/// What ties a request to a server: `"address"`, `"url"`, `{ header = "x-user" }` or `{ cookie = "session" }`.
+/// What is hashed to pin a request to a server: `"address"`, `"url"`, `{ header = "x-user" }` or `{ cookie = "session"
+/// }`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Sticky {
@@ -26,7 +27,7 @@ fn header_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Head
 }
 
 impl Sticky {
-    /// `None` when the request lacks the header or cookie.
+    /// The hash that selects the server, or `None` if the request lacks the header or cookie.
     pub(super) fn key(&self, head: &RequestHeader, client: IpAddr) -> Option<u64> {
         match (self, client) {
             (Self::Address, IpAddr::V4(ip)) => Some(stable_hash(&ip.octets())),
@@ -44,7 +45,8 @@ impl Sticky {
     }
 }
 
-/// The same on every node and in every release, so that a fleet agrees on a client's server.
+/// A hash that is the same on every node and in every release, so that the whole fleet picks the same server for a
+/// client.
 pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
     let mut first = [0; 8];
     first.copy_from_slice(&blake3::hash(bytes).as_bytes()[..8]);
@@ -53,11 +55,12 @@ pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
 
 #[derive(Default)]
 pub(super) struct Balancer {
-    turn: AtomicUsize,
+    round_robin: AtomicUsize,
 }
 
 impl Balancer {
-    /// Picks among the best servers not yet tried. One that is down is still better than none: it may be back.
+    /// Picks one of the servers not yet tried, preferring up to down, and then primary to backup. A server that is
+    /// marked down is a last resort, because it may have recovered.
     pub(super) fn pick(&self, servers: &[Arc<Server>], key: Option<u64>, tried: &[u64]) -> Option<Arc<Server>> {
         let mut best = smallvec::SmallVec::<[&Arc<Server>; 8]>::new();
         let mut best_rank = (true, true);
@@ -73,9 +76,9 @@ impl Balancer {
         }
         let chosen = match key {
             _ if best.len() <= 1 => best.first(),
-            // Rendezvous hashing: when a server comes or goes, only its own keys move.
+            // Rendezvous hashing: adding or removing a server moves only the keys that map to that server.
             Some(key) => best.iter().max_by_key(|server| stable_hash(&(key ^ server.id).to_le_bytes())),
-            None => best.get(self.turn.fetch_add(1, Ordering::Relaxed) % best.len()),
+            None => best.get(self.round_robin.fetch_add(1, Ordering::Relaxed) % best.len()),
         };
         chosen.map(|&server| server.clone())
     }

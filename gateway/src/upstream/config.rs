@@ -10,56 +10,58 @@ use super::address::Address;
 use super::balance::Sticky;
 use super::tls::UpstreamTls;
 
-const MOST_IN_FLIGHT: usize = 1_000_000;
+const MAX_CONCURRENCY: usize = 1_000_000;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct UpstreamConfig {
-    /// `host:port`, `https://host:port` or `unix:/path`. A name stands for all its addresses, and a server that is
-    /// listed twice gets twice the turns.
+    /// `host:port`, `https://host:port` or `unix:/path`. Every address that a name resolves to is a server. Listing a
+    /// server twice doubles its round-robin weight.
     pub servers: Vec<Address>,
     /// Servers that are used only while none of `servers` is up.
     pub backup: Vec<Address>,
-    /// Chooses the server by a hash of this. Without it the servers take turns.
+    /// Chooses the server by a hash of this part of the request. Default: round robin.
     pub sticky: Option<Sticky>,
-    /// How many other servers a request may try, where that is safe. Default 2.
+    /// How many other servers a failed request may be retried on, where a retry is safe. Default 2.
     pub retries: usize,
-    /// For a connection, with its TLS handshake. Default 5 s.
+    /// The time limit for connecting, including the TLS handshake. Default 5 s.
     #[serde(with = "humantime_serde")]
     pub connect_timeout: Duration,
-    /// The longest silence while a response is awaited or read. Default 60 s.
+    /// The time limit for each read of a response. Default 60 s.
     #[serde(with = "humantime_serde")]
     pub read_timeout: Duration,
-    /// The longest stall while a request is written. Default 60 s.
+    /// The time limit for each write of a request. Default 60 s.
     #[serde(with = "humantime_serde")]
     pub write_timeout: Duration,
-    /// How long an unused connection is kept. Default 60 s.
+    /// How long an idle keep-alive connection stays open. Default 60 s.
     #[serde(with = "humantime_serde")]
     pub idle_timeout: Duration,
-    /// Unused connections that each thread keeps to each server. Default 256; 0 closes each after one request.
+    /// The most idle connections that each thread keeps to each server. Default 256; 0 disables keep-alive.
     pub idle_connections: usize,
     /// How often names are resolved again. Default 5 s.
     #[serde(with = "humantime_serde")]
     pub resolve_interval: Duration,
-    /// Requests that this node has at the upstream at once. Default 1024.
+    /// The most concurrent requests from this node to the upstream. Default 1024.
     pub max_in_flight: usize,
-    /// Requests that may wait for a place in flight. Default 1024.
+    /// How many requests may wait once `max_in_flight` is reached. Default 1024.
     pub queue: usize,
-    /// How long they may wait. Default 5 s.
+    /// How long a request may wait in that queue. Default 5 s.
     #[serde(with = "humantime_serde")]
     pub queue_timeout: Duration,
-    /// Without one, a server is down from a failed connection until the next that succeeds.
+    /// Active health checks. Without them, a server is marked down when a connection to it fails, and up when one
+    /// succeeds.
     pub health_check: Option<HealthCheck>,
     /// For `https://` servers.
     pub tls: UpstreamTls,
-    /// The path at which each server gives its own figures to the dashboard. It is sent the admin token.
+    /// The path at which each server reports its own statistics, for the dashboard. The request carries the admin
+    /// token.
     pub stats: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct HealthCheck {
-    /// A GET of this must answer 2xx or 3xx. Default `/`.
+    /// The path to GET. The check passes on a 2xx or 3xx status. Default `/`.
     pub path: String,
     /// The `Host` header. Default: the server as it is listed.
     pub host: Option<String>,
@@ -69,9 +71,9 @@ pub struct HealthCheck {
     /// Default 2 s.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
-    /// Failed checks in a row that take a server out. Default 2.
+    /// Consecutive failed checks that mark a server down. Default 2.
     pub fails: u32,
-    /// Passed checks in a row that bring it back. Default 1.
+    /// Consecutive passed checks that mark it up again. Default 1.
     pub passes: u32,
 }
 
@@ -110,7 +112,7 @@ impl UpstreamConfig {
         Ok(Self { servers: vec![url.parse().map_err(anyhow::Error::msg)?], ..Self::default() })
     }
 
-    /// Makes relative paths start at the configuration file's folder.
+    /// Resolves relative paths against the configuration file's folder.
     pub fn resolve_paths(&mut self, folder: &Path) {
         let sockets = self.servers.iter_mut().chain(&mut self.backup).filter_map(|address| match address {
             Address::Unix(path) => Some(path),
@@ -121,7 +123,7 @@ impl UpstreamConfig {
         }
     }
 
-    /// Also reads the files under `tls`.
+    /// Checks the table, including the files named in `tls`. The error is the offending key and the cause.
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
         require(!self.servers.is_empty(), "servers", "needs at least one server, such as \"127.0.0.1:8081\"")?;
         for (key, duration) in [
@@ -134,8 +136,8 @@ impl UpstreamConfig {
         ] {
             require(!duration.is_zero(), key, "must be longer than 0")?;
         }
-        require((1..=MOST_IN_FLIGHT).contains(&self.max_in_flight), "max_in_flight", "must be from 1 to 1000000")?;
-        require(self.queue <= MOST_IN_FLIGHT, "queue", "must be at most 1000000")?;
+        require((1..=MAX_CONCURRENCY).contains(&self.max_in_flight), "max_in_flight", "must be from 1 to 1000000")?;
+        require(self.queue <= MAX_CONCURRENCY, "queue", "must be at most 1000000")?;
         require(self.stats.iter().all(|path| is_path(path)), "stats", "must be a path such as \"/internal/stats\"")?;
         if self.uses_tls() {
             self.tls.client_config()?;
@@ -166,6 +168,6 @@ fn is_path(text: &str) -> bool {
     text.starts_with('/') && text.parse::<PathAndQuery>().is_ok()
 }
 
-fn require(holds: bool, key: &'static str, cause: &str) -> Result<(), (&'static str, String)> {
-    if holds { Ok(()) } else { Err((key, cause.to_owned())) }
+fn require(condition: bool, key: &'static str, cause: &str) -> Result<(), (&'static str, String)> {
+    if condition { Ok(()) } else { Err((key, cause.to_owned())) }
 }

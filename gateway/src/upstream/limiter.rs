@@ -9,29 +9,30 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::config::UpstreamConfig;
 
 pub(super) struct ConcurrencyLimiter {
-    flight: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     max_in_flight: usize,
     queue: Semaphore,
     max_queued: usize,
-    patience: Duration,
+    queue_timeout: Duration,
     refused: AtomicU64,
 }
 
 impl ConcurrencyLimiter {
     pub(super) fn new(config: &UpstreamConfig) -> Self {
         Self {
-            flight: Arc::new(Semaphore::new(config.max_in_flight)),
+            permits: Arc::new(Semaphore::new(config.max_in_flight)),
             max_in_flight: config.max_in_flight,
             queue: Semaphore::new(config.queue),
             max_queued: config.queue,
-            patience: config.queue_timeout,
+            queue_timeout: config.queue_timeout,
             refused: AtomicU64::new(0),
         }
     }
 
-    /// A freed place goes to the longest waiter, so a newcomer cannot jump the queue.
-    pub(super) async fn enter(&self) -> Option<OwnedSemaphorePermit> {
-        if let Ok(permit) = self.flight.clone().try_acquire_owned() {
+    /// Takes a permit for one request, queueing if none is free. Returns `None` if the queue is full or the wait times
+    /// out. The queue is first in, first out, so a new request cannot overtake a waiting one.
+    pub(super) async fn acquire(&self) -> Option<OwnedSemaphorePermit> {
+        if let Ok(permit) = self.permits.clone().try_acquire_owned() {
             return Some(permit);
         }
         let permit = self.wait().await;
@@ -42,12 +43,12 @@ impl ConcurrencyLimiter {
     }
 
     async fn wait(&self) -> Option<OwnedSemaphorePermit> {
-        let _place = self.queue.try_acquire().ok()?;
-        tokio::time::timeout(self.patience, self.flight.clone().acquire_owned()).await.ok()?.ok()
+        let _queue_slot = self.queue.try_acquire().ok()?;
+        tokio::time::timeout(self.queue_timeout, self.permits.clone().acquire_owned()).await.ok()?.ok()
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.max_in_flight - self.flight.available_permits()
+        self.max_in_flight - self.permits.available_permits()
     }
 
     pub(super) fn queued(&self) -> usize {

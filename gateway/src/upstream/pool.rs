@@ -1,6 +1,8 @@
-//! Idle connections to one server. Each thread keeps its own, so a socket is only used by the runtime that polls it.
+//! The pool of idle keep-alive connections to one server. Each thread has its own, so that a socket is only used by the
+//! runtime that polls it.
 //!
-//! Pingora's pool is shared by all threads, and spawns a task and makes a system call for every reuse.
+//! Pingora's pool is not used, because it is shared by all threads, and spawns a task and makes a system call for every
+//! reuse.
 
 use std::time::{Duration, Instant};
 
@@ -12,13 +14,16 @@ use tokio::io::AsyncReadExt;
 
 use super::connection_auth::ConnectionId;
 
-/// Shorter than the keep-alive time of common servers, of which Gunicorn's 2 s is among the shortest.
+/// How long an idle connection counts as recent. This is below the keep-alive timeout of common servers, of which
+/// Gunicorn's 2 s is among the shortest.
 const RECENT: Duration = Duration::from_secs(1);
 
+/// Which idle connections a request may take.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reuse {
     Any,
-    /// For a request that cannot be sent twice: only a connection that the server is not about to close as idle.
+    /// For a request that cannot be retried: only a recently used connection, which the server is not about to close as
+    /// idle.
     Recent,
     /// Only the connection on which this client's NTLM or Negotiate handshake is under way.
     Reserved(ConnectionId),
@@ -26,20 +31,20 @@ pub(super) enum Reuse {
 
 pub(super) struct Pool {
     /// Oldest first. Only `sweep` locks another thread's list.
-    idle: ThreadLocal<Mutex<Vec<Idle>>>,
+    idle: ThreadLocal<Mutex<Vec<IdleConnection>>>,
     capacity: usize,
 }
 
-struct Idle {
+struct IdleConnection {
     stream: Stream,
     since: Instant,
     /// The client connection that it is reserved for, if any.
     owner: Option<ConnectionId>,
 }
 
-impl Idle {
-    /// Whether the server has neither closed nor sent anything unasked. Usually this needs no system call.
-    fn is_quiet(&mut self) -> bool {
+impl IdleConnection {
+    /// False if the server has closed the connection or sent unexpected data. Usually this needs no system call.
+    fn is_usable(&mut self) -> bool {
         tokio::task::unconstrained(self.stream.read(&mut [0])).now_or_never().is_none()
     }
 }
@@ -52,12 +57,12 @@ impl Pool {
     pub(super) fn take(&self, reuse: Reuse) -> Option<Stream> {
         let mut idle = self.idle.get()?.lock();
         let owner = if let Reuse::Reserved(owner) = reuse { Some(owner) } else { None };
-        while let Some(index) = idle.iter().rposition(|one| one.owner == owner) {
+        while let Some(index) = idle.iter().rposition(|connection| connection.owner == owner) {
             if reuse == Reuse::Recent && idle[index].since.elapsed() >= RECENT {
                 break;
             }
             let mut newest = idle.remove(index);
-            if newest.is_quiet() {
+            if newest.is_usable() {
                 return Some(newest.stream);
             }
         }
@@ -66,7 +71,7 @@ impl Pool {
 
     pub(super) fn put(&self, stream: Stream, owner: Option<ConnectionId>) {
         let mut idle = self.idle.get_or_default().lock();
-        idle.push(Idle { stream, since: Instant::now(), owner });
+        idle.push(IdleConnection { stream, since: Instant::now(), owner });
         if idle.len() > self.capacity {
             idle.remove(0);
         }
@@ -76,11 +81,12 @@ impl Pool {
     pub(super) fn sweep(&self, idle_timeout: Duration) {
         for idle in self.idle.iter() {
             let mut idle = idle.lock();
-            let spent: Vec<_> =
-                idle.extract_if(.., |one| one.since.elapsed() >= idle_timeout || !one.is_quiet()).collect();
-            // Closing takes system calls, for which the worker should not wait.
+            let expired: Vec<_> = idle
+                .extract_if(.., |connection| connection.since.elapsed() >= idle_timeout || !connection.is_usable())
+                .collect();
+            // Closing takes system calls, so release the lock first. Otherwise the worker thread could block on it.
             drop(idle);
-            drop(spent);
+            drop(expired);
         }
     }
 }

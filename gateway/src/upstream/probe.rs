@@ -1,4 +1,4 @@
-//! Requests that the gateway makes of one server on its own account: health checks and figures.
+//! The gateway's own requests to one server: health checks and fetching statistics.
 
 use http::{HeaderValue, StatusCode};
 use pingora::http::RequestHeader;
@@ -10,7 +10,7 @@ use super::server_set::ServerSet;
 
 const MAX_BODY: usize = 1 << 20;
 
-/// A GET on a connection of its own, as far as the final response head. The caller sets the time limit.
+/// Sends a GET on a new connection, and reads up to the final response head. The caller applies the timeout.
 pub(super) async fn get(
     server_set: &ServerSet,
     server: &Server,
@@ -19,9 +19,9 @@ pub(super) async fn get(
 ) -> Result<(StatusCode, HttpSession), String> {
     let mut session = HttpSession::new(server_set.connect(server).await.map_err(|error| error.to_string())?);
     let host = server_set.config.health_check.as_ref().and_then(|check| check.host.clone());
-    let asking = async {
+    let exchange = async {
         let mut head = RequestHeader::build("GET", path.as_bytes(), None)?;
-        head.insert_header("Host", host.unwrap_or_else(|| server.endpoint.listed.authority()))?;
+        head.insert_header("Host", host.unwrap_or_else(|| server.endpoint.configured.authority()))?;
         head.insert_header("User-Agent", "levee")?;
         head.insert_header("Connection", "close")?;
         if let Some(authorization) = authorization {
@@ -35,12 +35,12 @@ pub(super) async fn get(
             }
         }
     };
-    let status = asking.await.map_err(|error| describe(&error))?;
+    let status = exchange.await.map_err(|error| describe(&error))?;
     Ok((status, session))
 }
 
-/// The body of a 200 answer to `get`.
-pub(super) async fn read(
+/// Like [`get`], and returns the body. Any status other than 200 is an error.
+pub(super) async fn get_body(
     server_set: &ServerSet,
     server: &Server,
     path: &str,
@@ -51,8 +51,8 @@ pub(super) async fn read(
         return Err(format!("status {status}"));
     }
     let mut body = Vec::new();
-    while let Some(part) = session.read_body_ref().await.map_err(|error| describe(&error))? {
-        body.extend_from_slice(part);
+    while let Some(chunk) = session.read_body_ref().await.map_err(|error| describe(&error))? {
+        body.extend_from_slice(chunk);
         if body.len() > MAX_BODY {
             return Err("the answer is over 1 MiB".into());
         }

@@ -17,17 +17,17 @@ use super::pool::Pool;
 /// A failing server is logged at most this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
-/// One of the sockets that a listed address stands for.
+/// One socket address of a configured server. A host name can resolve to several.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Endpoint {
-    pub listed: Address,
+    pub configured: Address,
     /// `None` for a Unix socket, and for a name that has not resolved yet.
     pub resolved: Option<SocketAddr>,
 }
 
 impl Endpoint {
     pub(super) async fn dial(&self) -> io::Result<Stream> {
-        match (&self.listed, self.resolved) {
+        match (&self.configured, self.resolved) {
             (Address::Unix(path), _) => Ok(UnixStream::connect(path).await?.into()),
             (Address::Tcp { .. }, Some(address)) => {
                 let stream = TcpStream::connect(address).await?;
@@ -42,30 +42,30 @@ impl Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.resolved {
-            Some(address) if address.to_string() != self.listed.authority() => {
-                write!(f, "{} ({})", self.listed, address.ip())
+            Some(address) if address.to_string() != self.configured.authority() => {
+                write!(f, "{} ({})", self.configured, address.ip())
             }
-            _ => self.listed.fmt(f),
+            _ => self.configured.fmt(f),
         }
     }
 }
 
 pub(super) struct Server {
     pub endpoint: Endpoint,
-    /// The same on every node.
+    /// A hash of the endpoint, so it is the same on every node.
     pub id: u64,
     pub backup: bool,
     pub pool: Pool,
     upstream: String,
     up: AtomicBool,
-    trouble: Mutex<Trouble>,
+    failures: Mutex<Failures>,
 }
 
 #[derive(Default)]
-struct Trouble {
+struct Failures {
     count: u64,
-    last: Option<String>,
-    logged: Option<Instant>,
+    last_error: Option<String>,
+    logged_at: Option<Instant>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,7 +86,7 @@ impl Server {
             pool,
             upstream: upstream.to_owned(),
             up: AtomicBool::new(true),
-            trouble: Mutex::default(),
+            failures: Mutex::default(),
         }
     }
 
@@ -104,27 +104,27 @@ impl Server {
         if self.up.swap(false, Ordering::Relaxed) {
             tracing::warn!(upstream = self.upstream, server = %self.endpoint, cause, "server is down");
         }
-        self.note_failure(cause);
+        self.record_failure(cause);
     }
 
-    pub(super) fn note_failure(&self, cause: &str) {
-        let mut trouble = self.trouble.lock();
-        trouble.count += 1;
-        trouble.last = Some(cause.to_owned());
-        if self.is_up() && trouble.logged.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
-            trouble.logged = Some(Instant::now());
+    pub(super) fn record_failure(&self, cause: &str) {
+        let mut failures = self.failures.lock();
+        failures.count += 1;
+        failures.last_error = Some(cause.to_owned());
+        if self.is_up() && failures.logged_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+            failures.logged_at = Some(Instant::now());
             tracing::warn!(upstream = self.upstream, server = %self.endpoint, cause, "request failed");
         }
     }
 
     pub(super) fn status(&self) -> ServerStatus {
-        let trouble = self.trouble.lock();
+        let failures = self.failures.lock();
         ServerStatus {
             address: self.endpoint.to_string(),
             up: self.is_up(),
             backup: self.backup,
-            failures: trouble.count,
-            last_error: trouble.last.clone(),
+            failures: failures.count,
+            last_error: failures.last_error.clone(),
         }
     }
 }

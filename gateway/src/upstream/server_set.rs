@@ -1,4 +1,4 @@
-//! The servers that an upstream's addresses stand for at the moment, and new connections to them.
+//! The servers that an upstream's addresses currently resolve to, and opening connections to them.
 
 use std::collections::HashSet;
 use std::io;
@@ -22,7 +22,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) struct ServerSet {
     pub name: String,
     pub config: UpstreamConfig,
-    /// A server that is listed twice is here twice.
+    /// A server that is configured twice appears twice, which doubles its round-robin weight.
     pub servers: ArcSwap<Vec<Arc<Server>>>,
     tls: ArcSwapOption<rustls::ClientConfig>,
 }
@@ -59,25 +59,25 @@ impl ServerSet {
     pub(super) async fn connect(&self, server: &Server) -> io::Result<Stream> {
         let connecting = async {
             let stream = server.endpoint.dial().await?;
-            match (&server.endpoint.listed, self.tls.load_full()) {
+            match (&server.endpoint.configured, self.tls.load_full()) {
                 (Address::Tcp { host, tls: true, .. }, Some(config)) => {
                     self.config.tls.handshake(config, host, stream).await
                 }
                 _ => Ok(Box::new(stream) as Stream),
             }
         };
-        let too_slow = |_| io::Error::new(io::ErrorKind::TimedOut, "no connection within connect_timeout");
-        timeout(self.config.connect_timeout, connecting).await.map_err(too_slow)?
+        let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "no connection within connect_timeout");
+        timeout(self.config.connect_timeout, connecting).await.map_err(timed_out)?
     }
 
-    pub(super) async fn follow_names(self: Arc<Self>) {
+    pub(super) async fn resolve_periodically(self: Arc<Self>) {
         loop {
             sleep(self.config.resolve_interval).await;
             self.resolve().await;
         }
     }
 
-    pub(super) async fn sweep_pools(self: Arc<Self>) {
+    pub(super) async fn sweep_pools_periodically(self: Arc<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
             self.distinct().iter().for_each(|server| server.pool.sweep(self.config.idle_timeout));
@@ -85,8 +85,8 @@ impl ServerSet {
     }
 
     pub(super) async fn resolve(&self) {
-        let listed = self.config.servers.iter().chain(&self.config.backup);
-        self.adopt(join_all(listed.map(|address| self.look_up(address))).await);
+        let configured = self.config.servers.iter().chain(&self.config.backup);
+        self.update_servers(join_all(configured.map(|address| self.look_up(address))).await);
     }
 
     async fn look_up(&self, address: &Address) -> io::Result<Vec<Option<SocketAddr>>> {
@@ -98,27 +98,27 @@ impl ServerSet {
         Ok(found)
     }
 
-    /// Takes one answer for each listed address. A server that stays keeps its health and connections, and a name
-    /// that failed to resolve keeps its servers.
-    fn adopt(&self, answers: Vec<io::Result<Vec<Option<SocketAddr>>>>) {
+    /// Replaces the server list, given one DNS result for each configured address. A server that is still present keeps
+    /// its health state and its pool. A name that failed to resolve keeps its previous servers.
+    fn update_servers(&self, lookups: Vec<io::Result<Vec<Option<SocketAddr>>>>) {
         let mut known = self.distinct();
         let mut servers = Vec::new();
-        let listed = self.config.servers.iter().chain(&self.config.backup);
-        for (index, (listed, answer)) in listed.zip(answers).enumerate() {
+        let configured = self.config.servers.iter().chain(&self.config.backup);
+        for (index, (configured, lookup)) in configured.zip(lookups).enumerate() {
             let backup = index >= self.config.servers.len();
-            let before = known.iter().filter(|server| server.endpoint.listed == *listed);
-            let before: Vec<_> = before.map(|server| server.endpoint.resolved).collect();
-            let sockets = match &answer {
+            let previous = known.iter().filter(|server| server.endpoint.configured == *configured);
+            let previous: Vec<_> = previous.map(|server| server.endpoint.resolved).collect();
+            let sockets = match &lookup {
                 Ok(found) => found,
-                Err(_) if before.is_empty() => &vec![None],
-                Err(_) => &before,
+                Err(_) if previous.is_empty() => &vec![None],
+                Err(_) => &previous,
             };
             for &resolved in sockets {
-                let endpoint = Endpoint { listed: listed.clone(), resolved };
+                let endpoint = Endpoint { configured: configured.clone(), resolved };
                 let server = known.iter().find(|server| server.endpoint == endpoint).cloned().unwrap_or_else(|| {
                     let pool = Pool::new(self.config.idle_connections);
                     let server = Arc::new(Server::new(&self.name, endpoint, backup, pool));
-                    if let Err(error) = &answer {
+                    if let Err(error) = &lookup {
                         server.mark_down(&error.to_string());
                     }
                     known.push(server.clone());
@@ -136,23 +136,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_is_followed_as_it_changes_and_survives_a_failed_lookup() {
+    fn servers_follow_dns_changes_and_survive_a_failed_lookup() {
         let server_set = ServerSet::new("app", &UpstreamConfig::from_url("app.test:81").unwrap()).unwrap();
-        let answer = |hosts: &[u8]| vec![Ok(hosts.iter().map(|&host| Some(([127, 0, 0, host], 81).into())).collect())];
+        let lookup = |hosts: &[u8]| vec![Ok(hosts.iter().map(|&host| Some(([127, 0, 0, host], 81).into())).collect())];
         let failure = || vec![Err(io::Error::other("no such name"))];
-        let seen =
-            || server_set.distinct().iter().map(|one| format!("{} {}", one.endpoint, one.is_up())).collect::<Vec<_>>();
+        let seen = || {
+            server_set
+                .distinct()
+                .iter()
+                .map(|server| format!("{} {}", server.endpoint, server.is_up()))
+                .collect::<Vec<_>>()
+        };
 
-        server_set.adopt(failure());
+        server_set.update_servers(failure());
         assert_eq!(seen(), ["app.test:81 false"]);
-        server_set.adopt(answer(&[1, 2]));
+        server_set.update_servers(lookup(&[1, 2]));
         assert_eq!(seen(), ["app.test:81 (127.0.0.1) true", "app.test:81 (127.0.0.2) true"]);
 
         server_set.distinct()[1].mark_down("refused");
-        server_set.adopt(answer(&[2, 3]));
+        server_set.update_servers(lookup(&[2, 3]));
         let moved = ["app.test:81 (127.0.0.2) false", "app.test:81 (127.0.0.3) true"];
         assert_eq!(seen(), moved);
-        server_set.adopt(failure());
+        server_set.update_servers(failure());
         assert_eq!(seen(), moved);
     }
 }

@@ -16,11 +16,11 @@ use crate::app::http::pem;
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct UpstreamTls {
-    /// The name that is sent (SNI) and that the certificate must have. Default: the server's host as listed.
+    /// The name that is sent as SNI and verified against the certificate. Default: the server's configured host.
     pub server_name: Option<String>,
-    /// A PEM file of the authorities to trust. Default: the system's.
+    /// A PEM file of the certificate authorities to trust. Default: the system's.
     pub ca: Option<PathBuf>,
-    /// A PEM certificate chain to show to the servers.
+    /// A PEM client certificate chain, for mutual TLS.
     pub certificate: Option<PathBuf>,
     /// Its private key. Default: in the same file.
     pub key: Option<PathBuf>,

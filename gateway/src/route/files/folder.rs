@@ -1,4 +1,4 @@
-//! Finds a file in a folder, and nowhere else.
+//! Opens the file for a path. Neither `..` nor a symlink can lead outside the root folder.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -8,15 +8,15 @@ use mime_guess::Mime;
 
 const INDEX: &str = "index.html";
 
-pub(crate) struct Found {
+pub(super) struct OpenFile {
     pub file: File,
     pub metadata: Metadata,
-    pub kind: Mime,
+    pub mime_type: Mime,
     /// The path named a folder, and this is its index page.
     pub is_index: bool,
 }
 
-pub(super) fn find(folder: &Path, path: &str, fallback: Option<&str>) -> io::Result<Option<Found>> {
+pub(super) fn find(folder: &Path, path: &str, fallback: Option<&str>) -> io::Result<Option<OpenFile>> {
     let path = path.trim_start_matches('/');
     if path.contains('\0') || !is_public(Path::new(path)) {
         return Ok(None);
@@ -32,23 +32,24 @@ pub(super) fn find(folder: &Path, path: &str, fallback: Option<&str>) -> io::Res
     }
 }
 
-fn open(folder: &Path, path: &Path, is_index: bool) -> io::Result<Option<Found>> {
+fn open(folder: &Path, path: &Path, is_index: bool) -> io::Result<Option<OpenFile>> {
     let real = match path.canonicalize() {
         Ok(real) => real,
         Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
-        // Missing, under a file, too long or a loop of symlinks.
+        // The path is missing, has a file as a parent, is too long, or has a symlink loop.
         Err(_) => return Ok(None),
     };
-    // Opening a named pipe would block for good.
+    // Only regular files are opened, because opening a named pipe would block indefinitely.
     if !real.strip_prefix(folder).is_ok_and(is_public) || !real.is_file() {
         return Ok(None);
     }
     let file = File::open(real)?;
-    let kind = mime_guess::from_path(path).first_or_octet_stream();
-    Ok(Some(Found { metadata: file.metadata()?, file, kind, is_index }))
+    let mime_type = mime_guess::from_path(path).first_or_octet_stream();
+    Ok(Some(OpenFile { metadata: file.metadata()?, file, mime_type, is_index }))
 }
 
-/// Whether a relative path stays in its folder and has no hidden part. `.well-known` is meant to be read (RFC 8615).
+/// Whether a relative path stays in its folder and has no hidden component (a dotfile). `.well-known` is allowed (RFC
+/// 8615).
 fn is_public(path: &Path) -> bool {
     path.components().all(|part| match part {
         Component::Normal(name) => name == ".well-known" || !name.as_encoded_bytes().starts_with(b"."),

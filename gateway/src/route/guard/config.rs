@@ -10,7 +10,7 @@ use crate::app::http::{FixedResponse, client};
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct GuardConfig {
-    /// The URL of the ids that exist, one a line.
+    /// The URL that lists the existing ids, one per line.
     pub source: String,
     /// What kind of ids they are. Default: `text`.
     #[serde(default)]
@@ -18,9 +18,9 @@ pub struct GuardConfig {
     /// Whether the download carries the admin token. Default: false.
     #[serde(default)]
     pub send_admin_token: bool,
-    /// The answer to an absent id. Default: a plain 404.
+    /// The response for an absent id. Default: a plain 404.
     pub refusal: Option<FixedResponse>,
-    /// Whether the guard is asked before Redis instead of after it. Default: false.
+    /// Whether the guard is checked before the Redis tier instead of after it. Default: false.
     #[serde(default)]
     pub before_redis: bool,
     /// The time between rebuilds. Default: 5 minutes.
@@ -29,10 +29,10 @@ pub struct GuardConfig {
     /// The share of absent ids that get through. Default: 0.001.
     #[serde(default = "false_positive_rate")]
     pub false_positive_rate: f64,
-    /// A longer list is refused. Default: 50 million.
+    /// The most ids that the list may have. A longer list fails to load. Default: 50 million.
     #[serde(default = "max_ids")]
     pub max_ids: u64,
-    /// How long the source may stay silent. Default: 10 seconds.
+    /// The time limit for each read from the source. Default: 10 seconds.
     #[serde(default = "timeout", with = "humantime_serde")]
     pub timeout: Duration,
 }

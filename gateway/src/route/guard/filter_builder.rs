@@ -1,7 +1,7 @@
-//! Reads a list of ids, piece by piece, into a filter.
+//! Builds a bloom filter from a list of ids that arrives in chunks.
 //!
-//! A filter is sized from the number of ids, which is known only at the end. Until then their fingerprints wait in a
-//! spool, which moves to a temporary file when it grows.
+//! A filter is sized from the number of ids, which is known only at the end. Until then the ids' fingerprints are
+//! spooled: first in memory, and in a temporary file once there are many.
 
 use std::hash::BuildHasher;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
@@ -14,10 +14,11 @@ use tempfile::SpooledTempFile;
 use super::id_set::Filter;
 use super::ids::{self, Ids};
 
-/// Holds 131,072 fingerprints. The allocator may keep what a larger one grew through.
+/// Enough for 131,072 fingerprints. It is kept small because the allocator may retain the memory that a larger buffer
+/// used while growing.
 const SPOOL_MEMORY: usize = 1 << 20;
 const MAX_LINE: usize = 4 * ids::MAX_LENGTH;
-/// A tiny filter's rate of false positives is a matter of luck.
+/// The false-positive rate of a very small filter varies widely, so a filter is sized for at least this many ids.
 const MIN_CAPACITY: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +37,7 @@ pub(super) enum ListError {
     Spool(#[from] io::Error),
 }
 
-pub(super) struct List {
+pub(super) struct FilterBuilder {
     kind: Ids,
     max_ids: u64,
     hasher: RandomState,
@@ -47,13 +48,22 @@ pub(super) struct List {
     after_carriage_return: bool,
 }
 
-impl List {
-    pub(super) fn new(kind: Ids, max_ids: u64, hasher: RandomState) -> List {
+impl FilterBuilder {
+    pub(super) fn new(kind: Ids, max_ids: u64, hasher: RandomState) -> FilterBuilder {
         let spool = BufWriter::new(SpooledTempFile::new(SPOOL_MEMORY));
-        List { kind, max_ids, hasher, spool, count: 0, line: Vec::new(), line_number: 1, after_carriage_return: false }
+        FilterBuilder {
+            kind,
+            max_ids,
+            hasher,
+            spool,
+            count: 0,
+            line: Vec::new(),
+            line_number: 1,
+            after_carriage_return: false,
+        }
     }
 
-    /// Takes the next bytes of the list. A line ends with LF, CRLF or CR.
+    /// Parses the next chunk of the list. A line ends with LF, CRLF or CR.
     pub(super) fn feed(&mut self, mut bytes: &[u8]) -> Result<(), ListError> {
         while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
             self.extend_line(&bytes[..end])?;
@@ -118,10 +128,10 @@ mod tests {
 
     use super::*;
 
-    fn read(kind: Ids, bytes: &[u8], piece: usize, hasher: &RandomState) -> Result<Filter, ListError> {
-        let mut list = List::new(kind, 100, hasher.clone());
-        bytes.chunks(piece).try_for_each(|chunk| list.feed(chunk))?;
-        list.into_filter(0.001)
+    fn read(kind: Ids, bytes: &[u8], chunk_size: usize, hasher: &RandomState) -> Result<Filter, ListError> {
+        let mut builder = FilterBuilder::new(kind, 100, hasher.clone());
+        bytes.chunks(chunk_size).try_for_each(|chunk| builder.feed(chunk))?;
+        builder.into_filter(0.001)
     }
 
     #[test]
@@ -143,9 +153,9 @@ mod tests {
     #[test]
     fn a_filter_holds_all_of_a_long_list_and_little_else() {
         let hasher = RandomState::default();
-        let mut list = List::new(Ids::Integer, u64::MAX, hasher.clone());
-        (0..100_000).for_each(|id| list.feed(format!("{id}\n").as_bytes()).unwrap());
-        let filter = list.into_filter(0.001).unwrap();
+        let mut builder = FilterBuilder::new(Ids::Integer, u64::MAX, hasher.clone());
+        (0..100_000).for_each(|id| builder.feed(format!("{id}\n").as_bytes()).unwrap());
+        let filter = builder.into_filter(0.001).unwrap();
         let holds = |id: &u32| filter.bloom.check(&hasher.hash_one(id.to_string().as_str()));
         assert_eq!((0..100_000).filter(holds).count(), 100_000);
         let false_positives = (100_000..200_000).filter(holds).count();
@@ -158,14 +168,14 @@ mod tests {
         #[test]
         fn every_id_is_found_however_the_list_is_saved_and_split(
             lines in prop::collection::vec(("[ \t]{0,2}", any::<u64>(), " ?(\n|\r\n|\r){1,3}"), 0..40),
-            mark in "\u{feff}?",
+            bom in "\u{feff}?",
             ends_with_line_break: bool,
-            piece in 1..64usize,
+            chunk_size in 1..64usize,
         ) {
-            let text = lines.iter().fold(mark, |text, (before, id, after)| format!("{text}{before}{id}{after}"));
+            let text = lines.iter().fold(bom, |text, (before, id, after)| format!("{text}{before}{id}{after}"));
             let text = if ends_with_line_break { &text } else { text.trim_end() };
             let hasher = RandomState::default();
-            let filter = read(Ids::Integer, text.as_bytes(), piece, &hasher).unwrap();
+            let filter = read(Ids::Integer, text.as_bytes(), chunk_size, &hasher).unwrap();
             prop_assert_eq!(filter.ids, lines.len() as u64);
             for (_, id, _) in lines {
                 prop_assert!(filter.bloom.check(&hasher.hash_one(id.to_string().as_str())));

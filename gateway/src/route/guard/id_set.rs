@@ -1,11 +1,11 @@
-//! What a guard knows: a filter, and the ids added since that filter's download began.
+//! The ids that a guard knows: a bloom filter, plus the ids added since that filter's download began.
 
 use std::time::Instant;
 
 use bloomfilter::Bloom;
 use foldhash::HashMap;
 
-/// The most ids that are kept beside the filter.
+/// The most added ids that are kept outside the filter.
 const MAX_ADDED: usize = 100_000;
 
 pub(super) struct Filter {
@@ -14,58 +14,61 @@ pub(super) struct Filter {
     pub built: Instant,
 }
 
-/// A download's place in the order of downloads.
+/// The sequence number of a download.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub(super) struct Download(u64);
+pub(super) struct DownloadId(u64);
 
-/// The room that is left for added ids.
+/// The result of adding an id.
 #[derive(Debug, PartialEq)]
-pub(super) enum Room {
-    Enough,
-    /// This id took up half of it.
-    HalfGone,
-    /// This id did not fit, and everything was forgotten.
+pub(super) enum AddOutcome {
+    Added,
+    /// The added ids have just reached half of [`MAX_ADDED`], so it is time to rebuild the filter.
+    HalfFull,
+    /// The added ids exceeded [`MAX_ADDED`], so the whole set was invalidated.
     Overflowed,
 }
 
 #[derive(Default)]
-pub(super) struct Members {
+pub(super) struct IdSet {
     filter: Option<Filter>,
-    /// Each with the last download that began before it was added, and so may lack it.
-    added: HashMap<u64, Download>,
+    /// Each added id, with the latest download that had begun when it was added. That download may not contain the id,
+    /// but later ones will.
+    added: HashMap<u64, DownloadId>,
     /// The only download that may still be installed.
-    latest: Download,
+    latest: DownloadId,
 }
 
-impl Members {
-    pub(super) fn lacks(&self, id: u64) -> bool {
+impl IdSet {
+    pub(super) fn is_absent(&self, id: u64) -> bool {
         self.filter.as_ref().is_some_and(|filter| !filter.bloom.check(&id) && !self.added.contains_key(&id))
     }
 
-    pub(super) fn add(&mut self, id: u64) -> Room {
+    pub(super) fn add(&mut self, id: u64) -> AddOutcome {
         let is_new = self.added.insert(id, self.latest).is_none();
         if self.added.len() > MAX_ADDED {
-            self.forget();
-            Room::Overflowed
+            self.invalidate();
+            AddOutcome::Overflowed
         } else if is_new && self.added.len() == MAX_ADDED / 2 {
-            Room::HalfGone
+            AddOutcome::HalfFull
         } else {
-            Room::Enough
+            AddOutcome::Added
         }
     }
 
-    /// Some ids may have been missed: nothing is lacking until a download that begins after this is installed.
-    pub(super) fn forget(&mut self) {
-        *self = Members { latest: self.begin_download(), ..Members::default() };
+    /// Drops the filter, for when added ids may have been missed. No id counts as absent until a download that begins
+    /// after this call is installed.
+    pub(super) fn invalidate(&mut self) {
+        *self = IdSet { latest: self.begin_download(), ..IdSet::default() };
     }
 
-    pub(super) fn begin_download(&mut self) -> Download {
+    pub(super) fn begin_download(&mut self) -> DownloadId {
         self.latest.0 += 1;
         self.latest
     }
 
-    /// Returns whether the filter was taken.
-    pub(super) fn install(&mut self, download: Download, filter: Filter) -> bool {
+    /// Installs a downloaded filter. Returns `false`, and changes nothing, if the download has been superseded or
+    /// invalidated.
+    pub(super) fn install(&mut self, download: DownloadId, filter: Filter) -> bool {
         if download != self.latest {
             return false;
         }
@@ -85,7 +88,7 @@ impl Members {
 
     pub(super) fn bytes(&self) -> usize {
         let filter = self.filter.as_ref().map_or(0, |filter| filter.bloom.as_slice().len());
-        filter + self.added.capacity() * size_of::<(u64, Download)>()
+        filter + self.added.capacity() * size_of::<(u64, DownloadId)>()
     }
 }
 
@@ -99,43 +102,44 @@ mod tests {
         Filter { bloom, ids: ids.len() as u64, built: Instant::now() }
     }
 
-    fn loaded(ids: &[u64]) -> Members {
-        let mut members = Members::default();
-        let download = members.begin_download();
-        assert!(members.install(download, filter_of(ids)));
-        members
+    fn loaded(ids: &[u64]) -> IdSet {
+        let mut id_set = IdSet::default();
+        let download = id_set.begin_download();
+        assert!(id_set.install(download, filter_of(ids)));
+        id_set
     }
 
     #[test]
     fn a_rebuild_keeps_the_ids_added_since_it_began_and_no_others() {
-        let mut members = loaded(&[1]);
-        members.add(2);
-        let download = members.begin_download();
-        members.add(3);
-        assert_eq!([1, 2, 3, 4].map(|id| members.lacks(id)), [false, false, false, true]);
-        assert!(members.install(download, filter_of(&[4])));
-        assert_eq!([1, 2, 3, 4].map(|id| members.lacks(id)), [true, true, false, false]);
+        let mut id_set = loaded(&[1]);
+        id_set.add(2);
+        let download = id_set.begin_download();
+        id_set.add(3);
+        assert_eq!([1, 2, 3, 4].map(|id| id_set.is_absent(id)), [false, false, false, true]);
+        assert!(id_set.install(download, filter_of(&[4])));
+        assert_eq!([1, 2, 3, 4].map(|id| id_set.is_absent(id)), [true, true, false, false]);
     }
 
     #[test]
     fn a_download_that_began_before_a_gap_is_not_installed() {
-        let mut members = loaded(&[1]);
-        let before = members.begin_download();
-        members.forget();
-        assert!(!members.install(before, filter_of(&[1])));
-        assert!(!members.lacks(2));
-        let after = members.begin_download();
-        assert!(members.install(after, filter_of(&[1])));
-        assert!(members.lacks(2));
+        let mut id_set = loaded(&[1]);
+        let before = id_set.begin_download();
+        id_set.invalidate();
+        assert!(!id_set.install(before, filter_of(&[1])));
+        assert!(!id_set.is_absent(2));
+        let after = id_set.begin_download();
+        assert!(id_set.install(after, filter_of(&[1])));
+        assert!(id_set.is_absent(2));
     }
 
     #[test]
     fn added_ids_past_the_bound_open_the_guard_instead_of_being_refused() {
-        let mut members = loaded(&[]);
+        let mut id_set = loaded(&[]);
         let ids = 0..=MAX_ADDED as u64;
-        let alarms: Vec<_> = ids.clone().map(|id| members.add(id)).filter(|room| *room != Room::Enough).collect();
-        assert_eq!(alarms, [Room::HalfGone, Room::Overflowed]);
-        assert_eq!(members.bytes(), 0);
-        assert!(ids.into_iter().all(|id| !members.lacks(id)));
+        let outcomes: Vec<_> =
+            ids.clone().map(|id| id_set.add(id)).filter(|outcome| *outcome != AddOutcome::Added).collect();
+        assert_eq!(outcomes, [AddOutcome::HalfFull, AddOutcome::Overflowed]);
+        assert_eq!(id_set.bytes(), 0);
+        assert!(ids.into_iter().all(|id| !id_set.is_absent(id)));
     }
 }

@@ -1,7 +1,7 @@
-//! One spelling for each id.
+//! The canonical form of an id.
 //!
-//! Merging two spellings that the origin tells apart only lets an absent id through. Keeping apart two that it merges
-//! would refuse an id that exists. So the rules here merge generously.
+//! The rules err on the side of treating two strings as the same id. If the origin tells them apart, the only cost is
+//! that an absent id gets through. The opposite mistake would refuse an id that exists.
 
 use std::borrow::Cow;
 
@@ -37,7 +37,7 @@ impl Ids {
     }
 }
 
-/// Takes off what editors and exports put around a value.
+/// Strips the whitespace, quotes and byte order mark that editors and exports put around a value.
 pub(super) fn trim(raw: &str) -> &str {
     raw.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}'))
 }
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_is_not_an_id_has_no_spelling() {
+    fn a_malformed_id_has_no_canonical_form() {
         for raw in ["", " ", "-", "7.0", "0x7", "7a", "7 7", "--7", "٧"] {
             assert_eq!(Ids::Integer.canonical(raw), None, "{raw:?}");
         }
@@ -79,7 +79,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn integers_are_spelled_as_they_parse(raw in "[+-]?0{0,4}[0-9]{1,30}") {
+        fn the_canonical_form_of_an_integer_is_its_parsed_value(raw in "[+-]?0{0,4}[0-9]{1,30}") {
             let padded = format!(" {raw} ");
             prop_assert_eq!(Ids::Integer.canonical(&padded).unwrap(), raw.parse::<i128>().unwrap().to_string());
         }

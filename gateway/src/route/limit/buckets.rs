@@ -1,54 +1,57 @@
-//! A table of token buckets in fixed memory.
+//! A fixed-size table of token buckets.
 //!
-//! A bucket is one number, the time at which it is full again; taking a token moves that on by one interval. A newcomer
-//! replaces the fullest bucket of its set, so a flood of new keys never frees a client that is deeper in debt.
+//! As in the generic cell rate algorithm (GCRA), a bucket is stored as one number: the time at which it will be full
+//! again. Taking a token adds one interval to that time. A new key evicts the fullest bucket of its set, so a flood of
+//! new keys never resets a client that has fewer tokens left than they have.
 
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use crate::app::route::expiry_table::{Deadlines, Key, nanos};
+use crate::app::route::expiry_table::{ExpiryTable, Key, nanos};
 
-/// Times are nanoseconds.
+/// All times are in nanoseconds.
 pub struct Buckets {
-    full_at: Deadlines,
+    full_at: ExpiryTable,
+    /// The time that one token takes to refill.
     interval: u64,
-    /// The time in which an empty bucket fills.
+    /// The time that an empty bucket takes to refill.
     refill: u64,
 }
 
 impl Buckets {
     pub fn new(interval: Duration, burst: u32, max_keys: usize) -> Buckets {
-        Buckets { full_at: Deadlines::new(max_keys), interval: nanos(interval), refill: nanos(interval * burst) }
+        Buckets { full_at: ExpiryTable::new(max_keys), interval: nanos(interval), refill: nanos(interval * burst) }
     }
 
     pub fn key(&self, subject: impl Hash) -> Key {
         self.full_at.key(subject)
     }
 
-    /// Whether a token is left, or else how long until one is.
+    /// Checks for a token without taking it. The error is the wait until there is one.
     pub fn peek(&self, key: Key, now: Instant) -> Result<(), Duration> {
-        self.full_at.update(key, now, |full_in| (None, self.token(full_in)))
+        self.full_at.update(key, now, |full_in| (None, self.check_token(full_in)))
     }
 
-    /// Takes a token, or says how long until there is one.
+    /// Takes a token. The error is the wait until there is one.
     pub fn take(&self, key: Key, now: Instant) -> Result<(), Duration> {
         self.full_at.update(key, now, |full_in| {
-            let token = self.token(full_in);
+            let token = self.check_token(full_in);
             (token.is_ok().then_some(full_in + self.interval), token)
         })
     }
 
-    /// Takes a token for a request that was already answered. The bucket may be overdrawn by its own size.
+    /// Takes a token even if none is left, for a request that was already served. The bucket can go negative by at most
+    /// its capacity.
     pub fn charge(&self, key: Key, now: Instant) {
         self.full_at.update(key, now, |full_in| (Some((full_in + self.interval).min(2 * self.refill)), ()));
     }
 
-    /// Drains the bucket to where the fleet's stood at `then`.
+    /// Lowers the bucket to the level that the bucket in Redis had at `then`. It never adds tokens.
     pub fn follow(&self, key: Key, then: Instant, fleet_full_in: Duration) {
         self.full_at.update(key, then, |full_in| (Some(full_in.max(nanos(fleet_full_in).min(2 * self.refill))), ()));
     }
 
-    fn token(&self, full_in: u64) -> Result<(), Duration> {
+    fn check_token(&self, full_in: u64) -> Result<(), Duration> {
         match (full_in + self.interval).saturating_sub(self.refill) {
             0 => Ok(()),
             wait => Err(Duration::from_nanos(wait)),
@@ -86,7 +89,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn it_admits_what_a_counted_bucket_admits(burst in 1..6u32, pauses in prop::collection::vec(0..1500u32, 0..60)) {
+        fn it_agrees_with_a_plain_token_counter(burst in 1..6u32, pauses in prop::collection::vec(0..1500u32, 0..60)) {
             let buckets = Buckets::new(SECOND, burst, 8);
             let (key, mut now, mut thousandths) = (buckets.key(0), Instant::now(), burst * 1000);
             for millis in pauses {

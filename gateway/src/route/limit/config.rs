@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::rate::Rate;
 
-const LONGEST_REFILL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-const MOST_KEYS: usize = 1 << 24;
+const MAX_REFILL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const MAX_KEYS_LIMIT: usize = 1 << 24;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
@@ -17,16 +17,16 @@ pub struct LimitConfig {
     pub rate: Rate,
     /// The tokens in a full bucket. Default: the number in `rate`.
     pub burst: Option<u32>,
-    /// What gets a bucket of its own. Default: `address`.
+    /// What requests are counted by. Each value has its own bucket. Default: `address`.
     #[serde(default)]
     pub by: By,
-    /// What costs a token. Default: `all`.
+    /// Which requests cost a token. Default: `all`.
     #[serde(default)]
     pub count: Count,
-    /// Who shares the buckets. Default: `node`.
+    /// Whether each node has its own buckets, or the fleet shares them. Default: `node`.
     #[serde(default)]
     pub scope: Scope,
-    /// Addresses and networks that the limit leaves alone. Default: none.
+    /// Addresses and networks to which the limit does not apply. Default: none.
     #[serde(default)]
     pub exempt: Networks,
     /// The most buckets kept. Default: 65,536.
@@ -75,11 +75,11 @@ impl LimitConfig {
         if self.burst() == 0 {
             return Err(("burst", "must be at least 1, or no request would pass".into()));
         }
-        if self.rate.interval().saturating_mul(self.burst()) > LONGEST_REFILL {
+        if self.rate.interval().saturating_mul(self.burst()) > MAX_REFILL {
             return Err(("burst", "would take more than 30 days to refill at this rate".into()));
         }
-        if !(1..=MOST_KEYS).contains(&self.max_keys) {
-            return Err(("max_keys", format!("must be between 1 and {MOST_KEYS}")));
+        if !(1..=MAX_KEYS_LIMIT).contains(&self.max_keys) {
+            return Err(("max_keys", format!("must be between 1 and {MAX_KEYS_LIMIT}")));
         }
         match &self.by {
             // Cookie names are tokens, as header names are (RFC 6265 §4.1.1).

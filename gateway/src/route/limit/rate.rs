@@ -1,11 +1,11 @@
-//! A rate as the configuration spells it: `100/s`, `30/m`, `5/10m`.
+//! A rate, as written in the configuration: `100/s`, `30/m`, `5/10m`.
 
 use std::time::Duration;
 
 use humantime_serde::re::humantime;
 use serde::Deserialize;
 
-const LONGEST_PERIOD: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_PERIOD: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "String")]
@@ -24,7 +24,7 @@ impl Rate {
         self.count
     }
 
-    /// The time in which one token comes back.
+    /// The time that one token takes to refill.
     pub fn interval(self) -> Duration {
         self.period / self.count
     }
@@ -35,7 +35,7 @@ impl TryFrom<String> for Rate {
 
     fn try_from(text: String) -> Result<Rate, String> {
         let rate = parse(&text).ok_or_else(|| format!("{text:?} is not a rate such as \"100/s\" or \"5/10m\""))?;
-        if rate.count == 0 || rate.period > LONGEST_PERIOD || rate.interval() < Duration::from_micros(1) {
+        if rate.count == 0 || rate.period > MAX_PERIOD || rate.interval() < Duration::from_micros(1) {
             return Err(format!("{text:?} must be from 1 request to a million a second, over a period of at most 1d"));
         }
         Ok(rate)
@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rates_read_as_people_write_them() {
+    fn parses_every_rate_form() {
         for (text, millis) in
             [("100/s", 10), ("10r/s", 100), ("30 / min", 2000), ("5/10m", 120_000), ("2/h", 1_800_000)]
         {

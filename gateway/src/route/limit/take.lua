@@ -1,5 +1,5 @@
--- Takes a token from a fleet-wide bucket, by the rules of buckets.rs and by Redis's clock. Times are microseconds.
--- KEYS[1] is a set of buckets: a hash from subject to the time at which its bucket is full again.
+-- Takes a token from a fleet-wide bucket. The algorithm is that of buckets.rs, on Redis's clock, in microseconds.
+-- KEYS[1] is one set of buckets: a hash that maps each subject to the time at which its bucket is full again.
 -- Returns the wait for a token (0 if there was one), and the time until the bucket is full.
 local set, subject = KEYS[1], ARGV[1]
 local interval, refill, set_size = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
@@ -16,6 +16,7 @@ if wait > 0 and not may_overdraw then
   return { wait, full_in }
 end
 
+-- A new subject in a full set evicts the fullest bucket.
 if not full_at and redis.call('HLEN', set) >= set_size then
   local buckets, fullest = redis.call('HGETALL', set), 1
   for at = 3, #buckets, 2 do

@@ -13,14 +13,14 @@ use crate::app::route::limit::Rate;
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields, remote = "Self")]
 pub struct TouchConfig {
-    /// What to GET with the client's credential.
+    /// The URL to GET with the client's credential.
     pub url: String,
-    /// The cookie that is the credential of a request without `Authorization`. Default: none.
+    /// The cookie to use as the credential if a request has no `Authorization`. Default: none.
     pub cookie: Option<String>,
-    /// The least time between two calls for one credential. Default: 1 minute.
+    /// The minimum time between two touches for one credential. Default: 1 minute.
     #[serde(default = "every", with = "humantime_serde")]
     pub every: Duration,
-    /// The most calls for all credentials together. Default: 500 a second.
+    /// The maximum rate of touches for all credentials together. Default: 500 a second.
     #[serde(default = "rate")]
     pub rate: Rate,
 }
@@ -46,7 +46,7 @@ impl TouchConfig {
     }
 }
 
-/// By hand, because an untagged enum would hide which key of the table is wrong.
+/// Implemented manually, because an untagged enum's error would not say which key of the table is wrong.
 impl<'de> Deserialize<'de> for TouchConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<TouchConfig, D::Error> {
         deserializer.deserialize_any(UrlOrTable)

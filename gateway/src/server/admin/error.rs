@@ -1,4 +1,4 @@
-//! How the admin API says no: a status, and `{"error": "why"}`.
+//! An error response of the admin API: a status, and `{"error": "why"}`.
 
 use axum::Json;
 use axum::http::{StatusCode, header};
@@ -6,18 +6,18 @@ use axum::response::{IntoResponse, Response};
 
 use crate::app::proxy::PurgeRequestError;
 
-pub(super) struct Refusal {
+pub(super) struct ApiError {
     status: StatusCode,
     cause: String,
 }
 
-impl Refusal {
+impl ApiError {
     pub(super) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
         Self { status, cause: cause.into() }
     }
 }
 
-impl From<PurgeRequestError> for Refusal {
+impl From<PurgeRequestError> for ApiError {
     fn from(failure: PurgeRequestError) -> Self {
         let status = match failure {
             PurgeRequestError::Invalid(_) => StatusCode::BAD_REQUEST,
@@ -28,13 +28,13 @@ impl From<PurgeRequestError> for Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let advice = match self.status {
+        let headers = match self.status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer realm=\"levee\"")]),
             StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
             _ => None,
         };
-        (self.status, advice, Json(serde_json::json!({ "error": self.cause }))).into_response()
+        (self.status, headers, Json(serde_json::json!({ "error": self.cause }))).into_response()
     }
 }

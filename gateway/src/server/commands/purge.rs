@@ -1,4 +1,4 @@
-//! `levee purge`: asks one gateway to purge, on behalf of its whole fleet.
+//! `levee purge`: sends a purge to one node, which applies it to the whole fleet.
 
 use std::time::Duration;
 
@@ -58,19 +58,19 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     })?;
 
     let status = response.status();
-    let answer = response.json::<Value>().await.unwrap_or_default();
-    match (status, answer["error"].as_str()) {
-        // A site's catch-all page may answer 200 too.
-        (StatusCode::OK, _) if answer["purged"].is_object() => {}
+    let body = response.json::<Value>().await.unwrap_or_default();
+    match (status, body["error"].as_str()) {
+        // Check the body too: if `--admin` points at a website, its catch-all page may also return 200.
+        (StatusCode::OK, _) if body["purged"].is_object() => {}
         (StatusCode::UNAUTHORIZED, _) => bail!("{admin} answered {status}; set LEVEE_ADMIN_TOKEN to its admin token"),
         (_, Some(cause)) => bail!("the purge failed with {status}: {cause}"),
         _ => bail!("{admin} answered {status}, and not as an admin listener does; check --admin"),
     }
 
-    let counted =
+    let pluralize =
         |count: usize, noun| (count > 0).then(|| format!("{count} {noun}{}", if count > 1 { "s" } else { "" }));
     let parts: Vec<_> =
-        [counted(args.urls.len(), "URL"), counted(args.groups.len(), "group")].into_iter().flatten().collect();
+        [pluralize(args.urls.len(), "URL"), pluralize(args.groups.len(), "group")].into_iter().flatten().collect();
     println!("Purged {}.", if args.all { "everything".into() } else { parts.join(" and ") });
     Ok(())
 }

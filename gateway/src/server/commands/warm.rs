@@ -1,4 +1,4 @@
-//! `levee warm`: fills the cache by asking for a list of URLs.
+//! `levee warm`: fills the cache by requesting a list of URLs.
 
 mod list;
 
@@ -16,8 +16,8 @@ use reqwest::{Client, Url};
 
 use crate::app::http::client;
 
-/// Past this many, failures are only counted.
-const MAX_SHOWN: u64 = 20;
+/// The most failures that are printed. Further ones are only counted.
+const MAX_PRINTED_FAILURES: u64 = 20;
 
 /// Fill the cache from a list of URLs
 #[derive(Debug, clap::Args)]
@@ -52,7 +52,7 @@ enum Outcome {
     Stored,
     AlreadyCached,
     NotCacheable,
-    Absent,
+    RefusedByGuard,
     Failed,
 }
 
@@ -62,7 +62,7 @@ impl Outcome {
             Outcome::Stored => "stored",
             Outcome::AlreadyCached => "already cached",
             Outcome::NotCacheable => "not cacheable",
-            Outcome::Absent => "refused by a guard",
+            Outcome::RefusedByGuard => "refused by a guard",
             Outcome::Failed => "failed",
         }
     }
@@ -86,7 +86,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let count = counts.entry(*result.as_ref().unwrap_or(&Outcome::Failed)).or_default();
         *count += 1;
         if let Err(cause) = result
-            && *count <= MAX_SHOWN
+            && *count <= MAX_PRINTED_FAILURES
         {
             let _ = url.set_password(None);
             progress.suspend(|| eprintln!("{url}: {cause}"));
@@ -107,7 +107,7 @@ async fn warm(client: &Client, url: Url) -> Result<Outcome, String> {
     let mut response = client.get(url).send().await.map_err(client::cause)?;
     while response.chunk().await.map_err(client::cause)?.is_some() {}
     match outcome(response.headers()) {
-        Some(Outcome::Absent) => Ok(Outcome::Absent),
+        Some(Outcome::RefusedByGuard) => Ok(Outcome::RefusedByGuard),
         _ if response.status().as_u16() >= 400 => Err(response.status().to_string()),
         Some(outcome) => Ok(outcome),
         None => Err("no Levee cache answered; is this the URL of the gateway, and of a route with an upstream?".into()),
@@ -121,7 +121,7 @@ fn outcome(headers: &HeaderMap) -> Option<Outcome> {
     let parameters: Vec<_> = members.rfind(|member| member.clone().next() == Some("levee"))?.collect();
     let has = |parameter| parameters.contains(&parameter);
     Some(if has("detail=bloom") {
-        Outcome::Absent
+        Outcome::RefusedByGuard
     } else if has("hit") {
         Outcome::AlreadyCached
     } else if has("stored") || has("collapsed") || has("fwd-status=304") {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProcessConfig {
-    /// Client connections open at once. More wait in the kernel's queue. Default 100000.
+    /// The most client connections open at once. Further ones wait in the kernel's accept queue. Default 100000.
     pub max_connections: u32,
-    /// How long new connections are still taken after SIGTERM, while `/readyz` already says 503. Default 0.
+    /// How long new connections are still accepted after SIGTERM, while `/readyz` already returns 503. Default 0.
     #[serde(with = "humantime_serde")]
     pub drain_delay: Duration,
     /// How long requests in flight may then take to finish. Default 30 s.
@@ -33,7 +33,7 @@ impl Default for ProcessConfig {
 }
 
 impl ProcessConfig {
-    /// Makes relative paths start at the configuration file's folder.
+    /// Resolves relative paths against the configuration file's folder.
     pub fn resolve_paths(&mut self, folder: &Path) {
         self.upgrade_socket = self.upgrade_socket.take().map(|path| folder.join(path));
     }

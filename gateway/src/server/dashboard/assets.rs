@@ -1,4 +1,4 @@
-//! Serves the page's files from inside the binary.
+//! Serves the dashboard's static files, which are embedded in the binary.
 
 use axum::Router;
 use axum::extract::Path;
@@ -11,10 +11,10 @@ use rust_embed::Embed;
 #[folder = "dashboard"]
 struct Files;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                   base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// The page holds no figures, so these need no token.
+/// The files contain no statistics, so these routes need no token.
 pub(crate) fn routes() -> Router {
     Router::new()
         .route("/", get(async || file("index.html")))
@@ -26,7 +26,7 @@ fn file(name: &str) -> Response {
     let content_type = format!("{}; charset=utf-8", mime_guess::from_path(name).first_or_octet_stream());
     let headers = [
         (header::CONTENT_TYPE, content_type.as_str()),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CSP),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-cache"),

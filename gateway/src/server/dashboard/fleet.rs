@@ -11,45 +11,45 @@ use super::report::Report;
 
 const MAX_NODES: usize = 256;
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// A node that has not been heard for this long no longer counts as running.
-const SILENCE: Duration = Duration::from_secs(6);
+/// A node whose last report is older than this no longer counts as running.
+const MAX_REPORT_AGE: Duration = Duration::from_secs(6);
 
 static PUBLISH: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("publish.lua")));
-static MEMBERS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("read_reports.lua")));
+static READ_REPORTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("read_reports.lua")));
 
-/// What is known of one node.
-pub(crate) struct Member {
+/// One node's latest report, with its traffic history.
+pub(crate) struct NodeSnapshot {
     pub report: Report,
     pub history: History,
     /// The time since the report was made.
     pub age: Duration,
 }
 
-impl Member {
+impl NodeSnapshot {
     pub(crate) fn is_running(&self) -> bool {
-        !self.report.has_left && self.age < SILENCE
+        !self.report.has_left && self.age < MAX_REPORT_AGE
     }
 
-    /// How far its clock is behind one that now says this.
-    pub(crate) fn behind_ms(&self, clock_ms: u64) -> i64 {
+    /// How many milliseconds that node's clock is behind ours, given our current time.
+    pub(crate) fn clock_offset_ms(&self, clock_ms: u64) -> i64 {
         clock_ms.wrapping_sub(self.age.as_millis() as u64).wrapping_sub(self.report.clock_ms).cast_signed()
     }
 }
 
-pub(super) struct Fleet {
+pub(super) struct ReportStore {
     redis: Redis,
     keys: [String; 3],
 }
 
-impl Fleet {
+impl ReportStore {
     pub(super) fn new(redis: &Redis) -> Self {
         // The number is the format's version. The braces keep the three keys in one Cluster slot.
         let keys = ["heard", "reports", "histories"].map(|name| redis.key(&format!("{{dashboard}}:1:{name}")));
-        // A connection of its own, so that a large fleet's reports never queue in front of a lease's renewal.
+        // Use a dedicated connection, so that a large fleet's reports never delay a lease renewal.
         Self { redis: redis.dedicated().with_timeout(TIMEOUT), keys }
     }
 
-    pub(super) async fn publish(&self, own: &Member, with_history: bool) -> anyhow::Result<()> {
+    pub(super) async fn publish(&self, own: &NodeSnapshot, with_history: bool) -> anyhow::Result<()> {
         let history = if with_history { postcard::to_stdvec(&own.history)? } else { Vec::new() };
         let mut call = PUBLISH.key(&self.keys[..]);
         call.arg(&own.report.id).arg(serde_json::to_vec(&own.report)?).arg(history);
@@ -57,17 +57,17 @@ impl Fleet {
         Ok(call.invoke_async(&mut self.redis.clone()).await?)
     }
 
-    /// Every node that was heard within the history's span, but for those whose report this version cannot read.
-    pub(super) async fn members(&self) -> RedisResult<Vec<Member>> {
+    /// Every node that has reported within the history's span. Reports that this version cannot parse are skipped.
+    pub(super) async fn read_all(&self) -> RedisResult<Vec<NodeSnapshot>> {
         let found: Vec<(u64, Vec<u8>, Vec<u8>)> =
-            MEMBERS.key(&self.keys[..]).invoke_async(&mut self.redis.clone()).await?;
-        let members = found.into_iter().filter_map(|(age, report, history)| {
-            Some(Member {
+            READ_REPORTS.key(&self.keys[..]).invoke_async(&mut self.redis.clone()).await?;
+        let snapshots = found.into_iter().filter_map(|(age, report, history)| {
+            Some(NodeSnapshot {
                 report: serde_json::from_slice(&report).ok()?,
                 history: postcard::from_bytes(&history).unwrap_or_default(),
                 age: Duration::from_millis(age),
             })
         });
-        Ok(members.collect())
+        Ok(snapshots.collect())
     }
 }

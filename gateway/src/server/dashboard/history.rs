@@ -11,14 +11,14 @@ use crate::app::observe::Counts;
 const SLOT_MS: u64 = 5_000;
 const SLOTS: u64 = 180;
 pub(super) const SPAN_MS: u64 = SLOT_MS * SLOTS;
-/// How long after a slot's end every node's part of it has reached Redis.
-const SETTLING_MS: u64 = 1_500;
+/// How long after a slot ends it takes for every node's counts for it to reach Redis.
+const PUBLISH_DELAY_MS: u64 = 1_500;
 
 pub(super) fn slot(clock_ms: u64) -> u64 {
     clock_ms / SLOT_MS
 }
 
-/// One node's counts by slot of its own clock. A slot without requests is left out.
+/// One node's counts, keyed by time slot on its own clock. Slots without requests are omitted.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History(BTreeMap<u64, Counts>);
 
@@ -46,15 +46,15 @@ pub(super) struct Series {
 }
 
 impl Series {
-    /// Each history comes with how many milliseconds its node's clock is behind this one.
+    /// Sums the nodes' histories. Each comes with the milliseconds by which its node's clock is behind `clock_ms`.
     pub(super) fn new<'a>(histories: impl Iterator<Item = (&'a History, i64)>, clock_ms: u64) -> Self {
-        let end = slot(clock_ms.saturating_sub(SETTLING_MS));
+        let end = slot(clock_ms.saturating_sub(PUBLISH_DELAY_MS));
         let mut slots = vec![Counts::default(); SLOTS as usize];
-        for (history, behind_ms) in histories {
-            let shift = (behind_ms as f64 / SLOT_MS as f64).round() as i64;
+        for (history, clock_offset_ms) in histories {
+            let shift = (clock_offset_ms as f64 / SLOT_MS as f64).round() as i64;
             for (slot, counts) in &history.0 {
-                let place = slot.saturating_add_signed(shift).checked_sub(end.saturating_sub(SLOTS));
-                if let Some(sum) = place.and_then(|place| slots.get_mut(place as usize)) {
+                let index = slot.saturating_add_signed(shift).checked_sub(end.saturating_sub(SLOTS));
+                if let Some(sum) = index.and_then(|index| slots.get_mut(index as usize)) {
                     *sum += counts;
                 }
             }

@@ -1,4 +1,4 @@
-//! The keys most asked for in the last minute, estimated from samples.
+//! The most requested keys of the last minute, estimated from samples.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
@@ -16,7 +16,7 @@ pub(crate) struct HotKey {
     pub hits: u64,
 }
 
-/// Adds up the counts of equal keys, and keeps the largest.
+/// Sums the counts for each key, and returns the `limit` most requested keys.
 pub(super) fn hottest(keys: impl IntoIterator<Item = HotKey>, limit: usize) -> Vec<HotKey> {
     let mut sums = HashMap::<String, (u64, u64)>::new();
     for HotKey { key, requests, hits } in keys {
@@ -56,7 +56,7 @@ impl HotKeys {
 mod tests {
     use super::*;
 
-    fn asked(key: impl ToString, requests: u64) -> HotKey {
+    fn hot_key(key: impl ToString, requests: u64) -> HotKey {
         HotKey { key: key.to_string(), requests, hits: 0 }
     }
 
@@ -64,9 +64,9 @@ mod tests {
     fn a_hot_key_outlasts_a_scan_and_is_forgotten_after_a_minute() {
         let mut keys = HotKeys::default();
         for second in 0..60 {
-            keys.add((0..1_000).map(|id| asked(second * 1_000 + id, 1)).chain([asked("hot", 2)]));
+            keys.add((0..1_000).map(|id| hot_key(second * 1_000 + id, 1)).chain([hot_key("hot", 2)]));
         }
-        assert_eq!(keys.top(1), [asked("hot", 120)]);
+        assert_eq!(keys.top(1), [hot_key("hot", 120)]);
         assert_eq!(keys.top(usize::MAX).len(), PERIODS * (KEYS_PER_PERIOD - 1) + 1);
         (0..60).for_each(|_| keys.add([].into_iter()));
         assert_eq!(keys.top(1), []);

@@ -1,8 +1,9 @@
-//! This node's metrics. Every label's values come from the configuration or from a fixed list, never from a request.
+//! This node's Prometheus metrics. Label values come from the configuration or a fixed list, never from a request, so
+//! their cardinality is bounded.
 
 mod encoder;
 
-use self::encoder::Page;
+use self::encoder::TextEncoder;
 use crate::app::http::Source;
 use crate::app::observe::Observer;
 use crate::app::proxy::Node;
@@ -10,97 +11,98 @@ use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
 pub(super) fn render(node: &Node, started_ms: u64) -> String {
-    let mut page = Page::default();
-    page.gauge("levee_build_info", "The running version.").value(&[("version", env!("CARGO_PKG_VERSION"))], 1);
-    page.gauge("levee_start_time_seconds", "When the process started.").value(&[], started_ms / 1_000);
-    page.gauge("levee_ready", "Whether /readyz answers 200.").value(&[], u8::from(node.is_ready()));
-    requests(&mut page, node.observer());
-    cache(&mut page, node);
-    guards(&mut page, &node.guards().status());
-    upstreams(&mut page, &node.upstreams().iter().map(|upstream| upstream.status()).collect::<Vec<_>>());
-    page.text
+    let mut out = TextEncoder::default();
+    out.gauge("levee_build_info", "The running version.").value(&[("version", env!("CARGO_PKG_VERSION"))], 1);
+    out.gauge("levee_start_time_seconds", "When the process started.").value(&[], started_ms / 1_000);
+    out.gauge("levee_ready", "Whether /readyz answers 200.").value(&[], u8::from(node.is_ready()));
+    requests(&mut out, node.observer());
+    cache(&mut out, node);
+    guards(&mut out, &node.guards().status());
+    upstreams(&mut out, &node.upstreams().iter().map(|upstream| upstream.status()).collect::<Vec<_>>());
+    out.text
 }
 
-fn requests(page: &mut Page, observer: &Observer) {
-    let figures = observer.routes();
-    let routes: Vec<_> = figures.iter().map(|route| (route.name(), route.counts())).collect();
+fn requests(out: &mut TextEncoder, observer: &Observer) {
+    let route_metrics = observer.routes();
+    let routes: Vec<_> = route_metrics.iter().map(|route| (route.name(), route.counts())).collect();
 
-    // Zeros are written too: `rate` misses the first increase of a series that was absent.
-    page.counter("levee_requests_total", "Requests, by route and by where they were answered.");
+    // Write zeros too, because PromQL's `rate` misses the first increase of a series that was absent.
+    out.counter("levee_requests_total", "Requests, by route and by where they were answered.");
     for (route, counts) in &routes {
         for source in Source::ALL {
-            page.value(&[("route", route), ("source", source.name())], counts.of(source));
+            out.value(&[("route", route), ("source", source.name())], counts.of(source));
         }
     }
-    page.counter("levee_responses_total", "Responses, by route and class of status.");
+    out.counter("levee_responses_total", "Responses, by route and class of status.");
     for (route, counts) in &routes {
         for (class, count) in ["1xx", "2xx", "3xx", "4xx", "5xx"].into_iter().zip(counts.classes) {
-            page.value(&[("route", route), ("class", class)], count);
+            out.value(&[("route", route), ("class", class)], count);
         }
     }
-    page.counter("levee_response_bytes_total", "Body bytes sent to clients.");
-    routes.iter().for_each(|(route, counts)| page.value(&[("route", route)], counts.bytes));
-    page.histogram("levee_request_duration_seconds", "Time from reading a request's head to having answered it.");
-    routes.iter().for_each(|(route, counts)| page.durations(&[("route", route)], &counts.latency));
-    page.counter("levee_not_stored_total", "Responses that the cache did not keep, by reason.");
-    for route in &figures {
-        for (reason, count) in route.reasons() {
-            page.value(&[("route", route.name()), ("reason", reason)], count);
+    out.counter("levee_response_bytes_total", "Body bytes sent to clients.");
+    routes.iter().for_each(|(route, counts)| out.value(&[("route", route)], counts.bytes));
+    out.histogram("levee_request_duration_seconds", "Time from reading a request's head to having answered it.");
+    routes.iter().for_each(|(route, counts)| out.durations(&[("route", route)], &counts.latency));
+    out.counter("levee_not_stored_total", "Responses that the cache did not keep, by reason.");
+    for route in &route_metrics {
+        for (reason, count) in route.not_stored_by_reason() {
+            out.value(&[("route", route.name()), ("reason", reason)], count);
         }
     }
-    page.counter("levee_access_log_dropped_lines_total", "Lines lost because standard error was read too slowly.")
+    out.counter("levee_access_log_dropped_lines_total", "Lines lost because standard error was read too slowly.")
         .value(&[], observer.dropped_log_lines());
 }
 
-fn cache(page: &mut Page, node: &Node) {
+fn cache(out: &mut TextEncoder, node: &Node) {
     let memory = node.memory();
-    page.gauge("levee_memory_bytes", "What the entries in memory weigh.").value(&[], memory.bytes);
-    page.gauge("levee_memory_capacity_bytes", "What they may weigh.").value(&[], memory.capacity);
-    page.gauge("levee_memory_entries", "Entries in memory.").value(&[], memory.entries);
-    page.counter("levee_memory_evictions_total", "Entries dropped for lack of room.").value(&[], memory.evictions);
+    out.gauge("levee_memory_bytes", "What the entries in memory weigh.").value(&[], memory.bytes);
+    out.gauge("levee_memory_capacity_bytes", "What they may weigh.").value(&[], memory.capacity);
+    out.gauge("levee_memory_entries", "Entries in memory.").value(&[], memory.entries);
+    out.counter("levee_memory_evictions_total", "Entries dropped for lack of room.").value(&[], memory.evictions);
 
     if let Some(redis) = node.redis() {
-        page.gauge("levee_redis_up", "Whether Redis answers.").value(&[], u8::from(redis.is_up()));
+        out.gauge("levee_redis_up", "Whether Redis answers.").value(&[], u8::from(redis.is_up()));
     }
     let (log, purges) = (node.log().status(), node.observer().purges());
-    page.gauge("levee_purge_log_leased", "Whether this node holds a lease.").value(&[], u8::from(log.leased));
-    page.gauge("levee_purge_log_position", "The last record applied in this epoch.").value(&[], log.position.seq);
-    page.gauge("levee_purge_log_lag_records", "Records that are yet to be applied.").value(&[], log.behind);
-    page.histogram("levee_purge_duration_seconds", "Time until a purge from this node was acknowledged.")
+    out.gauge("levee_purge_log_leased", "Whether this node holds a lease.").value(&[], u8::from(log.leased));
+    out.gauge("levee_purge_log_position", "The last record applied in this epoch.").value(&[], log.position.seq);
+    out.gauge("levee_purge_log_lag_records", "Records that are yet to be applied.").value(&[], log.behind);
+    out.histogram("levee_purge_duration_seconds", "Time until a purge from this node was acknowledged.")
         .durations(&[], &purges.acknowledged);
-    page.counter("levee_purge_failures_total", "Purges that were not acknowledged.").value(&[], purges.failed);
+    out.counter("levee_purge_failures_total", "Purges that were not acknowledged.").value(&[], purges.failed);
 }
 
-fn guards(page: &mut Page, guards: &[GuardStatus]) {
+fn guards(out: &mut TextEncoder, guards: &[GuardStatus]) {
     let each = |value: fn(&GuardStatus) -> u64| guards.iter().map(move |guard| (&guard.name, value(guard)));
-    page.gauge("levee_guard_in_force", "Whether the guard has a filter that it trusts.")
+    out.gauge("levee_guard_in_force", "Whether the guard has a filter that it trusts.")
         .each("guard", each(|guard| guard.in_force.into()));
-    page.gauge("levee_guard_ids", "Ids that the guard knows.").each("guard", each(|guard| guard.ids + guard.added));
-    page.gauge("levee_guard_bytes", "The memory that the guard takes.").each("guard", each(|guard| guard.bytes));
-    page.gauge("levee_guard_age_seconds", "Time since the filter was built.")
+    out.gauge("levee_guard_ids", "Ids that the guard knows.").each("guard", each(|guard| guard.ids + guard.added));
+    out.gauge("levee_guard_bytes", "The memory that the guard takes.").each("guard", each(|guard| guard.bytes));
+    out.gauge("levee_guard_age_seconds", "Time since the filter was built.")
         .each("guard", guards.iter().filter_map(|guard| Some((&guard.name, guard.age_seconds?))));
-    page.counter("levee_guard_refusals_total", "Requests for absent ids that were refused.")
+    out.counter("levee_guard_refusals_total", "Requests for absent ids that were refused.")
         .each("guard", each(|guard| guard.refusals));
-    page.counter("levee_guard_download_failures_total", "Downloads of the ids that failed.")
+    out.counter("levee_guard_download_failures_total", "Downloads of the ids that failed.")
         .each("guard", each(|guard| guard.failed_downloads));
 }
 
-fn upstreams(page: &mut Page, upstreams: &[UpstreamStatus]) {
-    let each = |value: fn(&UpstreamStatus) -> u64| upstreams.iter().map(move |found| (&found.name, value(found)));
-    page.gauge("levee_upstream_in_flight_requests", "Requests that the upstream is working on.")
+fn upstreams(out: &mut TextEncoder, upstreams: &[UpstreamStatus]) {
+    let each =
+        |value: fn(&UpstreamStatus) -> u64| upstreams.iter().map(move |upstream| (&upstream.name, value(upstream)));
+    out.gauge("levee_upstream_in_flight_requests", "Requests that the upstream is working on.")
         .each("upstream", each(|upstream| upstream.in_flight as u64));
-    page.gauge("levee_upstream_max_in_flight_requests", "The cap on those.")
+    out.gauge("levee_upstream_max_in_flight_requests", "The cap on those.")
         .each("upstream", each(|upstream| upstream.max_in_flight as u64));
-    page.gauge("levee_upstream_queued_requests", "Requests that wait for a place under the cap.")
+    out.gauge("levee_upstream_queued_requests", "Requests that wait for a place under the cap.")
         .each("upstream", each(|upstream| upstream.queued as u64));
-    page.counter("levee_upstream_refusals_total", "Requests turned away because the queue was full or too slow.")
+    out.counter("levee_upstream_refusals_total", "Requests turned away because the queue was full or too slow.")
         .each("upstream", each(|upstream| upstream.refused));
 
     let servers = upstreams.iter().flat_map(|upstream| {
         upstream.servers.iter().map(|server| ([("upstream", &*upstream.name), ("server", &server.address)], server))
     });
-    page.gauge("levee_upstream_server_up", "Whether the server is taken for healthy.");
-    servers.clone().for_each(|(labels, server)| page.value(&labels, u8::from(server.up)));
-    page.counter("levee_upstream_server_failures_total", "Failed attempts to use the server.");
-    servers.for_each(|(labels, server)| page.value(&labels, server.failures));
+    out.gauge("levee_upstream_server_up", "Whether the server is taken for healthy.");
+    servers.clone().for_each(|(labels, server)| out.value(&labels, u8::from(server.up)));
+    out.counter("levee_upstream_server_failures_total", "Failed attempts to use the server.");
+    servers.for_each(|(labels, server)| out.value(&labels, server.failures));
 }

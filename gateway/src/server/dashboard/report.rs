@@ -1,4 +1,6 @@
-//! What one node says of itself.
+//! A node's report of its counters and state.
+//!
+//! Reports are shared through Redis as JSON, also between nodes of different releases, so field names must not change.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -7,11 +9,11 @@ use std::time::{Duration, Instant, SystemTime};
 use levee_shared::LogStatus;
 use serde::{Deserialize, Serialize};
 
-use super::REPORT_EVERY;
-use super::fleet::Member;
+use super::REPORT_INTERVAL;
+use super::fleet::NodeSnapshot;
 use super::history::History;
 use super::hot_keys::{HotKey, HotKeys};
-use super::traffic::{Counted, Tally, WINDOW};
+use super::traffic::{Counter, WINDOW, WindowedCounts};
 use super::warnings::{self, Warning};
 use crate::app::cache::MemoryStatus;
 use crate::app::observe::{Counts, PurgeMetrics};
@@ -23,20 +25,21 @@ const HOT_KEYS: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
-    /// New at every start.
+    /// A random id, which changes at every start.
     pub id: String,
     /// The machine's name and the first port that it serves.
     pub name: String,
     pub version: String,
-    /// These two are by the node's own clock, in milliseconds since 1970.
+    /// `started_ms` and `clock_ms` are Unix times in milliseconds, by the node's own clock.
     pub started_ms: u64,
     pub clock_ms: u64,
+    /// Set in the last report of a node that shuts down cleanly.
     pub has_left: bool,
-    /// Only those that have had a request.
+    /// Only the routes that have had a request.
     pub routes: BTreeMap<String, RouteReport>,
     pub hot_keys: Vec<HotKey>,
     pub memory: MemoryStatus,
-    pub evictions: Tally,
+    pub evictions: Counter,
     pub guards: Vec<GuardStatus>,
     pub upstreams: Vec<UpstreamStatus>,
     pub log: LogStatus,
@@ -46,13 +49,13 @@ pub(crate) struct Report {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RouteReport {
-    pub counted: Counted,
-    pub not_stored: BTreeMap<String, Tally>,
+    pub counted: WindowedCounts,
+    pub not_stored: BTreeMap<String, Counter>,
 }
 
 /// The counters at one moment.
 #[derive(Default)]
-struct Reading {
+struct CounterSnapshot {
     routes: BTreeMap<String, (Counts, BTreeMap<&'static str, u64>)>,
     evictions: u64,
 }
@@ -62,8 +65,8 @@ pub(super) struct Reporter {
     id: String,
     name: String,
     started_ms: u64,
-    /// Those within the window, oldest first.
-    readings: VecDeque<(Instant, Reading)>,
+    /// The snapshots within the rate window, oldest first.
+    snapshots: VecDeque<(Instant, CounterSnapshot)>,
     last: Counts,
     last_ms: u64,
     history: History,
@@ -77,7 +80,7 @@ impl Reporter {
             id: format!("{:016x}", rand::random::<u64>()),
             name: format!("{}:{}", hostname::get().unwrap_or_default().to_string_lossy(), public_port),
             started_ms,
-            readings: [(Instant::now(), Reading::default())].into(),
+            snapshots: [(Instant::now(), CounterSnapshot::default())].into(),
             last: Counts::default(),
             last_ms: started_ms,
             history: History::default(),
@@ -86,16 +89,19 @@ impl Reporter {
         }
     }
 
-    pub(super) fn report(&mut self) -> Member {
+    pub(super) fn report(&mut self) -> NodeSnapshot {
         let (node, now, clock_ms) = (self.node.clone(), Instant::now(), clock_ms());
         let (observer, memory) = (node.observer(), node.memory());
-        let routes =
-            observer.routes().into_iter().map(|route| (route.name().into(), (route.counts(), route.reasons())));
-        let reading = Reading { routes: routes.collect(), evictions: memory.evictions };
+        let routes = observer
+            .routes()
+            .into_iter()
+            .map(|route| (route.name().into(), (route.counts(), route.not_stored_by_reason())));
+        let snapshot = CounterSnapshot { routes: routes.collect(), evictions: memory.evictions };
 
         let mut all = Counts::default();
-        reading.routes.values().for_each(|(counts, _)| all += counts);
-        // Booked where the interval began, so that a slot is complete with the first report after it.
+        snapshot.routes.values().for_each(|(counts, _)| all += counts);
+        // Count the requests in the slot where the interval began, so that a slot is complete after the first report
+        // that follows it.
         self.history.add(self.last_ms.min(clock_ms), &all.since(&self.last));
         (self.last, self.last_ms) = (all, clock_ms);
         self.hot_keys.add(observer.take_samples().into_iter().map(|sample| HotKey {
@@ -104,10 +110,10 @@ impl Reporter {
             key: sample.key,
         }));
 
-        while self.readings.len() > 1 && now - self.readings[0].0 > WINDOW + REPORT_EVERY / 2 {
-            self.readings.pop_front();
+        while self.snapshots.len() > 1 && now - self.snapshots[0].0 > WINDOW + REPORT_INTERVAL / 2 {
+            self.snapshots.pop_front();
         }
-        let earlier = &self.readings[0].1;
+        let earlier = &self.snapshots[0].1;
         let mut report = Report {
             id: self.id.clone(),
             name: self.name.clone(),
@@ -115,9 +121,9 @@ impl Reporter {
             started_ms: self.started_ms,
             clock_ms,
             has_left: false,
-            routes: reading.routes_since(earlier),
+            routes: snapshot.routes_since(earlier),
             hot_keys: self.hot_keys.top(HOT_KEYS),
-            evictions: Tally::new(reading.evictions, earlier.evictions, WINDOW),
+            evictions: Counter::new(snapshot.evictions, earlier.evictions, WINDOW),
             memory,
             guards: node.guards().status(),
             upstreams: node.upstreams().iter().map(|upstream| upstream.status()).collect(),
@@ -126,21 +132,21 @@ impl Reporter {
             warnings: Vec::new(),
         };
         report.warnings = warnings::of_node(&node, &report);
-        self.readings.push_back((now, reading));
-        Member { report, history: self.history.clone(), age: Duration::ZERO }
+        self.snapshots.push_back((now, snapshot));
+        NodeSnapshot { report, history: self.history.clone(), age: Duration::ZERO }
     }
 }
 
-impl Reading {
+impl CounterSnapshot {
     fn routes_since(&self, earlier: &Self) -> BTreeMap<String, RouteReport> {
-        let unseen = Default::default();
+        let zero = Default::default();
         let used = self.routes.iter().filter(|(_, (counts, _))| counts.requests() > 0);
         used.map(|(name, (counts, reasons))| {
-            let (counts_then, reasons_then) = earlier.routes.get(name).unwrap_or(&unseen);
+            let (earlier_counts, earlier_reasons) = earlier.routes.get(name).unwrap_or(&zero);
             let not_stored = reasons.iter().map(|(&reason, &total)| {
-                (reason.to_owned(), Tally::new(total, reasons_then.get(reason).copied().unwrap_or(0), WINDOW))
+                (reason.to_owned(), Counter::new(total, earlier_reasons.get(reason).copied().unwrap_or(0), WINDOW))
             });
-            let counted = Counted { total: counts.clone(), recent: counts.since(counts_then) };
+            let counted = WindowedCounts { total: counts.clone(), recent: counts.since(earlier_counts) };
             (name.clone(), RouteReport { counted, not_stored: not_stored.collect() })
         })
         .collect()

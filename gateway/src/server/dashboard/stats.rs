@@ -1,4 +1,4 @@
-//! The answer to `GET /stats`: the nodes' reports, added up.
+//! The response to `GET /stats`: the sum of the nodes' reports.
 
 mod sections;
 
@@ -7,44 +7,45 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use self::sections::{Guard, Memory, Node, PurgeFigures, Reason, Upstream};
-use super::fleet::Member;
+use self::sections::{Guard, Memory, Node, NotStored, Purges, Upstream};
+use super::fleet::NodeSnapshot;
 use super::history::Series;
 use super::hot_keys::{HotKey, hottest};
 use super::report::Report;
-use super::traffic::{Counted, Traffic, WINDOW};
-use super::upstream_stats::Offer;
+use super::traffic::{Traffic, WINDOW, WindowedCounts};
+use super::upstream_stats::UpstreamStats;
 use super::warnings::{Severity, Warning};
 
 const HOT_KEYS: usize = 10;
-/// How long a node that fell silent stays in the list.
-const MISSED_FOR: Duration = Duration::from_secs(120);
+/// How long a node that has stopped reporting stays in the list of nodes.
+const LIST_MISSING_FOR: Duration = Duration::from_secs(120);
 const MAX_ERROR_SHARE: f64 = 0.05;
 
 #[derive(Serialize)]
 pub(crate) struct Stats {
-    /// The id of the node that answers.
+    /// The id of the node that served this response.
     node: String,
-    /// The id of the one node that the figures are of, if they are not the fleet's.
+    /// The id of the node that the statistics are limited to, or `None` for the whole fleet.
     scope: Option<String>,
     window_seconds: u64,
-    warnings: Vec<Notice>,
+    warnings: Vec<FleetWarning>,
     traffic: Traffic,
     history: Series,
     routes: BTreeMap<String, Traffic>,
     hot_keys: Vec<HotKey>,
-    not_stored: BTreeMap<String, Reason>,
+    not_stored: BTreeMap<String, NotStored>,
     memory: Memory,
-    purges: PurgeFigures,
+    purges: Purges,
     guards: BTreeMap<String, Guard>,
     upstreams: BTreeMap<String, Upstream>,
-    offers: Vec<Offer>,
-    /// Always the whole fleet.
+    #[serde(rename = "offers")]
+    upstream_stats: Vec<UpstreamStats>,
+    /// Lists the whole fleet, regardless of `scope`.
     nodes: Vec<Node>,
 }
 
 #[derive(Serialize)]
-struct Notice {
+struct FleetWarning {
     #[serde(flatten)]
     warning: Warning,
     /// The names of the nodes that it is about.
@@ -54,30 +55,33 @@ struct Notice {
 impl Stats {
     /// `None` if the scope names no node.
     pub(crate) fn new(
-        own: &Member,
-        found: Result<Vec<Member>, String>,
-        offers: Vec<Offer>,
+        own: &NodeSnapshot,
+        published: Result<Vec<NodeSnapshot>, String>,
+        upstream_stats: Vec<UpstreamStats>,
         scope: Option<String>,
     ) -> Option<Self> {
-        let others = found.iter().flatten().filter(|member| member.report.id != own.report.id);
-        let mut members: Vec<_> = others.chain([own]).collect();
-        members.sort_by_key(|member| (&member.report.name, member.report.started_ms));
-        let is_replaced = |member: &Member| {
-            members.iter().any(|other| other.report.name == member.report.name && other.age < member.age)
+        let others = published.iter().flatten().filter(|snapshot| snapshot.report.id != own.report.id);
+        let mut snapshots: Vec<_> = others.chain([own]).collect();
+        snapshots.sort_by_key(|snapshot| (&snapshot.report.name, snapshot.report.started_ms));
+        // A restarted node has the same name and a new id. Its old id is not reported as missing.
+        let is_replaced = |snapshot: &NodeSnapshot| {
+            snapshots.iter().any(|other| other.report.name == snapshot.report.name && other.age < snapshot.age)
         };
-        let is_missed = |member: &Member| !member.report.has_left && member.age < MISSED_FOR && !is_replaced(member);
+        let is_missing = |snapshot: &NodeSnapshot| {
+            !snapshot.report.has_left && snapshot.age < LIST_MISSING_FOR && !is_replaced(snapshot)
+        };
         let listed: Vec<_> =
-            members.iter().copied().filter(|member| member.is_running() || is_missed(member)).collect();
+            snapshots.iter().copied().filter(|snapshot| snapshot.is_running() || is_missing(snapshot)).collect();
 
-        let mut chosen = members.clone();
+        let mut in_scope = snapshots.clone();
         if let Some(id) = &scope {
-            listed.iter().find(|member| member.report.id == *id)?;
-            chosen.retain(|member| member.report.id == *id);
+            listed.iter().find(|snapshot| snapshot.report.id == *id)?;
+            in_scope.retain(|snapshot| snapshot.report.id == *id);
         }
         let reports: Vec<&Report> =
-            chosen.iter().filter(|member| member.is_running()).map(|member| &member.report).collect();
+            in_scope.iter().filter(|snapshot| snapshot.is_running()).map(|snapshot| &snapshot.report).collect();
 
-        let (mut all, mut routes) = (Counted::default(), BTreeMap::<&String, Counted>::new());
+        let (mut all, mut routes) = (WindowedCounts::default(), BTreeMap::<&String, WindowedCounts>::new());
         for (name, route) in reports.iter().flat_map(|report| &report.routes) {
             all += &route.counted;
             *routes.entry(name).or_default() += &route.counted;
@@ -88,41 +92,49 @@ impl Stats {
             node: own.report.id.clone(),
             scope,
             window_seconds: WINDOW.as_secs(),
-            warnings: notices(&listed, found.as_ref().err(), &offers, &traffic),
+            warnings: merge_warnings(&listed, published.as_ref().err(), &upstream_stats, &traffic),
             traffic,
-            history: Series::new(chosen.iter().map(|member| (&member.history, member.behind_ms(clock_ms))), clock_ms),
+            history: Series::new(
+                in_scope.iter().map(|snapshot| (&snapshot.history, snapshot.clock_offset_ms(clock_ms))),
+                clock_ms,
+            ),
             routes: routes.into_iter().map(|(name, counted)| (name.clone(), Traffic::from(&counted))).collect(),
             hot_keys: hottest(reports.iter().flat_map(|report| report.hot_keys.iter().cloned()), HOT_KEYS),
-            not_stored: Reason::all(&reports),
+            not_stored: NotStored::all(&reports),
             memory: Memory::of(&reports),
-            purges: PurgeFigures::of(&reports),
+            purges: Purges::of(&reports),
             guards: Guard::all(&reports),
             upstreams: Upstream::all(&reports),
-            offers,
-            nodes: listed.iter().map(|member| Node::of(member)).collect(),
+            upstream_stats,
+            nodes: listed.iter().map(|snapshot| Node::of(snapshot)).collect(),
         })
     }
 }
 
-/// Each warning once, the gravest first.
-fn notices(members: &[&Member], unread: Option<&String>, offers: &[Offer], traffic: &Traffic) -> Vec<Notice> {
-    let mut notices = BTreeMap::<Warning, BTreeSet<String>>::new();
+/// Merges identical warnings from different nodes, and sorts them with the most severe first.
+fn merge_warnings(
+    snapshots: &[&NodeSnapshot],
+    redis_error: Option<&String>,
+    upstream_stats: &[UpstreamStats],
+    traffic: &Traffic,
+) -> Vec<FleetWarning> {
+    let mut merged = BTreeMap::<Warning, BTreeSet<String>>::new();
     let silent = [Severity::Warning.of("A node has stopped reporting. It is down, or cut off from Redis.")];
-    for member in members {
-        for warning in if member.is_running() { &member.report.warnings[..] } else { &silent } {
-            notices.entry(warning.clone()).or_default().insert(member.report.name.clone());
+    for snapshot in snapshots {
+        for warning in if snapshot.is_running() { &snapshot.report.warnings[..] } else { &silent } {
+            merged.entry(warning.clone()).or_default().insert(snapshot.report.name.clone());
         }
     }
-    let mut general = Vec::new();
-    if let Some(cause) = unread {
-        general.push(format!("Only this node is shown, since the others' figures are in Redis: {cause}."));
+    let mut fleet_wide = Vec::new();
+    if let Some(cause) = redis_error {
+        fleet_wide.push(format!("Only this node is shown, since the others' figures are in Redis: {cause}."));
     }
     if traffic.server_errors.rate > MAX_ERROR_SHARE * traffic.requests.rate {
-        general.push(format!("More than {:.0}% of requests are ending in a 5xx status.", MAX_ERROR_SHARE * 100.0));
+        fleet_wide.push(format!("More than {:.0}% of requests are ending in a 5xx status.", MAX_ERROR_SHARE * 100.0));
     }
-    for offer in offers {
-        general.extend(offer.warnings.iter().map(|text| format!("Upstream {}: {text}", offer.upstream)));
+    for stats in upstream_stats {
+        fleet_wide.extend(stats.warnings.iter().map(|text| format!("Upstream {}: {text}", stats.upstream)));
     }
-    notices.extend(general.into_iter().map(|text| (Severity::Warning.of(text), BTreeSet::new())));
-    notices.into_iter().map(|(warning, nodes)| Notice { warning, nodes }).collect()
+    merged.extend(fleet_wide.into_iter().map(|text| (Severity::Warning.of(text), BTreeSet::new())));
+    merged.into_iter().map(|(warning, nodes)| FleetWarning { warning, nodes }).collect()
 }

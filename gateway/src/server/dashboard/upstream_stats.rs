@@ -1,4 +1,5 @@
-//! The figures that upstreams offer at their `stats` path. They are fetched only while somebody is looking.
+//! The statistics that upstream servers report at their `stats` path. They are polled only while `/stats` is being
+//! requested.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::traffic::{Tally, WINDOW};
+use super::traffic::{Counter, WINDOW};
 use crate::app::proxy::Node;
 
-const PAUSE: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// What one server answers.
+/// The JSON that one server returns.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ServerStats {
@@ -47,9 +48,10 @@ struct Table {
     rows: Vec<Vec<Value>>,
 }
 
-/// One upstream's figures. Its servers' caches are added up; figures and tables are those of the first that has any.
+/// One upstream's statistics. The cache counters are summed over its servers. `figures` and `tables` each come from the
+/// first server that has any.
 #[derive(Clone, Default, Serialize)]
-pub(crate) struct Offer {
+pub(crate) struct UpstreamStats {
     pub upstream: String,
     cache: Option<Cache>,
     figures: Vec<Figure>,
@@ -60,77 +62,81 @@ pub(crate) struct Offer {
 
 #[derive(Clone, Default, Serialize)]
 struct Cache {
-    hits: Tally,
-    misses: Tally,
+    hits: Counter,
+    misses: Counter,
     entries: u64,
 }
 
-/// Each server's lookups at one moment, by upstream and address.
-type Reading = BTreeMap<(String, String), Lookups>;
+/// Each server's cache counters at one moment, keyed by upstream and address.
+type CounterSnapshot = BTreeMap<(String, String), Lookups>;
 
 #[derive(Default)]
-pub(crate) struct Offers {
-    wanted: Notify,
-    latest: Mutex<Option<(Instant, Vec<Offer>)>>,
+pub(crate) struct UpstreamStatsPoller {
+    requested: Notify,
+    latest: Mutex<Option<(Instant, Vec<UpstreamStats>)>>,
 }
 
-impl Offers {
-    /// Also asks for newer ones. After a pause in looking, the first call finds none.
-    pub(crate) fn latest(&self) -> Vec<Offer> {
-        self.wanted.notify_one();
+impl UpstreamStatsPoller {
+    /// Returns the latest results, and triggers the next poll. Old results are discarded, so the first call after an
+    /// idle period returns nothing.
+    pub(crate) fn latest(&self) -> Vec<UpstreamStats> {
+        self.requested.notify_one();
         let latest = self.latest.lock();
-        latest.iter().filter(|(at, _)| at.elapsed() < WINDOW).flat_map(|(_, offers)| offers.clone()).collect()
+        latest.iter().filter(|(at, _)| at.elapsed() < WINDOW).flat_map(|(_, all_stats)| all_stats.clone()).collect()
     }
 
     pub(crate) async fn poll(self: Arc<Self>, node: Arc<Node>) {
         let authorization = node.token().and_then(|token| HeaderValue::try_from(token.header_value()).ok());
-        let mut readings = VecDeque::<(Instant, Reading)>::new();
+        let mut snapshots = VecDeque::<(Instant, CounterSnapshot)>::new();
         loop {
-            self.wanted.notified().await;
+            self.requested.notified().await;
             let upstreams = node.upstreams();
-            let answers = join_all(upstreams.iter().map(|upstream| upstream.fetch_stats(authorization.as_ref()))).await;
-            let (now, mut reading, mut offers) = (Instant::now(), Reading::new(), Vec::new());
-            readings.retain(|(at, _)| now - *at < WINDOW + PAUSE / 2);
-            for (upstream, answers) in upstreams.iter().zip(answers).filter(|(_, answers)| !answers.is_empty()) {
-                let mut offer = Offer { upstream: upstream.name().to_owned(), ..Offer::default() };
-                for (server, body) in answers {
+            let responses =
+                join_all(upstreams.iter().map(|upstream| upstream.fetch_stats(authorization.as_ref()))).await;
+            let (now, mut snapshot, mut all_stats) = (Instant::now(), CounterSnapshot::new(), Vec::new());
+            snapshots.retain(|(at, _)| now - *at < WINDOW + POLL_INTERVAL / 2);
+            for (upstream, responses) in upstreams.iter().zip(responses).filter(|(_, responses)| !responses.is_empty())
+            {
+                let mut stats = UpstreamStats { upstream: upstream.name().to_owned(), ..UpstreamStats::default() };
+                for (server, body) in responses {
                     match body.and_then(|body| {
                         serde_json::from_slice::<ServerStats>(&body).map_err(|error| error.to_string())
                     }) {
-                        Ok(answer) => {
-                            let key = (offer.upstream.clone(), server);
-                            let earlier = readings.iter().find_map(|(at, then)| Some((now - *at, *then.get(&key)?)));
-                            reading.extend(answer.cache.map(|lookups| (key, lookups)));
-                            offer.add(answer, earlier.unwrap_or_default());
+                        Ok(server_stats) => {
+                            let key = (stats.upstream.clone(), server);
+                            let earlier = snapshots.iter().find_map(|(at, then)| Some((now - *at, *then.get(&key)?)));
+                            snapshot.extend(server_stats.cache.map(|lookups| (key, lookups)));
+                            stats.add(server_stats, earlier.unwrap_or_default());
                         }
-                        Err(cause) => offer.warnings.push(format!("The figures of {server} cannot be read: {cause}.")),
+                        Err(cause) => stats.warnings.push(format!("The figures of {server} cannot be read: {cause}.")),
                     }
                 }
-                offers.push(offer);
+                all_stats.push(stats);
             }
-            readings.push_back((now, reading));
-            *self.latest.lock() = Some((now, offers));
-            // A removed upstream's tasks end only when it is dropped.
+            snapshots.push_back((now, snapshot));
+            *self.latest.lock() = Some((now, all_stats));
+            // Release the upstreams before sleeping, because the tasks of one that a reload removed end only when it is
+            // dropped.
             drop(upstreams);
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
 
-impl Offer {
-    fn add(&mut self, answer: ServerStats, (between, earlier): (Duration, Lookups)) {
-        if let Some(lookups) = answer.cache {
+impl UpstreamStats {
+    fn add(&mut self, server_stats: ServerStats, (elapsed, earlier): (Duration, Lookups)) {
+        if let Some(lookups) = server_stats.cache {
             let cache = self.cache.get_or_insert_default();
-            cache.hits += Tally::new(lookups.hits, earlier.hits, between);
-            cache.misses += Tally::new(lookups.misses, earlier.misses, between);
+            cache.hits += Counter::new(lookups.hits, earlier.hits, elapsed);
+            cache.misses += Counter::new(lookups.misses, earlier.misses, elapsed);
             cache.entries = cache.entries.saturating_add(lookups.entries);
         }
         if self.figures.is_empty() {
-            self.figures = answer.figures;
+            self.figures = server_stats.figures;
         }
         if self.tables.is_empty() {
-            self.tables = answer.tables;
+            self.tables = server_stats.tables;
         }
-        self.warnings.extend(answer.warnings);
+        self.warnings.extend(server_stats.warnings);
     }
 }

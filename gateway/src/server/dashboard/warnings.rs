@@ -1,4 +1,4 @@
-//! What is wrong, in plain words.
+//! The dashboard's warnings about one node.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,13 +7,13 @@ use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
-/// The gravest first.
+/// Ordered from most to least severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
     Critical,
     Warning,
-    /// A setting that would serve Levee better.
+    /// Nothing is failing, but a setting could be improved.
     Advice,
 }
 

@@ -12,7 +12,7 @@ use crate::app::http::client;
 
 const MAX_BYTES: u64 = 256 << 20;
 
-/// The file's URLs in order, each once. One bad line refuses the file, before anything is asked for.
+/// Reads the file's URLs in order, without duplicates. One bad line rejects the whole file, before any request is sent.
 pub(super) fn read(path: &Path, base: &Url) -> anyhow::Result<Vec<Url>> {
     let name = path.display();
     let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_BYTES + 1)));

@@ -6,14 +6,15 @@ use crate::app::observe::Histogram;
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
-/// A metric's series must follow its description, so each is written as part of the last one begun.
+/// `counter`, `gauge` and `histogram` begin a metric by writing its `HELP` and `TYPE` lines. The other methods add
+/// series to the metric that was begun last.
 #[derive(Default)]
-pub(super) struct Page {
+pub(super) struct TextEncoder {
     pub text: String,
     metric: &'static str,
 }
 
-impl Page {
+impl TextEncoder {
     pub(super) fn counter(&mut self, name: &'static str, help: &str) -> &mut Self {
         self.begin(name, "counter", help)
     }
@@ -30,7 +31,7 @@ impl Page {
         self.line("", labels, value);
     }
 
-    /// One series for each item, told apart by one label.
+    /// Writes one series for each item, with the item's name as the value of `label`.
     pub(super) fn each<'a, V: Display>(&mut self, label: &str, items: impl Iterator<Item = (&'a String, V)>) {
         items.for_each(|(name, value)| self.value(&[(label, name)], value));
     }
@@ -38,8 +39,8 @@ impl Page {
     pub(super) fn durations(&mut self, labels: Labels<'_>, histogram: &Histogram) {
         let bounds = Histogram::BOUNDS.iter().map(|&micros| (micros as f64 / 1e6).to_string()).chain(["+Inf".into()]);
         let mut count = 0;
-        for (bound, within) in bounds.zip(histogram.buckets) {
-            count += within;
+        for (bound, in_bucket) in bounds.zip(histogram.buckets) {
+            count += in_bucket;
             self.line("_bucket", &[labels, &[("le", &bound)]].concat(), count);
         }
         self.line("_sum", labels, histogram.micros as f64 / 1e6);

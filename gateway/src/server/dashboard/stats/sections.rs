@@ -1,28 +1,29 @@
-//! How each part of the nodes' reports adds up.
+//! The sections of `/stats`, and how each is aggregated from the nodes' reports.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use crate::app::observe::Histogram;
-use crate::app::server::dashboard::fleet::Member;
+use crate::app::server::dashboard::fleet::NodeSnapshot;
 use crate::app::server::dashboard::report::Report;
-use crate::app::server::dashboard::traffic::{Counted, Tally, Traffic};
+use crate::app::server::dashboard::traffic::{Counter, Traffic, WindowedCounts};
 
+/// The responses that were not stored for one reason, in total and by route.
 #[derive(Default, Serialize)]
-pub(super) struct Reason {
-    responses: Tally,
+pub(super) struct NotStored {
+    responses: Counter,
     routes: BTreeMap<String, u64>,
 }
 
-impl Reason {
+impl NotStored {
     pub(super) fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
         let mut reasons = BTreeMap::<_, Self>::new();
         for (name, route) in reports.iter().flat_map(|report| &report.routes) {
-            for (reason, &tally) in &route.not_stored {
+            for (reason, &counter) in &route.not_stored {
                 let sum = reasons.entry(reason.clone()).or_default();
-                sum.responses += tally;
-                *sum.routes.entry(name.clone()).or_default() += tally.total;
+                sum.responses += counter;
+                *sum.routes.entry(name.clone()).or_default() += counter.total;
             }
         }
         reasons
@@ -34,7 +35,7 @@ pub(super) struct Memory {
     bytes: u64,
     capacity: u64,
     entries: u64,
-    evictions: Tally,
+    evictions: Counter,
 }
 
 impl Memory {
@@ -51,13 +52,13 @@ impl Memory {
 }
 
 #[derive(Serialize)]
-pub(super) struct PurgeFigures {
+pub(super) struct Purges {
     acknowledged: u64,
     failed: u64,
     p50: Option<f64>,
 }
 
-impl PurgeFigures {
+impl Purges {
     pub(super) fn of(reports: &[&Report]) -> Self {
         let mut times = Histogram::default();
         reports.iter().for_each(|report| times += &report.purges.acknowledged);
@@ -66,10 +67,10 @@ impl PurgeFigures {
     }
 }
 
-/// Every node has a filter of its own. This is the largest and the oldest of them.
+/// Every node has its own filter. The sizes and the age here are the maximum over all nodes.
 #[derive(Default, Serialize)]
 pub(super) struct Guard {
-    /// On how many nodes it lets everything through.
+    /// The number of nodes on which the guard is open.
     open_on: usize,
     ids: u64,
     bytes: u64,
@@ -105,7 +106,7 @@ pub(super) struct Upstream {
 
 #[derive(Default, Serialize)]
 struct Server {
-    /// How many nodes take it for down.
+    /// The number of nodes that have marked this server down.
     down_on: usize,
     backup: bool,
     failures: u64,
@@ -139,23 +140,23 @@ pub(super) struct Node {
     uptime_seconds: u64,
     /// `leased`, `unleased`, `silent`, or `alone` without Redis.
     state: &'static str,
-    /// Records of the purge log that it has yet to apply.
+    /// How many records of the purge log the node has not applied yet.
     behind: u64,
     position: u64,
-    requests: Tally,
+    requests: Counter,
 }
 
 impl Node {
-    pub(super) fn of(member: &Member) -> Self {
-        let Report { id, name, version, log, .. } = &member.report;
-        let mut all = Counted::default();
-        member.report.routes.values().for_each(|route| all += &route.counted);
+    pub(super) fn of(snapshot: &NodeSnapshot) -> Self {
+        let Report { id, name, version, log, .. } = &snapshot.report;
+        let mut all = WindowedCounts::default();
+        snapshot.report.routes.values().for_each(|route| all += &route.counted);
         Self {
             id: id.clone(),
             name: name.clone(),
             version: version.clone(),
-            uptime_seconds: member.report.clock_ms.saturating_sub(member.report.started_ms) / 1_000,
-            state: match (member.is_running(), log.shared, log.leased) {
+            uptime_seconds: snapshot.report.clock_ms.saturating_sub(snapshot.report.started_ms) / 1_000,
+            state: match (snapshot.is_running(), log.shared, log.leased) {
                 (false, ..) => "silent",
                 (true, false, _) => "alone",
                 (true, true, true) => "leased",
