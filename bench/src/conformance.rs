@@ -6,7 +6,7 @@ mod suite;
 
 use anyhow::ensure;
 use futures::future::try_join_all;
-use levee_tests::Launch;
+use levee_tests::GatewayBuilder;
 
 use score::{Kind, Score};
 use suite::Suite;
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let suite = Suite::start().await?;
-    let levee = Launch::flags(&["--upstream", &format!("http://{}", suite.origin)]).start().await;
+    let levee = GatewayBuilder::flags(&["--upstream", &format!("http://{}", suite.origin)]).start().await;
     let peers = peers::start(suite.origin).await?;
     let caches = [("Levee", levee.address)].into_iter().chain(peers.iter().map(|peer| (peer.name, peer.address)));
 

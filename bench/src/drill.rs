@@ -6,7 +6,7 @@ use anyhow::ensure;
 use clap::{Subcommand, ValueEnum};
 use indicatif::{HumanBytes, ProgressBar};
 use levee_tests::drill::{self, Fault, Outcome, Setup, Workload};
-use levee_tests::redis::Kind;
+use levee_tests::redis::Topology;
 
 const RECOVERY: Duration = Duration::from_secs(5);
 
@@ -25,8 +25,8 @@ enum Part {
         reads: u64,
         #[arg(long, default_value_t = WRITES)]
         writes: u64,
-        #[arg(long, value_enum, default_value_t = Kind::Plain)]
-        redis: Kind,
+        #[arg(long, value_enum, default_value_t = Topology::Plain)]
+        redis: Topology,
         /// Turn acknowledgement off, to see the checker find violations
         #[arg(long)]
         no_acknowledgement: bool,
@@ -36,7 +36,7 @@ enum Part {
         /// All of them, unless some are named
         #[arg(value_enum)]
         faults: Vec<Fault>,
-        /// Decides the order of the faults, their moments and their victims
+        /// Decides the order of the faults, their timing and the nodes that they hit
         #[arg(long, default_value_t = SEED)]
         seed: u64,
     },
@@ -94,7 +94,7 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
     );
     let mut broken = Vec::new();
     drill::run_faults(if named.is_empty() { Fault::value_variants() } else { named }, seed, |outcome| {
-        let Outcome { fault, counts, books, recovery } = &outcome;
+        let Outcome { fault, counts, audit, recovery } = &outcome;
         println!(
             "{fault:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>8.2}s{:>8}{:>10}{:>13}{:>9.1}s",
             counts.reads,
@@ -103,9 +103,9 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
             counts.failed_refills,
             counts.stale_reads,
             counts.stalest.as_secs_f64(),
-            books.stored,
-            books.oversold,
-            books.lost,
+            audit.stored,
+            audit.oversold,
+            audit.lost,
             recovery.as_secs_f64()
         );
         if !outcome.is_correct() || *recovery > RECOVERY {

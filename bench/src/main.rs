@@ -22,7 +22,7 @@ enum Command {
     Speed(speed::Args),
     /// Check the promises on a fleet while parts of it fail
     Drill(drill::Args),
-    /// Storm one flash sale and check that the books balance
+    /// Send many buyers to one flash sale, and audit its orders and stock
     Rush(rush::Args),
     /// Send a realistic mix of requests, for the dashboard to show
     Traffic(traffic::Args),

@@ -78,7 +78,7 @@ pub async fn accepted(rounds: usize) -> anyhow::Result<Vec<Round>> {
     for first in (1..LOGINS).step_by(5000) {
         shop.redis.run::<()>(&["EVAL", LOG_IN, "0", &first.to_string(), &(first + 4999).to_string()]).await;
     }
-    let requests = shop.backend.launch.folder.path().join("buy.lua");
+    let requests = shop.backend.builder.folder.path().join("buy.lua");
     std::fs::write(&requests, EVERY_BUYER_ONCE)?;
 
     let mut results = Vec::new();
@@ -151,7 +151,7 @@ pub async fn stored(rounds: usize) -> anyhow::Result<Vec<Round>> {
     Ok(results)
 }
 
-/// Takes a unit and inserts the order, as hmdp does, but without its look for an earlier order.
+/// Takes a unit and inserts the order, as hmdp does, but without its check for an earlier order.
 async fn one_by_one(shop: &Shop, orders: impl Iterator<Item = (u64, u64)>) -> anyhow::Result<f64> {
     let mut connection = MySqlConnection::connect(&shop.database.url()).await?;
     let add = sqlx::query("INSERT INTO tb_voucher (title, pay_value, actual_value) VALUES ('Reference', 1, 1)");

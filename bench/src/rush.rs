@@ -1,4 +1,4 @@
-//! Storms one flash sale through a running gateway, and checks the books.
+//! Sends many buyers to one flash sale through a running gateway, and audits its orders and stock.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -8,14 +8,14 @@ use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use levee_shared::{Redis, RedisConfig};
 use levee_tests::Client;
-use levee_tests::sale::{Sale, Storm, Tally, log_in};
+use levee_tests::sale::{PurchaseLoad, PurchaseResults, Sale, log_in};
 use serde_json::Value;
 use tokio::time::sleep;
 
 const BASE: &str = "/api";
 /// Far above any real user's id. The buyers are only logins, with no row in `tb_user`.
 const FIRST_BUYER: u64 = 1_000_000_000_000;
-const SETTLING: Duration = Duration::from_secs(60);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +48,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = Client::new(args.gateway);
     let admin = client.clone().with_header("authorization", &format!("Bearer {}", args.admin_token));
     let create = admin.post(&format!("{BASE}/voucher/seckill")).json(&Sale::fields(args.shop, args.stock.into()));
-    let created = create.attempt().await.with_context(|| format!("no gateway answers at {}", args.gateway))?;
+    let created = create.try_send().await.with_context(|| format!("no gateway answers at {}", args.gateway))?;
     let Some(id) = serde_json::from_slice::<Value>(&created.body).unwrap_or_default()["data"].as_u64() else {
         bail!("cannot create a sale: {} {}", created.status, String::from_utf8_lossy(&created.body));
     };
@@ -59,22 +59,22 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let requests = u64::from(args.buyers) * u64::from(args.repeats);
     let bar = ProgressBar::new(requests).with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} {per_sec}")?);
     let connections = args.connections.into();
-    let storm = Storm { clients: std::slice::from_ref(&client), repeats: args.repeats.into(), connections };
+    let load = PurchaseLoad { clients: std::slice::from_ref(&client), repeats: args.repeats.into(), connections };
     let began = Instant::now();
-    let tally = storm.run(&sale, &buyers, |_| bar.inc(1)).await;
+    let results = load.run(&sale, &buyers, |_| bar.inc(1)).await;
     let seconds = began.elapsed().as_secs_f64();
     bar.finish_and_clear();
-    println!("{requests} requests in {seconds:.1} s, {} answered by the gateway alone", tally.at_the_edge);
+    println!("{requests} requests in {seconds:.1} s, {} answered by the gateway alone", results.cache_hits);
 
     let audit = settle(&sale).await;
-    let states = stream::iter(&tally.accepted).map(|(buyer, order)| sale.state(&client, buyer, order));
+    let states = stream::iter(&results.accepted).map(|(buyer, order)| sale.state(&client, buyer, order));
     let found =
         states.buffer_unordered(connections).filter(|state| std::future::ready(state == "created")).count().await;
     for some in buyers.chunks(1000) {
         let keys: Vec<_> = some.iter().map(|buyer| buyer.login_key()).collect();
         redis::cmd("UNLINK").arg(keys).exec_async(&mut redis.clone()).await?;
     }
-    report(&tally, &audit, found, args.stock.into())
+    report(&results, &audit, found, args.stock.into())
 }
 
 /// The first audit that agrees, or the last one.
@@ -82,18 +82,18 @@ async fn settle(sale: &Sale) -> Value {
     let began = Instant::now();
     loop {
         let audit = sale.audit().await;
-        if audit["agree"] == true || began.elapsed() > SETTLING {
+        if audit["agree"] == true || began.elapsed() > SETTLE_TIMEOUT {
             return audit;
         }
         sleep(Duration::from_millis(100)).await;
     }
 }
 
-fn report(tally: &Tally, audit: &Value, found: usize, stock: u64) -> anyhow::Result<()> {
+fn report(results: &PurchaseResults, audit: &Value, found: usize, stock: u64) -> anyhow::Result<()> {
     let [orders, buyers, left] = ["orders", "buyers", "stock"].map(|name| audit["database"][name].as_u64());
     let (Some(orders), Some(buyers), Some(left)) = (orders, buyers, left) else { bail!("the sale cannot be audited") };
-    println!("accepted {:>9}", tally.accepted.len());
-    for (code, count) in &tally.refused {
+    println!("accepted {:>9}", results.accepted.len());
+    for (code, count) in &results.refused {
         println!("refused  {count:>9}  {code}");
     }
     println!("stored   {orders:>9}  for {buyers} buyers, with {left} units left");
@@ -101,7 +101,7 @@ fn report(tally: &Tally, audit: &Value, found: usize, stock: u64) -> anyhow::Res
     ensure!(audit["agree"] == true, "Redis and the database disagree: {audit}");
     ensure!(orders + left == stock, "{orders} orders and {left} units left do not make {stock}");
     ensure!(orders == buyers, "some buyer has two orders");
-    ensure!(found == tally.accepted.len(), "only {found} of the accepted orders are stored");
-    println!("The books balance.");
+    ensure!(found == results.accepted.len(), "only {found} of the accepted orders are stored");
+    println!("Orders and stock add up.");
     Ok(())
 }

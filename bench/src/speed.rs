@@ -8,9 +8,9 @@ mod machine;
 mod memory;
 mod origin;
 mod purges;
-mod race;
 mod report;
 mod requests;
+mod rounds;
 mod server;
 
 use std::num::NonZeroUsize;
@@ -87,7 +87,7 @@ struct Bench {
 impl Bench {
     async fn start(rounds: usize) -> anyhow::Result<Self> {
         machine::allow_many_connections()?;
-        Cores::LOAD.enter()?;
+        Cores::LOAD.pin_self()?;
         let redis = TestRedis::with(&["--appendonly", "yes", "--appendfsync", "everysec"]).await;
         Ok(Self { rounds, origin: Origin::start()?, redis, certificate: Certificate::new(&["localhost"]) })
     }
@@ -97,7 +97,7 @@ impl Bench {
     }
 
     async fn measure(&self, row: Row, report: &mut Report) -> anyhow::Result<()> {
-        Cores::LOAD.enter()?;
+        Cores::LOAD.pin_self()?;
         match row {
             Row::Hit => requests::hit(self, report).await,
             Row::Browser => requests::browser(self, report).await,
@@ -127,7 +127,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let start = Instant::now();
     for &row in rows {
         eprintln!("[{:>3} s] {row:?}", start.elapsed().as_secs());
-        // The rig fails by panicking, and one row's failure should not cost the others' figures.
+        // The harness fails by panicking, and one row's failure should not lose the other rows' results.
         let measured = std::panic::AssertUnwindSafe(bench.measure(row, &mut report));
         match futures::FutureExt::catch_unwind(measured).await {
             Ok(Ok(())) => continue,
@@ -138,8 +138,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     println!("{}; {} s\n\n{report}", machine::describe()?, start.elapsed().as_secs());
-    if !report.races.is_empty() {
-        std::fs::write(&args.chart, chart::draw(&report.races))?;
+    if !report.comparisons.is_empty() {
+        std::fs::write(&args.chart, chart::draw(&report.comparisons))?;
         eprintln!("The chart is in {}", args.chart.display());
     }
     ensure!(broken.is_empty(), "these rows could not be measured: {broken:?}");

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
-use levee_tests::{Call, Client};
+use levee_tests::{Client, RequestBuilder};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -53,48 +53,48 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let calls = stream::iter(clients.iter().cycle().take(args.requests.unwrap_or(usize::MAX))).then(|client| {
         // Time that was lost to a slow answer is not made up for in a burst.
         due = due.max(began.elapsed().saturating_sub(Duration::from_secs(1)));
-        due += Duration::from_secs_f64(1.0 / (f64::from(args.rate) * swell(due.as_secs_f64())));
+        due += Duration::from_secs_f64(1.0 / (f64::from(args.rate) * rate_factor(due.as_secs_f64())));
         let (call, at) = (catalogue.pick(client, args.token.as_deref(), &mut rng), began + due);
         async move {
             tokio::time::sleep_until(at.into()).await;
             call
         }
     });
-    let answers = calls.map(|call| call.attempt()).buffer_unordered(CONNECTIONS).take_until(tokio::signal::ctrl_c());
+    let responses = calls.map(|call| call.try_send()).buffer_unordered(CONNECTIONS).take_until(tokio::signal::ctrl_c());
 
-    let (progress, mut tally) = (ProgressBar::new_spinner(), BTreeMap::<String, u64>::new());
-    let summary = |tally: &BTreeMap<String, u64>| {
-        let parts: Vec<_> = tally.iter().map(|(source, count)| format!("{count} {source}")).collect();
-        format!("{} requests: {}", tally.values().sum::<u64>(), parts.join(", "))
+    let (progress, mut results) = (ProgressBar::new_spinner(), BTreeMap::<String, u64>::new());
+    let summary = |results: &BTreeMap<String, u64>| {
+        let parts: Vec<_> = results.iter().map(|(source, count)| format!("{count} {source}")).collect();
+        format!("{} requests: {}", results.values().sum::<u64>(), parts.join(", "))
     };
-    let count = answers.for_each(|answer| {
-        let outcome = match &answer {
-            Ok(answer) if answer.status == 429 => "limited",
-            Ok(answer) if answer.status >= 500 => "failed",
-            Ok(answer) => answer.source(),
+    let count = responses.for_each(|response| {
+        let outcome = match &response {
+            Ok(response) if response.status == 429 => "limited",
+            Ok(response) if response.status >= 500 => "failed",
+            Ok(response) => response.source(),
             Err(_) => "unanswered",
         };
-        *tally.entry(outcome.to_owned()).or_default() += 1;
-        progress.set_message(summary(&tally));
+        *results.entry(outcome.to_owned()).or_default() += 1;
+        progress.set_message(summary(&results));
         async {}
     });
     count.await;
     progress.finish_and_clear();
-    println!("{}", summary(&tally));
+    println!("{}", summary(&results));
     Ok(())
 }
 
-/// Visitors come in waves. It averages 1.
-fn swell(seconds: f64) -> f64 {
+/// Varies the request rate in waves. The factor averages 1.
+fn rate_factor(seconds: f64) -> f64 {
     1.0 + 0.35 * (seconds / 70.0).sin() + 0.15 * (seconds / 17.0).sin() + 0.05 * (seconds / 3.0).sin()
 }
 
 impl Catalogue {
     async fn read(client: &Client) -> anyhow::Result<Self> {
         let list = async |target: &str| -> anyhow::Result<Vec<Value>> {
-            let answer = client.get(target).attempt().await?;
-            ensure!(answer.status == 200, "{target} answers with status {}", answer.status);
-            Ok(serde_json::from_value(serde_json::from_slice::<Value>(&answer.body)?["data"].take())?)
+            let response = client.get(target).try_send().await?;
+            ensure!(response.status == 200, "{target} answers with status {}", response.status);
+            Ok(serde_json::from_value(serde_json::from_slice::<Value>(&response.body)?["data"].take())?)
         };
         let types: Vec<u64> =
             list("/api/shop-type/list").await?.iter().filter_map(|kind| kind["id"].as_u64()).collect();
@@ -112,14 +112,14 @@ impl Catalogue {
         Ok(Self { types, shops })
     }
 
-    fn pick(&self, client: &Client, token: Option<&str>, rng: &mut StdRng) -> Call {
+    fn pick(&self, client: &Client, token: Option<&str>, rng: &mut StdRng) -> RequestBuilder {
         // The cube makes the first few shops hot.
         let shop = &self.shops[(rng.random::<f64>().powi(3) * self.shops.len() as f64) as usize];
         let (id, kind) = (&shop["id"], self.types.choose(rng).expect("the shops were found by type"));
         let target = match (rng.random_range(0..1_000), token) {
             // It writes the name that the shop had, which purges like any write.
             (0..2, Some(token)) => {
-                let call = client.call("PUT", "/api/shop").header("authorization", format!("Bearer {token}"));
+                let call = client.request("PUT", "/api/shop").header("authorization", format!("Bearer {token}"));
                 return call.json(&json!({ "id": id, "name": shop["name"] }));
             }
             (0..600, _) => format!("/api/shop/{id}"),

@@ -1,29 +1,10 @@
 //! The backend: shops, logins, and its place behind a gateway.
 
-use levee_tests::Launch;
-use levee_tests::backend::{ADMIN_TOKEN, Backend, BackendLaunch};
+use levee_tests::GatewayBuilder;
+use levee_tests::backend::{ADMIN_TOKEN, Backend, BackendBuilder};
 use levee_tests::database::{Database, Engine};
 use levee_tests::redis::TestRedis;
 use serde_json::Value;
-
-/// Makes two tests of each `async fn(Engine)`, one for each database.
-macro_rules! on_both_engines {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            use levee_tests::database::Engine;
-
-            #[tokio::test]
-            async fn on_sqlite() {
-                super::$test(Engine::Sqlite).await;
-            }
-
-            #[tokio::test]
-            async fn on_mariadb() {
-                super::$test(Engine::MariaDb).await;
-            }
-        }
-    )+};
-}
 
 mod behind_gateway;
 mod codes;
@@ -37,7 +18,7 @@ mod writes;
 
 const SHIPPED_GATEWAY: &str = include_str!("../../config/levee.toml");
 
-/// What backends run on.
+/// The database and Redis that a test's backends use.
 struct Site {
     database: Database,
     redis: TestRedis,
@@ -48,24 +29,25 @@ impl Site {
         Self { database: Database::start(engine).await, redis: TestRedis::plain().await }
     }
 
-    /// With time for a Redis on a busy machine.
-    fn backend(&self) -> BackendLaunch {
+    /// With a Redis timeout that suits a busy machine.
+    fn backend(&self) -> BackendBuilder {
         Backend::builder(&self.database, &format!("{}\ntimeout = \"5s\"\n", self.redis.toml()))
     }
 
-    /// A shipped file, turned to this site's Redis.
+    /// A shipped configuration, changed to use this test's Redis.
     fn adapt(&self, file: &str) -> String {
         let shipped = "\nurl = \"redis://127.0.0.1:6379\"";
         assert!(file.contains(shipped), "the file no longer names the usual Redis");
         file.replace(shipped, &format!("\ntimeout = \"5s\"\nurl = \"{}\"", self.redis.url()))
     }
 
-    /// A gateway with a shipped file, before this backend.
-    fn gateway(&self, file: &str, backend: &Backend) -> Launch {
-        Launch::config(&self.adapt(file).replace("127.0.0.1:8081", &backend.address.to_string())).token(ADMIN_TOKEN)
+    /// A gateway with a shipped configuration, in front of this backend.
+    fn gateway(&self, file: &str, backend: &Backend) -> GatewayBuilder {
+        GatewayBuilder::config(&self.adapt(file).replace("127.0.0.1:8081", &backend.address.to_string()))
+            .token(ADMIN_TOKEN)
     }
 
-    /// Inserts shops behind the backend's back: each a name, a type, a longitude and a latitude.
+    /// Inserts shops straight into the database: each a name, a type, a longitude and a latitude.
     async fn insert_shops(&self, shops: impl IntoIterator<Item = (String, u32, f64, f64)>) {
         let row = |(name, kind, x, y)| format!("('{name}', {kind}, '', '', {x}, {y}, 0, 0, 0)");
         let rows = shops.into_iter().map(row).collect::<Vec<_>>().join(",");

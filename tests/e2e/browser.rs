@@ -2,14 +2,14 @@
 
 mod access_log;
 mod dashboard;
-mod figures;
 mod prometheus;
+mod stats;
 
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gateway, Origin, Received, Reply, eventually};
+use levee_tests::{Gateway, MockResponse, Origin, ReceivedRequest, eventually};
 use serde_json::Value;
 
-/// Two gateways that share a Redis, before an origin that has items 1 to 9.
+/// Two gateways that share a Redis, in front of an origin that has items 1 to 9.
 struct Fleet {
     a: Gateway,
     b: Gateway,
@@ -17,16 +17,16 @@ struct Fleet {
     redis: TestRedis,
 }
 
-fn answer(request: &Received) -> Reply {
+fn origin_handler(request: &ReceivedRequest) -> MockResponse {
     match request.path() {
-        "/ids" => Reply::ok("1\n2\n3\n4\n5\n6\n7\n8\n9\n"),
-        "/private" => Reply::ok("mine").cache_control("private"),
-        "/broken" => Reply::status(500),
-        "/stats" => Reply::ok(
+        "/ids" => MockResponse::ok("1\n2\n3\n4\n5\n6\n7\n8\n9\n"),
+        "/private" => MockResponse::ok("mine").cache_control("private"),
+        "/broken" => MockResponse::status(500),
+        "/stats" => MockResponse::ok(
             r#"{"cache": {"hits": 30, "misses": 10, "entries": 7}, "figures": [{"label": "Queued", "value": 1234}],
                 "tables": [{"title": "Sales", "columns": ["Sale", "Stock"], "rows": [["<img src=x>Tea", 12]]}]}"#,
         ),
-        _ => Reply::ok(format!("version {}", request.nth))
+        _ => MockResponse::ok(format!("version {}", request.nth))
             .cache_control("max-age=3600")
             .header("cache-groups", "\"items\""),
     }
@@ -34,7 +34,7 @@ fn answer(request: &Received) -> Reply {
 
 impl Fleet {
     async fn start(redis: TestRedis) -> Self {
-        let origin = Origin::start(answer).await;
+        let origin = Origin::start(origin_handler).await;
         let toml = format!(
             "threads = 2
             {}
@@ -67,7 +67,7 @@ impl Fleet {
 }
 
 /// Waits until `/stats` passes the check, and gives it.
-async fn stats_once(gateway: &Gateway, what: &str, check: impl Fn(&Value) -> bool) -> Value {
+async fn wait_for_stats(gateway: &Gateway, what: &str, check: impl Fn(&Value) -> bool) -> Value {
     let mut stats = Value::Null;
     eventually(what, async || {
         stats = gateway.admin.get("/stats").await.json();
@@ -77,7 +77,7 @@ async fn stats_once(gateway: &Gateway, what: &str, check: impl Fn(&Value) -> boo
     stats
 }
 
-/// Asks once, and requires the answer to come from this source.
-async fn ask(gateway: &Gateway, target: &str, source: &str) {
+/// Sends one request, and asserts where its response came from.
+async fn assert_source(gateway: &Gateway, target: &str, source: &str) {
     assert_eq!(gateway.get(target).await.source(), source, "{target}");
 }

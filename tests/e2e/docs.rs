@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use levee_tests::{Certificate, Launch};
+use levee_tests::{Certificate, GatewayBuilder};
 use toml::{Table, Value, toml};
 
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
@@ -16,18 +16,18 @@ fn is_for_the_backend(label: &str) -> bool {
     label.lines().next().is_some_and(|line| line.contains("backend") && line.contains(".toml"))
 }
 
-/// Makes an excerpt whole: it may leave out its routes, and the upstreams, guards or limits that they name.
+/// Completes an excerpt: it may leave out its routes, and the upstreams, guards or limits that they name.
 fn complete(config: &mut Table) {
     config.entry("routes").or_insert(vec![toml! { respond = { status = 404 } }].into());
-    let stand_ins = [
+    let placeholders = [
         ("upstream", "upstreams", toml! { servers = ["127.0.0.1:8081"] }),
         ("guard", "guards", toml! { source = "http://127.0.0.1:8081/ids" }),
         ("limits", "limits", toml! { rate = "1/s" }),
     ];
-    for (key, table, stand_in) in stand_ins {
+    for (key, table, placeholder) in placeholders {
         let named = config["routes"].as_array().unwrap().iter().filter_map(|route| route.get(key));
         let names = named.flat_map(|value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]));
-        let tables: Table = names.map(|name| (name.as_str().unwrap().to_owned(), stand_in.clone().into())).collect();
+        let tables: Table = names.map(|name| (name.as_str().unwrap().to_owned(), placeholder.clone().into())).collect();
         config.entry(table).or_insert(tables.into());
     }
 }
@@ -59,8 +59,8 @@ async fn check(config: Table) -> Result<(), String> {
     let mut config = Value::Table(config);
     relocate(&mut config);
     let certificate = Certificate::new(&["levee.test"]);
-    let launch = Launch::config(&toml::to_string(&config).unwrap()).token("0123456789abcdef0123456789abcdef");
-    let checked = launch.file("certificate.pem", certificate.pem).file("key.pem", certificate.key_pem).check().await;
+    let builder = GatewayBuilder::config(&toml::to_string(&config).unwrap()).token("0123456789abcdef0123456789abcdef");
+    let checked = builder.file("certificate.pem", certificate.pem).file("key.pem", certificate.key_pem).check().await;
     if checked.code == Some(0) { Ok(()) } else { Err(checked.stderr) }
 }
 

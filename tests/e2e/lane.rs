@@ -1,11 +1,11 @@
-//! The same bytes get the same answers with the hit lane on or off.
+//! The same request bytes get the same responses with the hit lane on or off.
 
 mod conversation;
 
 use std::cell::Cell;
 use std::time::Duration;
 
-use levee_tests::{Answer, Cpu, Gateway, Origin, Received, Reply};
+use levee_tests::{Cpu, Gateway, MockResponse, Origin, ReceivedRequest, Response};
 use proptest::prop_assert_eq;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokio::io::AsyncWriteExt;
@@ -15,18 +15,18 @@ use crate::site::{Way, route};
 
 const CASES: u32 = 400;
 
-fn script(request: &Received) -> Reply {
+fn handler(request: &ReceivedRequest) -> MockResponse {
     let seen = |name| format!("{:?}", request.headers.get_all(name).iter().collect::<Vec<_>>());
     let body = format!("{} {} {} {:?}", request.method, seen("host"), request.target, request.body);
-    let reply = match request.path() {
-        "/vary" => Reply::cacheable(body + &seen("accept-language")).header("Vary", "Accept-Language"),
-        "/private" => Reply::ok(body + &seen("cookie")).cache_control("private"),
-        "/bare" => Reply::ok(body),
-        "/empty" => Reply::status(204).cache_control("max-age=3600"),
-        "/large" | "/edited" => Reply::cacheable(body.repeat(2000)).header("Content-Type", "text/plain"),
-        _ => Reply::cacheable(body),
+    let response = match request.path() {
+        "/vary" => MockResponse::cacheable(body + &seen("accept-language")).header("Vary", "Accept-Language"),
+        "/private" => MockResponse::ok(body + &seen("cookie")).cache_control("private"),
+        "/bare" => MockResponse::ok(body),
+        "/empty" => MockResponse::status(204).cache_control("max-age=3600"),
+        "/large" | "/edited" => MockResponse::cacheable(body.repeat(2000)).header("Content-Type", "text/plain"),
+        _ => MockResponse::cacheable(body),
     };
-    reply.header("ETag", "\"a\"").header("Date", "Fri, 01 Jan 2100 00:00:00 GMT")
+    response.header("ETag", "\"a\"").header("Date", "Fri, 01 Jan 2100 00:00:00 GMT")
 }
 
 fn config() -> String {
@@ -40,21 +40,21 @@ fn config() -> String {
     .concat()
 }
 
-/// An answer without what depends on the clock or on chance.
-fn steady(answer: &Answer) -> String {
-    let lines = answer.headers.iter().map(|(name, value)| match name.as_str() {
+/// A response as text, without the values that depend on the clock or are random.
+fn normalize(response: &Response) -> String {
+    let lines = response.headers.iter().map(|(name, value)| match name.as_str() {
         "date" | "age" | "x-request-id" => name.to_string(),
-        "cache-status" => answer.cache_status().split("; ttl=").next().unwrap().to_owned(),
+        "cache-status" => response.cache_status().split("; ttl=").next().unwrap().to_owned(),
         _ => format!("{name}: {}", String::from_utf8_lossy(value.as_bytes())),
     });
     let mut lines: Vec<String> = lines.collect();
     lines.sort();
-    let sum = answer.body.iter().fold(0u32, |sum, &byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
-    format!("{} | {} | {} bytes, sum {sum:x}", answer.status, lines.join(" | "), answer.body.len())
+    let sum = response.body.iter().fold(0u32, |sum, &byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    format!("{} | {} | {} bytes, sum {sum:x}", response.status, lines.join(" | "), response.body.len())
 }
 
-/// Everything that the gateway says until it closes the connection.
-async fn hold(gateway: &Gateway, conversation: &Conversation, case: u32) -> Vec<String> {
+/// Sends the requests, and returns everything that the gateway sends until it closes the connection.
+async fn replay(gateway: &Gateway, conversation: &Conversation, case: u32) -> Vec<String> {
     let mut client = gateway.raw().await;
     for piece in conversation.pieces(case) {
         if client.stream.write_all(&piece).await.is_err() {
@@ -65,14 +65,14 @@ async fn hold(gateway: &Gateway, conversation: &Conversation, case: u32) -> Vec<
     }
     let mut said = Vec::new();
     for is_head in conversation.heads() {
-        let mut answer = client.read(is_head).await;
-        while answer.as_ref().is_ok_and(|answer| answer.status == 100) {
-            answer = client.read(is_head).await;
+        let mut response = client.read(is_head).await;
+        while response.as_ref().is_ok_and(|response| response.status == 100) {
+            response = client.read(is_head).await;
         }
-        let Ok(answer) = answer else { break };
-        said.push(steady(&answer));
+        let Ok(response) = response else { break };
+        said.push(normalize(&response));
     }
-    said.push(format!("then {}", client.rest().await.escape_ascii()));
+    said.push(format!("then {}", client.read_until_closed().await.escape_ascii()));
     said
 }
 
@@ -81,16 +81,16 @@ fn any_conversation_goes_the_same_way_with_the_lane_on_and_off() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     runtime.block_on(Cpu::HalfCore.reserve());
     let [(on_origin, on), (off_origin, off)]: [(Origin, Gateway); 2] =
-        [Way::HitLane, Way::Http1Session].map(|way| runtime.block_on(way.config(&config(), script)));
+        [Way::HitLane, Way::Http1Session].map(|way| runtime.block_on(way.config(&config(), handler)));
     let config =
         Config { cases: CASES, rng_seed: RngSeed::Fixed(9111), failure_persistence: None, ..Config::default() };
     let (case, hits) = (Cell::new(0), Cell::new(0));
 
     let outcome = TestRunner::new(config).run(&conversation(), |conversation| {
         let case = case.replace(case.get() + 1);
-        let (with_lane, without) =
-            runtime.block_on(async { tokio::join!(hold(&on, &conversation, case), hold(&off, &conversation, case)) });
-        hits.set(hits.get() + with_lane.iter().filter(|answer| answer.contains("detail=memory")).count());
+        let (with_lane, without) = runtime
+            .block_on(async { tokio::join!(replay(&on, &conversation, case), replay(&off, &conversation, case)) });
+        hits.set(hits.get() + with_lane.iter().filter(|response| response.contains("detail=memory")).count());
         prop_assert_eq!(with_lane, without);
         Ok(())
     });

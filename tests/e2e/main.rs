@@ -1,5 +1,24 @@
 //! Levee's end-to-end tests: real binaries, real servers, real sockets.
 
+/// Makes two tests of each `async fn(Engine)`, one for each database.
+macro_rules! on_both_databases {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use levee_tests::database::Engine;
+
+            #[tokio::test]
+            async fn on_sqlite() {
+                super::$test(Engine::Sqlite).await;
+            }
+
+            #[tokio::test]
+            async fn on_mariadb() {
+                super::$test(Engine::MariaDb).await;
+            }
+        }
+    )+};
+}
+
 mod backend;
 mod browser;
 mod caching;

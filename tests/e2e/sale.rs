@@ -1,38 +1,21 @@
-//! Vouchers and flash sales: the books balance, whatever the crowd does and whichever server fails.
+//! Vouchers and flash sales: orders and stock add up under any load, and whichever server fails.
 
-/// Runs each of these `async fn(Engine)` as one test on SQLite and one on MariaDB.
-macro_rules! on_both_databases {
-    ($($story:ident),+ $(,)?) => {$(
-        mod $story {
-            #[tokio::test]
-            async fn sqlite() {
-                super::$story(super::Engine::Sqlite).await;
-            }
-
-            #[tokio::test]
-            async fn mariadb() {
-                super::$story(super::Engine::MariaDb).await;
-            }
-        }
-    )+};
-}
-
+mod anti_bot;
 mod buying;
+mod dead_letters;
 mod edge;
 mod faults;
-mod ledger;
 mod rabbitmq;
-mod scripts;
 mod vouchers;
 
 use std::{collections::BTreeSet, ops::Range};
 
 use levee_tests::{
     Client,
-    backend::{Backend, BackendLaunch},
+    backend::{Backend, BackendBuilder},
     database::{Database, Engine},
     redis::TestRedis,
-    sale::{Buyer, Sale, Storm, Tally, log_in},
+    sale::{Buyer, PurchaseLoad, PurchaseResults, Sale, log_in},
 };
 
 const NO_WRITERS: &str = "[sale]\nwriters = 0";
@@ -56,7 +39,7 @@ impl Shop {
         Self { backend, database, redis }
     }
 
-    fn another_backend(&self) -> BackendLaunch {
+    fn another_backend(&self) -> BackendBuilder {
         Backend::builder(&self.database, &self.redis.toml())
     }
 
@@ -81,8 +64,8 @@ impl Shop {
         sale.buy(&self.backend.client, buyer).await.error_code()
     }
 
-    /// Waits until the books agree, and checks them against the database itself.
-    async fn assert_books(&self, sale: &Sale, orders: i64, stock: i64) {
+    /// Waits until the audit shows that Redis and the database agree, then checks the database directly.
+    async fn assert_orders_and_stock(&self, sale: &Sale, orders: i64, stock: i64) {
         let audit = sale.settled().await;
         let number = async |what: &str, table: &str| {
             self.database.number(&format!("SELECT {what} FROM {table} WHERE voucher_id = {}", sale.id)).await
@@ -94,28 +77,28 @@ impl Shop {
     }
 
     /// Checks that each order that a buyer was promised is stored under that buyer.
-    async fn assert_stored(&self, tally: &Tally) {
+    async fn assert_stored(&self, results: &PurchaseResults) {
         let ids = self.database.texts("SELECT id FROM tb_voucher_order ORDER BY id").await;
         let buyers = self.database.numbers("SELECT user_id FROM tb_voucher_order ORDER BY id").await;
         let stored: BTreeSet<_> = ids.iter().zip(buyers).collect();
-        for (buyer, order) in &tally.accepted {
+        for (buyer, order) in &results.accepted {
             assert!(stored.contains(&(order, buyer.id.cast_signed())), "order {order} of {buyer:?} is lost");
         }
     }
 }
 
-/// Each buyer asks twice.
-async fn storm(clients: &[Client], sale: &Sale, buyers: &[Buyer]) -> Tally {
-    Storm { clients, repeats: 2, connections: 32 }.run(sale, buyers, |_| {}).await
+/// Every buyer tries to buy twice, over 32 connections.
+async fn buy_all(clients: &[Client], sale: &Sale, buyers: &[Buyer]) -> PurchaseResults {
+    PurchaseLoad { clients, repeats: 2, connections: 32 }.run(sale, buyers, |_| {}).await
 }
 
-/// Storms until somebody hears "sold out", since a fault may turn a whole crowd away.
-async fn sell_out(clients: &[Client], sale: &Sale, buyers: &[Buyer]) -> Tally {
-    let mut all = Tally::default();
+/// Repeats the load until somebody gets "sold out". Just after a fault, every request of a round may be refused.
+async fn sell_out(clients: &[Client], sale: &Sale, buyers: &[Buyer]) -> PurchaseResults {
+    let mut all = PurchaseResults::default();
     levee_tests::eventually("the sale is sold out", async || {
-        let tally = storm(clients, sale, buyers).await;
-        all.accepted.extend(tally.accepted);
-        tally.refused.contains_key("sold_out")
+        let results = buy_all(clients, sale, buyers).await;
+        all.accepted.extend(results.accepted);
+        results.refused.contains_key("sold_out")
     })
     .await;
     all

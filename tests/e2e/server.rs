@@ -13,7 +13,7 @@ mod traffic;
 
 use std::net::SocketAddr;
 
-use levee_tests::{Origin, Reply};
+use levee_tests::{MockResponse, Origin};
 
 /// One route to an upstream with these servers and these further keys.
 fn proxy_to(servers: &[SocketAddr], keys: &str) -> String {
@@ -25,8 +25,8 @@ fn proxy_to_listed(servers: &[String], keys: &str) -> String {
 }
 
 /// An origin that answers everything with its name, uncacheably.
-async fn named(name: &'static str) -> Origin {
-    Origin::start(move |_| Reply::ok(name)).await
+async fn origin_named(name: &'static str) -> Origin {
+    Origin::start(move |_| MockResponse::ok(name)).await
 }
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: levee.test\r\n\r\n";

@@ -1,13 +1,13 @@
-//! One gateway before one scripted origin, reached in each of the ways that a request can come in.
+//! One gateway in front of one mock origin, reached in each of the ways that a request can come in.
 
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use levee_tests::{Connection, Gateway, Launch, Origin, Received, Reply};
+use levee_tests::{Connection, Gateway, GatewayBuilder, MockResponse, Origin, ReceivedRequest};
 
-pub trait Script: Fn(&Received) -> Reply + Send + Sync + 'static {}
-impl<F: Fn(&Received) -> Reply + Send + Sync + 'static> Script for F {}
+pub trait Handler: Fn(&ReceivedRequest) -> MockResponse + Send + Sync + 'static {}
+impl<F: Fn(&ReceivedRequest) -> MockResponse + Send + Sync + 'static> Handler for F {}
 
 /// The code in the gateway that reads a request and writes its response.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +26,7 @@ pub async fn every_way(test: impl AsyncFn(Way)) {
 }
 
 /// Runs a test of HTTP/1 itself twice at once, with the hit lane on and off.
-pub async fn both_ways(test: impl AsyncFn(Way)) {
+pub async fn both_http1_ways(test: impl AsyncFn(Way)) {
     run_ways(&[Way::HitLane, Way::Http1Session], test).await;
 }
 
@@ -46,25 +46,26 @@ impl Way {
         if self == Self::Http2 { "https" } else { "http" }
     }
 
-    pub async fn plain(self, script: impl Script) -> (Origin, Gateway) {
-        self.route("", script).await
+    pub async fn plain(self, handler: impl Handler) -> (Origin, Gateway) {
+        self.route("", handler).await
     }
 
     /// With these keys on the only route. Whole tables may follow them.
-    pub async fn route(self, keys: &str, script: impl Script) -> (Origin, Gateway) {
-        self.config(&route("/{*rest}", keys), script).await
+    pub async fn route(self, keys: &str, handler: impl Handler) -> (Origin, Gateway) {
+        self.config(&route("/{*rest}", keys), handler).await
     }
 
-    pub async fn config(self, toml: &str, script: impl Script) -> (Origin, Gateway) {
-        let origin = Origin::start(script).await;
-        let gateway = self.launch(toml, &origin).start().await;
+    pub async fn config(self, toml: &str, handler: impl Handler) -> (Origin, Gateway) {
+        let origin = Origin::start(handler).await;
+        let gateway = self.builder(toml, &origin).start().await;
         (origin, gateway)
     }
 
-    pub fn launch(self, toml: &str, origin: &Origin) -> Launch {
+    pub fn builder(self, toml: &str, origin: &Origin) -> GatewayBuilder {
         let hit_lane = self != Self::Http1Session;
-        let launch = Launch::config(&format!("hit_lane = {hit_lane}\nthreads = 2\n{toml}\n{}", origin.upstream()));
-        if self == Self::Http2 { launch.http2() } else { launch }
+        let builder =
+            GatewayBuilder::config(&format!("hit_lane = {hit_lane}\nthreads = 2\n{toml}\n{}", origin.upstream()));
+        if self == Self::Http2 { builder.http2() } else { builder }
     }
 }
 
@@ -81,12 +82,12 @@ pub async fn send_each(gateway: &Gateway, requests: impl IntoIterator<Item = Str
         client.send(request).await;
         clients.push(client);
     }
-    // Requests that arrived before this one have been looked at by the time that it is refused.
-    assert_eq!(gateway.connect().await.ask(head("GET", &"/".repeat(9000), "")).await.status, 414);
+    // The gateway refuses this URL without the origin. By then it has also read the requests that were sent earlier.
+    assert_eq!(gateway.connect().await.round_trip(head("GET", &"/".repeat(9000), "")).await.status, 414);
     clients
 }
 
-/// A body that tells the origin's answers to one target apart: `v1`, `v2`, …
-pub fn version(request: &Received) -> String {
+/// A body that numbers the origin's responses for one target: `v1`, `v2`, …
+pub fn version(request: &ReceivedRequest) -> String {
     format!("v{}", request.nth)
 }

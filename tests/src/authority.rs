@@ -16,9 +16,9 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::{Client, free_address};
 
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct CertificateAuthority(CertifiedIssuer<'static, KeyPair>);
 
-impl Authority {
+impl CertificateAuthority {
     #[expect(clippy::new_without_default, reason = "each one has a new key")]
     pub fn new() -> Self {
         let mut parameters = CertificateParams::default();
@@ -60,7 +60,7 @@ impl Authority {
     }
 
     /// Puts TLS for `name` in front of a plain server, for as long as the test runs.
-    pub async fn front(&self, name: &str, plain: SocketAddr, wants_client_certificate: bool) -> SocketAddr {
+    pub async fn tls_proxy(&self, name: &str, plain: SocketAddr, wants_client_certificate: bool) -> SocketAddr {
         let clients = WebPkiClientVerifier::builder_with_provider(self.roots(), provider());
         let clients = if wants_client_certificate { clients } else { clients.allow_unauthenticated() };
         let [certificate, key] = self.issue(name);

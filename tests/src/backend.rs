@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::database::Database;
-use crate::{Answer, Call, Client, Process, binary, free_address, pinned};
+use crate::{Client, Process, RequestBuilder, Response, binary, free_address, pinned};
 
-/// The admin token of every backend that the rig starts.
+/// The admin token of every backend that the harness starts.
 pub const ADMIN_TOKEN: &str = "the-rigs-own-admin-token-0123456789";
 
 /// How to start a backend.
-pub struct BackendLaunch {
+pub struct BackendBuilder {
     pub address: SocketAddr,
     /// The working directory, which holds the configuration file.
     pub folder: TempDir,
@@ -26,10 +26,10 @@ pub struct BackendLaunch {
     core: Option<usize>,
 }
 
-impl BackendLaunch {
+impl BackendBuilder {
     /// `redis` is the `[redis]` table, as TOML.
     pub fn new(database_url: &str, redis: &str) -> Self {
-        let launch = Self {
+        let builder = Self {
             address: free_address(),
             folder: TempDir::with_prefix("levee-backend-").expect("a folder for the backend"),
             database: database_url.to_owned(),
@@ -39,7 +39,7 @@ impl BackendLaunch {
             environment: Vec::new(),
             core: None,
         };
-        launch.env("LEVEE_ADMIN_TOKEN", ADMIN_TOKEN).env("TZ", "UTC")
+        builder.env("LEVEE_ADMIN_TOKEN", ADMIN_TOKEN).env("TZ", "UTC")
     }
 
     pub fn demo(self) -> Self {
@@ -76,13 +76,13 @@ impl BackendLaunch {
         command
     }
 
-    /// Starts it and does not wait.
+    /// Starts the process and does not wait until it is ready.
     pub fn spawn(self) -> Backend {
         let process =
             Process::spawn(&format!("levee-backend at {}", self.address), &mut self.command()).without_children();
         let client = Client::new(self.address);
         let admin = client.clone().with_header("authorization", &format!("Bearer {ADMIN_TOKEN}"));
-        Backend { process, client, admin, address: self.address, launch: self }
+        Backend { process, client, admin, address: self.address, builder: self }
     }
 
     /// Starts it and waits until it serves.
@@ -96,31 +96,31 @@ impl BackendLaunch {
 pub struct Backend {
     pub process: Process,
     pub client: Client,
-    /// Calls it with the admin token.
+    /// A client that sends the admin token.
     pub admin: Client,
     pub address: SocketAddr,
-    pub launch: BackendLaunch,
+    pub builder: BackendBuilder,
 }
 
 impl Backend {
     /// `redis` is the `[redis]` table, as TOML.
-    pub fn builder(database: &Database, redis: &str) -> BackendLaunch {
-        BackendLaunch::new(&database.url(), redis)
+    pub fn builder(database: &Database, redis: &str) -> BackendBuilder {
+        BackendBuilder::new(&database.url(), redis)
     }
 
     pub async fn wait_until_ready(&self) {
-        self.process.wait_until("serves", async || self.get("/healthz").attempt().await.is_ok()).await;
+        self.process.wait_until("serves", async || self.get("/healthz").try_send().await.is_ok()).await;
     }
 
     pub fn url(&self, target: &str) -> String {
         format!("http://{}{target}", self.address)
     }
 
-    pub fn get(&self, target: &str) -> Call {
+    pub fn get(&self, target: &str) -> RequestBuilder {
         self.client.get(target)
     }
 
-    pub fn post(&self, target: &str) -> Call {
+    pub fn post(&self, target: &str) -> RequestBuilder {
         self.client.post(target)
     }
 
@@ -131,7 +131,7 @@ impl Backend {
     /// Kills it if it still runs, and starts it again on the same port.
     pub async fn restart(self) -> Self {
         self.kill();
-        self.launch.start().await
+        self.builder.start().await
     }
 
     /// Creates a shop of type 1 and gives its id.
@@ -155,9 +155,9 @@ impl Backend {
     }
 }
 
-/// The backend's envelope.
-impl Answer {
-    /// The `data` of an answer that must be a success; null if it has none.
+/// Reads the JSON envelope of the backend's responses.
+impl Response {
+    /// The `data` of a response that must be a success; null if it has none.
     #[track_caller]
     pub fn data(&self) -> Value {
         assert!(self.json()["success"] == true, "not a success: {} {}", self.status, self.text());

@@ -13,7 +13,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Client, Cpu, PATIENCE, Process, command, free_address};
+use crate::{Client, Cpu, Process, WAIT_TIMEOUT, command, free_address};
 
 /// WebDriver's codes for keys, for [`Browser::press`].
 pub mod key {
@@ -69,24 +69,24 @@ impl Browser {
         }
         let wanted = json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "SEVERE"}});
         let driver = Client::new(address);
-        let answer = driver.post("/session").json(&json!({"capabilities": {"alwaysMatch": wanted}})).await.json();
+        let response = driver.post("/session").json(&json!({"capabilities": {"alwaysMatch": wanted}})).await.json();
         let session =
-            answer["value"]["sessionId"].as_str().unwrap_or_else(|| panic!("Chromium did not start: {answer}"));
+            response["value"]["sessionId"].as_str().unwrap_or_else(|| panic!("Chromium did not start: {response}"));
         Self { session: format!("/session/{session}"), driver, _process: process, _folder: folder }
     }
 
     /// Returns when the page has loaded.
     pub async fn open(&self, url: &str) {
-        self.order("/url", json!({"url": url})).await;
+        self.run_command("/url", json!({"url": url})).await;
     }
 
     /// Runs the body of a function in the page, and gives what it returns.
     pub async fn run(&self, script: &str) -> Value {
-        self.order("/execute/sync", json!({"script": script, "args": []})).await
+        self.run_command("/execute/sync", json!({"script": script, "args": []})).await
     }
 
     pub async fn click(&self, selector: &str) {
-        self.retry(&format!("click {selector}"), async || self.act(selector, "click", json!({})).await).await;
+        self.poll(&format!("click {selector}"), async || self.act(selector, "click", json!({})).await).await;
     }
 
     /// Replaces a field's text by typing.
@@ -95,14 +95,14 @@ impl Browser {
             self.act(selector, "clear", json!({})).await?;
             self.act(selector, "value", json!({"text": text})).await
         };
-        self.retry(&format!("fill {selector}"), fill).await;
+        self.poll(&format!("fill {selector}"), fill).await;
     }
 
     /// Types characters and [`key`]s into whatever has the focus.
     pub async fn press(&self, keys: &str) {
         let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
         let keyboard = json!({"type": "key", "id": "keyboard", "actions": strokes.collect::<Vec<_>>()});
-        self.order("/actions", json!({"actions": [keyboard]})).await;
+        self.run_command("/actions", json!({"actions": [keyboard]})).await;
     }
 
     /// The text of every visible match, now.
@@ -110,7 +110,7 @@ impl Browser {
         let script = "return [...document.querySelectorAll(arguments[0])]
             .filter((node) => node.checkVisibility())
             .map((node) => (node.innerText ?? node.textContent).trim())";
-        let texts = self.order("/execute/sync", json!({"script": script, "args": [selector]})).await;
+        let texts = self.run_command("/execute/sync", json!({"script": script, "args": [selector]})).await;
         serde_json::from_value(texts).expect("the script returns strings")
     }
 
@@ -125,7 +125,7 @@ impl Browser {
             let texts = self.texts(selector).await;
             texts.iter().find(|text| text.contains(part)).cloned().ok_or_else(|| format!("it holds {texts:?}"))
         };
-        self.retry(&format!("find {part:?} in {selector}"), find).await
+        self.poll(&format!("find {part:?} in {selector}"), find).await
     }
 
     /// Waits until the visible matches have exactly these texts.
@@ -134,7 +134,7 @@ impl Browser {
             let texts = self.texts(selector).await;
             if texts == expected { Ok(()) } else { Err(format!("it holds {texts:?}")) }
         };
-        self.retry(&format!("find {expected:?} in {selector}"), compare).await;
+        self.poll(&format!("find {expected:?} in {selector}"), compare).await;
     }
 
     /// Sets the size of the viewport, which unlike a window can be as narrow as a phone.
@@ -150,44 +150,46 @@ impl Browser {
 
     /// Saves the viewport as a PNG file.
     pub async fn screenshot(&self, path: impl AsRef<Path>) {
-        let answer = self.driver.get(&format!("{}/screenshot", self.session)).await.json();
-        let png = BASE64_STANDARD.decode(answer["value"].as_str().expect("a screenshot")).expect("it is in base64");
+        let response = self.driver.get(&format!("{}/screenshot", self.session)).await.json();
+        let png = BASE64_STANDARD.decode(response["value"].as_str().expect("a screenshot")).expect("it is in base64");
         fs::write(path, png).expect("the screenshot is saved");
     }
 
     /// Script errors and breaches of the Content-Security-Policy since the last call. Failed requests are left out,
     /// since a page may expect a 401.
     pub async fn problems(&self) -> Vec<String> {
-        let log = self.order("/se/log", json!({"type": "browser"})).await;
+        let log = self.run_command("/se/log", json!({"type": "browser"})).await;
         let entries = log.as_array().expect("the log is a list").iter();
         entries.filter(|entry| entry["source"] != "network").map(|entry| entry["message"].to_string()).collect()
     }
 
     async fn emulate(&self, method: &str, parameters: Value) {
-        self.order("/goog/cdp/execute", json!({"cmd": format!("Emulation.{method}"), "params": parameters})).await;
+        self.run_command("/goog/cdp/execute", json!({"cmd": format!("Emulation.{method}"), "params": parameters}))
+            .await;
     }
 
     async fn act(&self, selector: &str, action: &str, body: Value) -> Result<Value, String> {
-        let found = self.ask("/element", json!({"using": "css selector", "value": selector})).await?;
-        self.ask(&format!("/element/{}/{action}", found[ELEMENT].as_str().expect("an element has an id")), body).await
+        let found = self.try_command("/element", json!({"using": "css selector", "value": selector})).await?;
+        self.try_command(&format!("/element/{}/{action}", found[ELEMENT].as_str().expect("an element has an id")), body)
+            .await
     }
 
-    async fn ask(&self, path: &str, body: Value) -> Result<Value, String> {
-        let answer = self.driver.post(&format!("{}{path}", self.session)).json(&body).await;
-        let value = answer.json()["value"].take();
-        if answer.status == 200 { Ok(value) } else { Err(value["message"].to_string()) }
+    async fn try_command(&self, path: &str, body: Value) -> Result<Value, String> {
+        let response = self.driver.post(&format!("{}{path}", self.session)).json(&body).await;
+        let value = response.json()["value"].take();
+        if response.status == 200 { Ok(value) } else { Err(value["message"].to_string()) }
     }
 
-    async fn order(&self, path: &str, body: Value) -> Value {
-        self.ask(path, body).await.unwrap_or_else(|cause| panic!("the browser refused {path}: {cause}"))
+    async fn run_command(&self, path: &str, body: Value) -> Value {
+        self.try_command(path, body).await.unwrap_or_else(|cause| panic!("the browser refused {path}: {cause}"))
     }
 
-    async fn retry<T>(&self, what: &str, mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
+    async fn poll<T>(&self, what: &str, mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
         let began = Instant::now();
         loop {
             match attempt().await {
                 Ok(done) => return done,
-                Err(cause) if began.elapsed() > PATIENCE => {
+                Err(cause) if began.elapsed() > WAIT_TIMEOUT => {
                     let (page, problems) = (self.texts("body").await.concat(), self.problems().await);
                     panic!("could not {what}: {cause}\nproblems: {problems:?}\nthe page says:\n{page}");
                 }

@@ -1,4 +1,4 @@
-//! An HTTP client for tests: `client.get("/a").header("accept", "text/html").await` gives the whole answer.
+//! An HTTP client for tests: `client.get("/a").header("accept", "text/html").await` returns the whole response.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -7,10 +7,10 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::redirect::Policy;
 
-use crate::PATIENCE;
+use crate::WAIT_TIMEOUT;
 use crate::http2::Http2;
 
-/// Asks one server. It follows no redirect and decodes no body. Clones share their connections.
+/// A client of one server. It follows no redirect and decodes no body. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
@@ -46,33 +46,33 @@ impl Client {
         }
     }
 
-    /// The rig's settings for reqwest, for a test that needs TLS or HTTP/2.
+    /// The harness's settings for reqwest, for a test that needs TLS or HTTP/2.
     pub fn builder() -> reqwest::ClientBuilder {
         reqwest::Client::builder()
             .no_proxy()
             .redirect(Policy::none())
             .tls_built_in_root_certs(false)
-            .read_timeout(PATIENCE)
+            .read_timeout(WAIT_TIMEOUT)
     }
 
-    /// Sends this header with every call that does not set its own.
+    /// Sends this header with every request that does not set its own.
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
         set(&mut self.headers, name, value);
         self
     }
 
-    pub fn call(&self, method: &str, target: &str) -> Call {
+    pub fn request(&self, method: &str, target: &str) -> RequestBuilder {
         let method = Method::from_bytes(method.as_bytes()).expect("a valid method");
         let request = self.http.request(method, format!("http://{}{target}", self.address));
-        Call { request, http2: self.http2.clone(), headers: self.headers.clone() }
+        RequestBuilder { request, http2: self.http2.clone(), headers: self.headers.clone() }
     }
 
-    pub fn get(&self, target: &str) -> Call {
-        self.call("GET", target)
+    pub fn get(&self, target: &str) -> RequestBuilder {
+        self.request("GET", target)
     }
 
-    pub fn post(&self, target: &str) -> Call {
-        self.call("POST", target)
+    pub fn post(&self, target: &str) -> RequestBuilder {
+        self.request("POST", target)
     }
 }
 
@@ -90,13 +90,13 @@ fn append(headers: &mut HeaderMap, name: &str, value: &str) {
 
 /// A request that is sent when awaited.
 #[must_use]
-pub struct Call {
+pub struct RequestBuilder {
     request: reqwest::RequestBuilder,
     http2: Option<Http2>,
     headers: HeaderMap,
 }
 
-impl Call {
+impl RequestBuilder {
     /// Sets a header, in place of any of that name.
     pub fn header(mut self, name: &str, value: impl AsRef<str>) -> Self {
         set(&mut self.headers, name, value.as_ref());
@@ -117,8 +117,8 @@ impl Call {
         Self { request: self.request.json(body), ..self }
     }
 
-    /// Returns at the response's head, for a test that reads the body as it comes.
-    pub async fn open(self) -> anyhow::Result<reqwest::Response> {
+    /// Returns once the response headers have arrived, for a test that reads the body as a stream.
+    pub async fn send_streaming(self) -> anyhow::Result<reqwest::Response> {
         let request = self.request.headers(self.headers);
         match self.http2 {
             None => Ok(request.send().await?),
@@ -126,42 +126,42 @@ impl Call {
         }
     }
 
-    /// For a request that may fail.
-    pub async fn attempt(self) -> anyhow::Result<Answer> {
-        Ok(Answer::read(self.open().await?).await?)
+    /// Like awaiting it, but returns an error if the connection fails.
+    pub async fn try_send(self) -> anyhow::Result<Response> {
+        Ok(Response::read(self.send_streaming().await?).await?)
     }
 
-    /// Sends it now, in the background.
-    pub fn spawn(self) -> impl Future<Output = Answer> + Send + 'static {
+    /// Sends the request now, in a background task.
+    pub fn spawn(self) -> impl Future<Output = Response> + Send + 'static {
         let task = tokio::spawn(self.into_future());
         async { task.await.expect("the background request is answered") }
     }
 }
 
-impl IntoFuture for Call {
-    type Output = Answer;
-    type IntoFuture = BoxFuture<'static, Answer>;
+impl IntoFuture for RequestBuilder {
+    type Output = Response;
+    type IntoFuture = BoxFuture<'static, Response>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { self.attempt().await.expect("the request is answered") })
+        Box::pin(async { self.try_send().await.expect("the request is answered") })
     }
 }
 
 /// A whole response.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Answer {
+pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-impl Answer {
+impl Response {
     pub async fn read(response: reqwest::Response) -> reqwest::Result<Self> {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Self { status, headers, body: response.bytes().await? })
     }
 
-    /// The first line of that name.
+    /// The first header line with this name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(|value| value.to_str().expect("an ASCII header"))
     }
@@ -189,7 +189,8 @@ impl Answer {
             .map(|(_, value)| value)
     }
 
-    /// Who answered: a hit's `detail` (`memory`, `redis`, `bloom`), `origin` if the request was forwarded, or `""`.
+    /// Where the response came from: a hit's `detail` (`memory`, `redis`, `bloom`), `origin` if the request was
+    /// forwarded, or `""`.
     pub fn source(&self) -> &str {
         match (self.cache_parameter("hit"), self.cache_parameter("fwd")) {
             (Some(_), _) => self.cache_parameter("detail").unwrap_or("hit"),

@@ -9,18 +9,18 @@ use http::Request;
 
 use crate::http2::{Http2, PendingResponse};
 use crate::raw::{MAX_HEADERS, header_map};
-use crate::{Answer, Raw};
+use crate::{RawConnection, Response};
 
 /// Dropping it hangs up.
 pub struct Connection(Protocol);
 
 enum Protocol {
-    Http1(Raw),
+    Http1(RawConnection),
     Http2(Http2, VecDeque<PendingResponse>),
 }
 
 impl Connection {
-    pub(crate) fn http1(raw: Raw) -> Self {
+    pub(crate) fn http1(raw: RawConnection) -> Self {
         Self(Protocol::Http1(raw))
     }
 
@@ -40,18 +40,18 @@ impl Connection {
     }
 
     /// The response to the oldest unanswered request. An error if the response is cut short.
-    pub async fn read(&mut self, is_to_head: bool) -> anyhow::Result<Answer> {
+    pub async fn read(&mut self, is_head: bool) -> anyhow::Result<Response> {
         match &mut self.0 {
-            Protocol::Http1(raw) => Ok(raw.read(is_to_head).await?),
+            Protocol::Http1(raw) => Ok(raw.read(is_head).await?),
             Protocol::Http2(_, pending) => {
                 let response = pending.pop_front().expect("a request was sent").await?;
-                Ok(Answer::read(response).await?)
+                Ok(Response::read(response).await?)
             }
         }
     }
 
     /// Sends a request and reads its response.
-    pub async fn ask(&mut self, request: impl AsRef<[u8]>) -> Answer {
+    pub async fn round_trip(&mut self, request: impl AsRef<[u8]>) -> Response {
         let request = request.as_ref();
         self.send(request).await;
         self.read(request.starts_with(b"HEAD ")).await.expect("a whole response")

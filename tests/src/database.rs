@@ -1,6 +1,6 @@
 //! A fresh, empty database: an SQLite file, or a MariaDB server of its own.
 //!
-//! With `LEVEE_TEST_MYSQL=mysql://root@127.0.0.1:3306`, that server stands in for MariaDB, and each test gets a
+//! With `LEVEE_TEST_MYSQL=mysql://root@127.0.0.1:3306`, that server replaces MariaDB, and each test gets a
 //! database of its own on it.
 
 use std::ffi::OsString;
@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use crate::redis::Link;
-use crate::{PATIENCE, Process, command, free_address};
+use crate::{Process, WAIT_TIMEOUT, command, free_address};
 
 /// MySQL 8's default, which is stricter than MariaDB's.
 const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
@@ -35,12 +35,12 @@ pub enum Engine {
 enum Server {
     /// While it is stopped, this connection holds the write lock.
     Sqlite(Mutex<Option<SqliteConnection>>),
-    Own {
+    Spawned {
         address: SocketAddr,
         process: Mutex<Option<Process>>,
     },
-    /// Somebody else's server, behind a link that can be cut.
-    Borrowed {
+    /// The server in `LEVEE_TEST_MYSQL`. It cannot be killed, so it is reached through a link that can be cut.
+    External {
         url: Url,
         link: Link,
     },
@@ -56,16 +56,16 @@ impl Database {
     pub async fn start(engine: Engine) -> Self {
         let server = match (engine, env::var("LEVEE_TEST_MYSQL")) {
             (Engine::Sqlite, _) => Server::Sqlite(Mutex::default()),
-            (Engine::MariaDb, Err(_)) => Server::Own { address: free_address(), process: Mutex::default() },
+            (Engine::MariaDb, Err(_)) => Server::Spawned { address: free_address(), process: Mutex::default() },
             (Engine::MariaDb, Ok(url)) => {
                 let url: Url = url.parse().expect("LEVEE_TEST_MYSQL is a URL");
                 let addresses = url.socket_addrs(|| Some(3306)).expect("LEVEE_TEST_MYSQL names a host");
-                Server::Borrowed { link: Link::to(addresses[0]).await, url }
+                Server::External { link: Link::to(addresses[0]).await, url }
             }
         };
         let folder = TempDir::with_prefix("levee-database-").expect("a folder for the database");
         let database = Self { server, name: format!("levee_test_{:08x}", rand::random::<u32>()), folder };
-        if let Server::Own { address, .. } = database.server {
+        if let Server::Spawned { address, .. } = database.server {
             for (name, contents) in MARIADB_FILES.get_or_init(|| database.initialize_mariadb(address)).await {
                 fs::write(database.folder.path().join(name), contents).expect("the folder is writable");
             }
@@ -86,7 +86,7 @@ impl Database {
         let Some(mut url) = self.direct_url() else {
             return format!("sqlite://{}", self.folder.path().join("levee.db").display());
         };
-        if let Server::Borrowed { link, .. } = &self.server {
+        if let Server::External { link, .. } = &self.server {
             url.set_ip_host(link.address.ip()).and(url.set_port(Some(link.address.port()))).expect("it has a host");
         }
         url.into()
@@ -139,7 +139,7 @@ impl Database {
         *self.numbers(sql).await.first().unwrap_or_else(|| panic!("no row for {sql}"))
     }
 
-    /// Takes the database away: MariaDB is killed, a borrowed server is cut off, and SQLite refuses writes.
+    /// Takes the database away: MariaDB is killed, an external server is cut off, and SQLite refuses writes.
     pub async fn stop(&self) {
         match &self.server {
             Server::Sqlite(lock) => {
@@ -147,8 +147,8 @@ impl Database {
                 sqlx::raw_sql("BEGIN EXCLUSIVE").execute(&mut connection).await.expect("the write lock is free");
                 *lock.lock() = Some(connection);
             }
-            Server::Own { process, .. } => *process.lock() = None,
-            Server::Borrowed { link, .. } => link.cut(),
+            Server::Spawned { process, .. } => *process.lock() = None,
+            Server::External { link, .. } => link.cut(),
         }
     }
 
@@ -156,12 +156,12 @@ impl Database {
     pub async fn restart(&self) {
         match &self.server {
             Server::Sqlite(lock) => *lock.lock() = None,
-            Server::Own { address, process } => {
+            Server::Spawned { address, process } => {
                 *process.lock() = None;
                 let started = self.start_mariadb(*address).await;
                 *process.lock() = Some(started);
             }
-            Server::Borrowed { link, .. } => link.mend(),
+            Server::External { link, .. } => link.restore(),
         }
     }
 
@@ -181,7 +181,7 @@ impl Database {
         mariadb.args(["--innodb-buffer-pool-size=64M", "--innodb-log-file-size=16M", "--innodb-undo-tablespaces=0"]);
         mariadb.args(["--innodb-stats-persistent=0", "--default-time-zone=+00:00", "--socket=mariadb.sock"]);
         mariadb.args(["datadir", "tmpdir", "secure-file-priv"].map(|option| format!("--{option}={folder}")));
-        // The user counts only for root, as whom it will not run unless told to.
+        // MariaDB refuses to run as root without this flag, and ignores it for other users.
         mariadb.args([
             "--user=root".to_owned(),
             format!("--port={}", address.port()),
@@ -189,19 +189,19 @@ impl Database {
         ]);
         let process = Process::spawn("mariadbd", &mut mariadb).without_children();
         let url = self.server_url().expect("MariaDB has a URL");
-        let answers = async || {
+        let responses = async || {
             let ping = tokio::time::timeout(Duration::from_secs(5), on_server(&url, "SELECT 1".into()));
             matches!(ping.await, Ok(Ok(())))
         };
-        process.wait_until("answers", answers).await;
+        process.wait_until("answers", responses).await;
         process
     }
 
     fn server_url(&self) -> Option<Url> {
         match &self.server {
             Server::Sqlite(_) => None,
-            Server::Own { address, .. } => format!("mysql://root@{address}").parse().ok(),
-            Server::Borrowed { url, .. } => Some(url.clone()),
+            Server::Spawned { address, .. } => format!("mysql://root@{address}").parse().ok(),
+            Server::External { url, .. } => Some(url.clone()),
         }
     }
 
@@ -213,7 +213,7 @@ impl Database {
 
     async fn open_sqlite(&self) -> SqliteConnection {
         let options = SqliteConnectOptions::new().filename(self.folder.path().join("levee.db"));
-        let options = options.create_if_missing(true).journal_mode(SqliteJournalMode::Wal).busy_timeout(PATIENCE);
+        let options = options.create_if_missing(true).journal_mode(SqliteJournalMode::Wal).busy_timeout(WAIT_TIMEOUT);
         options.connect().await.expect("the SQLite file opens")
     }
 }
@@ -224,7 +224,7 @@ async fn on_server(url: &Url, sql: String) -> sqlx::Result<()> {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let Server::Borrowed { url, .. } = &self.server else { return };
+        let Server::External { url, .. } = &self.server else { return };
         // On a thread of its own, since a drop cannot await.
         let remove = on_server(url, format!("SET lock_wait_timeout = 5; DROP DATABASE {}", self.name));
         let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?.block_on(remove).ok();

@@ -1,4 +1,5 @@
-//! The freshness checker and the fault drill: three gateways and two backends under load, judged from the outside.
+//! The freshness checker and the fault drill: three gateways and two backends under load, checked from their clients'
+//! side.
 
 mod fault;
 mod history;
@@ -14,7 +15,7 @@ pub use self::fault::Fault;
 pub use self::history::Counts;
 use self::load::Load;
 pub use self::round::{Outcome, run_faults};
-pub use self::sale::Books;
+pub use self::sale::SaleAudit;
 pub use self::soak::{Usage, soak};
 pub use self::stack::Setup;
 use self::stack::Stack;
@@ -31,7 +32,7 @@ pub struct Workload {
     pub lag: Duration,
 }
 
-/// Reads and writes on a healthy fleet until both counts are reached, and tells `progress` on the way.
+/// Reads and writes on a healthy fleet until both counts are reached, and calls `progress` meanwhile.
 pub async fn check_freshness(setup: Setup, workload: Workload, mut progress: impl FnMut(&Counts)) -> Counts {
     let Workload { reads, writes, pause, lag } = workload;
     let stack = Stack::start(setup).await;

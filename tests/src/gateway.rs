@@ -8,14 +8,16 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::{
-    Call, Client, Connection, Finished, Origin, Process, Raw, Signal, binary, free_address, http2, pinned, run,
+    Client, CommandOutput, Connection, Origin, Process, RawConnection, RequestBuilder, Signal, binary, free_address,
+    http2, pinned, run,
 };
 
-/// The `Host` of the rig's calls. It is part of the cache key, so all the nodes of a fleet must see the same one.
+/// The `Host` of the harness's requests. It is part of the cache key, so all the nodes of a fleet must see the same
+/// one.
 pub const HOST: &str = "levee.test";
 
 /// How to start a gateway. The two addresses are passed as flags, so a configuration need not name them.
-pub struct Launch {
+pub struct GatewayBuilder {
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
     /// Holds the configuration file, and whatever a test puts beside it.
@@ -28,10 +30,10 @@ pub struct Launch {
     http2_address: Option<SocketAddr>,
 }
 
-impl Launch {
+impl GatewayBuilder {
     /// With no configuration file.
     pub fn flags(arguments: &[&str]) -> Self {
-        let launch = Self {
+        let builder = Self {
             address: free_address(),
             admin_address: free_address(),
             folder: TempDir::with_prefix("levee-gateway-").expect("a folder for the gateway"),
@@ -41,13 +43,13 @@ impl Launch {
             core: None,
             http2_address: None,
         };
-        launch.args(arguments)
+        builder.args(arguments)
     }
 
     pub fn config(toml: &str) -> Self {
-        let launch = Self::flags(&[]).file("levee.toml", toml);
-        let path = launch.config_path();
-        launch.args(&["--config", &path.to_string_lossy()])
+        let builder = Self::flags(&[]).file("levee.toml", toml);
+        let path = builder.config_path();
+        builder.args(&["--config", &path.to_string_lossy()])
     }
 
     pub fn config_path(&self) -> PathBuf {
@@ -69,11 +71,12 @@ impl Launch {
         Self { token: Some(token.to_owned()), ..self }.env("LEVEE_ADMIN_TOKEN", token)
     }
 
-    /// Adds a TLS listener to the configuration file. [`Gateway::client`] and [`Gateway::connect`] then speak HTTP/2 to it.
+    /// Adds a TLS listener to the configuration file. [`Gateway::client`] and [`Gateway::connect`] then speak HTTP/2 to
+    /// it.
     pub fn http2(self) -> Self {
-        let launch = Self { http2_address: Some(free_address()), ..self }.file("http2.pem", http2::certificate());
-        launch.write_config(&fs::read_to_string(launch.config_path()).expect("a TLS listener needs a file"));
-        launch
+        let builder = Self { http2_address: Some(free_address()), ..self }.file("http2.pem", http2::certificate());
+        builder.write_config(&fs::read_to_string(builder.config_path()).expect("a TLS listener needs a file"));
+        builder
     }
 
     /// Replaces the configuration file in one step, and keeps the listener of [`Self::http2`].
@@ -112,13 +115,13 @@ impl Launch {
     }
 
     /// Runs `levee check` on the configuration.
-    pub async fn check(&self) -> Finished {
+    pub async fn check(&self) -> CommandOutput {
         let mut command = crate::command(binary("levee"));
         command.arg("check").arg("--config").arg(self.config_path()).envs(self.environment.iter().cloned());
         run(command).await
     }
 
-    /// Starts it and does not wait.
+    /// Starts the process and does not wait until it is ready.
     pub fn spawn(self) -> Gateway {
         let process = Process::spawn(&format!("levee at {}", self.address), &mut self.command()).without_children();
         let mut admin = Client::new(self.admin_address);
@@ -127,7 +130,7 @@ impl Launch {
         }
         let client =
             self.http2_address.map_or_else(|| Client::new(self.address), Client::http2).with_header("host", HOST);
-        Gateway { process, client, admin, address: self.address, admin_address: self.admin_address, launch: self }
+        Gateway { process, client, admin, address: self.address, admin_address: self.admin_address, builder: self }
     }
 
     /// Starts it and waits until it is ready.
@@ -140,72 +143,72 @@ impl Launch {
 
 pub struct Gateway {
     pub process: Process,
-    /// Calls the public listener, with [`HOST`].
+    /// A client of the public listener, which sends [`HOST`].
     pub client: Client,
-    /// Calls the admin API, with the token if there is one.
+    /// A client of the admin API, which sends the token if there is one.
     pub admin: Client,
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
-    pub launch: Launch,
+    pub builder: GatewayBuilder,
 }
 
 impl Gateway {
     pub async fn start(toml: &str) -> Self {
-        Launch::config(toml).start().await
+        GatewayBuilder::config(toml).start().await
     }
 
-    /// Plain `levee --upstream`.
-    pub async fn before(origin: &Origin) -> Self {
-        Launch::flags(&["--upstream", &origin.url()]).start().await
+    /// Starts `levee --upstream`, with no configuration file.
+    pub async fn in_front_of(origin: &Origin) -> Self {
+        GatewayBuilder::flags(&["--upstream", &origin.url()]).start().await
     }
 
     pub async fn wait_until_ready(&self) {
-        let is_ready = async || self.admin.get("/readyz").attempt().await.is_ok_and(|answer| answer.status == 200);
+        let is_ready = async || self.admin.get("/readyz").try_send().await.is_ok_and(|response| response.status == 200);
         self.process.wait_until("is ready", is_ready).await;
     }
 
     /// Kills it if it still runs, and starts it again on the same ports.
     pub async fn restart(self) -> Self {
         self.process.kill();
-        self.launch.start().await
+        self.builder.start().await
     }
 
     /// Replaces the configuration file and sends SIGHUP. It does not wait for the effect.
     pub fn reload(&self, toml: &str) {
-        self.launch.write_config(toml);
+        self.builder.write_config(toml);
         self.process.signal(Signal::SIGHUP);
     }
 
-    pub fn get(&self, target: &str) -> Call {
+    pub fn get(&self, target: &str) -> RequestBuilder {
         self.client.get(target)
     }
 
-    pub fn post(&self, target: &str) -> Call {
+    pub fn post(&self, target: &str) -> RequestBuilder {
         self.client.post(target)
     }
 
-    pub fn call(&self, method: &str, target: &str) -> Call {
-        self.client.call(method, target)
+    pub fn request(&self, method: &str, target: &str) -> RequestBuilder {
+        self.client.request(method, target)
     }
 
     /// A new connection, in the protocol that [`Self::client`] speaks.
     pub async fn connect(&self) -> Connection {
-        match self.launch.http2_address {
+        match self.builder.http2_address {
             Some(address) => Connection::http2(address),
             None => Connection::http1(self.raw().await),
         }
     }
 
     /// A new HTTP/1 connection, for a test of exact bytes.
-    pub async fn raw(&self) -> Raw {
-        assert!(self.launch.http2_address.is_none(), "this run is meant to use HTTP/2: call `connect`");
-        Raw::connect(self.address).await
+    pub async fn raw(&self) -> RawConnection {
+        assert!(self.builder.http2_address.is_none(), "this run is meant to use HTTP/2: call `connect`");
+        RawConnection::connect(self.address).await
     }
 
     /// Purges through the admin API, and requires the acknowledgement.
     pub async fn purge(&self, body: serde_json::Value) {
-        let answer = self.admin.post("/purge").json(&body).await;
-        assert_eq!(answer.status, 200, "the purge of {body} failed: {}", answer.text());
+        let response = self.admin.post("/purge").json(&body).await;
+        assert_eq!(response.status, 200, "the purge of {body} failed: {}", response.text());
     }
 
     /// The sum of a metric's series that have all these labels, each written as in the output: `source="memory"`.

@@ -1,4 +1,5 @@
-//! The rig's HTTP/2 client. Unlike reqwest, it sends any host as the `:authority` and still connects to one address.
+//! The harness's HTTP/2 client. Unlike reqwest, it sends any host as the `:authority` and still connects to one
+//! address.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, LazyLock};
@@ -14,9 +15,9 @@ use reqwest::{Body, Response};
 use tokio::net::TcpSocket;
 use tokio::sync::Mutex;
 
-use crate::{Authority, HOST, in_time};
+use crate::{CertificateAuthority, HOST, with_timeout};
 
-static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
+static AUTHORITY: LazyLock<CertificateAuthority> = LazyLock::new(CertificateAuthority::new);
 
 /// A certificate that this client trusts, followed by its key, as PEM.
 pub fn certificate() -> String {
@@ -44,12 +45,12 @@ impl Http2 {
         let target = request.uri().path_and_query().context("the request has no path")?.clone();
         *request.uri_mut() =
             Uri::builder().scheme("https").authority(host.as_bytes()).path_and_query(target).build()?;
-        let response = in_time("the HTTP/2 connection opens", self.sender()).await?.send_request(request);
+        let response = with_timeout("the HTTP/2 connection opens", self.sender()).await?.send_request(request);
         Ok(Box::pin(async {
-            let response = in_time("a response arrives", response).await?;
+            let response = with_timeout("a response arrives", response).await?;
             Ok(Response::from(response.map(|body| {
                 Body::wrap_stream(stream::unfold(BodyDataStream::new(body), async |mut body| {
-                    Some((in_time("the body goes on", body.next()).await?, body))
+                    Some((with_timeout("the body goes on", body.next()).await?, body))
                 }))
             })))
         }))

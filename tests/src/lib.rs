@@ -1,7 +1,6 @@
-//! The rig: starts real servers on loopback for the end-to-end tests, the benchmark and the drills.
+//! The test harness. It starts real servers on loopback for the end-to-end tests, the benchmark and the drills.
 //!
-//! Whatever goes wrong in here panics, since that is how a test fails. A panic prints the logs of the processes that
-//! it unwinds past.
+//! Any error here panics, which fails the test. A server that is dropped during a panic prints the end of its log.
 
 pub mod backend;
 pub mod browser;
@@ -24,15 +23,15 @@ mod process;
 mod raw;
 mod wait;
 
-pub use authority::Authority;
+pub use authority::CertificateAuthority;
 pub use certificate::Certificate;
-pub use client::{Answer, Call, Client};
+pub use client::{Client, RequestBuilder, Response};
 pub use connection::Connection;
 pub use cpu::Cpu;
-pub use gateway::{Gateway, HOST, Launch};
+pub use gateway::{Gateway, GatewayBuilder, HOST};
 pub use nix::sys::signal::Signal;
-pub use origin::{Origin, Received, Reply};
+pub use origin::{MockResponse, Origin, ReceivedRequest};
 pub use port::{free_address, free_port};
-pub use process::{Finished, Process, binary, command, pinned, run};
-pub use raw::Raw;
-pub use wait::{Gate, PATIENCE, eventually, eventually_within, in_time};
+pub use process::{CommandOutput, Process, binary, command, pinned, run};
+pub use raw::RawConnection;
+pub use wait::{Barrier, WAIT_TIMEOUT, eventually, eventually_within, with_timeout};

@@ -1,6 +1,6 @@
-//! A scripted origin that counts what it is asked. It speaks HTTP/1.1 itself, so a script can also speak it badly.
+//! A mock origin that records its requests. It writes HTTP/1.1 by hand, so a test can also send malformed responses.
 
-mod reply;
+mod response;
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -16,13 +16,13 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use crate::raw::{MAX_HEADERS, header_map, read_body, read_head};
 use crate::{eventually, free_address};
-pub use reply::Reply;
+pub use response::MockResponse;
 
 const REQUESTS_KEPT: usize = 1_000;
 
 /// A request as the origin got it.
 #[derive(Clone, Debug)]
-pub struct Received {
+pub struct ReceivedRequest {
     pub method: String,
     /// Path and query, as sent.
     pub target: String,
@@ -36,8 +36,8 @@ pub struct Received {
     pub connection: usize,
 }
 
-impl Received {
-    /// The first line of that name.
+impl ReceivedRequest {
+    /// The first header line with this name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).and_then(|value| value.to_str().ok())
     }
@@ -48,32 +48,35 @@ impl Received {
 }
 
 #[derive(Default)]
-struct Ledger {
+struct RequestLog {
     counts: HashMap<String, usize>,
-    latest: VecDeque<Received>,
+    latest: VecDeque<ReceivedRequest>,
     connections: usize,
 }
 
-type Script = dyn Fn(&Received) -> Reply + Send + Sync;
+type Handler = dyn Fn(&ReceivedRequest) -> MockResponse + Send + Sync;
 
 /// Runs on the caller's runtime. Dropping it closes its port and its connections.
 pub struct Origin {
     pub address: SocketAddr,
-    ledger: Arc<Mutex<Ledger>>,
+    log: Arc<Mutex<RequestLog>>,
     task: JoinHandle<()>,
 }
 
 impl Origin {
-    /// The script runs as each request arrives. To answer later, it returns a reply with [`Reply::after`].
-    pub async fn start(script: impl Fn(&Received) -> Reply + Send + Sync + 'static) -> Self {
-        Self::start_at(free_address(), script).await
+    /// The handler runs as each request arrives. To delay its response, it uses [`MockResponse::after`].
+    pub async fn start(handler: impl Fn(&ReceivedRequest) -> MockResponse + Send + Sync + 'static) -> Self {
+        Self::start_at(free_address(), handler).await
     }
 
-    pub async fn start_at(address: SocketAddr, script: impl Fn(&Received) -> Reply + Send + Sync + 'static) -> Self {
+    pub async fn start_at(
+        address: SocketAddr,
+        handler: impl Fn(&ReceivedRequest) -> MockResponse + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind(address).await.expect("the origin's port is free");
-        let ledger = Arc::<Mutex<Ledger>>::default();
-        let task = tokio::spawn(accept(listener, Arc::new(script), ledger.clone()));
-        Self { address, ledger, task }
+        let log = Arc::<Mutex<RequestLog>>::default();
+        let task = tokio::spawn(accept(listener, Arc::new(handler), log.clone()));
+        Self { address, log, task }
     }
 
     /// `http://127.0.0.1:PORT`
@@ -86,35 +89,35 @@ impl Origin {
         format!("[upstreams.origin]\nservers = [\"{}\"]\n", self.address)
     }
 
-    /// How often this path and query was asked for.
+    /// The number of requests for this path and query.
     pub fn count(&self, target: &str) -> usize {
-        self.ledger.lock().counts.get(target).copied().unwrap_or(0)
+        self.log.lock().counts.get(target).copied().unwrap_or(0)
     }
 
     pub fn total(&self) -> usize {
-        self.ledger.lock().counts.values().sum()
+        self.log.lock().counts.values().sum()
     }
 
     pub fn connections(&self) -> usize {
-        self.ledger.lock().connections
+        self.log.lock().connections
     }
 
     /// The latest requests, oldest first.
-    pub fn received(&self) -> Vec<Received> {
-        self.ledger.lock().latest.iter().cloned().collect()
+    pub fn received(&self) -> Vec<ReceivedRequest> {
+        self.log.lock().latest.iter().cloned().collect()
     }
 
-    pub fn last(&self) -> Received {
-        self.ledger.lock().latest.back().cloned().expect("the origin was asked")
+    pub fn last(&self) -> ReceivedRequest {
+        self.log.lock().latest.back().cloned().expect("the origin was asked")
     }
 
-    /// Waits until the script has run at least `count` times for this target.
+    /// Waits until the handler has run at least `count` times for this target.
     pub async fn wait_for(&self, target: &str, count: usize) {
         eventually(&format!("the origin is asked {count} times for {target}"), async || self.count(target) >= count)
             .await;
     }
 
-    /// Dies as a killed server would. Its counts can still be read.
+    /// Closes its port and connections, as a killed server would. Its counts can still be read.
     pub async fn stop(&self) {
         self.task.abort();
         eventually("the origin stops", async || self.task.is_finished()).await;
@@ -127,12 +130,12 @@ impl Drop for Origin {
     }
 }
 
-async fn accept(listener: TcpListener, script: Arc<Script>, ledger: Arc<Mutex<Ledger>>) {
+async fn accept(listener: TcpListener, handler: Arc<Handler>, log: Arc<Mutex<RequestLog>>) {
     let mut connections = JoinSet::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else { continue };
-        ledger.lock().connections += 1;
-        connections.spawn(serve(stream, ledger.lock().connections, script.clone(), ledger.clone()));
+        log.lock().connections += 1;
+        connections.spawn(serve(stream, log.lock().connections, handler.clone(), log.clone()));
         while connections.try_join_next().is_some() {}
     }
 }
@@ -140,32 +143,32 @@ async fn accept(listener: TcpListener, script: Arc<Script>, ledger: Arc<Mutex<Le
 async fn serve(
     stream: TcpStream,
     connection: usize,
-    script: Arc<Script>,
-    ledger: Arc<Mutex<Ledger>>,
+    handler: Arc<Handler>,
+    log: Arc<Mutex<RequestLog>>,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut stream = BufReader::new(stream);
     loop {
         let mut request = read_request(&mut stream, connection).await?;
         let is_head = request.method == "HEAD";
-        let reply = {
-            // The script runs under the lock, so that a test which sees the count knows that the reply is decided.
-            let mut ledger = ledger.lock();
-            request.nth = *ledger.counts.entry(request.target.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let reply = script(&request);
-            if ledger.latest.len() == REQUESTS_KEPT {
-                ledger.latest.pop_front();
+        let response = {
+            // The handler runs under the lock, so a test that sees the count knows that the response is decided.
+            let mut log = log.lock();
+            request.nth = *log.counts.entry(request.target.clone()).and_modify(|count| *count += 1).or_insert(1);
+            let response = handler(&request);
+            if log.latest.len() == REQUESTS_KEPT {
+                log.latest.pop_front();
             }
-            ledger.latest.push_back(request);
-            reply
+            log.latest.push_back(request);
+            response
         };
-        if !reply.send(&mut stream, is_head).await? {
+        if !response.send(&mut stream, is_head).await? {
             return Ok(());
         }
     }
 }
 
-async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> io::Result<Received> {
+async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> io::Result<ReceivedRequest> {
     let head = read_head(stream).await?;
     let (method, target, headers) = {
         let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
@@ -183,5 +186,13 @@ async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> i
     } else {
         read_body(stream, &headers, &mut body).await?
     };
-    Ok(Received { method, target, headers, body: body.into(), body_length: length.unwrap_or(0), nth: 0, connection })
+    Ok(ReceivedRequest {
+        method,
+        target,
+        headers,
+        body: body.into(),
+        body_length: length.unwrap_or(0),
+        nth: 0,
+        connection,
+    })
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use tokio::net::TcpStream;
 
-use crate::{eventually, in_time};
+use crate::{eventually, with_timeout};
 
 const LOG_LINES_SHOWN: usize = 60;
 
@@ -45,22 +45,22 @@ pub fn pinned(program: impl AsRef<OsStr>, core: Option<usize>) -> Command {
     taskset
 }
 
-/// What a command left when it ended.
+/// The exit code and output of a command.
 #[derive(Debug)]
-pub struct Finished {
+pub struct CommandOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
 /// Runs a command that should end by itself.
-pub async fn run(command: impl Into<tokio::process::Command>) -> Finished {
+pub async fn run(command: impl Into<tokio::process::Command>) -> CommandOutput {
     let mut command = command.into();
     let what = format!("{:?} ends", command.as_std().get_program());
-    let output = in_time(&what, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+    let output = with_timeout(&what, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
     let output = output.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.as_std().get_program()));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Finished { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    CommandOutput { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
 /// A running server. Dropping it kills it and its descendants.
@@ -94,7 +94,7 @@ impl Process {
     }
 
     /// The ids of this process and its descendants, parents first.
-    pub fn family(&self) -> Vec<u32> {
+    pub fn process_tree(&self) -> Vec<u32> {
         let table = Command::new("ps").args(["-A", "-o", "pid=,ppid="]).output().expect("ps runs").stdout;
         let ids: Vec<u32> = String::from_utf8_lossy(&table).split_whitespace().flat_map(str::parse).collect();
         let mut family = vec![self.pid()];
@@ -123,7 +123,7 @@ impl Process {
     /// Kills it and its descendants with SIGKILL, and returns when it is gone.
     pub fn kill(&self) {
         if self.is_running() {
-            for pid in if self.has_children { self.family() } else { vec![self.pid()] } {
+            for pid in if self.has_children { self.process_tree() } else { vec![self.pid()] } {
                 // It may have ended since it was listed.
                 let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL);
             }
@@ -163,7 +163,7 @@ impl Process {
     }
 
     /// Resident memory, in bytes.
-    pub fn resident(&self) -> u64 {
+    pub fn resident_bytes(&self) -> u64 {
         let output = Command::new("ps").args(["-o", "rss=", "-p", &self.pid().to_string()]).output().expect("ps runs");
         String::from_utf8_lossy(&output.stdout).trim().parse::<u64>().expect("the process is running") * 1024
     }

@@ -7,7 +7,7 @@ use lapin::{Connection, options::QueueDeclareOptions};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Process, command, eventually_within, free_address, free_port};
+use crate::{Process, WAIT_TIMEOUT, command, eventually_within, free_address, free_port};
 
 /// Debian's `rabbitmq-server` is a wrapper that changes to the system's user and folders. This is what it wraps.
 const SERVER: &str = "/usr/lib/rabbitmq/bin/rabbitmq-server";
@@ -79,7 +79,7 @@ impl RabbitMq {
         server.env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none");
         let process = Process::spawn("rabbitmq-server", &mut server);
         // Booting takes many seconds of CPU, which a busy machine stretches to minutes.
-        eventually_within(PATIENCE * 5, "RabbitMQ has started", async || {
+        eventually_within(WAIT_TIMEOUT * 5, "RabbitMQ has started", async || {
             assert!(process.is_running(), "RabbitMQ ended while it started");
             process.logs().contains("Server startup complete")
         })

@@ -1,4 +1,4 @@
-//! HTTP/1 byte by byte: a client that sends exactly what it is given, and the reading that the origin shares.
+//! A client that sends exact HTTP/1 bytes, and the message parsing that it shares with the mock origin.
 
 use std::io;
 use std::net::SocketAddr;
@@ -7,16 +7,16 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use crate::{Answer, in_time};
+use crate::{Response, with_timeout};
 
 pub(crate) const MAX_HEADERS: usize = 512;
 
 /// One connection.
-pub struct Raw {
+pub struct RawConnection {
     pub stream: BufReader<TcpStream>,
 }
 
-impl Raw {
+impl RawConnection {
     pub async fn connect(address: SocketAddr) -> Self {
         let stream = TcpStream::connect(address).await.expect("the server listens");
         stream.set_nodelay(true).expect("a TCP socket");
@@ -25,38 +25,39 @@ impl Raw {
 
     /// A server may answer and close before it has read everything, so a failed write is left for the read to show.
     pub async fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        let _ = in_time("the server reads", self.stream.write_all(bytes.as_ref())).await;
+        let _ = with_timeout("the server reads", self.stream.write_all(bytes.as_ref())).await;
     }
 
     /// Sends a request and reads its response.
-    pub async fn ask(&mut self, request: impl AsRef<[u8]>) -> Answer {
+    pub async fn round_trip(&mut self, request: impl AsRef<[u8]>) -> Response {
         let request = request.as_ref();
         self.send(request).await;
         self.read(request.starts_with(b"HEAD ")).await.expect("a whole response")
     }
 
-    /// The next response, interim ones too. An error if the connection ends before the response does.
-    pub async fn read(&mut self, is_to_head: bool) -> io::Result<Answer> {
-        in_time("a response arrives", async {
+    /// Reads the next response, which may be an interim one. `is_head` says that the request was a HEAD. An error if
+    /// the connection ends before the response does.
+    pub async fn read(&mut self, is_head: bool) -> io::Result<Response> {
+        with_timeout("a response arrives", async {
             let head = read_head(&mut self.stream).await?;
             let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
             let mut response = httparse::Response::new(&mut lines);
             response.parse(&head).unwrap_or_else(|error| panic!("{error} in {}", head.escape_ascii()));
             let (status, headers) = (response.code.expect("a status line"), header_map(response.headers));
             let mut body = Vec::new();
-            let has_body = !is_to_head && !matches!(status, 100..200 | 204 | 304);
+            let has_body = !is_head && !matches!(status, 100..200 | 204 | 304);
             if has_body && read_body(&mut self.stream, &headers, &mut body).await?.is_none() {
                 self.stream.read_to_end(&mut body).await?;
             }
-            Ok(Answer { status, headers, body: body.into() })
+            Ok(Response { status, headers, body: body.into() })
         })
         .await
     }
 
     /// Whatever else arrives until the server closes or resets the connection.
-    pub async fn rest(&mut self) -> Vec<u8> {
+    pub async fn read_until_closed(&mut self) -> Vec<u8> {
         let mut rest = Vec::new();
-        let _ = in_time("the server closes the connection", self.stream.read_to_end(&mut rest)).await;
+        let _ = with_timeout("the server closes the connection", self.stream.read_to_end(&mut rest)).await;
         rest
     }
 }

@@ -1,4 +1,4 @@
-//! A running Redis of any kind, and the faults that it can suffer.
+//! A running Redis in any topology, and the faults that a test can inject into it.
 
 mod cluster;
 mod link;
@@ -14,10 +14,10 @@ use redis::{Cmd, FromRedisValue};
 pub use self::link::Link;
 pub use self::server::Server;
 pub use self::tls::TlsFiles;
-use crate::{PATIENCE, Signal, eventually};
+use crate::{Signal, WAIT_TIMEOUT, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Kind {
+pub enum Topology {
     Plain,
     /// A primary, a replica and three sentinels.
     Sentinel,
@@ -26,7 +26,7 @@ pub enum Kind {
 }
 
 pub struct TestRedis {
-    pub kind: Kind,
+    pub kind: Topology,
     pub servers: Vec<Server>,
     pub sentinels: Vec<Server>,
 }
@@ -37,7 +37,7 @@ impl TestRedis {
 
     /// One server that keeps nothing over a restart.
     pub async fn plain() -> Self {
-        Self::start(Kind::Plain).await
+        Self::start(Topology::Plain).await
     }
 
     pub async fn durable() -> Self {
@@ -46,30 +46,30 @@ impl TestRedis {
 
     /// One server, with these arguments to `redis-server`.
     pub async fn with(arguments: &[&str]) -> Self {
-        Self::launch(Kind::Plain, "", arguments).await
+        Self::start_with(Topology::Plain, "", arguments).await
     }
 
-    pub async fn start(kind: Kind) -> Self {
-        Self::launch(kind, "", &[]).await
+    pub async fn start(kind: Topology) -> Self {
+        Self::start_with(kind, "", &[]).await
     }
 
-    /// `lines` go into each server's file. The rig logs in with a `requirepass` that it finds there.
-    pub async fn launch(kind: Kind, lines: &str, arguments: &[&str]) -> Self {
+    /// `lines` go into each server's file. The harness logs in with a `requirepass` that it finds there.
+    pub async fn start_with(kind: Topology, lines: &str, arguments: &[&str]) -> Self {
         let file = format!("save \"\"\nrepl-diskless-sync-delay 0\n{lines}\n");
         let (servers, sentinels) = match kind {
-            Kind::Plain => (vec![Server::start(&file, arguments).await], Vec::new()),
-            Kind::Sentinel => sentinel::start(&file, arguments).await,
-            Kind::Cluster => (cluster::start(&file, arguments).await, Vec::new()),
+            Topology::Plain => (vec![Server::start(&file, arguments).await], Vec::new()),
+            Topology::Sentinel => sentinel::start(&file, arguments).await,
+            Topology::Cluster => (cluster::start(&file, arguments).await, Vec::new()),
         };
         Self { kind, servers, sentinels }
     }
 
-    /// Of the first server.
+    /// For the first server.
     pub fn address(&self) -> SocketAddr {
         self.servers[0].address
     }
 
-    /// Of the first server.
+    /// For the first server.
     pub fn url(&self) -> String {
         self.servers[0].url()
     }
@@ -78,11 +78,11 @@ impl TestRedis {
     pub fn toml(&self) -> String {
         let urls = |servers: &[Server]| servers.iter().map(Server::url).collect::<Vec<_>>();
         let mut toml = match self.kind {
-            Kind::Plain => format!("[redis]\nurl = {:?}\n", self.url()),
-            Kind::Sentinel => {
+            Topology::Plain => format!("[redis]\nurl = {:?}\n", self.url()),
+            Topology::Sentinel => {
                 format!("[redis]\nsentinels = {:?}\nprimary = {:?}\n", urls(&self.sentinels), sentinel::PRIMARY)
             }
-            Kind::Cluster => format!("[redis]\ncluster = {:?}\n", urls(&self.servers)),
+            Topology::Cluster => format!("[redis]\ncluster = {:?}\n", urls(&self.servers)),
         };
         for (key, setting) in [
             ("password", "requirepass"),
@@ -97,15 +97,16 @@ impl TestRedis {
     }
 
     pub fn config(&self) -> RedisConfig {
-        toml::from_str(&self.toml().replacen("[redis]", "", 1)).expect("the rig's configuration is valid")
+        toml::from_str(&self.toml().replacen("[redis]", "", 1)).expect("the harness's configuration is valid")
     }
 
-    /// Levee's own connection, with the default prefix and a test's patience.
+    /// Levee's own connection, with the default prefix and a long timeout.
     pub fn client(&self) -> Redis {
-        Redis::new(&RedisConfig { timeout: PATIENCE, ..self.config() }).expect("the rig's configuration is valid")
+        Redis::new(&RedisConfig { timeout: WAIT_TIMEOUT, ..self.config() })
+            .expect("the harness's configuration is valid")
     }
 
-    /// Runs a command where its key lives.
+    /// Runs a command on the primary that owns its key.
     pub async fn run<T: FromRedisValue>(&self, words: &[&str]) -> T {
         let reply = Cmd::new().arg(words).query_async(&mut self.client()).await;
         reply.unwrap_or_else(|error| panic!("{words:?} failed: {error}"))
@@ -124,9 +125,9 @@ impl TestRedis {
     /// The running primary that serves this key.
     pub async fn owner(&self, key: &str) -> Option<&Server> {
         match self.kind {
-            Kind::Plain => self.servers.first(),
-            Kind::Sentinel => Some(sentinel::primary(&self.servers, &self.sentinels).await),
-            Kind::Cluster => cluster::owner(&self.servers, key).await,
+            Topology::Plain => self.servers.first(),
+            Topology::Sentinel => Some(sentinel::primary(&self.servers, &self.sentinels).await),
+            Topology::Cluster => cluster::owner(&self.servers, key).await,
         }
         .filter(|server| server.is_running())
     }
@@ -167,24 +168,24 @@ impl TestRedis {
     /// Kills every server that still runs, and starts them all again.
     pub async fn restart(&self) {
         self.kill();
-        self.revive().await;
+        self.restart_dead().await;
     }
 
     /// Starts the servers that are dead.
-    pub async fn revive(&self) {
+    pub async fn restart_dead(&self) {
         for server in self.servers.iter().filter(|server| !server.is_running()) {
             server.restart().await;
         }
-        if self.kind == Kind::Cluster {
-            cluster::wait_until_whole(&self.servers).await;
+        if self.kind == Topology::Cluster {
+            cluster::wait_until_healthy(&self.servers).await;
         }
     }
 
     pub async fn wait_until_able_to_fail_over(&self) {
         match self.kind {
-            Kind::Plain => panic!("a single server cannot fail over"),
-            Kind::Sentinel => sentinel::wait_until_able_to_fail_over(&self.sentinels).await,
-            Kind::Cluster => cluster::wait_until_able_to_fail_over(&self.servers).await,
+            Topology::Plain => panic!("a single server cannot fail over"),
+            Topology::Sentinel => sentinel::wait_until_able_to_fail_over(&self.sentinels).await,
+            Topology::Cluster => cluster::wait_until_able_to_fail_over(&self.servers).await,
         }
     }
 

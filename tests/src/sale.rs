@@ -1,17 +1,17 @@
-//! A flash sale as its administrator sees it, and crowds of buyers to storm it.
+//! The admin API of a flash sale, and load from many buyers.
 
-mod crowd;
+mod buyers;
 
 use serde_json::{Value, json};
 
-pub use self::crowd::{Buyer, Storm, Tally, log_in};
-use crate::{Answer, Call, Client, eventually};
+pub use self::buyers::{Buyer, PurchaseLoad, PurchaseResults, log_in};
+use crate::{Client, RequestBuilder, Response, eventually};
 
 #[derive(Clone)]
 pub struct Sale {
     pub id: u64,
     admin: Client,
-    /// What comes before the backend's paths: `/api` through a gateway.
+    /// The prefix of the backend's paths: `/api` through a gateway.
     base: String,
 }
 
@@ -34,35 +34,36 @@ impl Sale {
         Self { id, admin: admin.clone(), base: base.to_owned() }
     }
 
-    /// The start of its keys in Redis, under the default prefix.
+    /// The prefix of its keys in Redis, under the default prefix.
     pub fn key(&self) -> String {
         format!("levee:sale:{{{}}}", self.id)
     }
 
-    pub fn buy(&self, client: &Client, buyer: &Buyer) -> Call {
+    pub fn buy(&self, client: &Client, buyer: &Buyer) -> RequestBuilder {
         client.post(&format!("{}/voucher-order/seckill/{}", self.base, self.id)).header("authorization", &buyer.token)
     }
 
-    /// `queued`, `created`, `failed` or `unknown`, as this buyer is told; empty if the backend cannot say.
+    /// `queued`, `created`, `failed` or `unknown`, as this buyer is told; empty if the request fails.
     pub async fn state(&self, client: &Client, buyer: &Buyer, order: &str) -> String {
-        let answer = client.get(&format!("{}/voucher-order/{order}", self.base)).header("authorization", &buyer.token);
-        answer.await.json()["data"]["state"].as_str().unwrap_or_default().to_owned()
+        let response =
+            client.get(&format!("{}/voucher-order/{order}", self.base)).header("authorization", &buyer.token);
+        response.await.json()["data"]["state"].as_str().unwrap_or_default().to_owned()
     }
 
-    pub fn restock(&self, add: i64) -> Call {
+    pub fn restock(&self, add: i64) -> RequestBuilder {
         self.admin.post(&format!("{}/voucher/seckill/{}/stock", self.base, self.id)).json(&json!({ "add": add }))
     }
 
-    /// Null if the backend cannot say.
+    /// Null if the request fails.
     pub async fn audit(&self) -> Value {
-        let answer = self.admin.get(&format!("{}/voucher/seckill/{}/audit", self.base, self.id)).attempt().await;
-        answer.ok().filter(|answer| answer.status == 200).as_ref().map(Answer::data).unwrap_or_default()
+        let response = self.admin.get(&format!("{}/voucher/seckill/{}/audit", self.base, self.id)).try_send().await;
+        response.ok().filter(|response| response.status == 200).as_ref().map(Response::data).unwrap_or_default()
     }
 
     /// Waits until Redis and the database agree, and gives that audit.
     pub async fn settled(&self) -> Value {
         let mut audit = Value::Null;
-        eventually("the sale's books agree", async || {
+        eventually("Redis and the database agree on the sale", async || {
             audit = self.audit().await;
             audit["agree"] == true
         })

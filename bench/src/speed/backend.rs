@@ -7,8 +7,8 @@ use levee_tests::backend::Backend;
 use levee_tests::database::{Database, Engine};
 
 use super::machine::Cores;
-use super::race::median;
-use super::report::{Finding, Report, rounded};
+use super::report::{Measurement, Report, rounded};
+use super::rounds::median;
 use super::{Bench, growth};
 use crate::orders::{self, Round};
 
@@ -21,16 +21,18 @@ const SCATTER_SHOPS: &str = "\
     FROM numbers";
 
 pub async fn orders(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    Cores::BOTH.enter()?;
+    Cores::BOTH.pin_self()?;
     let accepted = orders::accepted(bench.fewer_rounds()).await?;
-    judge(report, "orders accepted a second", &accepted, "`redis-benchmark` on the same script").at_least(0.25, 0.5);
+    add_comparison(report, "orders accepted a second", &accepted, "`redis-benchmark` on the same script")
+        .at_least(0.25, 0.5);
     let stored = orders::stored(bench.fewer_rounds()).await?;
-    judge(report, "orders stored a second in MariaDB", &stored, "one transaction an order").at_least(10.0, 50.0);
+    add_comparison(report, "orders stored a second in MariaDB", &stored, "one transaction an order")
+        .at_least(10.0, 50.0);
     Ok(())
 }
 
-fn judge<'a>(report: &'a mut Report, what: &str, rounds: &[Round], reference: &str) -> &'a mut Finding {
-    let usual = |figure: fn(&Round) -> f64| median(rounds.iter().map(figure));
+fn add_comparison<'a>(report: &'a mut Report, what: &str, rounds: &[Round], reference: &str) -> &'a mut Measurement {
+    let usual = |value: fn(&Round) -> f64| median(rounds.iter().map(value));
     let [ours, theirs] = [usual(|round| round.levee), usual(|round| round.reference)].map(rounded);
     report.add(
         what,
@@ -41,7 +43,7 @@ fn judge<'a>(report: &'a mut Report, what: &str, rounds: &[Round], reference: &s
 }
 
 pub async fn buyers(report: &mut Report) -> anyhow::Result<()> {
-    Cores::BOTH.enter()?;
+    Cores::BOTH.pin_self()?;
     let measure = async |buyers| Ok([orders::rebuild(buyers).await?.as_secs_f64()]);
     growth::compare(report, (100_000, "buyers"), [("rebuilding a sale", "s")], measure).await.map(drop)
 }
@@ -51,15 +53,15 @@ async fn time(backend: &Backend, target: impl Fn(u32) -> String) -> anyhow::Resu
     let mut times = Vec::new();
     for number in 1..=50 {
         let start = Instant::now();
-        let answer = backend.get(&target(number)).await;
+        let response = backend.get(&target(number)).await;
         times.push(start.elapsed().as_secs_f64() * 1e3);
-        ensure!(answer.json()["success"] == true, "{} answered {}", target(number), answer.text());
+        ensure!(response.json()["success"] == true, "{} answered {}", target(number), response.text());
     }
     Ok(median(times))
 }
 
 pub async fn shops(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    Cores::BOTH.enter()?;
+    Cores::BOTH.pin_self()?;
     let measure = async |count: u64| {
         let database = Database::start(Engine::Sqlite).await;
         let backend = Backend::builder(&database, &bench.redis.toml()).start().await;

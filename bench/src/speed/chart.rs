@@ -1,32 +1,32 @@
 //! The bar chart of requests per CPU-second, as SVG.
 
-use super::race::Laps;
 use super::report::rounded;
+use super::rounds::Series;
 
 const WIDTH: usize = 760;
 const LINE: usize = 20;
 const BARS_START: f64 = 250.0;
 const LONGEST_BAR: f64 = 430.0;
 
-pub fn draw(races: &[(&str, Vec<Laps>)]) -> String {
-    let fastest = races.iter().flat_map(|(_, race)| race).map(Laps::speed).fold(1.0, f64::max);
+pub fn draw(comparisons: &[(&str, Vec<Series>)]) -> String {
+    let fastest = comparisons.iter().flat_map(|(_, all_series)| all_series).map(Series::speed).fold(1.0, f64::max);
     let mut y = 30;
     let mut shapes = vec![format!(
         r#"<text x="16" y="{y}" font-size="16" font-weight="600">Requests per CPU-second (more is better)</text>"#
     )];
-    for (what, race) in races {
+    for (what, all_series) in comparisons {
         y += LINE + 12;
         shapes.push(format!(r#"<text x="16" y="{y}" font-weight="600">{what}</text>"#));
-        let mut race: Vec<&Laps> = race.iter().collect();
-        race.sort_by(|a, b| b.speed().total_cmp(&a.speed()));
-        for laps in race {
+        let mut all_series: Vec<&Series> = all_series.iter().collect();
+        all_series.sort_by(|a, b| b.speed().total_cmp(&a.speed()));
+        for series in all_series {
             y += LINE;
-            let length = laps.speed() / fastest * LONGEST_BAR;
-            let colour = if laps.is_levee { "#0b6bcb" } else { "#aab4bf" };
+            let length = series.speed() / fastest * LONGEST_BAR;
+            let colour = if series.is_levee { "#0b6bcb" } else { "#aab4bf" };
             shapes.extend([
-                format!(r#"<text x="{}" y="{y}" text-anchor="end">{}</text>"#, BARS_START - 8.0, laps.name),
+                format!(r#"<text x="{}" y="{y}" text-anchor="end">{}</text>"#, BARS_START - 8.0, series.name),
                 format!(r#"<rect x="{BARS_START}" y="{}" width="{length:.0}" height="15" fill="{colour}"/>"#, y - 12),
-                format!(r#"<text x="{:.0}" y="{y}">{}</text>"#, BARS_START + length + 6.0, rounded(laps.speed())),
+                format!(r#"<text x="{:.0}" y="{y}">{}</text>"#, BARS_START + length + 6.0, rounded(series.speed())),
             ]);
         }
     }

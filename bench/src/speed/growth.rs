@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use super::load::Load;
 use super::memory::MIB;
-use super::race::{Answerer, Runner};
 use super::report::{Report, rounded};
 use super::requests::MEMORY;
+use super::rounds::{Candidate, ExpectedSource};
 use super::server::{Server, Setup};
 use super::{Bench, purges};
 
@@ -25,8 +25,8 @@ pub async fn compare<const N: usize>(
     Ok(large)
 }
 
-async fn micros_a_request(bench: &Bench, runner: Runner<'_>) -> anyhow::Result<f64> {
-    Ok(1e6 / runner.right_turn(bench).await?.per_cpu_second)
+async fn micros_a_request(bench: &Bench, candidate: Candidate<'_>) -> anyhow::Result<f64> {
+    Ok(1e6 / candidate.valid_sample(bench).await?.per_cpu_second)
 }
 
 pub async fn gateway(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
@@ -43,7 +43,7 @@ async fn keys(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
         let (load, empty, cpu) = (Load { keys, ..Load::on("/small/") }, levee.resident_bytes()?, levee.cpu_seconds()?);
         load.warm(&levee).await?;
         let fill = (levee.cpu_seconds()? - cpu) / keys as f64 * 1e6;
-        let hit = micros_a_request(bench, Runner::new(&levee, &load, MEMORY)).await?;
+        let hit = micros_a_request(bench, Candidate::new(&levee, &load, MEMORY)).await?;
         Ok([fill, hit, (levee.resident_bytes()? - empty) / MIB, purges::time_purge(&levee, "items").await?])
     };
     compare(report, (20_000, "keys and groups"), costs, measure).await.map(drop)
@@ -57,7 +57,11 @@ async fn guard_ids(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
         let (loaded, memory) = (start.elapsed().as_secs_f64(), (levee.resident_bytes()? - empty) / MIB);
         let absent = Load { first_key: 1_000_000_000, status: 404, ..Load::on("/guarded/") };
         absent.warm(&levee).await?;
-        Ok([loaded, micros_a_request(bench, Runner::new(&levee, &absent, Answerer::Edge("bloom"))).await?, memory])
+        Ok([
+            loaded,
+            micros_a_request(bench, Candidate::new(&levee, &absent, ExpectedSource::Edge("bloom"))).await?,
+            memory,
+        ])
     };
     let costs = [("time until ready", "s"), ("CPU a refusal", "µs"), ("memory", "MiB")];
     let [.., mebibytes] = compare(report, (1_000_000, "guard ids"), costs, measure).await?;
@@ -71,7 +75,7 @@ async fn routes(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
         let levee = Server::levee(bench, &Setup { extra_routes: routes as usize, ..Setup::default() }).await?;
         let load = Load::on("/small/");
         load.warm(&levee).await?;
-        Ok([micros_a_request(bench, Runner::new(&levee, &load, MEMORY)).await?])
+        Ok([micros_a_request(bench, Candidate::new(&levee, &load, MEMORY)).await?])
     };
     compare(report, (100, "routes"), [("CPU a hit", "µs")], measure).await.map(drop)
 }

@@ -45,7 +45,7 @@ function response(status, _, body)
   end
   left = left - 1
   if left == 0 then
-    -- wrk itself would sit out its whole duration.
+    -- wrk itself would run for its whole duration.
     io.stderr:write(wrong, " wrong responses, the last status being ", status, "\n")
     os.exit(wrong == 0 and 0 or 1)
   end

@@ -18,7 +18,7 @@ pub enum Protocol {
     Http2,
 }
 
-/// What to ask for, and the answer that is right.
+/// The requests to send, and the expected response.
 #[derive(Clone)]
 pub struct Load {
     pub protocol: Protocol,
@@ -108,7 +108,7 @@ impl Load {
         let number_before = |label: &str| {
             let before = printed.rsplit_once(label).map(|(before, _)| before);
             let number = before.and_then(|before| before.rsplit([' ', '(']).next()?.parse::<u64>().ok());
-            number.with_context(|| format!("no figure for \"{label}\" in: {printed}"))
+            number.with_context(|| format!("no number for \"{label}\" in: {printed}"))
         };
         let requests = number_before(" succeeded")?;
         let short = requests.saturating_sub(number_before(") data")? / self.body.len() as u64);

@@ -1,4 +1,4 @@
-//! What Linux says of a process, and which cores it runs on.
+//! A process's CPU time and memory from `/proc`, and pinning to cores.
 
 use std::fs;
 use std::process::Command;
@@ -18,8 +18,8 @@ impl Cores {
     pub const SERVER: Self = Self("1");
     pub const BOTH: Self = Self("0,1");
 
-    /// Moves this process, and with it all that it starts from now on.
-    pub fn enter(self) -> anyhow::Result<()> {
+    /// Pins this process to these cores. Processes that it starts afterwards inherit them.
+    pub fn pin_self(self) -> anyhow::Result<()> {
         output(Command::new("taskset").args(["-acp", self.0, &std::process::id().to_string()])).map(drop)
     }
 }

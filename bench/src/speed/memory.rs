@@ -26,7 +26,7 @@ pub async fn all(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
 
 async fn download(levee: &Server, report: &mut Report) -> anyhow::Result<()> {
     let before = levee.resident_bytes()?;
-    let mut response = levee_tests::Client::new(levee.address).get("/download").open().await?;
+    let mut response = levee_tests::Client::new(levee.address).get("/download").send_streaming().await?;
     let mut received = 0;
     while let Some(chunk) = response.chunk().await? {
         received += chunk.len();

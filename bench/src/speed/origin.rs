@@ -1,4 +1,4 @@
-//! The origin behind every server: fixed bodies, and a count of how often it was asked.
+//! The origin behind every server: fixed bodies, and a count of its requests.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -26,13 +26,13 @@ const NO_STORE: (&str, &str) = ("cache-control", "no-store");
 
 pub struct Origin {
     pub address: SocketAddr,
-    asked: Arc<AtomicU64>,
+    request_count: Arc<AtomicU64>,
 }
 
 impl Origin {
     pub fn start() -> anyhow::Result<Self> {
-        let asked = Arc::new(AtomicU64::new(0));
-        let counter = asked.clone();
+        let request_count = Arc::new(AtomicU64::new(0));
+        let counter = request_count.clone();
         let routes = Router::new()
             .route("/small/{id}", get(|Path(id)| item(id, &SMALL)))
             .route("/large/{id}", get(|Path(id)| item(id, &LARGE)))
@@ -52,12 +52,12 @@ impl Origin {
         let address = socket.local_addr()?;
         let listener = socket.listen(4096)?.tap_io(|stream| drop(stream.set_nodelay(true)));
         tokio::spawn(axum::serve(listener, routes.with_state(())).into_future());
-        Ok(Self { address, asked })
+        Ok(Self { address, request_count })
     }
 
     /// Requests answered so far, downloads of ids aside.
-    pub fn asked(&self) -> u64 {
-        self.asked.load(Ordering::Relaxed)
+    pub fn request_count(&self) -> u64 {
+        self.request_count.load(Ordering::Relaxed)
     }
 }
 

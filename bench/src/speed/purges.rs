@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::Bench;
 use super::machine::{Cores, cpu_seconds};
-use super::race::{median, percentile};
 use super::report::{Report, rounded};
+use super::rounds::{median, percentile};
 use super::server::{Server, Setup};
 
 const SAMPLES: usize = 500;
@@ -45,7 +45,7 @@ pub async fn steadily(appender: &Appender, seconds: u32) -> anyhow::Result<()> {
 
 async fn fleet(bench: &Bench, setup: &Setup, nodes: usize) -> anyhow::Result<Vec<Server>> {
     let fleet = try_join_all((0..nodes).map(|_| Server::levee(bench, setup))).await?;
-    // The first purge of a new log waits out a lease.
+    // The first purge of a new log waits for the length of a lease.
     time_purge(&fleet[0], &unused_group()).await?;
     Ok(fleet)
 }
@@ -61,13 +61,13 @@ pub async fn time_purge(node: &Server, group: &str) -> anyhow::Result<f64> {
 /// The median microseconds of a `PING` from the nodes' core, by a client that does nothing else.
 fn time_ping(bench: &Bench) -> anyhow::Result<f64> {
     let mut connection = redis::Client::open(bench.redis.url())?.get_connection()?;
-    Cores::SERVER.enter()?;
+    Cores::SERVER.pin_self()?;
     let ping = |_| {
         let start = Instant::now();
         redis::cmd("PING").exec(&mut connection).map(|()| start.elapsed().as_secs_f64() * 1e6)
     };
     let times: Result<Vec<f64>, _> = (0..SAMPLES).map(ping).collect();
-    Cores::LOAD.enter()?;
+    Cores::LOAD.pin_self()?;
     Ok(median(times?))
 }
 

@@ -1,19 +1,19 @@
-//! The figures of a run, their verdicts, and the tables that show them.
+//! The measurements of a run, their verdicts, and the tables that show them.
 
 use std::fmt;
 
 use indicatif::HumanCount;
 
-use super::race::Laps;
+use super::rounds::Series;
 
-/// What a figure has to reach, and what it aims at.
+/// The value that a measurement must reach, and the one that it aims at.
 #[derive(Clone, Copy)]
 pub enum Goal {
     AtLeast { must: f64, aim: f64 },
     AtMost { must: f64, aim: Option<f64> },
 }
 
-pub struct Finding {
+pub struct Measurement {
     what: String,
     value: f64,
     unit: &'static str,
@@ -23,11 +23,11 @@ pub struct Finding {
 
 #[derive(Default)]
 pub struct Report {
-    findings: Vec<Finding>,
-    pub races: Vec<(&'static str, Vec<Laps>)>,
+    measurements: Vec<Measurement>,
+    pub comparisons: Vec<(&'static str, Vec<Series>)>,
 }
 
-impl Finding {
+impl Measurement {
     pub fn at_least(&mut self, must: f64, aim: f64) {
         self.goal = Some(Goal::AtLeast { must, aim });
     }
@@ -56,25 +56,25 @@ impl Finding {
 }
 
 impl Report {
-    pub fn add(&mut self, what: impl Into<String>, value: f64, unit: &'static str, detail: String) -> &mut Finding {
-        let finding = Finding { what: what.into(), value, unit, goal: None, detail };
-        eprintln!("  {}: {}{unit} ({})", finding.what, rounded(value), finding.detail);
-        let place = self.findings.len();
-        self.findings.push(finding);
-        &mut self.findings[place]
+    pub fn add(&mut self, what: impl Into<String>, value: f64, unit: &'static str, detail: String) -> &mut Measurement {
+        let measurement = Measurement { what: what.into(), value, unit, goal: None, detail };
+        eprintln!("  {}: {}{unit} ({})", measurement.what, rounded(value), measurement.detail);
+        let place = self.measurements.len();
+        self.measurements.push(measurement);
+        &mut self.measurements[place]
     }
 
-    pub fn compare(&mut self, what: &str, ours: &Laps, theirs: &Laps) -> &mut Finding {
+    pub fn compare(&mut self, what: &str, ours: &Series, theirs: &Series) -> &mut Measurement {
         let detail = format!("{} against {} for {}", rounded(ours.speed()), rounded(theirs.speed()), theirs.name);
         self.add(what, ours.ratio_to(theirs), "×", detail)
     }
 
     pub fn missed(&self) -> usize {
-        self.findings.iter().filter(|finding| finding.is_missed()).count()
+        self.measurements.iter().filter(|measurement| measurement.is_missed()).count()
     }
 }
 
-/// No more digits than a noisy machine can stand behind.
+/// Rounds to about three significant digits, since measurements on a shared machine are no more exact.
 pub fn rounded(value: f64) -> String {
     match value {
         ..10.0 => format!("{value:.2}"),
@@ -87,7 +87,7 @@ pub fn rounded(value: f64) -> String {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "| work | result | must reach | aim | verdict | from |\n|---|--:|--:|--:|---|---|")?;
-        for finding @ Finding { what, value, unit, goal, detail } in &self.findings {
+        for measurement @ Measurement { what, value, unit, goal, detail } in &self.measurements {
             let (must, aim) = match *goal {
                 Some(Goal::AtLeast { must, aim }) => (format!("≥ {must}{unit}"), Some(aim)),
                 Some(Goal::AtMost { must, aim }) => (format!("≤ {must}{unit}"), aim),
@@ -98,21 +98,24 @@ impl fmt::Display for Report {
                 out,
                 "| {what} | {}{unit} | {must} | {aim} | {} | {detail} |",
                 rounded(*value),
-                finding.verdict()
+                measurement.verdict()
             )?;
         }
 
-        if !self.races.is_empty() {
+        if !self.comparisons.is_empty() {
             writeln!(out, "\n| work | server | requests a CPU-second | requests a second | p99, ms | rounds |")?;
             writeln!(out, "|---|---|--:|--:|--:|--:|")?;
         }
-        for (what, race) in &self.races {
-            for (place, laps) in race.iter().enumerate() {
+        for (what, all_series) in &self.comparisons {
+            for (place, series) in all_series.iter().enumerate() {
                 let what = if place == 0 { what } else { "" };
-                let [speed, rate, p99] =
-                    [laps.speed(), laps.median(|turn| turn.per_second), laps.median(|turn| turn.p99_millis)]
-                        .map(rounded);
-                writeln!(out, "| {what} | {} | {speed} | {rate} | {p99} | {} |", laps.name, laps.turns.len())?;
+                let [speed, rate, p99] = [
+                    series.speed(),
+                    series.median(|sample| sample.per_second),
+                    series.median(|sample| sample.p99_millis),
+                ]
+                .map(rounded);
+                writeln!(out, "| {what} | {} | {speed} | {rate} | {p99} | {} |", series.name, series.samples.len())?;
             }
         }
         Ok(())
@@ -124,13 +127,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_figure_on_the_wrong_side_of_its_goal_is_missed() {
+    fn a_measurement_on_the_wrong_side_of_its_goal_is_missed() {
         let mut report = Report::default();
         report.add("slow", 1.1, "×", String::new()).at_least(1.15, 1.5);
         report.add("fast", 1.2, "×", String::new()).at_least(1.15, 1.5);
         report.add("large", 41.0, " MiB", String::new()).at_most(40.0, None);
         report.add("quick", 7.0, "×", String::new()).at_most(25.0, Some(8.0));
-        let verdicts: Vec<_> = report.findings.iter().map(Finding::verdict).collect();
+        let verdicts: Vec<_> = report.measurements.iter().map(Measurement::verdict).collect();
         assert_eq!(verdicts, ["**missed**", "holds", "**missed**", "aim reached"]);
         assert_eq!(report.missed(), 2);
     }

@@ -1,16 +1,16 @@
-//! The rows that race Levee against its peers, or against itself.
+//! The rows that compare Levee with its peers, or with itself under another load.
 
 use anyhow::Context;
 
 use super::load::{Load, Protocol};
 use super::machine::Cores;
 use super::origin::LARGE;
-use super::race::{Answerer, Laps, Runner, fastest_peer, race};
-use super::report::{Finding, Report};
+use super::report::{Measurement, Report};
+use super::rounds::{Candidate, ExpectedSource, Series, fastest_peer, run_rounds};
 use super::server::{Peer, Server, Setup};
 use super::{Bench, purges};
 
-pub const MEMORY: Answerer = Answerer::Edge("memory");
+pub const MEMORY: ExpectedSource = ExpectedSource::Edge("memory");
 
 /// What Chromium sends with a `fetch` from a page that is logged in, `Host` aside.
 const BROWSER: &[&str] = &[
@@ -31,83 +31,98 @@ const BROWSER: &[&str] = &[
 ];
 
 /// Levee and some peers, set up alike.
-struct Field {
+struct Servers {
     levee: Server,
     peers: Vec<Server>,
 }
 
-impl Field {
+impl Servers {
     async fn start(bench: &Bench, setup: &Setup, peers: &[Peer]) -> anyhow::Result<Self> {
         Ok(Self { levee: Server::levee(bench, setup).await?, peers: Server::peers(bench, setup, peers).await? })
     }
 
     /// Levee first.
-    fn runners(&self, load: &Load, answerer: Answerer) -> Vec<Runner<'_>> {
-        [&self.levee].into_iter().chain(&self.peers).map(|server| Runner::new(server, load, answerer)).collect()
+    fn candidates(&self, load: &Load, expected_source: ExpectedSource) -> Vec<Candidate<'_>> {
+        [&self.levee]
+            .into_iter()
+            .chain(&self.peers)
+            .map(|server| Candidate::new(server, load, expected_source))
+            .collect()
     }
 }
 
-/// Reports the first runner against the fastest peer.
-fn judge<'a>(report: &'a mut Report, what: &'static str, laps: &[Laps]) -> anyhow::Result<&'a mut Finding> {
-    report.races.push((what, laps.to_vec()));
-    Ok(report.compare(what, &laps[0], fastest_peer(laps).context("a race needs a peer")?))
+/// Reports the first candidate against the fastest peer.
+fn add_comparison<'a>(
+    report: &'a mut Report,
+    what: &'static str,
+    series: &[Series],
+) -> anyhow::Result<&'a mut Measurement> {
+    report.comparisons.push((what, series.to_vec()));
+    Ok(report.compare(what, &series[0], fastest_peer(series).context("a comparison needs a peer")?))
 }
 
 pub async fn hit(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     let (setup, load) = (Setup::default(), Load::on("/small/"));
-    let field = Field::start(bench, &setup, &Peer::CACHES).await?;
+    let servers = Servers::start(bench, &setup, &Peer::CACHES).await?;
     let absent = Load { first_key: 1_000_000, status: 404, ..Load::on("/guarded/") };
     let sold_out = Load { method: "POST", headers: &["Content-Length: 0"], ..Load::on("/sale/") };
     let purger = Some(purges::appender(bench, &setup)?);
-    let mut runners = field.runners(&load, MEMORY);
-    runners.splice(
+    let mut candidates = servers.candidates(&load, MEMORY);
+    candidates.splice(
         1..1,
         [
-            Runner::new(&field.levee, &absent, Answerer::Edge("bloom")).named("Levee, absent id"),
-            Runner::new(&field.levee, &sold_out, MEMORY).named("Levee, repeated “sold out”"),
-            Runner { purger, ..Runner::new(&field.levee, &load, MEMORY).named("Levee, during purges") },
+            Candidate::new(&servers.levee, &absent, ExpectedSource::Edge("bloom")).named("Levee, absent id"),
+            Candidate::new(&servers.levee, &sold_out, MEMORY).named("Levee, repeated “sold out”"),
+            Candidate { purger, ..Candidate::new(&servers.levee, &load, MEMORY).named("Levee, during purges") },
         ],
     );
-    let laps = race(bench, bench.rounds, &runners).await?;
-    judge(report, "memory hit", &laps)?.at_least(1.15, 1.5);
-    report.compare("absent id, against a memory hit", &laps[1], &laps[0]).at_least(0.8, 1.0);
-    report.compare("repeated “sold out”, against a memory hit", &laps[2], &laps[0]).at_least(0.8, 1.0);
-    report.compare("memory hit during 1,000 purges a second, against none", &laps[3], &laps[0]).at_least(0.85, 0.95);
+    let series = run_rounds(bench, bench.rounds, &candidates).await?;
+    add_comparison(report, "memory hit", &series)?.at_least(1.15, 1.5);
+    report.compare("absent id, against a memory hit", &series[1], &series[0]).at_least(0.8, 1.0);
+    report.compare("repeated “sold out”, against a memory hit", &series[2], &series[0]).at_least(0.8, 1.0);
+    report
+        .compare("memory hit during 1,000 purges a second, against none", &series[3], &series[0])
+        .at_least(0.85, 0.95);
     Ok(())
 }
 
 pub async fn browser(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    let field = Field::start(bench, &Setup { authorized_requests: true, ..Setup::default() }, &Peer::CACHES).await?;
+    let servers =
+        Servers::start(bench, &Setup { authorized_requests: true, ..Setup::default() }, &Peer::CACHES).await?;
     let load = Load { headers: BROWSER, ..Load::on("/small/") };
-    let laps = race(bench, bench.rounds, &field.runners(&load, MEMORY)).await?;
-    judge(report, "memory hit, a browser's request", &laps)?.at_least(1.15, 1.5);
+    let series = run_rounds(bench, bench.rounds, &servers.candidates(&load, MEMORY)).await?;
+    add_comparison(report, "memory hit, a browser's request", &series)?.at_least(1.15, 1.5);
     Ok(())
 }
 
 pub async fn large(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    let field = Field::start(bench, &Setup { large_bodies: true, ..Setup::default() }, &Peer::CACHES).await?;
+    let servers = Servers::start(bench, &Setup { large_bodies: true, ..Setup::default() }, &Peer::CACHES).await?;
     let load = Load { body: LARGE.clone(), ..Load::on("/large/") };
-    let laps = race(bench, bench.rounds, &field.runners(&load, MEMORY)).await?;
-    judge(report, "memory hit, 64 KiB body", &laps)?.at_least(1.0, 1.2);
+    let series = run_rounds(bench, bench.rounds, &servers.candidates(&load, MEMORY)).await?;
+    add_comparison(report, "memory hit, 64 KiB body", &series)?.at_least(1.0, 1.2);
     Ok(())
 }
 
 pub async fn redis(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    let field = Field::start(bench, &Setup { mebibytes: 0, ..Setup::default() }, &[Peer::NginxRedis]).await?;
-    let laps = race(bench, bench.rounds, &field.runners(&Load::on("/small/"), Answerer::Edge("redis"))).await?;
-    judge(report, "Redis hit", &laps)?.at_least(1.3, 2.0);
+    let servers = Servers::start(bench, &Setup { mebibytes: 0, ..Setup::default() }, &[Peer::NginxRedis]).await?;
+    let series =
+        run_rounds(bench, bench.rounds, &servers.candidates(&Load::on("/small/"), ExpectedSource::Edge("redis")))
+            .await?;
+    add_comparison(report, "Redis hit", &series)?.at_least(1.3, 2.0);
     Ok(())
 }
 
 pub async fn uncached(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    let field = Field::start(bench, &Setup::default(), &[Peer::Nginx, Peer::HaproxyUncached]).await?;
-    let mut runners = field.runners(&Load::on("/pass/"), Answerer::Origin);
-    runners.push(Runner::new(&field.levee, &Load::on("/no-store/"), Answerer::Origin).named("Levee, caching route"));
-    let laps = race(bench, bench.rounds, &runners).await?;
-    report.compare("uncached, against nginx", &laps[0], &laps[1]).at_least(0.55, 1.0);
-    report.compare("uncached, against HAProxy", &laps[0], &laps[2]);
-    report.compare("`no-store` on a caching route, against uncached", &laps[3], &laps[0]).at_least(0.9, 1.0);
-    report.races.push(("uncached", laps));
+    let servers = Servers::start(bench, &Setup::default(), &[Peer::Nginx, Peer::HaproxyUncached]).await?;
+    let mut candidates = servers.candidates(&Load::on("/pass/"), ExpectedSource::Origin);
+    candidates.push(
+        Candidate::new(&servers.levee, &Load::on("/no-store/"), ExpectedSource::Origin).named("Levee, caching route"),
+    );
+    let series = run_rounds(bench, bench.rounds, &candidates).await?;
+    report.compare("uncached, against nginx", &series[0], &series[1]).at_least(0.55, 1.0);
+    report.compare("uncached, against HAProxy", &series[0], &series[2]);
+    report.compare("`no-store` on a caching route, against uncached", &series[3], &series[0]).at_least(0.9, 1.0);
+    report.comparisons.push(("uncached", series));
     Ok(())
 }
 
@@ -115,9 +130,9 @@ pub async fn uncached(bench: &Bench, report: &mut Report) -> anyhow::Result<()> 
 const EVENT_DRIVEN: [Peer; 3] = [Peer::Haproxy, Peer::NginxDictionary, Peer::Nginx];
 
 async fn hits_under(bench: &Bench, report: &mut Report, what: &'static str, load: Load) -> anyhow::Result<()> {
-    let field = Field::start(bench, &Setup::default(), &EVENT_DRIVEN).await?;
-    let laps = race(bench, bench.fewer_rounds(), &field.runners(&load, MEMORY)).await?;
-    judge(report, what, &laps).map(drop)
+    let servers = Servers::start(bench, &Setup::default(), &EVENT_DRIVEN).await?;
+    let series = run_rounds(bench, bench.fewer_rounds(), &servers.candidates(&load, MEMORY)).await?;
+    add_comparison(report, what, &series).map(drop)
 }
 
 pub async fn tls(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
@@ -135,28 +150,28 @@ pub async fn connections(bench: &Bench, report: &mut Report) -> anyhow::Result<(
 
 /// Two threads share the two cores with the load, so this shows what sharing costs, not how far it scales.
 pub async fn threads(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    Cores::BOTH.enter()?;
-    let field = Field::start(bench, &Setup { threads: 2, ..Setup::default() }, &Peer::CACHES).await?;
+    Cores::BOTH.pin_self()?;
+    let servers = Servers::start(bench, &Setup { threads: 2, ..Setup::default() }, &Peer::CACHES).await?;
     let single = Server::levee(bench, &Setup::default()).await?;
-    Cores::LOAD.enter()?;
+    Cores::LOAD.pin_self()?;
     let load = Load::on("/small/");
-    let mut runners = field.runners(&load, MEMORY);
-    runners.insert(1, Runner::new(&single, &load, MEMORY).named("Levee, one thread"));
-    let laps = race(bench, bench.fewer_rounds(), &runners).await?;
-    judge(report, "memory hit, two threads", &laps)?;
-    report.compare("two threads, against one", &laps[0], &laps[1]);
+    let mut candidates = servers.candidates(&load, MEMORY);
+    candidates.insert(1, Candidate::new(&single, &load, MEMORY).named("Levee, one thread"));
+    let series = run_rounds(bench, bench.fewer_rounds(), &candidates).await?;
+    add_comparison(report, "memory hit, two threads", &series)?;
+    report.compare("two threads, against one", &series[0], &series[1]);
     Ok(())
 }
 
 /// The peers have one tier, so Levee runs without Redis.
 pub async fn zipf(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     let setup = Setup { mebibytes: 100, redis_prefix: None, ..Setup::default() };
-    let field = Field::start(bench, &setup, &[Peer::Haproxy, Peer::NginxDictionary]).await?;
+    let servers = Servers::start(bench, &setup, &[Peer::Haproxy, Peer::NginxDictionary]).await?;
     let load = Load { keys: 1_000_000, skewed: true, ..Load::on("/small/") };
-    let laps = race(bench, bench.fewer_rounds(), &field.runners(&load, Answerer::Either)).await?;
-    judge(report, "a million keys (Zipf), 100 MiB of cache", &laps)?;
-    let hits = |laps: &Laps| 100.0 - 100.0 * laps.median(|turn| turn.origin_share);
-    let peers: Vec<String> = laps[1..].iter().map(|laps| format!("{} {:.1}%", laps.name, hits(laps))).collect();
-    report.add("hits among those requests", hits(&laps[0]), "%", peers.join(", "));
+    let series = run_rounds(bench, bench.fewer_rounds(), &servers.candidates(&load, ExpectedSource::Either)).await?;
+    add_comparison(report, "a million keys (Zipf), 100 MiB of cache", &series)?;
+    let hits = |series: &Series| 100.0 - 100.0 * series.median(|sample| sample.origin_share);
+    let peers: Vec<String> = series[1..].iter().map(|series| format!("{} {:.1}%", series.name, hits(series))).collect();
+    report.add("hits among those requests", hits(&series[0]), "%", peers.join(", "));
     Ok(())
 }

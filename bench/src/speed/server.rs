@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use levee_tests::{Gateway, Launch, Process, free_address, pinned};
+use levee_tests::{Gateway, GatewayBuilder, Process, free_address, pinned};
 use tempfile::TempDir;
 
 use super::origin::SMALL;
@@ -73,7 +73,7 @@ pub struct Server {
 }
 
 /// A server's addresses and folder, and the values that its configuration is filled in with.
-struct Site {
+struct ServerSetup {
     address: SocketAddr,
     tls_address: SocketAddr,
     core: Option<usize>,
@@ -81,7 +81,7 @@ struct Site {
     values: Vec<(&'static str, String)>,
 }
 
-impl Site {
+impl ServerSetup {
     fn new(bench: &Bench, setup: &Setup) -> anyhow::Result<Self> {
         // In memory, which nginx's cache files and Varnish's log need to be at their best.
         let folder = TempDir::with_prefix_in("levee-bench-", "/dev/shm")?;
@@ -113,20 +113,20 @@ impl Site {
 
 impl Server {
     pub async fn levee(bench: &Bench, setup: &Setup) -> anyhow::Result<Self> {
-        let site = Site::new(bench, setup)?;
-        let mut config = site.fill(include_str!("../../peers/levee.toml"));
+        let server = ServerSetup::new(bench, setup)?;
+        let mut config = server.fill(include_str!("../../peers/levee.toml"));
         for route in 0..setup.extra_routes {
             config += &format!("[[routes]]\npath = '/section-{route}/{{*rest}}'\nupstream = 'origin'\n");
         }
         if let Some(prefix) = &setup.redis_prefix {
             config += &format!("[redis]\nurl = '{}'\nprefix = '{prefix}'\n", bench.redis.url());
         }
-        let mut launch = Launch::config(&config);
-        launch.address = site.address;
-        if let Some(core) = site.core {
-            launch = launch.core(core);
+        let mut builder = GatewayBuilder::config(&config);
+        builder.address = server.address;
+        if let Some(core) = server.core {
+            builder = builder.core(core);
         }
-        Ok(site.run("Levee", Program::Levee(Box::new(launch.start().await))))
+        Ok(server.run("Levee", Program::Levee(Box::new(builder.start().await))))
     }
 
     pub async fn peer(bench: &Bench, setup: &Setup, peer: Peer) -> anyhow::Result<Self> {
@@ -156,12 +156,12 @@ impl Server {
                 ("Varnish", (include_str!("../../peers/varnish.vcl").to_owned(), command_line))
             }
         };
-        let site = Site::new(bench, setup)?;
-        fs::write(site.folder.path().join("config"), site.fill(&template))?;
-        let words: Vec<String> = command_line.split(' ').map(|word| site.fill(word)).collect();
-        let process = Process::spawn(name, pinned(&words[0], site.core).args(&words[1..]));
-        process.wait_for_port(site.address).await;
-        Ok(site.run(name, Program::Peer(process)))
+        let server = ServerSetup::new(bench, setup)?;
+        fs::write(server.folder.path().join("config"), server.fill(&template))?;
+        let words: Vec<String> = command_line.split(' ').map(|word| server.fill(word)).collect();
+        let process = Process::spawn(name, pinned(&words[0], server.core).args(&words[1..]));
+        process.wait_for_port(server.address).await;
+        Ok(server.run(name, Program::Peer(process)))
     }
 
     pub async fn peers(bench: &Bench, setup: &Setup, peers: &[Peer]) -> anyhow::Result<Vec<Self>> {
@@ -200,7 +200,7 @@ impl Server {
         Some(self.gateway()?.metric("levee_requests_total", &[&format!(r#"source="{source}""#)]).await)
     }
 
-    /// Polls Levee's figures as an open dashboard does. Ends only with an error.
+    /// Polls `/stats` as an open dashboard does. Ends only with an error.
     pub async fn watch_dashboard(&self) -> anyhow::Error {
         let Some(gateway) = self.gateway() else { return std::future::pending().await };
         loop {

@@ -3,13 +3,13 @@
 use levee_tests::backend::ADMIN_TOKEN;
 use levee_tests::database::Engine;
 use levee_tests::redis::TestRedis;
-use levee_tests::{Call, Gateway, eventually};
+use levee_tests::{Gateway, RequestBuilder, eventually};
 use serde_json::{Value, json};
 
 use super::{SHIPPED_GATEWAY, Site, ids};
 
-fn write(gateway: &Gateway, method: &str, shop: Value) -> Call {
-    gateway.call(method, "/api/shop").header("authorization", format!("Bearer {ADMIN_TOKEN}")).json(&shop)
+fn write(gateway: &Gateway, method: &str, shop: Value) -> RequestBuilder {
+    gateway.request(method, "/api/shop").header("authorization", format!("Bearer {ADMIN_TOKEN}")).json(&shop)
 }
 
 async fn wait_until_cached(gateway: &Gateway, target: &str, source: &str) {

@@ -3,18 +3,18 @@
 use futures::future::join_all;
 use levee_tests::backend::Backend;
 use levee_tests::database::Engine;
-use levee_tests::{Call, Origin, Reply};
+use levee_tests::{MockResponse, Origin, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::Site;
 
 const PHONE: &str = "13800000001";
 
-fn send(backend: &Backend, phone: &str) -> Call {
+fn send(backend: &Backend, phone: &str) -> RequestBuilder {
     backend.post(&format!("/user/code?phone={phone}"))
 }
 
-fn guess(backend: &Backend, phone: &str, code: &str) -> Call {
+fn guess(backend: &Backend, phone: &str, code: &str) -> RequestBuilder {
     backend.post("/user/login").json(&json!({ "phone": phone, "code": code }))
 }
 
@@ -24,7 +24,7 @@ async fn start(config: &str) -> (Site, Backend) {
     (site, backend)
 }
 
-/// Stands in for a minute's wait.
+/// Deletes the keys that allow one code a minute, so that the test need not wait.
 async fn end_the_pause(site: &Site) {
     for key in site.redis.keys("*login:pause:*").await {
         assert!((1..=60).contains(&site.redis.run::<i64>(&["TTL", &key]).await));
@@ -87,7 +87,7 @@ async fn sends_and_guesses_are_limited_by_the_address_that_a_trusted_gateway_rep
 }
 
 #[tokio::test]
-async fn a_stranger_cannot_choose_its_address() {
+async fn an_untrusted_client_cannot_choose_its_address() {
     let (_site, backend) = start("trusted_proxies = ['10.0.0.0/8']\nlogin.codes_per_address = 1").await;
     send(&backend, PHONE).header("x-forwarded-for", "192.0.2.1").await.data();
     let second = send(&backend, "13800000002").header("x-forwarded-for", "192.0.2.2").await;
@@ -107,10 +107,10 @@ async fn a_malformed_phone_is_refused() {
 
 #[tokio::test]
 async fn the_webhook_gets_the_code_and_the_log_does_not() {
-    let webhook = Origin::start(|request| Reply::status(if request.nth == 1 { 500 } else { 200 })).await;
+    let webhook = Origin::start(|request| MockResponse::status(if request.nth == 1 { 500 } else { 200 })).await;
     let site = Site::start(Engine::Sqlite).await;
-    let launch = site.backend().config(&format!("login.sms_webhook = '{}/sms?key=hush'", webhook.url()));
-    let backend = launch.demo().env("LEVEE_SMS_TOKEN", "hush").start().await;
+    let builder = site.backend().config(&format!("login.sms_webhook = '{}/sms?key=hush'", webhook.url()));
+    let backend = builder.demo().env("LEVEE_SMS_TOKEN", "hush").start().await;
 
     assert_eq!(send(&backend, PHONE).await.status, 503);
     assert!(site.redis.keys("login:code:*").await.is_empty());

@@ -1,13 +1,13 @@
 //! Taking over an installation of hmdp: its database, its logins and its web client.
 
-use levee_tests::backend::{Backend, BackendLaunch};
+use levee_tests::backend::{Backend, BackendBuilder};
 use levee_tests::database::Engine;
 use levee_tests::eventually;
 use serde_json::json;
 
 use super::Site;
 
-on_both_engines!(a_login_from_hmdp_browses_and_buys_through_its_configuration, an_md5_hash_logs_in_and_is_replaced);
+on_both_databases!(a_login_from_hmdp_browses_and_buys_through_its_configuration, an_md5_hash_logs_in_and_is_replaced);
 
 async fn installation(engine: Engine) -> Site {
     let site = Site::start(engine).await;
@@ -21,9 +21,9 @@ async fn installation(engine: Engine) -> Site {
 }
 
 /// The shipped file, for a database server that runs in UTC.
-fn backend(site: &Site) -> BackendLaunch {
+fn backend(site: &Site) -> BackendBuilder {
     let file = include_str!("../../../config/hmdp-backend.toml").replace("# database_time_zone", "database_time_zone");
-    BackendLaunch::new(&site.database.url(), "").config(&site.adapt(&file))
+    BackendBuilder::new(&site.database.url(), "").config(&site.adapt(&file))
 }
 
 async fn a_login_from_hmdp_browses_and_buys_through_its_configuration(engine: Engine) {
@@ -35,8 +35,8 @@ async fn a_login_from_hmdp_browses_and_buys_through_its_configuration(engine: En
             .await;
     }
     let backend = backend(&site).start().await;
-    let launch = site.gateway(include_str!("../../../config/hmdp.toml"), &backend);
-    let gateway = launch.file("html/hmdp/index.html", "<h1>首页</h1>").start().await;
+    let builder = site.gateway(include_str!("../../../config/hmdp.toml"), &backend);
+    let gateway = builder.file("html/hmdp/index.html", "<h1>首页</h1>").start().await;
     let (old_buyer, new_buyer) = (&tokens[0], &tokens[1]);
     let read = async |target: &str| gateway.get(target).header("authorization", new_buyer).await;
 
@@ -91,7 +91,7 @@ async fn an_md5_hash_logs_in_and_is_replaced(engine: Engine) {
 async fn a_coordinate_that_hmdps_table_cannot_hold_is_named() {
     let site = installation(Engine::MariaDb).await;
     let backend = backend(&site).start().await;
-    let refused = backend.admin.call("PUT", "/shop").json(&json!({ "id": 1, "x": -70 })).await;
+    let refused = backend.admin.request("PUT", "/shop").json(&json!({ "id": 1, "x": -70 })).await;
     assert!(refused.status == 400 && refused.text().contains("'x'"), "{refused:?}");
 }
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use levee_tests::backend::Backend;
 use levee_tests::database::{Database, Engine};
-use levee_tests::redis::{Kind, TestRedis};
-use levee_tests::{Answer, eventually};
+use levee_tests::redis::{TestRedis, Topology};
+use levee_tests::{Response, eventually};
 use serde_json::json;
 
 use super::Site;
@@ -13,13 +13,13 @@ use super::Site;
 const PHONE: &str = "13800000001";
 const LOG_CODES: &str = "login.log_codes = true";
 
-on_both_engines!(a_password_logs_in_once_it_is_set, a_user_sees_of_another_only_the_name_and_the_profile);
+on_both_databases!(a_password_logs_in_once_it_is_set, a_user_sees_of_another_only_the_name_and_the_profile);
 
-async fn by_password(backend: &Backend, phone: &str, password: &str) -> Answer {
+async fn by_password(backend: &Backend, phone: &str, password: &str) -> Response {
     backend.post("/user/login").json(&json!({ "phone": phone, "password": password })).await
 }
 
-async fn a_login_works_on_every_backend_until_logout(kind: Kind) {
+async fn a_login_works_on_every_backend_until_logout(kind: Topology) {
     let site = Site { database: Database::start(Engine::Sqlite).await, redis: TestRedis::start(kind).await };
     let (first, second) = tokio::join!(site.backend().config(LOG_CODES).start(), site.backend().start());
     first.post(&format!("/user/code?phone={PHONE}")).await.data();
@@ -52,17 +52,17 @@ async fn a_login_works_on_every_backend_until_logout(kind: Kind) {
 
 #[tokio::test]
 async fn logins_work_on_one_redis() {
-    a_login_works_on_every_backend_until_logout(Kind::Plain).await;
+    a_login_works_on_every_backend_until_logout(Topology::Plain).await;
 }
 
 #[tokio::test]
 async fn logins_work_on_sentinel() {
-    a_login_works_on_every_backend_until_logout(Kind::Sentinel).await;
+    a_login_works_on_every_backend_until_logout(Topology::Sentinel).await;
 }
 
 #[tokio::test]
 async fn logins_work_on_cluster() {
-    a_login_works_on_every_backend_until_logout(Kind::Cluster).await;
+    a_login_works_on_every_backend_until_logout(Topology::Cluster).await;
 }
 
 async fn a_password_logs_in_once_it_is_set(engine: Engine) {
@@ -71,7 +71,7 @@ async fn a_password_logs_in_once_it_is_set(engine: Engine) {
     let token = backend.log_in(PHONE).await;
     assert_eq!(by_password(&backend, PHONE, "").await.error_code(), "bad_password");
 
-    let set = |password| backend.client.call("PUT", "/user/password").json(&json!({ "password": password }));
+    let set = |password| backend.client.request("PUT", "/user/password").json(&json!({ "password": password }));
     assert_eq!(set("long enough 密码").await.status, 401);
     assert_eq!(set("short").header("authorization", &token).await.status, 400);
     set("long enough 密码").header("authorization", &token).await.data();
@@ -121,7 +121,7 @@ async fn a_new_password_or_twenty_newer_logins_end_a_login() {
     let me = async |token: &str| backend.get("/user/me").header("authorization", token).await.status;
     let before = [me(&tokens[0]).await, me(&tokens[1]).await];
 
-    let set = backend.client.call("PUT", "/user/password").json(&json!({ "password": "a new password" }));
+    let set = backend.client.request("PUT", "/user/password").json(&json!({ "password": "a new password" }));
     set.header("authorization", &tokens[5]).await.data();
     let after = [me(&tokens[1]).await, me(&tokens[20]).await, me(&tokens[5]).await, me(&stranger).await];
     assert_eq!((before, after), ([401, 200], [401, 401, 200, 200]));
@@ -143,7 +143,7 @@ async fn wrong_passwords_are_limited_and_right_ones_are_not_counted() {
     let site = Site::start(Engine::Sqlite).await;
     let backend = site.backend().config(LOG_CODES).config("login.failures_per_phone = 2").start().await;
     let token = backend.log_in(PHONE).await;
-    let set = backend.client.call("PUT", "/user/password").json(&json!({ "password": "the right one" }));
+    let set = backend.client.request("PUT", "/user/password").json(&json!({ "password": "the right one" }));
     set.header("authorization", &token).await.data();
 
     let mut outcomes = Vec::new();
@@ -191,8 +191,8 @@ async fn while_redis_hangs_login_fails_quickly_and_browsing_goes_on() {
     let me = || backend.get("/user/me").header("authorization", &token);
     let login = backend.post("/user/login").json(&json!({ "phone": PHONE, "code": "123456" }));
     for call in [me(), login, backend.post(&format!("/user/code?phone={PHONE}"))] {
-        let answer = call.await;
-        assert_eq!((answer.status, answer.header("cache-control")), (503, Some("no-store")));
+        let response = call.await;
+        assert_eq!((response.status, response.header("cache-control")), (503, Some("no-store")));
     }
     assert_eq!(backend.get("/shop/1").header("authorization", &token).await.data()["id"], 1);
     assert!(began.elapsed() < Duration::from_secs(10));

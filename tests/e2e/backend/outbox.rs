@@ -6,18 +6,18 @@ use levee_shared::{Audience, Event, Group, PurgeLog, Redis, RedisConfig, Stamp};
 use levee_tests::backend::Backend;
 use levee_tests::database::Engine;
 use levee_tests::redis::Link;
-use levee_tests::{Answer, eventually, in_time};
+use levee_tests::{Response, eventually, with_timeout};
 use serde_json::json;
 
 use super::Site;
 
-on_both_engines!(a_backend_that_dies_between_commit_and_purge_leaves_the_purge_to_the_next);
+on_both_databases!(a_backend_that_dies_between_commit_and_purge_leaves_the_purge_to_the_next);
 
 /// A node that holds shop 1 in its cache.
 #[derive(Clone)]
-struct Holder(PurgeLog, levee_shared::Position);
+struct CacheNode(PurgeLog, levee_shared::Position);
 
-impl Holder {
+impl CacheNode {
     async fn join(redis: Redis, audience: Audience) -> Self {
         let log = PurgeLog::join(redis, audience, |_| {}).await;
         eventually("the node holds a lease", async || log.is_leased(Instant::now())).await;
@@ -29,8 +29,8 @@ impl Holder {
     }
 }
 
-async fn rename(backend: &Backend, name: &str) -> Answer {
-    backend.admin.call("PUT", "/shop").json(&json!({ "id": 1, "name": name })).await
+async fn rename(backend: &Backend, name: &str) -> Response {
+    backend.admin.request("PUT", "/shop").json(&json!({ "id": 1, "name": name })).await
 }
 
 async fn a_backend_that_dies_between_commit_and_purge_leaves_the_purge_to_the_next(engine: Engine) {
@@ -38,7 +38,7 @@ async fn a_backend_that_dies_between_commit_and_purge_leaves_the_purge_to_the_ne
     let link = Link::to(site.redis.address()).await;
     let doomed = Backend::builder(&site.database, &link.toml()).start().await;
     site.insert_shops([("old".to_owned(), 1, 0.0, 0.0)]).await;
-    let gateway = Holder::join(site.redis.client(), Audience::Gateways).await;
+    let gateway = CacheNode::join(site.redis.client(), Audience::Gateways).await;
 
     link.cut();
     assert_eq!(rename(&doomed, "new").await.status, 202);
@@ -94,7 +94,7 @@ async fn the_gateways_hear_of_a_write_only_after_every_backend() {
     let backend = site.backend().start().await;
     let link = Link::to(site.redis.address()).await;
     let far_redis = Redis::new(&RedisConfig::from_url(format!("redis://{}", link.address))).unwrap();
-    let far_backend = Holder::join(far_redis, Audience::Backends).await;
+    let far_backend = CacheNode::join(far_redis, Audience::Backends).await;
     let (report, mut reports) = tokio::sync::mpsc::unbounded_channel();
     let on_event = move |event| {
         if matches!(event, Event::Added { .. }) {
@@ -106,14 +106,14 @@ async fn the_gateways_hear_of_a_write_only_after_every_backend() {
 
     link.slow(Duration::from_millis(30));
     backend.create_shop("Tea").await;
-    assert_eq!(in_time("the gateway hears", reports.recv()).await, Some(true));
+    assert_eq!(with_timeout("the gateway hears", reports.recv()).await, Some(true));
 }
 
 #[tokio::test]
 async fn an_unreadable_outbox_row_purges_everything() {
     let site = Site::start(Engine::Sqlite).await;
     let _backend = site.backend().start().await;
-    let gateway = Holder::join(site.redis.client(), Audience::Gateways).await;
+    let gateway = CacheNode::join(site.redis.client(), Audience::Gateways).await;
     site.database.execute("INSERT INTO levee_outbox (purge_json) VALUES ('not JSON')").await;
     eventually("the gateway drops its entries", async || gateway.has_purged()).await;
 }
@@ -134,7 +134,7 @@ async fn a_change_made_in_sql_shows_once_its_outbox_row_is_relayed() {
 async fn a_row_whose_step_fails_holds_no_other_up() {
     let site = Site::start(Engine::Sqlite).await;
     let _backend = site.backend().start().await;
-    let gateway = Holder::join(site.redis.client(), Audience::Gateways).await;
+    let gateway = CacheNode::join(site.redis.client(), Audience::Gateways).await;
     let rows = r#"('{"steps": [["of a newer version", 1]]}'), ('{"groups": ["shop-1"]}')"#;
     site.database.execute(&format!("INSERT INTO levee_outbox (purge_json) VALUES {rows}")).await;
     eventually("the gateway hears of the second row", async || gateway.has_purged()).await;

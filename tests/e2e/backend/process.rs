@@ -3,15 +3,15 @@
 use std::fs;
 use std::net::TcpListener;
 
-use levee_tests::backend::BackendLaunch;
+use levee_tests::backend::BackendBuilder;
 use levee_tests::database::{Database, Engine};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gate, Origin, Reply, Signal, binary, command, eventually, free_address, run};
+use levee_tests::{Barrier, MockResponse, Origin, Signal, binary, command, eventually, free_address, run};
 use serde_json::Value;
 
 use super::Site;
 
-on_both_engines!(demo_data_is_added_once_however_many_backends_start);
+on_both_databases!(demo_data_is_added_once_however_many_backends_start);
 
 async fn demo_data_is_added_once_however_many_backends_start(engine: Engine) {
     let site = Site::start(engine).await;
@@ -28,7 +28,7 @@ async fn a_mistake_at_start_gets_one_message_that_names_it() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut on_a_taken_port = site.backend();
     on_a_taken_port.address = taken.local_addr().unwrap();
-    let on = |database: &str| BackendLaunch::new(database, &site.redis.toml());
+    let on = |database: &str| BackendBuilder::new(database, &site.redis.toml());
     let nowhere = free_address();
 
     let cases = [
@@ -41,8 +41,8 @@ async fn a_mistake_at_start_gets_one_message_that_names_it() {
         (on("postgres://root:hush@localhost/shop"), "mysql://".to_owned()),
         (site.backend().args(&["--redis", &format!("redis://:hush@{}", locked.address())]), "password".to_owned()),
     ];
-    for (launch, cause) in cases {
-        let ended = run(launch.command()).await;
+    for (builder, cause) in cases {
+        let ended = run(builder.command()).await;
         assert_eq!(ended.code, Some(1), "{ended:?}");
         let (_log, message) = ended.stderr.split_once("levee-backend: ").unwrap();
         assert!(message.contains(&cause), "{cause}: {ended:?}");
@@ -94,9 +94,9 @@ async fn a_request_is_logged_under_its_id_and_counted_by_its_route() {
 
 #[tokio::test]
 async fn sigterm_lets_a_request_under_way_finish() {
-    let gate = Gate::new();
-    let held = gate.clone();
-    let webhook = Origin::start(move |_| Reply::ok("").after(&held)).await;
+    let barrier = Barrier::new();
+    let held = barrier.clone();
+    let webhook = Origin::start(move |_| MockResponse::ok("").after(&held)).await;
     let site = Site::start(Engine::Sqlite).await;
     let backend = site.backend().config(&format!("login.sms_webhook = '{}/sms'", webhook.url())).start().await;
     let under_way = backend.post("/user/code?phone=13800000001").spawn();
@@ -104,7 +104,7 @@ async fn sigterm_lets_a_request_under_way_finish() {
 
     backend.process.signal(Signal::SIGTERM);
     backend.process.wait_for_log("stopping").await;
-    gate.open();
+    barrier.open();
     under_way.await.data();
     assert!(backend.process.exit().await.success());
     assert!(!backend.process.logs().contains("did not end"));

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::{Site, ids};
 
-on_both_engines!(
+on_both_databases!(
     a_shop_comes_with_the_headers_that_a_gateway_needs,
     lists_and_searches_come_in_pages,
-    a_search_and_a_name_stay_text,
+    special_characters_in_a_search_or_a_name_are_literal,
     nearby_shops_come_nearest_first_within_five_kilometres,
     the_id_list_has_every_id_once,
 );
@@ -62,7 +62,7 @@ async fn lists_and_searches_come_in_pages(engine: Engine) {
     assert_eq!(backend.get("/shop-type/list").await.data(), types);
 }
 
-async fn a_search_and_a_name_stay_text(engine: Engine) {
+async fn special_characters_in_a_search_or_a_name_are_literal(engine: Engine) {
     let site = Site::start(engine).await;
     let backend = site.backend().start().await;
     let names = ["<script>alert(1)</script>", "100% tea", "Otter's", "a_b", "wow!", r"back\slash"];
@@ -127,16 +127,16 @@ async fn the_id_list_has_every_id_once(engine: Engine) {
 }
 
 #[tokio::test]
-async fn the_local_cache_spares_the_database_present_and_absent_shops() {
+async fn the_local_cache_loads_a_present_and_an_absent_shop_once_each() {
     Cpu::HalfCore.reserve().await;
     let site = Site::start(Engine::Sqlite).await;
     let backend = site.backend().start().await;
     let id = backend.create_shop("Tea").await;
-    let figure = async |name| backend.admin.get("/internal/stats").await.json()["cache"][name].as_u64().unwrap();
+    let stat = async |name| backend.admin.get("/internal/stats").await.json()["cache"][name].as_u64().unwrap();
 
     join_all((0..200).map(|nth| backend.get(&format!("/shop/{}", id + nth % 2)).spawn())).await;
 
-    assert_eq!((figure("misses").await, figure("hits").await, figure("entries").await), (2, 198, 2));
+    assert_eq!((stat("misses").await, stat("hits").await, stat("entries").await), (2, 198, 2));
 }
 
 #[tokio::test]
@@ -159,9 +159,9 @@ async fn a_malformed_read_names_its_field_and_is_not_cacheable() {
         (&long_name, "name"),
     ];
     for (target, field) in cases {
-        let answer = backend.get(target).await;
-        assert_eq!((answer.status, answer.header("cache-control")), (400, Some("no-store")), "{target}");
-        assert!(answer.json()["errorMsg"].as_str().unwrap().contains(field), "{target}: {}", answer.text());
+        let response = backend.get(target).await;
+        assert_eq!((response.status, response.header("cache-control")), (400, Some("no-store")), "{target}");
+        assert!(response.json()["errorMsg"].as_str().unwrap().contains(field), "{target}: {}", response.text());
     }
     assert_eq!(backend.get("/nothing").await.error_code(), "not_found");
     assert_eq!(backend.post("/shop/1").await.status, 405);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use levee_tests::backend::{ADMIN_TOKEN, BackendLaunch};
+use levee_tests::backend::{ADMIN_TOKEN, BackendBuilder};
 use levee_tests::database::Engine;
 use levee_tests::eventually;
 use levee_tests::redis::Link;
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Site, ids};
 
-on_both_engines!(a_write_shows_at_once_in_every_list_on_every_backend, a_bad_shop_names_its_field_and_stores_nothing);
+on_both_databases!(a_write_shows_at_once_in_every_list_on_every_backend, a_bad_shop_names_its_field_and_stores_nothing);
 
 async fn a_write_shows_at_once_in_every_list_on_every_backend(engine: Engine) {
     let site = Site::start(engine).await;
@@ -34,13 +34,13 @@ async fn a_write_shows_at_once_in_every_list_on_every_backend(engine: Engine) {
     assert_eq!(showing().await, [true, false, false, true, false]);
 
     let change = json!({ "id": 1, "name": "Cake", "typeId": 2, "x": 121, "y": 31, "area": null });
-    assert_eq!(writer.admin.call("PUT", "/shop").json(&change).await.json(), json!({ "success": true }));
+    assert_eq!(writer.admin.request("PUT", "/shop").json(&change).await.json(), json!({ "success": true }));
     assert_eq!(showing().await, [false, true, true, false, true]);
     let shop = reader.get("/shop/1").await.data();
     assert_eq!((&shop["name"], &shop["area"], &shop["avgPrice"]), (&json!("Cake"), &json!("Quay"), &json!(80)));
 
     // A shop can be sent back as it was read, and a write that changes nothing is still a success.
-    writer.admin.call("PUT", "/shop").json(&shop).await.data();
+    writer.admin.request("PUT", "/shop").json(&shop).await.data();
     assert_eq!(site.database.number("SELECT COUNT(*) FROM levee_outbox").await, 0);
 }
 
@@ -63,15 +63,15 @@ async fn a_bad_shop_names_its_field_and_stores_nothing(engine: Engine) {
     for (field, value) in cases {
         let mut shop = good.clone();
         shop[field] = value;
-        let answer = backend.admin.post("/shop").json(&shop).await;
-        assert_eq!(answer.status, 400, "{field}");
-        assert!(answer.json()["errorMsg"].as_str().unwrap().starts_with(&format!("{field}:")), "{}", answer.text());
+        let response = backend.admin.post("/shop").json(&shop).await;
+        assert_eq!(response.status, 400, "{field}");
+        assert!(response.json()["errorMsg"].as_str().unwrap().starts_with(&format!("{field}:")), "{}", response.text());
     }
     for broken in ["", "{\"name\": \"Tea\"", "7", &format!("{good} and more")] {
         assert_eq!(backend.admin.post("/shop").body(broken.to_owned()).await.status, 400, "{broken}");
     }
     assert_eq!(backend.admin.post("/shop").body(" ".repeat(65 * 1024)).await.status, 413);
-    let put = async |shop| backend.admin.call("PUT", "/shop").json(&shop).await;
+    let put = async |shop| backend.admin.request("PUT", "/shop").json(&shop).await;
     assert_eq!(put(json!({ "name": "Tea" })).await.json()["errorMsg"], "店铺id不能为空");
     assert_eq!(put(json!({ "id": 9, "name": "Tea" })).await.error_code(), "shop_not_found");
     assert_eq!(site.database.number("SELECT COUNT(*) FROM tb_shop").await, 0);
@@ -90,10 +90,10 @@ async fn only_the_admin_token_may_write_and_without_one_nobody_may() {
         assert_eq!(backend.post("/shop").header("authorization", token).json(&shop).await.status, 401, "{token}");
     }
 
-    let launch = site.backend();
-    let process = levee_tests::Process::spawn("levee-backend", launch.command().env_remove("LEVEE_ADMIN_TOKEN"));
+    let builder = site.backend();
+    let process = levee_tests::Process::spawn("levee-backend", builder.command().env_remove("LEVEE_ADMIN_TOKEN"));
     process.wait_for_log("listening").await;
-    let client = levee_tests::Client::new(launch.address);
+    let client = levee_tests::Client::new(builder.address);
     let refused = client.post("/shop").header("authorization", "Bearer ").json(&shop).await;
     assert!(refused.status == 401 && refused.text().contains("LEVEE_ADMIN_TOKEN"), "{refused:?}");
     assert_eq!(site.database.number("SELECT COUNT(*) FROM tb_shop").await, 0);
@@ -106,7 +106,7 @@ async fn a_client_that_hangs_up_as_its_transaction_begins_leaves_no_connection_r
     let server = reqwest::Url::parse(&url).unwrap().socket_addrs(|| None).unwrap()[0];
     let link = Link::to(server).await;
     let url = url.replace(&server.to_string(), &link.address.to_string());
-    let backend = BackendLaunch::new(&url, &site.redis.toml()).config("database_connections = 4").start().await;
+    let backend = BackendBuilder::new(&url, &site.redis.toml()).config("database_connections = 4").start().await;
     backend.create_shop("Tea").await;
 
     link.slow(Duration::from_millis(250));
@@ -115,7 +115,7 @@ async fn a_client_that_hangs_up_as_its_transaction_begins_leaves_no_connection_r
     let before = begun().await;
     let write = async {
         loop {
-            backend.admin.call("PUT", "/shop").json(&json!({ "id": 1, "name": "Coffee" })).await;
+            backend.admin.request("PUT", "/shop").json(&json!({ "id": 1, "name": "Coffee" })).await;
         }
     };
     tokio::select! {
@@ -124,7 +124,7 @@ async fn a_client_that_hangs_up_as_its_transaction_begins_leaves_no_connection_r
     }
     // Over the slow link, this takes as long as that connection needs to return to the pool.
     backend.get("/readyz").await;
-    link.mend();
+    link.restore();
 
     for shops in 2..30 {
         site.insert_shops([("Tea".to_owned(), 1, 0.0, 0.0)]).await;

@@ -2,10 +2,10 @@
 
 use levee_tests::browser::{Browser, key};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Cpu, Gateway, Launch, Origin, Signal};
+use levee_tests::{Cpu, Gateway, GatewayBuilder, Origin, Signal};
 use serde_json::json;
 
-use super::{Fleet, answer, ask, stats_once};
+use super::{Fleet, assert_source, origin_handler, wait_for_stats};
 
 async fn open(gateway: &Gateway) -> Browser {
     let browser = Browser::start().await;
@@ -14,8 +14,8 @@ async fn open(gateway: &Gateway) -> Browser {
 }
 
 async fn alone() -> (Origin, Gateway) {
-    let origin = Origin::start(answer).await;
-    let gateway = Gateway::before(&origin).await;
+    let origin = Origin::start(origin_handler).await;
+    let gateway = Gateway::in_front_of(&origin).await;
     (origin, gateway)
 }
 
@@ -24,8 +24,8 @@ async fn a_known_mix_sent_to_two_gateways_is_read_off_the_page_exactly() {
     Cpu::HalfCore.reserve().await;
     let Fleet { a, b, .. } = &Fleet::start(TestRedis::plain().await).await;
     for item in ["/item/1", "/item/2", "/item/3"] {
-        ask(a, item, "origin").await;
-        ask(b, item, "redis").await;
+        assert_source(a, item, "origin").await;
+        assert_source(b, item, "redis").await;
     }
     for (gateway, target, source, times) in [
         (a, "/item/1", "memory", 20),
@@ -36,7 +36,7 @@ async fn a_known_mix_sent_to_two_gateways_is_read_off_the_page_exactly() {
         (a, "/broken", "origin", 1),
     ] {
         for _ in 0..times {
-            ask(gateway, target, source).await;
+            assert_source(gateway, target, source).await;
         }
     }
     for status in [200, 429, 429] {
@@ -111,11 +111,11 @@ async fn a_url_is_explained_and_purged_on_every_node() {
 }
 
 #[tokio::test]
-async fn markup_in_a_url_or_an_upstream_s_figures_shows_as_text() {
+async fn markup_in_a_url_or_an_upstream_s_stats_shows_as_text() {
     Cpu::HalfCore.reserve().await;
     let Fleet { a, .. } = &Fleet::start(TestRedis::plain().await).await;
     // HTTP has no bare `<` in a target, so markup comes as escapes and entities.
-    ask(a, "/item/%3Cimg%20src=x%3E?q=&lt;b&gt;", "origin").await;
+    assert_source(a, "/item/%3Cimg%20src=x%3E?q=&lt;b&gt;", "origin").await;
     let page = open(a).await;
     page.wait_for_text("#hot-keys", "/item/%3Cimg%20src=x%3E?q=&lt;b&gt;").await;
     page.wait_for_text("#offers", "<img src=x>Tea").await;
@@ -135,9 +135,9 @@ async fn markup_in_a_url_or_an_upstream_s_figures_shows_as_text() {
 async fn the_page_asks_for_the_admin_token() {
     const TOKEN: &str = "the-dashboards-token-0123456789";
     Cpu::HalfCore.reserve().await;
-    let origin = Origin::start(answer).await;
-    let gateway = Launch::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
-    ask(&gateway, "/a", "origin").await;
+    let origin = Origin::start(origin_handler).await;
+    let gateway = GatewayBuilder::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
+    assert_source(&gateway, "/a", "origin").await;
     let page = open(&gateway).await;
     page.wait_for_text("#sign-in", "needs its admin token").await;
     page.press(&format!("guess{}", key::ENTER)).await;
@@ -149,7 +149,7 @@ async fn the_page_asks_for_the_admin_token() {
     page.open(&format!("http://{}/", gateway.admin_address)).await;
     page.fill("#purge-what", &format!("http://levee.test/a{}", key::ENTER)).await;
     page.wait_for_text("#purge-result", "Purged").await;
-    ask(&gateway, "/a", "origin").await;
+    assert_source(&gateway, "/a", "origin").await;
 }
 
 #[tokio::test]
@@ -196,9 +196,9 @@ async fn the_page_warns_when_an_upstream_or_redis_is_down() {
 async fn charts_are_filled_when_the_page_opens_and_are_read_by_keyboard_in_either_theme() {
     Cpu::HalfCore.reserve().await;
     let (_origin, gateway) = alone().await;
-    ask(&gateway, "/a", "origin").await;
+    assert_source(&gateway, "/a", "origin").await;
     let has_it = |slot: &serde_json::Value| *slot == json!(0.2);
-    stats_once(&gateway, "the request is history", |stats| {
+    wait_for_stats(&gateway, "the request is history", |stats| {
         stats["history"]["sources"]["origin"].as_array().unwrap().iter().rev().skip(1).any(has_it)
     })
     .await;

@@ -7,11 +7,11 @@ use levee_tests::backend::{ADMIN_TOKEN, Backend};
 use levee_tests::database::{Database, Engine};
 use levee_tests::redis::TestRedis;
 use levee_tests::sale::{Sale, log_in};
-use levee_tests::{Client, Gateway, Launch, Origin, Process, binary, command, eventually, free_address, run};
+use levee_tests::{Client, Gateway, GatewayBuilder, Origin, Process, binary, command, eventually, free_address, run};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::answer;
+use super::origin_handler;
 
 const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../config");
 
@@ -43,12 +43,15 @@ async fn each_alert_fires_for_its_fault_and_not_before() {
 
 #[tokio::test]
 async fn requests_add_no_series_and_a_route_s_name_stays_a_label() {
-    let origin = Origin::start(answer).await;
+    let origin = Origin::start(origin_handler).await;
     let route = r#"routes = [{ name = 'say "hi" \o/', path = '/{*rest}', upstream = 'origin' }]"#;
     let gateway = Gateway::start(&format!("{route}\n{}", origin.upstream())).await;
     let before = check_metrics(&gateway.admin).await;
     for nth in 0..50 {
-        gateway.call(["GET", "POST", "ODD"][nth % 3], &format!("/{nth}")).header("host", format!("{nth}.test")).await;
+        gateway
+            .request(["GET", "POST", "ODD"][nth % 3], &format!("/{nth}"))
+            .header("host", format!("{nth}.test"))
+            .await;
     }
     let label = [r#"route="say \"hi\" \\o/""#];
     eventually("all are counted", async || gateway.metric("levee_requests_total", &label).await == 50.0).await;
@@ -61,8 +64,8 @@ async fn prometheus_has_data_for_every_query_of_grafana_and_of_the_alerts() {
     let (redis, database) = (TestRedis::plain().await, Database::start(Engine::Sqlite).await);
     let backend = Backend::builder(&database, &redis.toml()).demo().start().await;
     let at_backend = |text: String| text.replace("127.0.0.1:8081", &backend.address.to_string());
-    let launch = Launch::config(&at_backend(shipped("levee.toml"))).args(&["--redis", &redis.url()]);
-    let gateway = launch.token(ADMIN_TOKEN).start().await;
+    let builder = GatewayBuilder::config(&at_backend(shipped("levee.toml"))).args(&["--redis", &redis.url()]);
+    let gateway = builder.token(ADMIN_TOKEN).start().await;
 
     let (folder, address) = (TempDir::with_prefix("levee-prometheus-").unwrap(), free_address());
     let config = at_backend(shipped("prometheus.yml"))
@@ -79,8 +82,9 @@ async fn prometheus_has_data_for_every_query_of_grafana_and_of_the_alerts() {
     let has_data = async |query: &str| {
         let mut url = reqwest::Url::parse("http://prometheus/api/v1/query").unwrap();
         url.query_pairs_mut().append_pair("query", query);
-        let answer = prometheus.get(&format!("{}?{}", url.path(), url.query().unwrap())).attempt().await.ok();
-        let series = answer.filter(|answer| answer.status == 200).map(|answer| answer.json()["data"]["result"].take());
+        let response = prometheus.get(&format!("{}?{}", url.path(), url.query().unwrap())).try_send().await.ok();
+        let series =
+            response.filter(|response| response.status == 200).map(|response| response.json()["data"]["result"].take());
         series.iter().flat_map(|series| series.as_array().unwrap()).any(|series| series["value"][1] != "NaN")
     };
     process.wait_until("scrapes both", async || has_data("sum(up) == 2").await).await;

@@ -1,19 +1,19 @@
 //! HEAD, ranges and conditional requests, from and into the cache.
 
-use levee_tests::{Received, Reply};
+use levee_tests::{MockResponse, ReceivedRequest};
 
-use crate::site::{both_ways, every_way, head};
+use crate::site::{both_http1_ways, every_way, head};
 
 const MODIFIED: &str = "Wed, 01 Jan 2020 00:00:00 GMT";
 
 /// Honours a range and `If-None-Match`, as a file server would.
-fn digits(request: &Received) -> Reply {
-    let reply = match (request.header("range"), request.header("if-none-match")) {
-        (_, Some("\"a\"")) => Reply::status(304),
-        (Some("bytes=2-4"), _) => Reply::status(206).header("Content-Range", "bytes 2-4/10").body("234"),
-        _ => Reply::ok("0123456789"),
+fn digits(request: &ReceivedRequest) -> MockResponse {
+    let response = match (request.header("range"), request.header("if-none-match")) {
+        (_, Some("\"a\"")) => MockResponse::status(304),
+        (Some("bytes=2-4"), _) => MockResponse::status(206).header("Content-Range", "bytes 2-4/10").body("234"),
+        _ => MockResponse::ok("0123456789"),
     };
-    reply.cache_control("max-age=3600").header("ETag", "\"a\"").header("Last-Modified", MODIFIED)
+    response.cache_control("max-age=3600").header("ETag", "\"a\"").header("Last-Modified", MODIFIED)
 }
 
 #[tokio::test]
@@ -42,11 +42,11 @@ async fn head_and_get_come_in_either_order() {
 
         for (path, methods) in [("/a", ["HEAD", "GET", "HEAD"]), ("/b", ["GET", "HEAD", "GET"])] {
             for method in methods {
-                let answer = client.ask(head(method, path, "")).await;
-                assert_eq!((answer.status, answer.header("content-length")), (200, Some("10")));
-                assert_eq!(answer.text(), if method == "GET" { "0123456789" } else { "" });
+                let response = client.round_trip(head(method, path, "")).await;
+                assert_eq!((response.status, response.header("content-length")), (200, Some("10")));
+                assert_eq!(response.text(), if method == "GET" { "0123456789" } else { "" });
             }
-            assert_eq!(client.ask(head("HEAD", path, "")).await.source(), "memory");
+            assert_eq!(client.round_trip(head("HEAD", path, "")).await.source(), "memory");
         }
     })
     .await;
@@ -70,9 +70,9 @@ async fn ranges_are_cut_from_the_stored_body() {
             ("Range: bytes=1-2\r\nIf-Range: \"b\"\r\n", 200, None, "0123456789"),
             ("Range: bytes=1-2\r\nIf-Range: W/\"a\"\r\n", 200, None, "0123456789"),
         ] {
-            let answer = gateway.connect().await.ask(head("GET", "/", lines)).await;
+            let response = gateway.connect().await.round_trip(head("GET", "/", lines)).await;
             assert_eq!(
-                (answer.status, answer.header("content-range"), answer.text()),
+                (response.status, response.header("content-range"), response.text()),
                 (status, content_range, body),
                 "{lines}"
             );
@@ -87,7 +87,7 @@ async fn conditions_are_answered_from_the_entry() {
     every_way(async |way| {
         let (origin, gateway) = way.plain(digits).await;
         let mut client = gateway.connect().await;
-        client.ask(head("GET", "/", "")).await;
+        client.round_trip(head("GET", "/", "")).await;
 
         for (lines, status) in [
             ("If-None-Match: \"a\"\r\n".to_owned(), 304),
@@ -100,9 +100,9 @@ async fn conditions_are_answered_from_the_entry() {
             ("If-Modified-Since: Tue, 31 Dec 2019 23:59:59 GMT\r\n".to_owned(), 200),
             ("If-Modified-Since: soon\r\n".to_owned(), 200),
         ] {
-            let answer = client.ask(head("GET", "/", &lines)).await;
-            assert_eq!((answer.status, answer.header("etag")), (status, Some("\"a\"")), "{lines}");
-            assert_eq!(answer.header("cache-control"), Some("max-age=3600"));
+            let response = client.round_trip(head("GET", "/", &lines)).await;
+            assert_eq!((response.status, response.header("etag")), (status, Some("\"a\"")), "{lines}");
+            assert_eq!(response.header("cache-control"), Some("max-age=3600"));
         }
         assert_eq!(origin.total(), 1);
     })
@@ -111,8 +111,9 @@ async fn conditions_are_answered_from_the_entry() {
 
 #[tokio::test]
 async fn the_body_of_a_get_that_hits_is_never_read_as_the_next_request() {
-    both_ways(async |way| {
-        let (origin, gateway) = way.plain(|request: &Received| Reply::cacheable(request.target.clone())).await;
+    both_http1_ways(async |way| {
+        let (origin, gateway) =
+            way.plain(|request: &ReceivedRequest| MockResponse::cacheable(request.target.clone())).await;
         gateway.get("/hot").await;
         let inner = head("GET", "/inner", "");
         let length = inner.len();
@@ -122,7 +123,7 @@ async fn the_body_of_a_get_that_hits_is_never_read_as_the_next_request() {
             head("GET", "/hot", "Transfer-Encoding: chunked\r\n") + &format!("{length:x}\r\n{inner}\r\n0\r\n\r\n"),
         ] {
             let mut client = gateway.raw().await;
-            assert_eq!(client.ask(framed + &head("GET", "/next", "")).await.text(), "/hot");
+            assert_eq!(client.round_trip(framed + &head("GET", "/next", "")).await.text(), "/hot");
             // A server may close instead of reading on.
             if let Ok(next) = client.read(false).await {
                 assert_eq!(next.text(), "/next");
@@ -137,7 +138,7 @@ async fn the_body_of_a_get_that_hits_is_never_read_as_the_next_request() {
 async fn the_answer_to_a_get_with_a_body_is_not_stored_for_others() {
     every_way(async |way| {
         let (_origin, gateway) =
-            way.plain(|request: &Received| Reply::cacheable([b"for:", &request.body[..]].concat())).await;
+            way.plain(|request: &ReceivedRequest| MockResponse::cacheable([b"for:", &request.body[..]].concat())).await;
 
         assert_eq!(gateway.get("/search").body("mine").await.text(), "for:mine");
         assert_eq!(gateway.get("/search").await.text(), "for:");

@@ -1,15 +1,15 @@
-//! How long a response is fresh, and who has a say in that.
+//! How long a response is fresh, and which headers decide that.
 
 use std::collections::BTreeSet;
 
-use levee_tests::{Gateway, Origin, Received, Reply, eventually};
+use levee_tests::{Gateway, MockResponse, Origin, ReceivedRequest, eventually};
 
-use crate::site::{both_ways, every_way, head, version};
+use crate::site::{both_http1_ways, every_way, head, version};
 
-/// Answers with the header lines that the request lists in `X-Lines`, between bars.
-fn as_told(request: &Received) -> Reply {
+/// Responds with the header lines that the request lists in `X-Lines`, separated by `|`.
+fn from_request_headers(request: &ReceivedRequest) -> MockResponse {
     let lines = request.header("x-lines").unwrap().split('|').filter_map(|line| line.split_once(": "));
-    lines.fold(Reply::ok(version(request)), |reply, (name, value)| reply.header(name, value))
+    lines.fold(MockResponse::ok(version(request)), |response, (name, value)| response.header(name, value))
 }
 
 fn number(text: Option<&str>) -> u64 {
@@ -25,8 +25,8 @@ async fn lifetime(gateway: &Gateway, path: &str, lines: &str) -> Option<u64> {
 
 #[tokio::test]
 async fn with_only_an_upstream_a_miss_is_stored_and_then_hit() {
-    let origin = Origin::start(|_| Reply::cacheable("page").header("Cache-Status", "inner; hit")).await;
-    let gateway = Gateway::before(&origin).await;
+    let origin = Origin::start(|_| MockResponse::cacheable("page").header("Cache-Status", "inner; hit")).await;
+    let gateway = Gateway::in_front_of(&origin).await;
 
     let (miss, hit) = (gateway.get("/").await, gateway.get("/").await);
 
@@ -66,7 +66,7 @@ async fn the_most_specific_header_gives_the_lifetime() {
         ("Levee-Cache-Control: no-store|CDN-Cache-Control: max-age=5000".into(), None),
     ];
     every_way(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         for (n, (lines, given)) in cases.iter().enumerate() {
             let found = lifetime(&gateway, &format!("/{n}"), lines).await;
             let agrees = match (found, *given) {
@@ -82,7 +82,7 @@ async fn the_most_specific_header_gives_the_lifetime() {
 #[tokio::test]
 async fn entries_filled_together_do_not_expire_together() {
     every_way(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         let mut lifetimes = BTreeSet::new();
         for n in 0..20 {
             lifetimes.insert(lifetime(&gateway, &format!("/{n}"), "Cache-Control: max-age=100000").await.unwrap());
@@ -98,8 +98,8 @@ async fn entries_filled_together_do_not_expire_together() {
 #[tokio::test]
 async fn an_entry_ages_from_the_age_that_it_came_with_until_it_expires() {
     // Not over HTTP/2, where a hit gets the current time as its `Date`.
-    both_ways(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+    both_http1_ways(async |way| {
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         let old = || gateway.get("/old").header("x-lines", "Cache-Control: max-age=3600|Age: 100");
         let brief = || gateway.get("/brief").header("x-lines", "Cache-Control: max-age=1");
         brief().await;
@@ -117,7 +117,7 @@ async fn an_entry_ages_from_the_age_that_it_came_with_until_it_expires() {
 #[tokio::test]
 async fn a_request_can_ask_for_a_fresher_answer() {
     every_way(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         let cases = [
             ("no-cache", "v2"),
             ("max-age=50", "v2"),
@@ -143,18 +143,18 @@ async fn a_request_can_ask_for_a_fresher_answer() {
 #[tokio::test]
 async fn any_status_is_stored_with_a_lifetime_and_none_without() {
     every_way(async |way| {
-        let script = |request: &Received| {
-            let reply = Reply::status(request.path()[1..].parse().unwrap());
-            if request.target.ends_with("?fresh") { reply.cache_control("max-age=3600") } else { reply }
+        let handler = |request: &ReceivedRequest| {
+            let response = MockResponse::status(request.path()[1..].parse().unwrap());
+            if request.target.ends_with("?fresh") { response.cache_control("max-age=3600") } else { response }
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
         let mut client = gateway.connect().await;
 
         for status in [200, 203, 204, 301, 302, 404, 410, 499, 503] {
             for (query, source) in [("fresh", "memory"), ("bare", "origin")] {
                 let request = head("GET", &format!("/{status}?{query}"), "");
-                client.ask(&request).await;
-                let again = client.ask(&request).await;
+                client.round_trip(&request).await;
+                let again = client.round_trip(&request).await;
                 assert_eq!((again.status, again.source()), (status, source));
             }
         }

@@ -1,26 +1,26 @@
-//! What a write that passes through one node takes out of its cache.
+//! Which entries a write purges on the node that forwards it.
 
-use levee_tests::{Received, Reply};
+use levee_tests::{MockResponse, ReceivedRequest};
 use serde_json::json;
 
 use crate::site::{every_way, version};
 
-/// A read belongs to the groups, and a write answers with the status and the header, that the request names.
-fn as_told(request: &Received) -> Reply {
-    let reply = match request.method.as_str() {
-        "GET" => Reply::cacheable(version(request)),
-        _ => Reply::status(request.header("x-status").map_or(200, |status| status.parse().unwrap())),
+/// Responds with the header line in the request's `X-Line`. A write also gets the status in `X-Status`.
+fn from_request_headers(request: &ReceivedRequest) -> MockResponse {
+    let response = match request.method.as_str() {
+        "GET" => MockResponse::cacheable(version(request)),
+        _ => MockResponse::status(request.header("x-status").map_or(200, |status| status.parse().unwrap())),
     };
     match request.header("x-line").and_then(|line| line.split_once(": ")) {
-        Some((name, value)) => reply.header(name, value),
-        None => reply,
+        Some((name, value)) => response.header(name, value),
+        None => response,
     }
 }
 
 #[tokio::test]
 async fn a_write_that_succeeds_purges_its_own_url() {
     every_way(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         gateway.get("/page?a=1").await;
 
         for (method, target, status, source) in [
@@ -33,7 +33,7 @@ async fn a_write_that_succeeds_purges_its_own_url() {
             ("OPTIONS", "/page?a=1", "200", "memory"),
             ("POST", "/page?a=2", "200", "memory"),
         ] {
-            gateway.call(method, target).header("x-status", status).await;
+            gateway.request(method, target).header("x-status", status).await;
             assert_eq!(gateway.get("/page?a=1").await.source(), source, "{method} {target} {status}");
         }
     })
@@ -43,7 +43,7 @@ async fn a_write_that_succeeds_purges_its_own_url() {
 #[tokio::test]
 async fn a_write_purges_the_locations_that_it_names_on_its_own_host() {
     every_way(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         let elsewhere = || gateway.get("/shop/1").header("host", "other.test");
         gateway.get("/shop/1").await;
         elsewhere().await;
@@ -68,7 +68,7 @@ async fn a_write_purges_the_locations_that_it_names_on_its_own_host() {
 #[tokio::test]
 async fn a_group_is_purged_under_any_of_its_three_headers_but_not_by_a_read() {
     every_way(async |way| {
-        let (_origin, gateway) = way.plain(as_told).await;
+        let (_origin, gateway) = way.plain(from_request_headers).await;
         let members = ["Cache-Groups: \"x\", \"shops\"", "Surrogate-Key: x shops", "Cache-Tag: x,shops"];
         let sources = async || {
             let mut sources = Vec::new();

@@ -5,36 +5,36 @@ mod property;
 mod recipe;
 
 use futures::future::join_all;
-use levee_tests::{Gate, Received, Reply};
+use levee_tests::{Barrier, MockResponse, ReceivedRequest};
 
 use crate::site::{every_way, head, route, send_each, version};
 
-fn user(request: &Received) -> String {
+fn user(request: &ReceivedRequest) -> String {
     request.header("cookie").or(request.header("authorization")).unwrap_or("nobody").to_owned()
 }
 
 #[tokio::test]
 async fn a_cookie_set_on_a_cacheable_response_reaches_no_other_client() {
     every_way(async |way| {
-        let gate = Gate::new();
-        let held = gate.clone();
-        let script = move |request: &Received| {
+        let barrier = Barrier::new();
+        let held = barrier.clone();
+        let handler = move |request: &ReceivedRequest| {
             let owner = request.header("x-user").unwrap();
-            Reply::cacheable("page").header("Set-Cookie", format!("session={owner}")).after(&held)
+            MockResponse::cacheable("page").header("Set-Cookie", format!("session={owner}")).after(&held)
         };
-        let (origin, gateway) = way.plain(script).await;
+        let (origin, gateway) = way.plain(handler).await;
 
         let first = gateway.get("/").header("x-user", "first").spawn();
         origin.wait_for("/", 1).await;
         let waiters = send_each(&gateway, (0..5).map(|_| head("GET", "/", "X-User: other\r\n"))).await;
-        gate.open();
+        barrier.open();
 
         assert_eq!(first.await.header("set-cookie"), Some("session=first"));
         let mut others = join_all(waiters.into_iter().map(async |mut raw| raw.read(false).await.unwrap())).await;
         others.push(gateway.get("/").header("x-user", "other").await);
-        for answer in others {
-            assert_eq!(answer.text(), "page");
-            assert_ne!(answer.header("set-cookie"), Some("session=first"));
+        for response in others {
+            assert_eq!(response.text(), "page");
+            assert_ne!(response.header("set-cookie"), Some("session=first"));
         }
     })
     .await;
@@ -43,12 +43,12 @@ async fn a_cookie_set_on_a_cacheable_response_reaches_no_other_client() {
 #[tokio::test]
 async fn a_cookie_set_by_a_304_reaches_no_other_client() {
     every_way(async |way| {
-        let script = |request: &Received| match request.nth {
-            1 => Reply::ok("page").cache_control("max-age=0").header("ETag", "\"a\""),
-            2 => Reply::status(304).cache_control("public, max-age=3600").header("Set-Cookie", "session=second"),
-            _ => Reply::cacheable("page"),
+        let handler = |request: &ReceivedRequest| match request.nth {
+            1 => MockResponse::ok("page").cache_control("max-age=0").header("ETag", "\"a\""),
+            2 => MockResponse::status(304).cache_control("public, max-age=3600").header("Set-Cookie", "session=second"),
+            _ => MockResponse::cacheable("page"),
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
         gateway.get("/").await;
 
         assert_eq!(gateway.get("/").await.header("set-cookie"), Some("session=second"));
@@ -60,13 +60,13 @@ async fn a_cookie_set_by_a_304_reaches_no_other_client() {
 #[tokio::test]
 async fn twenty_users_of_one_private_url_get_their_own_answers_in_parallel() {
     every_way(async |way| {
-        let (first, rest) = (Gate::new(), Gate::new());
-        let gates = (first.clone(), rest.clone());
-        let script = move |request: &Received| {
-            let gate = if request.nth == 1 { &gates.0 } else { &gates.1 };
-            Reply::ok(user(request)).cache_control("private, max-age=3600").after(gate)
+        let (first, rest) = (Barrier::new(), Barrier::new());
+        let barriers = (first.clone(), rest.clone());
+        let handler = move |request: &ReceivedRequest| {
+            let barrier = if request.nth == 1 { &barriers.0 } else { &barriers.1 };
+            MockResponse::ok(user(request)).cache_control("private, max-age=3600").after(barrier)
         };
-        let (origin, gateway) = way.plain(script).await;
+        let (origin, gateway) = way.plain(handler).await;
 
         let users = send_each(&gateway, (0..20).map(|n| head("GET", "/me", &format!("Cookie: user={n}\r\n")))).await;
         first.open();
@@ -84,8 +84,10 @@ async fn twenty_users_of_one_private_url_get_their_own_answers_in_parallel() {
 #[tokio::test]
 async fn an_authorized_response_is_shared_only_if_it_says_so() {
     every_way(async |way| {
-        let script = |request: &Received| Reply::ok(user(request)).cache_control(request.header("x-control").unwrap());
-        let (_origin, gateway) = way.plain(script).await;
+        let handler = |request: &ReceivedRequest| {
+            MockResponse::ok(user(request)).cache_control(request.header("x-control").unwrap())
+        };
+        let (_origin, gateway) = way.plain(handler).await;
 
         let cases = [
             ("max-age=3600", "bob"),
@@ -109,7 +111,8 @@ async fn an_authorized_response_is_shared_only_if_it_says_so() {
 #[tokio::test]
 async fn a_routes_ttl_neither_stores_nor_serves_a_page_for_a_request_with_a_cookie() {
     every_way(async |way| {
-        let (_origin, gateway) = way.route("ttl = '1h'", |request: &Received| Reply::ok(user(request))).await;
+        let (_origin, gateway) =
+            way.route("ttl = '1h'", |request: &ReceivedRequest| MockResponse::ok(user(request))).await;
 
         assert_eq!(gateway.get("/").header("cookie", "session=alice").await.text(), "session=alice");
         assert_eq!(gateway.get("/").await.text(), "nobody");
@@ -126,15 +129,15 @@ async fn a_routes_ttl_neither_stores_nor_serves_a_page_for_a_request_with_a_cook
 #[tokio::test]
 async fn a_request_with_a_cookie_does_not_take_the_anonymous_fetch_that_it_waited_for() {
     every_way(async |way| {
-        let gate = Gate::new();
-        let held = gate.clone();
-        let script = move |request: &Received| Reply::ok(user(request)).after(&held);
-        let (origin, gateway) = way.route("ttl = '1h'", script).await;
+        let barrier = Barrier::new();
+        let held = barrier.clone();
+        let handler = move |request: &ReceivedRequest| MockResponse::ok(user(request)).after(&held);
+        let (origin, gateway) = way.route("ttl = '1h'", handler).await;
 
         let anonymous = gateway.get("/").spawn();
         origin.wait_for("/", 1).await;
         let mut alice = send_each(&gateway, [head("GET", "/", "Cookie: session=alice\r\n")]).await;
-        gate.open();
+        barrier.open();
 
         assert_eq!(anonymous.await.text(), "nobody");
         assert_eq!(alice[0].read(false).await.unwrap().text(), "session=alice");
@@ -145,9 +148,10 @@ async fn a_request_with_a_cookie_does_not_take_the_anonymous_fetch_that_it_waite
 #[tokio::test]
 async fn what_the_origin_keeps_from_shared_caches_is_not_stored_whatever_the_routes_ttl() {
     every_way(async |way| {
-        let script =
-            |request: &Received| Reply::ok(version(request)).cache_control(request.header("x-control").unwrap());
-        let (_origin, gateway) = way.route("ttl = '1h'", script).await;
+        let handler = |request: &ReceivedRequest| {
+            MockResponse::ok(version(request)).cache_control(request.header("x-control").unwrap())
+        };
+        let (_origin, gateway) = way.route("ttl = '1h'", handler).await;
 
         for (n, control) in ["private", "no-store", "public, max-age=60, NO-STORE", "no-cache"].into_iter().enumerate()
         {
@@ -161,15 +165,17 @@ async fn what_the_origin_keeps_from_shared_caches_is_not_stored_whatever_the_rou
 #[tokio::test]
 async fn levees_own_headers_stop_at_the_gateway_and_mean_nothing_in_a_request() {
     every_way(async |way| {
-        let script = |request: &Received| match request.path() {
-            "/kept" => Reply::ok("kept").header("Levee-Cache-Control", "max-age=3600").header("levee-other", "1"),
-            _ => Reply::ok(version(request)).cache_control("no-store").header("Levee-Repeat", "30"),
+        let handler = |request: &ReceivedRequest| match request.path() {
+            "/kept" => {
+                MockResponse::ok("kept").header("Levee-Cache-Control", "max-age=3600").header("levee-other", "1")
+            }
+            _ => MockResponse::ok(version(request)).cache_control("no-store").header("Levee-Repeat", "30"),
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
 
         for call in [gateway.get("/kept"), gateway.get("/kept"), gateway.get("/own"), gateway.post("/own")] {
-            let answer = call.header("levee-cache-control", "public, max-age=3600").await;
-            assert!(!answer.headers.keys().any(|name| name.as_str().starts_with("levee-")), "{answer:?}");
+            let response = call.header("levee-cache-control", "public, max-age=3600").await;
+            assert!(!response.headers.keys().any(|name| name.as_str().starts_with("levee-")), "{response:?}");
         }
         assert_eq!(gateway.get("/own").await.text(), "v3");
     })
@@ -180,10 +186,11 @@ async fn levees_own_headers_stop_at_the_gateway_and_mean_nothing_in_a_request() 
 #[tokio::test]
 async fn a_response_that_varies_by_the_forwarded_address_stays_with_that_address() {
     every_way(async |way| {
-        let script = |request: &Received| {
-            Reply::cacheable(request.header("x-forwarded-for").unwrap().to_owned()).header("Vary", "X-Forwarded-For")
+        let handler = |request: &ReceivedRequest| {
+            MockResponse::cacheable(request.header("x-forwarded-for").unwrap().to_owned())
+                .header("Vary", "X-Forwarded-For")
         };
-        let (origin, gateway) = way.plain(script).await;
+        let (origin, gateway) = way.plain(handler).await;
 
         for address in ["127.0.0.1", "127.0.0.2", "127.0.0.1"] {
             let client = gateway.client.separate_from(address.parse().ok());
@@ -197,11 +204,11 @@ async fn a_response_that_varies_by_the_forwarded_address_stays_with_that_address
 #[tokio::test]
 async fn lines_of_one_header_share_a_variant_only_if_the_origin_gets_the_same() {
     every_way(async |way| {
-        let script = |request: &Received| {
+        let handler = |request: &ReceivedRequest| {
             let name = &request.path()[1..];
-            Reply::cacheable(request.header(name).unwrap().to_owned()).header("Vary", name)
+            MockResponse::cacheable(request.header(name).unwrap().to_owned()).header("Vary", name)
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
 
         for (target, lines, first_line, source) in [
             ("/cookie", "Cookie: a=1, b=2\r\n", "a=1, b=2", "origin"),
@@ -210,8 +217,8 @@ async fn lines_of_one_header_share_a_variant_only_if_the_origin_gets_the_same() 
             ("/x-user", "X-User: ann\r\nX-User: bob\r\n", "ann", "origin"),
             ("/x-user", "X-User: ann, bob\r\n", "ann, bob", "origin"),
         ] {
-            let answer = send_each(&gateway, [head("GET", target, lines)]).await[0].read(false).await.unwrap();
-            assert_eq!((answer.text(), answer.source()), (first_line, source), "{lines}");
+            let response = send_each(&gateway, [head("GET", target, lines)]).await[0].read(false).await.unwrap();
+            assert_eq!((response.text(), response.source()), (first_line, source), "{lines}");
         }
     })
     .await;
@@ -221,11 +228,12 @@ async fn lines_of_one_header_share_a_variant_only_if_the_origin_gets_the_same() 
 #[tokio::test]
 async fn a_forwarding_header_that_the_origin_never_gets_selects_no_variant() {
     every_way(async |way| {
-        let script = |request: &Received| {
-            Reply::cacheable(request.header("x-real-ip").unwrap_or("nobody").to_owned()).header("Vary", "X-Real-IP")
+        let handler = |request: &ReceivedRequest| {
+            MockResponse::cacheable(request.header("x-real-ip").unwrap_or("nobody").to_owned())
+                .header("Vary", "X-Real-IP")
         };
         let config = "trusted_proxies = ['127.0.0.2']\n".to_owned() + &route("/{*rest}", "");
-        let (_origin, gateway) = way.config(&config, script).await;
+        let (_origin, gateway) = way.config(&config, handler).await;
 
         for (peer, expected) in [("127.0.0.2", "192.0.2.7"), ("127.0.0.1", "nobody"), ("127.0.0.2", "192.0.2.7")] {
             let client = gateway.client.separate_from(peer.parse().ok());

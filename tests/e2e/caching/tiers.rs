@@ -4,22 +4,22 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Answer, Cpu, Gateway, Origin, Received, Reply, eventually};
+use levee_tests::{Cpu, Gateway, MockResponse, Origin, ReceivedRequest, Response, eventually};
 
-use crate::fleet::site::{PATIENT, wait_for_entries};
+use crate::fleet::site::{LONG_TIMEOUT, wait_for_entries};
 use crate::site::{Way, every_way, route, version};
 
 const MIB: u64 = 1 << 20;
 
 /// `tables` ends with the `[redis]` table.
 async fn node(way: Way, origin: &Origin, tables: &str) -> Gateway {
-    way.launch(&route("/{*rest}", &format!("{tables}{PATIENT}")), origin).start().await
+    way.builder(&route("/{*rest}", &format!("{tables}{LONG_TIMEOUT}")), origin).start().await
 }
 
 #[tokio::test]
 async fn what_one_node_fetched_another_takes_from_redis_and_then_from_memory() {
     every_way(async |way| {
-        let (redis, origin) = (TestRedis::plain().await, Origin::start(|_| Reply::cacheable("page")).await);
+        let (redis, origin) = (TestRedis::plain().await, Origin::start(|_| MockResponse::cacheable("page")).await);
         let (first, second) = (node(way, &origin, &redis.toml()).await, node(way, &origin, &redis.toml()).await);
         let without_memory = node(way, &origin, &format!("[memory]\nsize = '0'\n{}", redis.toml())).await;
         let source = async |gateway: &Gateway, target| gateway.get(target).await.source().to_owned();
@@ -38,12 +38,12 @@ async fn what_one_node_fetched_another_takes_from_redis_and_then_from_memory() {
 #[tokio::test]
 async fn an_entry_copied_from_redis_keeps_its_age_and_expires_on_time() {
     every_way(async |way| {
-        let script = |request: &Received| Reply::ok(version(request)).cache_control("max-age=10");
-        let (redis, origin) = (TestRedis::plain().await, Origin::start(script).await);
+        let handler = |request: &ReceivedRequest| MockResponse::ok(version(request)).cache_control("max-age=10");
+        let (redis, origin) = (TestRedis::plain().await, Origin::start(handler).await);
         let (first, second) = (node(way, &origin, &redis.toml()).await, node(way, &origin, &redis.toml()).await);
-        let age = |answer: &Answer| answer.header("age").map_or(0, |age| age.parse::<u64>().unwrap());
+        let age = |response: &Response| response.header("age").map_or(0, |age| age.parse::<u64>().unwrap());
 
-        eventually("the entry is half spent", async || age(&first.get("/").await) >= 5).await;
+        eventually("half of the entry's lifetime has passed", async || age(&first.get("/").await) >= 5).await;
         let copy = second.get("/").await;
         let copied = Instant::now();
         assert!(copy.source() == "redis" && age(&copy) >= 5, "{copy:?}");
@@ -61,17 +61,17 @@ async fn ten_times_the_memory_tiers_size_in_responses_stays_within_its_bound() {
     const BODY: u64 = 66_000;
     const ALLOCATED: u64 = 80 * 1024;
     Cpu::Core.reserve().await;
-    let script = |_: &Received| Reply::cacheable(vec![7; BODY as usize]);
-    let (_origin, gateway) = Way::HitLane.route(&format!("[memory]\nsize = '{SIZE}'"), script).await;
-    let idle = gateway.process.resident();
+    let handler = |_: &ReceivedRequest| MockResponse::cacheable(vec![7; BODY as usize]);
+    let (_origin, gateway) = Way::HitLane.route(&format!("[memory]\nsize = '{SIZE}'"), handler).await;
+    let idle = gateway.process.resident_bytes();
 
-    let answers =
+    let responses =
         stream::iter(0..10 * SIZE / BODY).map(|n| gateway.get(&format!("/{n}")).into_future()).buffer_unordered(16);
-    answers.for_each(async |answer| assert_eq!(answer.cache_parameter("stored"), Some(""))).await;
+    responses.for_each(async |response| assert_eq!(response.cache_parameter("stored"), Some(""))).await;
 
     // The bound allows 40 MiB for the program itself, most of which a debug build's code takes. So this leaves out
     // the idle process and allows the other half; the benchmark holds a release build to the whole bound.
-    let grown = gateway.process.resident() - idle;
+    let grown = gateway.process.resident_bytes() - idle;
     assert!((SIZE * 3 / 4..=SIZE * 13 / 10 + 20 * MIB).contains(&grown), "it grew by {} MiB", grown / MIB);
     let entries = gateway.metric("levee_memory_entries", &[]).await as u64;
     assert!((SIZE / 2..=SIZE).contains(&(entries * ALLOCATED)), "{entries} entries are kept");

@@ -3,31 +3,34 @@
 use std::fs;
 
 use levee_tests::redis::TestRedis;
-use levee_tests::{Finished, Gateway, HOST, Launch, Origin, Received, Reply, binary, command, free_address, run};
+use levee_tests::{
+    CommandOutput, Gateway, GatewayBuilder, HOST, MockResponse, Origin, ReceivedRequest, binary, command, free_address,
+    run,
+};
 
+use super::builder;
 use super::guards::guarded;
-use super::launch;
 
 const TOKEN: &str = "hush-hush";
 
 async fn origin() -> Origin {
-    Origin::start(|request: &Received| match request.path() {
-        "/ids" => Reply::ok("1\n"),
-        "/private" => Reply::ok("mine").cache_control("private"),
-        "/broken" => Reply::status(500),
-        path => Reply::cacheable("page").header("cache-groups", format!("\"{}\"", &path[1..])),
+    Origin::start(|request: &ReceivedRequest| match request.path() {
+        "/ids" => MockResponse::ok("1\n"),
+        "/private" => MockResponse::ok("mine").cache_control("private"),
+        "/broken" => MockResponse::status(500),
+        path => MockResponse::cacheable("page").header("cache-groups", format!("\"{}\"", &path[1..])),
     })
     .await
 }
 
-async fn purge(admin: impl ToString, token: &str, arguments: &[&str]) -> Finished {
+async fn purge(admin: impl ToString, token: &str, arguments: &[&str]) -> CommandOutput {
     let mut levee = command(binary("levee"));
     levee.args(["purge", "--admin", &admin.to_string()]).args(arguments).env("LEVEE_ADMIN_TOKEN", token);
     run(levee).await
 }
 
-async fn warm(gateway: &Gateway, list: impl AsRef<[u8]>) -> Finished {
-    let path = gateway.launch.folder.path().join("urls.txt");
+async fn warm(gateway: &Gateway, list: impl AsRef<[u8]>) -> CommandOutput {
+    let path = gateway.builder.folder.path().join("urls.txt");
     fs::write(&path, list).unwrap();
     let mut levee = command(binary("levee"));
     levee.arg("warm").arg(path).args([
@@ -48,7 +51,7 @@ async fn cached(gateway: &Gateway) -> [bool; 3] {
 #[tokio::test]
 async fn purge_takes_urls_groups_or_everything() {
     let origin = origin().await;
-    let gateway = Launch::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
+    let gateway = GatewayBuilder::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
     cached(&gateway).await;
     let url = format!("http://{HOST}/c?d=1");
     for (arguments, said, left) in [
@@ -66,8 +69,8 @@ async fn purge_takes_urls_groups_or_everything() {
 #[tokio::test]
 async fn a_purge_that_did_not_happen_fails_and_says_why() {
     let origin = origin().await;
-    let gateway = Launch::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
-    let json_site = Origin::start(|_| Reply::ok("{}")).await;
+    let gateway = GatewayBuilder::flags(&["--upstream", &origin.url()]).token(TOKEN).start().await;
+    let json_site = Origin::start(|_| MockResponse::ok("{}")).await;
     cached(&gateway).await;
     for (admin, token, arguments, cause) in [
         (gateway.admin_address, TOKEN, &[][..], "--all"),
@@ -82,7 +85,7 @@ async fn a_purge_that_did_not_happen_fails_and_says_why() {
     assert_eq!(cached(&gateway).await, [true; 3]);
 
     let redis = TestRedis::plain().await;
-    let gateway = Launch::flags(&["--upstream", &origin.url(), "--redis", &redis.url()]).start().await;
+    let gateway = GatewayBuilder::flags(&["--upstream", &origin.url(), "--redis", &redis.url()]).start().await;
     redis.kill();
     let finished = purge(gateway.admin_address, TOKEN, &["--all"]).await;
     assert!(finished.code == Some(1) && finished.stderr.contains("503") && finished.stderr.contains("Redis"));
@@ -91,7 +94,7 @@ async fn a_purge_that_did_not_happen_fails_and_says_why() {
 #[tokio::test]
 async fn warm_fills_the_cache_from_a_list_as_people_save_it() {
     let origin = origin().await;
-    let gateway = Gateway::before(&origin).await;
+    let gateway = Gateway::in_front_of(&origin).await;
     let list = format!("\u{feff}http://{}/a\r\n\r\n# the rest\r\n  /b \t\r\n/b\n\"/c?d=1\"", gateway.address);
     let finished = warm(&gateway, &list).await;
     assert!(finished.code == Some(0) && finished.stdout.starts_with("3 URLs"), "{finished:?}");
@@ -104,7 +107,7 @@ async fn warm_fills_the_cache_from_a_list_as_people_save_it() {
 #[tokio::test]
 async fn warm_goes_on_past_failures_and_counts_each_outcome() {
     let origin = origin().await;
-    let gateway = launch(true, &origin, &guarded(&origin, "")).start().await;
+    let gateway = builder(true, &origin, &guarded(&origin, "")).start().await;
     let list = format!("/broken\n/private\n/item/1\n/item/2\nhttp://{}/\n{}/a\n", free_address(), origin.url());
     let finished = warm(&gateway, list).await;
     assert_eq!(finished.code, Some(1));
@@ -117,7 +120,7 @@ async fn warm_goes_on_past_failures_and_counts_each_outcome() {
 #[tokio::test]
 async fn warm_names_a_bad_line_before_it_asks_for_anything() {
     let origin = origin().await;
-    let gateway = Gateway::before(&origin).await;
+    let gateway = Gateway::in_front_of(&origin).await;
     for (list, cause) in [
         (&b"/a\r\n\r\nshop.test/b\r\n"[..], "urls.txt:3: expected http://"),
         (b"/a\n/b\t120 visits\n", "urls.txt:2: expected one URL"),

@@ -4,17 +4,19 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 
-use levee_tests::{Gateway, Launch, Origin, Reply};
+use levee_tests::{Gateway, GatewayBuilder, MockResponse, Origin};
 
-use super::{LANES, get_verbatim, launch};
+use super::{HIT_LANE_SETTINGS, builder, get_verbatim};
 
 /// A site in `html`, with a secret beside it. `keys` go into its route.
-async fn site(lane: bool, origin: &Origin, keys: &str) -> Gateway {
-    with_files(launch(lane, origin, &format!("[[routes]]\npath = '/{{*rest}}'\nroot = 'html'\n{keys}"))).start().await
+async fn site(hit_lane: bool, origin: &Origin, keys: &str) -> Gateway {
+    with_files(builder(hit_lane, origin, &format!("[[routes]]\npath = '/{{*rest}}'\nroot = 'html'\n{keys}")))
+        .start()
+        .await
 }
 
-fn with_files(launch: Launch) -> Launch {
-    launch
+fn with_files(builder: GatewayBuilder) -> GatewayBuilder {
+    builder
         .file("secret.txt", "secret")
         .file("html-private/secret.txt", "secret")
         .file("html/.env", "secret")
@@ -29,14 +31,14 @@ fn with_files(launch: Launch) -> Launch {
 }
 
 async fn origin() -> Origin {
-    Origin::start(|_| Reply::ok("dynamic")).await
+    Origin::start(|_| MockResponse::ok("dynamic")).await
 }
 
 #[tokio::test]
 async fn files_come_with_their_types_and_folders_with_their_index_pages() {
     let origin = origin().await;
-    for lane in LANES {
-        let gateway = site(lane, &origin, "").await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = site(hit_lane, &origin, "").await;
         for (target, kind, body) in [
             ("/", "text/html; charset=utf-8", "home"),
             ("/docs/?page=2", "text/html; charset=utf-8", "docs"),
@@ -46,14 +48,14 @@ async fn files_come_with_their_types_and_folders_with_their_index_pages() {
             ("/digits", "application/octet-stream", "0123456789"),
             ("/.well-known/security.txt", "text/plain; charset=utf-8", "contact"),
         ] {
-            let answer = gateway.get(target).await;
-            assert_eq!((answer.status, answer.header("content-type"), answer.text()), (200, Some(kind), body));
-            let head = gateway.call("HEAD", target).await;
+            let response = gateway.get(target).await;
+            assert_eq!((response.status, response.header("content-type"), response.text()), (200, Some(kind), body));
+            let head = gateway.request("HEAD", target).await;
             assert_eq!((head.header("content-length"), head.text()), (Some(&*body.len().to_string()), ""));
         }
         for (target, location) in [("/docs?page=2", "/docs/?page=2"), ("//docs", "/docs/")] {
-            let answer = get_verbatim(&gateway, target, "").await;
-            assert_eq!((answer.status, answer.header("location")), (301, Some(location)));
+            let response = get_verbatim(&gateway, target, "").await;
+            assert_eq!((response.status, response.header("location")), (301, Some(location)));
         }
         for target in ["/missing", "/js/", "/digits/", "/digits/more", &format!("/{}", "a".repeat(300))] {
             assert_eq!(gateway.get(target).await.status, 404, "{target}");
@@ -81,9 +83,9 @@ async fn validators_hold_until_the_file_changes() {
     ] {
         assert_eq!(gateway.get("/digits").header(name, value).await.status, status, "{name}: {value}");
     }
-    fs::write(gateway.launch.folder.path().join("html/digits"), "changed").unwrap();
-    let answer = gateway.get("/digits").header("if-none-match", etag).header("if-modified-since", date).await;
-    assert_eq!(answer.text(), "changed");
+    fs::write(gateway.builder.folder.path().join("html/digits"), "changed").unwrap();
+    let response = gateway.get("/digits").header("if-none-match", etag).header("if-modified-since", date).await;
+    assert_eq!(response.text(), "changed");
 }
 
 #[tokio::test]
@@ -99,8 +101,8 @@ async fn a_range_gets_its_bytes() {
         ("bytes=4-2", 200, None, "0123456789"),
         ("bytes=0-1,4-5", 200, None, "0123456789"),
     ] {
-        let answer = gateway.get("/digits").header("range", range).await;
-        assert_eq!((answer.status, answer.header("content-range"), answer.text()), (status, content_range, body));
+        let response = gateway.get("/digits").header("range", range).await;
+        assert_eq!((response.status, response.header("content-range"), response.text()), (status, content_range, body));
     }
     let whole = gateway.get("/digits").await;
     for (validator, body) in [(whole.header("etag").unwrap(), "0"), ("\"older\"", "0123456789")] {
@@ -115,7 +117,7 @@ async fn a_range_gets_its_bytes() {
 async fn a_large_file_arrives_whole() {
     let gateway = site(true, &origin().await, "").await;
     let contents: Vec<u8> = (0..2_000_000u32).flat_map(u32::to_le_bytes).collect();
-    fs::write(gateway.launch.folder.path().join("html/large"), &contents).unwrap();
+    fs::write(gateway.builder.folder.path().join("html/large"), &contents).unwrap();
     assert!(gateway.get("/large").await.body == contents);
     assert!(
         gateway.get("/large").header("range", "bytes=1000001-7000000").await.body == contents[1_000_001..=7_000_000]
@@ -125,9 +127,9 @@ async fn a_large_file_arrives_whole() {
 #[tokio::test]
 async fn there_is_no_way_out_of_the_folder_or_into_its_hidden_files() {
     let origin = origin().await;
-    for lane in LANES {
-        let gateway = site(lane, &origin, "").await;
-        let folder = gateway.launch.folder.path();
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = site(hit_lane, &origin, "").await;
+        let folder = gateway.builder.folder.path();
         for (link, target) in [
             ("out", "../secret.txt"),
             ("up", ".."),
@@ -148,8 +150,8 @@ async fn there_is_no_way_out_of_the_folder_or_into_its_hidden_files() {
             /.git/config /.well-known/../.env /.well-known/..%2f.env /out /up/secret.txt /neighbour/secret.txt \
             /settings /js/ /loop /socket";
         for target in spellings.split(' ').chain([&*absolute]) {
-            let answer = get_verbatim(&gateway, target, "").await;
-            assert!(matches!(answer.status, 400 | 404), "{target}: {answer:?}");
+            let response = get_verbatim(&gateway, target, "").await;
+            assert!(matches!(response.status, 400 | 404), "{target}: {response:?}");
         }
     }
 }
@@ -157,7 +159,7 @@ async fn there_is_no_way_out_of_the_folder_or_into_its_hidden_files() {
 #[tokio::test]
 async fn a_root_that_is_a_symlink_follows_a_deployment() {
     let gateway = site(true, &origin().await, "").await;
-    let folder = gateway.launch.folder.path();
+    let folder = gateway.builder.folder.path();
     assert_eq!(gateway.get("/").await.text(), "home");
     fs::rename(folder.join("html"), folder.join("release")).unwrap();
     symlink("release/docs", folder.join("html")).unwrap();
@@ -168,8 +170,11 @@ async fn a_root_that_is_a_symlink_follows_a_deployment() {
 async fn a_single_page_app_gets_its_page_for_routes_but_not_for_missing_assets() {
     let gateway = site(true, &origin().await, "fallback = 'index.html'").await;
     for target in ["/orders/7", "/orders/", "/js/", "/old.html"] {
-        let answer = gateway.get(target).await;
-        assert_eq!((answer.status, answer.text(), answer.header("cache-control")), (200, "home", Some("no-cache")));
+        let response = gateway.get(target).await;
+        assert_eq!(
+            (response.status, response.text(), response.header("cache-control")),
+            (200, "home", Some("no-cache"))
+        );
     }
     assert_eq!(gateway.get("/packages/three.js").header("accept", "text/html,*/*").await.text(), "home");
     assert_eq!(gateway.get("/js/app.js").await.text(), "script");
@@ -181,8 +186,8 @@ async fn a_single_page_app_gets_its_page_for_routes_but_not_for_missing_assets()
 #[tokio::test]
 async fn what_is_not_a_file_goes_to_the_upstream() {
     let origin = origin().await;
-    for lane in LANES {
-        let gateway = site(lane, &origin, "upstream = 'origin'").await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = site(hit_lane, &origin, "upstream = 'origin'").await;
         assert_eq!(gateway.get("/js/app.js").await.text(), "script");
         assert_eq!(gateway.get("/orders/7").await.text(), "dynamic");
         assert_eq!(gateway.post("/orders").body("one tea").await.text(), "dynamic");
@@ -193,7 +198,7 @@ async fn what_is_not_a_file_goes_to_the_upstream() {
 #[tokio::test]
 async fn a_root_can_stand_under_a_prefix() {
     let route = "[[routes]]\npath = '/app/{*rest}'\nstrip_prefix = '/app'\nroot = 'html'";
-    let gateway = with_files(launch(true, &origin().await, route)).start().await;
+    let gateway = with_files(builder(true, &origin().await, route)).start().await;
     assert_eq!(gateway.get("/app/").await.text(), "home");
     assert_eq!(gateway.get("/app/js/app.js").await.text(), "script");
     assert_eq!(gateway.get("/app/docs").await.header("location"), Some("/app/docs/"));

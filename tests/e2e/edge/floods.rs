@@ -3,10 +3,10 @@
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gate, Origin, Received, Reply, in_time};
+use levee_tests::{Barrier, MockResponse, Origin, ReceivedRequest, with_timeout};
 use serde_json::json;
 
-use super::{LANES, launch};
+use super::{HIT_LANE_SETTINGS, builder};
 
 const SALE: &str = r#"
     [[routes]]
@@ -21,28 +21,28 @@ const SALE: &str = r#"
     cache = false
 "#;
 
-fn sold_out() -> Reply {
-    Reply::ok("sold out").header("levee-repeat", "3600").header("cache-groups", "\"stock\"")
+fn sold_out() -> MockResponse {
+    MockResponse::ok("sold out").header("levee-repeat", "3600").header("cache-groups", "\"stock\"")
 }
 
 #[tokio::test]
 async fn past_the_cap_and_its_queue_clients_are_told_to_wait_while_hits_go_on() {
-    for lane in LANES {
-        let gate = Gate::new();
-        let held = gate.clone();
-        let origin = Origin::start(move |request: &Received| match request.path() {
-            "/hot" => Reply::cacheable("hot"),
-            _ => Reply::ok("slow").after(&held),
+    for hit_lane in HIT_LANE_SETTINGS {
+        let barrier = Barrier::new();
+        let held = barrier.clone();
+        let origin = Origin::start(move |request: &ReceivedRequest| match request.path() {
+            "/hot" => MockResponse::cacheable("hot"),
+            _ => MockResponse::ok("slow").after(&held),
         })
         .await;
         let keys =
             "max_in_flight = 2\nqueue = 3\nqueue_timeout = '5m'\n[[routes]]\npath = '/{*rest}'\nupstream = 'origin'";
-        let gateway = launch(lane, &origin, keys).start().await;
+        let gateway = builder(hit_lane, &origin, keys).start().await;
         gateway.get("/hot").await;
 
         let mut rush: FuturesUnordered<_> = (0..12).map(|n| gateway.get(&format!("/slow/{n}")).spawn()).collect();
         for _ in 0..7 {
-            let refusal = in_time("a refusal", rush.next()).await.unwrap();
+            let refusal = with_timeout("a refusal", rush.next()).await.unwrap();
             assert!(refusal.status == 503 && refusal.header("retry-after").is_some() && refusal.json().is_object());
         }
         let page = gateway.get("/slow/page").header("accept", "text/html").await;
@@ -50,27 +50,29 @@ async fn past_the_cap_and_its_queue_clients_are_told_to_wait_while_hits_go_on() 
         assert_eq!(gateway.get("/hot").await.source(), "memory");
         assert!(origin.total() <= 3);
 
-        gate.open();
-        assert_eq!(rush.map(|answer| answer.status).collect::<Vec<_>>().await, [200; 5]);
+        barrier.open();
+        assert_eq!(rush.map(|response| response.status).collect::<Vec<_>>().await, [200; 5]);
     }
 }
 
 #[tokio::test]
 async fn sold_out_is_repeated_to_everybody_until_it_is_purged() {
     let redis = TestRedis::plain().await;
-    let origin =
-        Origin::start(|request: &Received| if request.nth == 1 { sold_out() } else { Reply::ok("bought") }).await;
-    for lane in LANES {
-        let tables = if lane { format!("{SALE}{}", redis.toml()) } else { SALE.into() };
-        let gateway = launch(lane, &origin, &tables).start().await;
-        let sale = format!("/buy/{lane}");
+    let origin = Origin::start(
+        |request: &ReceivedRequest| if request.nth == 1 { sold_out() } else { MockResponse::ok("bought") },
+    )
+    .await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let tables = if hit_lane { format!("{SALE}{}", redis.toml()) } else { SALE.into() };
+        let gateway = builder(hit_lane, &origin, &tables).start().await;
+        let sale = format!("/buy/{hit_lane}");
         for buyer in 0..20 {
             let call = gateway.post(&sale).header("authorization", format!("buyer-{buyer}"));
-            let answer = if buyer % 2 == 0 { call.await } else { call.body("{}").await };
-            assert_eq!((answer.text(), answer.header("levee-repeat")), ("sold out", None));
+            let response = if buyer % 2 == 0 { call.await } else { call.body("{}").await };
+            assert_eq!((response.text(), response.header("levee-repeat")), ("sold out", None));
         }
         assert_eq!(origin.count(&sale), 1);
-        assert_eq!(gateway.call("PUT", &sale).await.text(), "bought");
+        assert_eq!(gateway.request("PUT", &sale).await.text(), "bought");
 
         gateway.purge(json!({ "groups": ["stock"] })).await;
         assert_eq!(gateway.post(&sale).await.text(), "bought");
@@ -78,13 +80,13 @@ async fn sold_out_is_repeated_to_everybody_until_it_is_purged() {
 }
 
 #[tokio::test]
-async fn only_the_origin_on_a_route_that_allows_it_gets_an_answer_repeated() {
-    let origin = Origin::start(|request: &Received| match request.path() {
+async fn a_response_is_repeated_only_if_the_origin_asks_and_the_route_allows_it() {
+    let origin = Origin::start(|request: &ReceivedRequest| match request.path() {
         "/elsewhere" => sold_out(),
-        _ => Reply::ok("bought"),
+        _ => MockResponse::ok("bought"),
     })
     .await;
-    let gateway = launch(true, &origin, SALE).start().await;
+    let gateway = builder(true, &origin, SALE).start().await;
     for target in ["/elsewhere", "/buy/1"] {
         for _ in 0..2 {
             gateway.post(target).header("levee-repeat", "3600").await;
@@ -95,18 +97,18 @@ async fn only_the_origin_on_a_route_that_allows_it_gets_an_answer_repeated() {
 
 #[tokio::test]
 async fn a_sold_out_that_a_restock_overtook_is_not_repeated() {
-    let gate = Gate::new();
-    let held = gate.clone();
-    let origin = Origin::start(move |request: &Received| match request.nth {
+    let barrier = Barrier::new();
+    let held = barrier.clone();
+    let origin = Origin::start(move |request: &ReceivedRequest| match request.nth {
         1 => sold_out().after(&held),
-        _ => Reply::ok("bought"),
+        _ => MockResponse::ok("bought"),
     })
     .await;
-    let gateway = launch(true, &origin, SALE).start().await;
+    let gateway = builder(true, &origin, SALE).start().await;
     let late = gateway.post("/buy/1").spawn();
     origin.wait_for("/buy/1", 1).await;
     gateway.purge(json!({ "groups": ["stock"] })).await;
-    gate.open();
+    barrier.open();
     assert_eq!(late.await.text(), "sold out");
     assert_eq!(gateway.post("/buy/1").await.text(), "bought");
 }

@@ -2,10 +2,10 @@
 
 use futures::StreamExt;
 use levee_tests::redis::{Link, TestRedis};
-use levee_tests::{Cpu, Gate, Gateway, Origin, Received, Reply, eventually};
+use levee_tests::{Barrier, Cpu, Gateway, MockResponse, Origin, ReceivedRequest, eventually};
 use serde_json::json;
 
-use super::{LANES, config, get_verbatim, launch};
+use super::{HIT_LANE_SETTINGS, builder, config, get_verbatim};
 
 /// A guard of integer ids from the origin's `/ids`, on `/item/{id}`. `keys` go into its table.
 pub fn guarded(origin: &Origin, keys: &str) -> String {
@@ -31,13 +31,13 @@ pub fn guarded(origin: &Origin, keys: &str) -> String {
 }
 
 /// Answers the nth download with `list(n)`. Items are never stored, so the guard is asked each time.
-pub async fn origin_with(list: impl Fn(usize) -> Reply + Send + Sync + 'static) -> Origin {
-    Origin::start(move |request: &Received| match request.path() {
+pub async fn origin_with(list: impl Fn(usize) -> MockResponse + Send + Sync + 'static) -> Origin {
+    Origin::start(move |request: &ReceivedRequest| match request.path() {
         "/ids" => list(request.nth),
         "/create" => {
-            Reply::ok("created").header("levee-guard-add", format!("items=\"{}\"", request.body.escape_ascii()))
+            MockResponse::ok("created").header("levee-guard-add", format!("items=\"{}\"", request.body.escape_ascii()))
         }
-        _ => Reply::ok("item").cache_control("no-store"),
+        _ => MockResponse::ok("item").cache_control("no-store"),
     })
     .await
 }
@@ -55,8 +55,8 @@ async fn absent_ids_stop_at_the_edge_and_existing_ones_pass() {
     Cpu::Core.reserve().await;
     let existing = (1..=100_000u64).map(|n| n * 2);
     let list: String = existing.clone().map(|id| format!("{id}\n")).collect();
-    let origin = origin_with(move |_| Reply::ok(list.clone())).await;
-    let gateway = launch(true, &origin, &guarded(&origin, "")).start().await;
+    let origin = origin_with(move |_| MockResponse::ok(list.clone())).await;
+    let gateway = builder(true, &origin, &guarded(&origin, "")).start().await;
 
     let refusals = async |ids: Vec<u64>| {
         let batches = futures::stream::iter(ids.chunks(500)).map(|ids| count_refusals(&gateway, ids));
@@ -72,18 +72,18 @@ async fn count_refusals(gateway: &Gateway, ids: &[u64]) -> usize {
     let mut connection = gateway.raw().await;
     let mut refused = 0;
     for id in ids {
-        let answer = connection.ask(format!("GET /item/{id} HTTP/1.1\r\nHost: a\r\n\r\n")).await;
-        assert_eq!(answer.status, if answer.source() == "bloom" { 404 } else { 200 });
-        refused += usize::from(answer.status == 404);
+        let response = connection.round_trip(format!("GET /item/{id} HTTP/1.1\r\nHost: a\r\n\r\n")).await;
+        assert_eq!(response.status, if response.source() == "bloom" { 404 } else { 200 });
+        refused += usize::from(response.status == 404);
     }
     refused
 }
 
 #[tokio::test]
 async fn every_spelling_of_an_id_is_that_id() {
-    let origin = origin_with(|_| Reply::ok("007\n")).await;
-    for lane in LANES {
-        let gateway = launch(lane, &origin, &guarded(&origin, "")).start().await;
+    let origin = origin_with(|_| MockResponse::ok("007\n")).await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = builder(hit_lane, &origin, &guarded(&origin, "")).start().await;
         for target in ["/item/7", "/item/0007", "/item/%37", "/item/+7", "/item/%207", "/item/7?8", "/item/seven"] {
             assert_eq!(get_verbatim(&gateway, target, "").await.source(), "origin", "{target}");
         }
@@ -95,25 +95,25 @@ async fn every_spelling_of_an_id_is_that_id() {
 
 #[tokio::test]
 async fn a_refusal_can_look_like_the_origins_own_and_spares_writes() {
-    let origin = origin_with(|_| Reply::ok("1\n")).await;
+    let origin = origin_with(|_| MockResponse::ok("1\n")).await;
     let refusal = r#"refusal = { status = 200, content_type = "application/json", body = '{"error":"不存在"}' }"#;
-    for lane in LANES {
-        let gateway = launch(lane, &origin, &guarded(&origin, refusal)).start().await;
-        let answer = gateway.get("/item/2").await;
-        assert_eq!((answer.status, answer.source()), (200, "bloom"));
-        assert_eq!(answer.header("content-type"), Some("application/json"));
-        assert_eq!(answer.json(), json!({ "error": "不存在" }));
-        let head = gateway.call("HEAD", "/item/2").await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = builder(hit_lane, &origin, &guarded(&origin, refusal)).start().await;
+        let response = gateway.get("/item/2").await;
+        assert_eq!((response.status, response.source()), (200, "bloom"));
+        assert_eq!(response.header("content-type"), Some("application/json"));
+        assert_eq!(response.json(), json!({ "error": "不存在" }));
+        let head = gateway.request("HEAD", "/item/2").await;
         assert_eq!((head.source(), head.text()), ("bloom", ""));
-        assert_eq!(gateway.call("PUT", "/item/2").await.text(), "item");
+        assert_eq!(gateway.request("PUT", "/item/2").await.text(), "item");
     }
 }
 
 #[tokio::test]
 async fn a_created_id_is_readable_on_every_node_when_its_creation_returns() {
-    let (redis, origin) = (TestRedis::plain().await, origin_with(|_| Reply::ok("")).await);
+    let (redis, origin) = (TestRedis::plain().await, origin_with(|_| MockResponse::ok("")).await);
     let tables = guarded(&origin, "") + &redis.toml();
-    let fleet = [launch(true, &origin, &tables).start().await, launch(false, &origin, &tables).start().await];
+    let fleet = [builder(true, &origin, &tables).start().await, builder(false, &origin, &tables).start().await];
     for id in 1..=50 {
         let (writer, reader) = (&fleet[id % 2], &fleet[(id + 1) % 2]);
         eventually("the id is refused at first", async || is_refused(reader, id).await).await;
@@ -127,17 +127,17 @@ async fn a_created_id_is_readable_on_every_node_when_its_creation_returns() {
 
 #[tokio::test]
 async fn adding_an_id_purges_its_cached_not_found_in_every_spelling() {
-    let origin = Origin::start(|request: &Received| match (request.path(), request.nth) {
-        ("/ids", _) => Reply::ok("7\n"),
-        (_, 1) => Reply::status(404),
-        _ => Reply::cacheable("item"),
+    let origin = Origin::start(|request: &ReceivedRequest| match (request.path(), request.nth) {
+        ("/ids", _) => MockResponse::ok("7\n"),
+        (_, 1) => MockResponse::status(404),
+        _ => MockResponse::cacheable("item"),
     })
     .await;
-    let gateway = launch(true, &origin, &guarded(&origin, "")).start().await;
+    let gateway = builder(true, &origin, &guarded(&origin, "")).start().await;
     for target in ["/item/7", "/item/007?size=2"] {
         gateway.get(target).await;
-        let answer = gateway.get(target).await;
-        assert_eq!((answer.status, answer.source()), (404, "memory"));
+        let response = gateway.get(target).await;
+        assert_eq!((response.status, response.source()), (404, "memory"));
     }
     add(&gateway, "07").await;
     for target in ["/item/7", "/item/007?size=2"] {
@@ -147,15 +147,15 @@ async fn adding_an_id_purges_its_cached_not_found_in_every_spelling() {
 
 #[tokio::test]
 async fn a_rebuild_drops_deleted_ids_finds_new_ones_and_keeps_those_added_meanwhile() {
-    let (second, later) = (Gate::new(), Gate::new());
-    let gate = second.clone();
+    let (second, later) = (Barrier::new(), Barrier::new());
+    let barrier = second.clone();
     let origin = origin_with(move |nth| match nth {
-        1 => Reply::ok("1\n"),
-        2 => Reply::ok("2\n").after(&gate),
-        _ => Reply::ok("").after(&later),
+        1 => MockResponse::ok("1\n"),
+        2 => MockResponse::ok("2\n").after(&barrier),
+        _ => MockResponse::ok("").after(&later),
     })
     .await;
-    let gateway = launch(true, &origin, &guarded(&origin, "rebuild_every = '100ms'\ntimeout = '5m'")).start().await;
+    let gateway = builder(true, &origin, &guarded(&origin, "rebuild_every = '100ms'\ntimeout = '5m'")).start().await;
     origin.wait_for("/ids", 2).await;
     add(&gateway, "3").await;
     assert!(!is_refused(&gateway, 1).await && is_refused(&gateway, 2).await);
@@ -168,48 +168,49 @@ async fn a_rebuild_drops_deleted_ids_finds_new_ones_and_keeps_those_added_meanwh
 
 #[tokio::test]
 async fn after_redis_loses_the_log_a_guard_is_open_until_it_has_loaded_again() {
-    let (redis, gate) = (TestRedis::plain().await, Gate::new());
-    let held = gate.clone();
-    let origin = origin_with(move |_| Reply::ok("1\n").after(&held)).await;
-    gate.open();
-    let gateway = launch(true, &origin, &(guarded(&origin, "timeout = '5m'") + &redis.toml())).start().await;
+    let (redis, barrier) = (TestRedis::plain().await, Barrier::new());
+    let held = barrier.clone();
+    let origin = origin_with(move |_| MockResponse::ok("1\n").after(&held)).await;
+    barrier.open();
+    let gateway = builder(true, &origin, &(guarded(&origin, "timeout = '5m'") + &redis.toml())).start().await;
     eventually("the guard is in force", async || is_refused(&gateway, 2).await).await;
 
-    gate.close();
+    barrier.close();
     let downloads = origin.count("/ids");
     redis.flush().await;
     origin.wait_for("/ids", downloads + 1).await;
     gateway.wait_until_ready().await;
-    // An acknowledged purge shows that the node holds a lease again, so it is not being cut off that opens the guard.
+    // An acknowledged purge shows that the node holds a lease again, so a lost lease is not the reason why the guard is
+    // open.
     let purge = async || gateway.admin.post("/purge").json(&json!({ "groups": ["a"] })).await.status == 200;
     eventually("a purge is acknowledged", purge).await;
     assert!(!is_refused(&gateway, 2).await);
 
-    gate.open();
+    barrier.open();
     eventually("the guard is in force again", async || is_refused(&gateway, 2).await).await;
 }
 
 #[tokio::test]
 async fn a_node_that_is_cut_off_does_not_refuse_an_id_that_it_cannot_have_heard_of() {
-    let (redis, origin) = (TestRedis::plain().await, origin_with(|_| Reply::ok("1\n")).await);
+    let (redis, origin) = (TestRedis::plain().await, origin_with(|_| MockResponse::ok("1\n")).await);
     let link = Link::to(redis.address()).await;
-    let connected = launch(true, &origin, &(guarded(&origin, "") + &redis.toml())).start().await;
-    let cut_off = launch(true, &origin, &(guarded(&origin, "before_redis = true") + &link.toml())).start().await;
+    let connected = builder(true, &origin, &(guarded(&origin, "") + &redis.toml())).start().await;
+    let cut_off = builder(true, &origin, &(guarded(&origin, "before_redis = true") + &link.toml())).start().await;
     eventually("the guard is in force", async || is_refused(&cut_off, 2).await).await;
 
     link.cut();
     add(&connected, "2").await;
     assert!(!is_refused(&cut_off, 2).await);
 
-    link.mend();
+    link.restore();
     eventually("the guard is in force again", async || is_refused(&cut_off, 3).await).await;
     assert!(!is_refused(&cut_off, 2).await);
 }
 
 #[tokio::test]
-async fn a_guard_asked_before_redis_spares_it_the_lookups() {
-    let (redis, origin) = (TestRedis::plain().await, origin_with(|_| Reply::ok("")).await);
-    let gateway = launch(true, &origin, &(guarded(&origin, "before_redis = true") + &redis.toml())).start().await;
+async fn a_guard_with_before_redis_saves_the_redis_lookups() {
+    let (redis, origin) = (TestRedis::plain().await, origin_with(|_| MockResponse::ok("")).await);
+    let gateway = builder(true, &origin, &(guarded(&origin, "before_redis = true") + &redis.toml())).start().await;
     eventually("the guard is in force", async || is_refused(&gateway, 0).await).await;
     redis.run::<()>(&["CONFIG", "RESETSTAT"]).await;
     assert!(count_refusals(&gateway, &(1..=1000).collect::<Vec<_>>()).await > 900);
@@ -220,8 +221,8 @@ async fn a_guard_asked_before_redis_spares_it_the_lookups() {
 
 #[tokio::test]
 async fn a_reload_keeps_an_unchanged_guard_and_loads_a_changed_one() {
-    let origin = origin_with(|nth| Reply::ok(format!("{nth}\n"))).await;
-    let gateway = launch(true, &origin, &guarded(&origin, "")).start().await;
+    let origin = origin_with(|nth| MockResponse::ok(format!("{nth}\n"))).await;
+    let gateway = builder(true, &origin, &guarded(&origin, "")).start().await;
     add(&gateway, "9").await;
 
     let route = "[[routes]]\npath = '/new'\nrespond = { status = 204 }";

@@ -3,33 +3,33 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use levee_tests::redis::{Kind, TestRedis};
-use levee_tests::{Call, Gateway, Origin, Received, Reply, eventually};
+use levee_tests::redis::{TestRedis, Topology};
+use levee_tests::{Gateway, MockResponse, Origin, ReceivedRequest, RequestBuilder, eventually};
 
 use super::guards::{guarded, origin_with};
-use super::{LANES, config, get_verbatim, launch};
+use super::{HIT_LANE_SETTINGS, builder, config, get_verbatim};
 
 /// A limit with these keys, on `/item/{id}`.
 fn limited(keys: &str) -> String {
     format!("[[routes]]\npath = '/item/{{id}}'\nupstream = 'origin'\nlimits = ['it']\n[limits.it]\n{keys}\n")
 }
 
-/// An item that is named like a status answers with it.
+/// An item whose id is an error status, such as `/item/404`, gets that status.
 async fn origin() -> Origin {
-    Origin::start(|request: &Received| match request.path().trim_start_matches("/item/").parse() {
-        Ok(status @ 400..600) => Reply::status(status),
-        _ => Reply::cacheable("item"),
+    Origin::start(|request: &ReceivedRequest| match request.path().trim_start_matches("/item/").parse() {
+        Ok(status @ 400..600) => MockResponse::status(status),
+        _ => MockResponse::cacheable("item"),
     })
     .await
 }
 
-/// A patient `[redis]` table: on a busy machine a timeout would make nodes count alone.
-fn patient(redis: &TestRedis) -> String {
+/// A `[redis]` table with a long timeout. After a timeout on a busy machine, each node would count by itself.
+fn with_long_timeout(redis: &TestRedis) -> String {
     format!("{}timeout = '10s'\n", redis.toml())
 }
 
 /// How many of six requests in a row pass.
-async fn passes(call: impl Fn() -> Call) -> usize {
+async fn passes(call: impl Fn() -> RequestBuilder) -> usize {
     let mut passed = 0;
     for _ in 0..6 {
         passed += usize::from(call().await.status != 429);
@@ -37,15 +37,15 @@ async fn passes(call: impl Fn() -> Call) -> usize {
     passed
 }
 
-fn from(gateway: &Gateway, address: &str, target: &str) -> Call {
+fn from(gateway: &Gateway, address: &str, target: &str) -> RequestBuilder {
     gateway.get(target).header("x-forwarded-for", address)
 }
 
 #[tokio::test]
 async fn a_client_past_its_burst_gets_429_even_for_hits_and_others_do_not() {
     let origin = origin().await;
-    for lane in LANES {
-        let gateway = launch(lane, &origin, &limited("rate = '3/h'\nexempt = ['192.0.2.128/25']")).start().await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = builder(hit_lane, &origin, &limited("rate = '3/h'\nexempt = ['192.0.2.128/25']")).start().await;
         assert_eq!(passes(|| from(&gateway, "192.0.2.1", "/item/1")).await, 3);
         let refusal = from(&gateway, "192.0.2.1", "/item/1").await;
         let wait: u32 = refusal.header("retry-after").unwrap().parse().unwrap();
@@ -77,8 +77,8 @@ async fn a_client_cannot_choose_its_own_address() {
 async fn a_client_that_waits_as_long_as_it_was_told_passes() {
     let (redis, origin) = (TestRedis::plain().await, origin().await);
     for scope in ["node", "fleet"] {
-        let tables = limited(&format!("rate = '1/1500ms'\nscope = '{scope}'")) + &patient(&redis);
-        let gateway = launch(true, &origin, &tables).start().await;
+        let tables = limited(&format!("rate = '1/1500ms'\nscope = '{scope}'")) + &with_long_timeout(&redis);
+        let gateway = builder(true, &origin, &tables).start().await;
         let mut wait = None;
         eventually("it is refused", async || {
             wait = gateway.get("/item/1").await.header("retry-after").map(|wait| wait.parse().unwrap());
@@ -93,12 +93,12 @@ async fn a_client_that_waits_as_long_as_it_was_told_passes() {
 #[tokio::test]
 async fn each_header_or_cookie_value_has_a_bucket_and_a_client_without_one_has_its_own() {
     let origin = origin().await;
-    for lane in LANES {
+    for hit_lane in HIT_LANE_SETTINGS {
         for (by, header, [first, same, other]) in [
             ("{ header = 'X-Key' }", "x-key", ["a", "a", "b"]),
             ("{ cookie = 'id' }", "cookie", ["id=a", "theme=dark; id=a", "xid=a; id=b"]),
         ] {
-            let gateway = launch(lane, &origin, &limited(&format!("rate = '3/h'\nby = {by}"))).start().await;
+            let gateway = builder(hit_lane, &origin, &limited(&format!("rate = '3/h'\nby = {by}"))).start().await;
             assert_eq!(passes(|| from(&gateway, "192.0.2.1", "/item/1").header(header, first)).await, 3);
             assert_eq!(passes(|| from(&gateway, "192.0.2.2", "/item/1").header(header, same)).await, 0);
             assert_eq!(passes(|| from(&gateway, "192.0.2.1", "/item/1").header(header, other)).await, 3);
@@ -111,8 +111,8 @@ async fn each_header_or_cookie_value_has_a_bucket_and_a_client_without_one_has_i
 #[tokio::test]
 async fn one_hot_item_is_limited_in_every_spelling_and_method() {
     let origin = origin().await;
-    for lane in LANES {
-        let gateway = launch(lane, &origin, &limited("rate = '3/h'\nby = { parameter = 'id' }")).start().await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = builder(hit_lane, &origin, &limited("rate = '3/h'\nby = { parameter = 'id' }")).start().await;
         assert_eq!(passes(|| gateway.post("/item/7").body("order")).await, 3);
         for target in ["/item/7", "/item/007", "/item/%37", "//item/7?fresh"] {
             assert_eq!(get_verbatim(&gateway, target, "X-Forwarded-For: 192.0.2.9\r\n").await.status, 429, "{target}");
@@ -124,10 +124,10 @@ async fn one_hot_item_is_limited_in_every_spelling_and_method() {
 #[tokio::test]
 async fn only_not_found_answers_cost_a_scanner_its_tokens() {
     let origin = origin().await;
-    for lane in LANES {
+    for hit_lane in HIT_LANE_SETTINGS {
         let tables =
             limited("rate = '3/h'\ncount = 'not_found'").replace("limits = ", "not_found_ttl = '1h'\nlimits = ");
-        let gateway = launch(lane, &origin, &tables).start().await;
+        let gateway = builder(hit_lane, &origin, &tables).start().await;
         for (client, (item, expected)) in [(1, 6), (403, 6), (500, 6), (404, 3), (404, 3), (410, 3)].iter().enumerate()
         {
             let client = format!("192.0.2.{client}");
@@ -139,11 +139,11 @@ async fn only_not_found_answers_cost_a_scanner_its_tokens() {
 
 #[tokio::test]
 async fn a_guards_refusal_is_a_not_found_whatever_its_status() {
-    let origin = origin_with(|_| Reply::ok("1\n")).await;
+    let origin = origin_with(|_| MockResponse::ok("1\n")).await;
     let tables = guarded(&origin, "refusal = { status = 200 }\n[limits.it]\nrate = '3/h'\ncount = 'not_found'")
         .replace("guard = ", "limits = ['it']\nguard = ");
-    for lane in LANES {
-        let gateway = launch(lane, &origin, &tables).start().await;
+    for hit_lane in HIT_LANE_SETTINGS {
+        let gateway = builder(hit_lane, &origin, &tables).start().await;
         assert_eq!(passes(|| gateway.get("/item/1")).await, 6);
         assert_eq!(passes(|| gateway.get("/item/2")).await, 3);
     }
@@ -152,7 +152,7 @@ async fn a_guards_refusal_is_a_not_found_whatever_its_status() {
 #[tokio::test]
 async fn a_reload_does_not_refill_the_buckets() {
     let origin = origin().await;
-    let gateway = launch(true, &origin, &limited("rate = '3/h'")).start().await;
+    let gateway = builder(true, &origin, &limited("rate = '3/h'")).start().await;
     assert_eq!(passes(|| gateway.get("/item/1")).await, 3);
     gateway.reload(&config(true, &origin, &limited("rate = '3/h'\n[[routes]]\npath = '/new'\nrespond = {}")));
     eventually("the new route answers", async || gateway.get("/new").await.status == 200).await;
@@ -162,12 +162,12 @@ async fn a_reload_does_not_refill_the_buckets() {
 #[tokio::test]
 async fn a_fleet_shares_one_bucket_and_stores_no_credential() {
     let origin = origin().await;
-    for kind in [Kind::Plain, Kind::Cluster] {
+    for kind in [Topology::Plain, Topology::Cluster] {
         let redis = TestRedis::start(kind).await;
-        let tables = limited("rate = '20/d'\nscope = 'fleet'\nby = { header = 'x-key' }") + &patient(&redis);
-        let fleet = [launch(true, &origin, &tables).start().await, launch(false, &origin, &tables).start().await];
+        let tables = limited("rate = '20/d'\nscope = 'fleet'\nby = { header = 'x-key' }") + &with_long_timeout(&redis);
+        let fleet = [builder(true, &origin, &tables).start().await, builder(false, &origin, &tables).start().await];
         let rush = (0..100).map(|n| fleet[n % 2].get("/item/1").header("x-key", "hush-hush").spawn());
-        assert_eq!(join_all(rush).await.iter().filter(|answer| answer.status == 200).count(), 20);
+        assert_eq!(join_all(rush).await.iter().filter(|response| response.status == 200).count(), 20);
 
         let [key] = &redis.keys("*limit:*").await[..] else { panic!("one bucket makes one key") };
         let fields: Vec<Vec<u8>> = redis.run(&["HKEYS", key]).await;
@@ -179,8 +179,8 @@ async fn a_fleet_shares_one_bucket_and_stores_no_credential() {
 #[tokio::test]
 async fn a_scanner_gains_little_by_moving_to_another_node() {
     let (redis, origin) = (TestRedis::plain().await, origin().await);
-    let tables = limited("rate = '100/d'\nscope = 'fleet'\ncount = 'not_found'") + &patient(&redis);
-    let fleet = [launch(true, &origin, &tables).start().await, launch(false, &origin, &tables).start().await];
+    let tables = limited("rate = '100/d'\nscope = 'fleet'\ncount = 'not_found'") + &with_long_timeout(&redis);
+    let fleet = [builder(true, &origin, &tables).start().await, builder(false, &origin, &tables).start().await];
     let mut passed = [0, 0];
     for (gateway, passed) in fleet.iter().zip(&mut passed) {
         while gateway.get("/item/404").await.status == 404 && *passed < 200 {
@@ -191,10 +191,10 @@ async fn a_scanner_gains_little_by_moving_to_another_node() {
 }
 
 #[tokio::test]
-async fn a_flood_of_clients_takes_bounded_room_in_redis_and_frees_nobody() {
+async fn a_flood_of_clients_takes_bounded_room_in_redis_and_resets_no_other_bucket() {
     let (redis, origin) = (TestRedis::plain().await, origin().await);
-    let tables = limited("rate = '3/h'\nscope = 'fleet'\nmax_keys = 16") + &patient(&redis);
-    let gateway = launch(true, &origin, &tables).start().await;
+    let tables = limited("rate = '3/h'\nscope = 'fleet'\nmax_keys = 16") + &with_long_timeout(&redis);
+    let gateway = builder(true, &origin, &tables).start().await;
     assert_eq!(passes(|| from(&gateway, "198.51.100.1", "/item/1")).await, 3);
     for client in 0..200 {
         assert_eq!(from(&gateway, &format!("192.0.2.{client}"), "/item/1").await.status, 200);
@@ -209,12 +209,12 @@ async fn a_flood_of_clients_takes_bounded_room_in_redis_and_frees_nobody() {
 }
 
 #[tokio::test]
-async fn with_redis_dead_or_hung_a_node_limits_alone_from_where_the_fleet_stood() {
+async fn with_redis_dead_or_hung_a_node_limits_locally_starting_from_the_fleets_count() {
     let origin = origin().await;
     for fail in [TestRedis::kill, TestRedis::pause] {
         let redis = TestRedis::plain().await;
         let tables = limited("rate = '4/h'\nscope = 'fleet'") + &redis.toml();
-        let gateway = launch(true, &origin, &tables).start().await;
+        let gateway = builder(true, &origin, &tables).start().await;
         assert_eq!(gateway.get("/item/1").await.status, 200);
         fail(&redis);
         assert_eq!(passes(|| gateway.get("/item/1")).await, 3);
@@ -238,7 +238,7 @@ async fn a_mistake_in_a_limit_guard_or_touch_is_named_by_check() {
         (touch("'/me'"), "http://"),
         (touch("{ url = 'http://127.0.0.1/', evry = '1s' }"), "evry"),
     ] {
-        let check = launch(true, &origin, &tables).check().await;
+        let check = builder(true, &origin, &tables).check().await;
         assert!(check.code == Some(1) && check.stderr.contains(expected), "{tables}\n{check:?}");
     }
 }

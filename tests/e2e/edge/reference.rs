@@ -1,6 +1,6 @@
 //! `docs/configuration.md` against the keys that the gateway takes.
 
-use levee_tests::Launch;
+use levee_tests::GatewayBuilder;
 
 const REFERENCE: &str = include_str!("../../../docs/configuration.md");
 
@@ -10,8 +10,8 @@ async fn the_reference_names_every_key() {
         [upstreams.a.health_check] [upstreams.a.tls] [guards.a] [guards.a.refusal] [limits.a] [[routes]] \
         [[routes]]\n[routes.redirect] [[routes]]\n[routes.touch]";
     for table in tables.split(' ').chain([""]) {
-        // The complaint about an unknown key lists the known ones.
-        let check = Launch::config(&format!("{table}\nno_such_key = 1")).check().await;
+        // The error for an unknown key lists the known ones.
+        let check = GatewayBuilder::config(&format!("{table}\nno_such_key = 1")).check().await;
         let (_, expected) = check.stderr.split_once("expected").unwrap_or_else(|| panic!("{table}: {check:?}"));
         let keys: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
         assert!(!keys.is_empty(), "{table}: {check:?}");

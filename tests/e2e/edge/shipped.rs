@@ -3,7 +3,7 @@
 use levee_tests::backend::{ADMIN_TOKEN, Backend};
 use levee_tests::database::{Database, Engine};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gateway, Launch, eventually};
+use levee_tests::{Gateway, GatewayBuilder, eventually};
 use serde_json::json;
 
 use super::get_verbatim;
@@ -19,7 +19,7 @@ async fn stack() -> Stack {
     let (redis, database) = (TestRedis::plain().await, Database::start(Engine::Sqlite).await);
     let backend = Backend::builder(&database, &redis.toml()).demo().start().await;
     let shipped = include_str!("../../../config/levee.toml").replace("127.0.0.1:8081", &backend.address.to_string());
-    let gateway = Launch::config(&shipped).args(&["--redis", &redis.url()]).token(ADMIN_TOKEN).start().await;
+    let gateway = GatewayBuilder::config(&shipped).args(&["--redis", &redis.url()]).token(ADMIN_TOKEN).start().await;
     Stack { gateway, backend, redis, _database: database }
 }
 
@@ -42,8 +42,8 @@ async fn the_guards_refuse_as_the_backend_would_and_know_a_new_shop_at_once() {
     for (method, path) in
         [("GET", "/shop/999"), ("POST", "/voucher-order/seckill/999"), ("POST", "/voucher-order/seckill/999/0123")]
     {
-        let refusal = gateway.call(method, &format!("/api{path}")).header("authorization", &token).await;
-        let own = backend.client.call(method, path).header("authorization", &token).await;
+        let refusal = gateway.request(method, &format!("/api{path}")).header("authorization", &token).await;
+        let own = backend.client.request(method, path).header("authorization", &token).await;
         assert_eq!((refusal.source(), refusal.status, refusal.json()), ("bloom", own.status, own.json()), "{path}");
     }
     let id = backend.create_shop("New").await;
@@ -66,8 +66,11 @@ async fn no_path_leads_to_what_the_backend_serves_to_operators() {
             for target in
                 suffixes.map(|suffix| format!("{prefix}{path}{suffix}")).iter().chain([&format!("{prefix}{escaped}")])
             {
-                let answer = get_verbatim(gateway, target, &admin).await;
-                assert!(answer.status >= 400 || !answer.body.starts_with(&secret.body[..30]), "{target}: {answer:?}");
+                let response = get_verbatim(gateway, target, &admin).await;
+                assert!(
+                    response.status >= 400 || !response.body.starts_with(&secret.body[..30]),
+                    "{target}: {response:?}"
+                );
             }
         }
     }

@@ -1,32 +1,32 @@
-//! The one connection type, on each kind of Redis.
+//! The Redis client that both programs use, in each topology.
 
 use std::time::{Duration, Instant};
 
 use levee_shared::{Audience, Group, Lock, PurgeLog, Record, Redis, RedisConfig};
-use levee_tests::redis::{Kind, TestRedis, TlsFiles};
-use levee_tests::{PATIENCE, Signal, eventually, free_port};
+use levee_tests::redis::{TestRedis, TlsFiles, Topology};
+use levee_tests::{Signal, WAIT_TIMEOUT, eventually, free_port};
 use redis::{AsyncTypedCommands, Script};
 
 fn connect(config: RedisConfig) -> Redis {
     Redis::new(&config).unwrap()
 }
 
-async fn complaint(config: RedisConfig) -> String {
-    let failure = connect(RedisConfig { timeout: PATIENCE, ..config }).probe().await.unwrap_err();
+async fn config_error(config: RedisConfig) -> String {
+    let failure = connect(RedisConfig { timeout: WAIT_TIMEOUT, ..config }).probe().await.unwrap_err();
     assert!(failure.is_misconfigured(), "{failure}");
     failure.to_string()
 }
 
 /// The ACL is the one that `docs/operations.md` recommends.
-async fn works_over_tls_as_an_acl_user(kind: Kind) {
+async fn works_over_tls_as_an_acl_user(kind: Topology) {
     let certificates = TlsFiles::write().unwrap();
     let user = "user levee on >users-secret ~levee:* ~login:* +@all -@dangerous +info";
     let lines = format!("{}requirepass root-secret\nmasterauth root-secret\n{user}", certificates.lines());
-    let server = TestRedis::launch(kind, &lines, &[]).await;
+    let server = TestRedis::start_with(kind, &lines, &[]).await;
     let as_user = |password: &str| RedisConfig {
         username: Some("levee".to_owned()),
         password: Some(password.to_owned()),
-        timeout: PATIENCE,
+        timeout: WAIT_TIMEOUT,
         ..server.config()
     };
 
@@ -37,33 +37,33 @@ async fn works_over_tls_as_an_acl_user(kind: Kind) {
     eventually("the purge is applied", async || log.position().covers(purged)).await;
     assert!(Lock::try_acquire(&redis, redis.key("lock")).await.unwrap().is_some());
 
-    let wrong = complaint(as_user("guessed-secret")).await;
+    let wrong = config_error(as_user("guessed-secret")).await;
     assert!(wrong.contains("wrong password") && !wrong.contains("secret"), "{wrong}");
-    let missing = complaint(RedisConfig { password: None, ..server.config() }).await;
+    let missing = config_error(RedisConfig { password: None, ..server.config() }).await;
     assert!(missing.contains("wants a password"), "{missing}");
     let untrusted =
-        connect(RedisConfig { ca_file: None, timeout: PATIENCE, ..server.config() }).probe().await.unwrap_err();
+        connect(RedisConfig { ca_file: None, timeout: WAIT_TIMEOUT, ..server.config() }).probe().await.unwrap_err();
     assert!(untrusted.to_string().contains("certificate"), "{untrusted}");
 }
 
 #[tokio::test]
 async fn a_single_server_works_over_tls_as_an_acl_user() {
-    works_over_tls_as_an_acl_user(Kind::Plain).await;
+    works_over_tls_as_an_acl_user(Topology::Plain).await;
 }
 
 #[tokio::test]
 async fn sentinel_works_over_tls_as_an_acl_user() {
-    works_over_tls_as_an_acl_user(Kind::Sentinel).await;
+    works_over_tls_as_an_acl_user(Topology::Sentinel).await;
 }
 
 #[tokio::test]
 async fn a_cluster_works_over_tls_as_an_acl_user() {
-    works_over_tls_as_an_acl_user(Kind::Cluster).await;
+    works_over_tls_as_an_acl_user(Topology::Cluster).await;
 }
 
 #[tokio::test]
 async fn a_server_of_another_kind_than_configured_is_named() {
-    let watched = TestRedis::start(Kind::Sentinel).await;
+    let watched = TestRedis::start(Topology::Sentinel).await;
     let node = TestRedis::with(&["--cluster-enabled", "yes", "--cluster-port", &free_port().to_string()]).await;
     for (config, cause) in [
         (RedisConfig { primary: Some("mian".to_owned()), ..watched.config() }, "no primary named \"mian\""),
@@ -72,8 +72,8 @@ async fn a_server_of_another_kind_than_configured_is_named() {
         (RedisConfig { sentinels: vec![watched.url()], ..watched.config() }, "is a single server"),
         (RedisConfig { cluster: vec![watched.url()], ..RedisConfig::default() }, "is a single server"),
     ] {
-        let complaint = complaint(config).await;
-        assert!(complaint.contains(cause), "{complaint}");
+        let config_error = config_error(config).await;
+        assert!(config_error.contains(cause), "{config_error}");
     }
 }
 
@@ -88,7 +88,7 @@ async fn settings_that_can_lose_orders_draw_warnings() {
 }
 
 #[tokio::test]
-async fn a_hung_server_is_waited_for_once_and_used_again_when_it_wakes() {
+async fn a_hung_server_opens_the_circuit_breaker_until_it_resumes() {
     let server = TestRedis::plain().await;
     let mut redis = connect(RedisConfig { timeout: Duration::from_secs(2), ..server.config() });
     redis.set("key", "kept").await.unwrap();
@@ -105,7 +105,7 @@ async fn a_hung_server_is_waited_for_once_and_used_again_when_it_wakes() {
 }
 
 #[tokio::test]
-async fn a_connection_that_redis_closed_costs_no_command() {
+async fn no_command_fails_on_a_connection_that_redis_closed() {
     let server = TestRedis::plain().await;
     let mut redis = server.client();
     redis.set("key", "kept").await.unwrap();
@@ -113,7 +113,7 @@ async fn a_connection_that_redis_closed_costs_no_command() {
     assert_eq!(redis.get("key").await.unwrap().unwrap(), "kept");
 }
 
-async fn scripts_survive_a_flush_and_a_failover(kind: Kind) {
+async fn scripts_survive_a_flush_and_a_failover(kind: Topology) {
     let server = TestRedis::start(kind).await;
     let mut redis = connect(RedisConfig { timeout: Duration::from_secs(2), ..server.config() });
     let script = Script::new("return redis.call('SET', KEYS[1], 1)");
@@ -132,17 +132,17 @@ async fn scripts_survive_a_flush_and_a_failover(kind: Kind) {
 
 #[tokio::test]
 async fn scripts_survive_a_flush_and_a_sentinel_failover() {
-    scripts_survive_a_flush_and_a_failover(Kind::Sentinel).await;
+    scripts_survive_a_flush_and_a_failover(Topology::Sentinel).await;
 }
 
 #[tokio::test]
 async fn scripts_survive_a_flush_and_a_cluster_failover() {
-    scripts_survive_a_flush_and_a_failover(Kind::Cluster).await;
+    scripts_survive_a_flush_and_a_failover(Topology::Cluster).await;
 }
 
 #[tokio::test]
-async fn a_frozen_cluster_primary_is_left_for_its_replica() {
-    let server = TestRedis::start(Kind::Cluster).await;
+async fn the_client_moves_from_a_frozen_cluster_primary_to_its_replica() {
+    let server = TestRedis::start(Topology::Cluster).await;
     server.wait_until_able_to_fail_over().await;
     let mut redis = connect(server.config());
     eventually("a write succeeds", async || redis.set("key", 1).await.is_ok()).await;
@@ -151,8 +151,8 @@ async fn a_frozen_cluster_primary_is_left_for_its_replica() {
 }
 
 #[tokio::test]
-async fn a_deposed_primary_is_left_although_it_still_answers() {
-    let server = TestRedis::start(Kind::Sentinel).await;
+async fn the_client_leaves_a_primary_that_sentinel_replaced_although_it_still_answers() {
+    let server = TestRedis::start(Topology::Sentinel).await;
     server.wait_until_able_to_fail_over().await;
     let mut redis = connect(server.config());
     eventually("a write succeeds", async || redis.set("key", 1).await.is_ok()).await;
@@ -162,7 +162,7 @@ async fn a_deposed_primary_is_left_although_it_still_answers() {
     server.sentinels[0].run::<()>(&["SENTINEL", "FAILOVER", "main"]).await;
     eventually("the replica is promoted", async || server.servers[1].is_primary().await).await;
     eventually("writes go to the new primary", async || {
-        redis.set("key", "moved").await.is_ok() && server.servers[1].says(&["GET", "key"], "moved").await
+        redis.set("key", "moved").await.is_ok() && server.servers[1].output_contains(&["GET", "key"], "moved").await
     })
     .await;
     assert!(server.servers[0].is_primary().await);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use levee_shared::Lock;
 use levee_tests::redis::TestRedis;
-use levee_tests::{PATIENCE, eventually};
+use levee_tests::{WAIT_TIMEOUT, eventually};
 
 #[tokio::test]
 async fn a_lock_is_held_past_its_expiry_until_it_is_released() {
@@ -21,9 +21,9 @@ async fn a_waiter_gets_the_lock_that_its_owner_drops() {
     let server = TestRedis::plain().await;
     let redis = server.client();
     let lock = Lock::try_acquire(&redis, "lock").await.unwrap().unwrap();
-    let (waiter, ()) = tokio::join!(Lock::acquire(&redis, "lock", PATIENCE), async {
+    let (waiter, ()) = tokio::join!(Lock::acquire(&redis, "lock", WAIT_TIMEOUT), async {
         eventually("the waiter has tried", async || {
-            !server.servers[0].says(&["INFO", "commandstats"], "set:calls=1,").await
+            !server.servers[0].output_contains(&["INFO", "commandstats"], "set:calls=1,").await
         })
         .await;
         drop(lock);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use levee_shared::{Appender, Audience, Event, Group, LEASE, PurgeLog, Record, Redis, RedisConfig, Stamp};
-use levee_tests::redis::{Kind, Link, TestRedis};
-use levee_tests::{PATIENCE, eventually};
+use levee_tests::redis::{Link, TestRedis, Topology};
+use levee_tests::{WAIT_TIMEOUT, eventually};
 use parking_lot::Mutex;
 
 struct Node {
@@ -47,15 +47,16 @@ fn record(group: &str) -> Record {
     Record { groups: vec![Group::named(group)], added: vec![] }
 }
 
-/// An appender that is past the epoch's first lease, during which every purge waits.
+/// In a new epoch, the first purge waits until any older lease has expired. This appender has done that wait.
 async fn settled_appender(config: RedisConfig) -> Appender {
-    let appender = Appender::new(Redis::new(&RedisConfig { timeout: PATIENCE, ..config }).unwrap(), Audience::Gateways);
+    let appender =
+        Appender::new(Redis::new(&RedisConfig { timeout: WAIT_TIMEOUT, ..config }).unwrap(), Audience::Gateways);
     appender.purge(&record("first")).await.unwrap();
     appender
 }
 
 #[tokio::test]
-async fn a_purge_waits_for_a_node_that_hears_late_and_not_for_its_whole_lease() {
+async fn a_purge_waits_for_a_lagging_node_but_not_for_its_whole_lease() {
     let server = TestRedis::plain().await;
     let (appender, link) = (settled_appender(server.config()).await, Link::to(server.address()).await);
     let node = Node::behind(&link).await;
@@ -81,14 +82,14 @@ async fn a_node_that_was_cut_off_catches_up_and_keeps_what_was_not_purged() {
     appender.purge(&Record { added: vec![("shops".into(), "7".into())], ..record("a") }).await.unwrap();
     assert!(!node.log.is_leased(Instant::now()));
 
-    link.mend();
+    link.restore();
     eventually("the node serves again", async || node.would_serve(&kept, "b")).await;
     assert!(!node.would_serve(&purged, "a"));
     assert_eq!(*node.events.lock(), [Event::Gap, Event::Added { guard: "shops".into(), id: "7".into() }]);
 }
 
 #[tokio::test]
-async fn a_node_that_the_trimming_passed_drops_its_entries() {
+async fn a_node_that_missed_trimmed_records_drops_its_entries() {
     let server = TestRedis::plain().await;
     let appender = settled_appender(RedisConfig { log_length: 100, ..server.config() }).await;
     let link = Link::to(server.address()).await;
@@ -102,7 +103,7 @@ async fn a_node_that_the_trimming_passed_drops_its_entries() {
     appender.purge(&Record { groups: (1..10_000).map(Group::from_bits).collect(), added: vec![] }).await.unwrap();
     assert!(server.run::<usize>(&["XLEN", "levee:{gateways}:log"]).await < 200);
 
-    link.mend();
+    link.restore();
     node.wait_for_lease().await;
     assert!(!node.would_serve(&stamp, "a"));
     assert_eq!(*node.events.lock(), [Event::Gap, Event::Gap]);
@@ -119,7 +120,7 @@ async fn a_slow_node_gives_up_its_lease_until_it_is_quick_again() {
         async || matches!(node.log.status(), status if status.slow && !status.leased && status.nodes == 0),
     )
     .await;
-    link.mend();
+    link.restore();
     node.wait_for_lease().await;
 }
 
@@ -146,7 +147,7 @@ async fn after_a_flush_a_purge_waits_out_the_leases_that_redis_forgot() {
     server.flush().await;
     appender.purge(&record("a")).await.unwrap();
     assert!(!node.would_serve(&stamp, "a"));
-    link.mend();
+    link.restore();
     node.wait_for_lease().await;
     assert!(!node.would_serve(&stamp, "a"));
 }
@@ -182,7 +183,7 @@ async fn a_full_redis_still_takes_purges_and_renews_leases() {
 
 #[tokio::test]
 async fn the_log_goes_on_after_its_slot_has_moved() {
-    let server = TestRedis::start(Kind::Cluster).await;
+    let server = TestRedis::start(Topology::Cluster).await;
     let node = Node::join(&server.config()).await;
     let appender = settled_appender(server.config()).await;
     let stamp = node.stamp();

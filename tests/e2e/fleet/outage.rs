@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use levee_tests::redis::TestRedis;
-use levee_tests::{Cpu, Launch, eventually};
+use levee_tests::{Cpu, GatewayBuilder, eventually};
 use serde_json::json;
 
 use super::site::{Site, assert_all_serve, entry_keys, purge_url, wait_for_entries, warm};
@@ -83,7 +83,7 @@ async fn a_gateway_starts_without_redis_and_joins_when_it_comes() {
 }
 
 #[tokio::test]
-async fn a_full_redis_costs_hits_and_not_freshness() {
+async fn a_full_redis_stores_no_entry_and_still_purges() {
     let (site, redis) = (Site::start().await, TestRedis::plain().await);
     let [a, b] = site.strict_gateways(&redis).await;
     warm(&a, "/a").await;
@@ -100,11 +100,11 @@ async fn a_full_redis_costs_hits_and_not_freshness() {
 async fn a_gateway_says_that_its_password_is_wrong_without_saying_the_password() {
     let site = Site::start().await;
     let redis = TestRedis::with(&["--requirepass", "right-secret"]).await;
-    let launch = |password| Launch::config(&site.config(&redis.toml())).env("LEVEE_REDIS_PASSWORD", password);
+    let builder = |password| GatewayBuilder::config(&site.config(&redis.toml())).env("LEVEE_REDIS_PASSWORD", password);
 
-    let refused = launch("mistyped-secret").spawn();
+    let refused = builder("mistyped-secret").spawn();
     refused.process.wait_for_log("wrong password").await;
     assert!(!refused.process.logs().contains("secret"));
 
-    launch("right-secret").start().await.purge(json!({ "all": true })).await;
+    builder("right-secret").start().await.purge(json!({ "all": true })).await;
 }

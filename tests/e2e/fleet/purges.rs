@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use levee_tests::redis::TestRedis;
-use levee_tests::{Cpu, Gateway, Reply, eventually};
+use levee_tests::{Cpu, Gateway, MockResponse, eventually};
 use serde_json::json;
 
 use super::site::{Site, assert_all_serve, purge_url, strict, wait_for_entries, warm};
@@ -39,7 +39,7 @@ async fn a_group_is_purged_whichever_header_named_it_and_nothing_else_is() {
 #[tokio::test]
 async fn a_write_through_one_node_purges_its_url_and_its_groups_on_all() {
     let site = Site::with(|request, page| match (request.method.as_str(), request.path()) {
-        ("PUT", _) => Reply::status(204).header("cache-group-invalidation", "\"lists\""),
+        ("PUT", _) => MockResponse::status(204).header("cache-group-invalidation", "\"lists\""),
         (_, "/list") => page.header("cache-groups", "\"lists\""),
         _ => page,
     })
@@ -50,7 +50,7 @@ async fn a_write_through_one_node_purges_its_url_and_its_groups_on_all() {
     warm(&b, "/list").await;
 
     site.write();
-    assert_eq!(a.call("PUT", "/item").await.status, 204);
+    assert_eq!(a.request("PUT", "/item").await.status, 204);
     assert_all_serve([&b], "/item", "v2").await;
     assert_all_serve([&b], "/list", "v2").await;
 }
@@ -93,7 +93,7 @@ async fn a_node_that_starts_after_a_purge_takes_only_valid_entries_from_redis() 
 async fn a_purged_entry_is_not_served_stale_even_on_error() {
     let site = Site::with(|request, page| match request.nth {
         1 => page.cache_control("max-age=1, stale-while-revalidate=3600, stale-if-error=3600"),
-        _ => Reply::status(500),
+        _ => MockResponse::status(500),
     })
     .await;
     let redis = TestRedis::plain().await;

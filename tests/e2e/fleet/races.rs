@@ -1,14 +1,14 @@
-//! Purges that meet a fetch, an absent node, or a Redis that loses data.
+//! Purges that race with a fetch, with a node that is away, or with a Redis that loses data.
 
-use levee_tests::redis::{Kind, Link, Server, TestRedis};
-use levee_tests::{Gate, Reply, Signal, eventually};
+use levee_tests::redis::{Link, Server, TestRedis, Topology};
+use levee_tests::{Barrier, MockResponse, Signal, eventually};
 
-use super::site::{STRICT, Site, assert_all_serve, entry_keys, purge_url, strict, wait_for_entries, warm};
+use super::site::{NO_STALE_READS, Site, assert_all_serve, entry_keys, purge_url, strict, wait_for_entries, warm};
 
 #[tokio::test]
 async fn nobody_who_comes_after_a_purge_gets_the_fetch_that_began_before_it() {
-    let gate = Gate::new();
-    let held = gate.clone();
+    let barrier = Barrier::new();
+    let held = barrier.clone();
     let site = Site::with(
         move |request, page| if (request.path(), request.nth) == ("/a", 1) { page.after(&held) } else { page },
     )
@@ -24,9 +24,9 @@ async fn nobody_who_comes_after_a_purge_gets_the_fetch_that_began_before_it() {
     for joiner in &mut joiners {
         joiner.send("GET /a HTTP/1.1\r\nHost: levee.test\r\n\r\n").await;
     }
-    // Sent later and already answered, so the joiners have been read too.
+    // These are sent later, so once they are answered the gateways have read the joiners' requests too.
     assert_all_serve([&a, &b], "/other", "v2").await;
-    gate.open();
+    barrier.open();
 
     assert_eq!(early.await.status, 200);
     for joiner in &mut joiners {
@@ -37,11 +37,13 @@ async fn nobody_who_comes_after_a_purge_gets_the_fetch_that_began_before_it() {
 
 #[tokio::test]
 async fn a_304_that_comes_after_a_purge_does_not_revive_the_body() {
-    let gate = Gate::new();
-    let held = gate.clone();
+    let barrier = Barrier::new();
+    let held = barrier.clone();
     let site = Site::with(move |request, page| match (request.nth, request.header("if-none-match")) {
         (1, _) => page.cache_control("max-age=1").header("etag", "\"1\""),
-        (_, Some("\"1\"")) => Reply::status(304).cache_control("max-age=3600").header("etag", "\"1\"").after(&held),
+        (_, Some("\"1\"")) => {
+            MockResponse::status(304).cache_control("max-age=3600").header("etag", "\"1\"").after(&held)
+        }
         _ => page,
     })
     .await;
@@ -58,7 +60,7 @@ async fn a_304_that_comes_after_a_purge_does_not_revive_the_body() {
 
     site.write();
     purge_url(&b, "/a").await;
-    gate.open();
+    barrier.open();
     futures::future::join_all(asked).await;
     assert_all_serve([&a, &b], "/a", "v2").await;
 }
@@ -73,7 +75,7 @@ async fn a_node_that_was_frozen_during_a_purge_does_not_answer_from_before_it() 
     frozen.process.signal(Signal::SIGSTOP);
     site.write();
     purge_url(&awake, "/a").await;
-    // The request is waiting when the node wakes, and Redis is not there to tell it anything.
+    // The request is waiting when the node wakes, and with Redis dead the node cannot learn of the purge.
     client.send("GET /a HTTP/1.1\r\nHost: levee.test\r\n\r\n").await;
     redis.kill();
     frozen.process.signal(Signal::SIGCONT);
@@ -84,7 +86,7 @@ async fn a_node_that_was_frozen_during_a_purge_does_not_answer_from_before_it() 
 async fn a_node_that_was_disconnected_during_a_purge_catches_up_and_keeps_the_rest() {
     let (site, redis) = (Site::start().await, TestRedis::plain().await);
     let link = Link::to(redis.address()).await;
-    let (near, far) = (site.gateway(&strict(&redis)).await, site.gateway(&(link.toml() + STRICT)).await);
+    let (near, far) = (site.gateway(&strict(&redis)).await, site.gateway(&(link.toml() + NO_STALE_READS)).await);
     warm(&far, "/purged").await;
     warm(&far, "/kept").await;
 
@@ -93,7 +95,7 @@ async fn a_node_that_was_disconnected_during_a_purge_catches_up_and_keeps_the_re
     purge_url(&near, "/purged").await;
     assert_eq!(far.get("/purged").await.text(), "v2");
 
-    link.mend();
+    link.restore();
     assert_eq!(warm(&far, "/purged").await, "v2");
     assert_eq!(warm(&far, "/kept").await, "v1");
 }
@@ -113,7 +115,7 @@ async fn a_write_that_could_not_purge_does_so_when_redis_is_back() {
     assert_eq!((written.status, written.cache_parameter("detail")), (200, Some("purge-pending")));
     assert_eq!(warm(&reader, "/a").await, "v1");
 
-    link.mend();
+    link.restore();
     eventually("the purge arrives", async || reader.get("/a").await.text() == "v2").await;
 }
 
@@ -121,7 +123,7 @@ async fn a_write_that_could_not_purge_does_so_when_redis_is_back() {
 async fn a_purge_straight_after_a_flush_holds_on_a_node_that_has_not_noticed() {
     let (site, redis) = (Site::start().await, TestRedis::plain().await);
     let link = Link::to(redis.address()).await;
-    let (near, far) = (site.gateway(&strict(&redis)).await, site.gateway(&(link.toml() + STRICT)).await);
+    let (near, far) = (site.gateway(&strict(&redis)).await, site.gateway(&(link.toml() + NO_STALE_READS)).await);
     warm(&far, "/a").await;
 
     link.cut();
@@ -133,7 +135,7 @@ async fn a_purge_straight_after_a_flush_holds_on_a_node_that_has_not_noticed() {
 
 #[tokio::test]
 async fn a_failover_that_loses_an_acknowledged_purge_brings_nothing_back() {
-    let (site, redis) = (Site::start().await, TestRedis::start(Kind::Sentinel).await);
+    let (site, redis) = (Site::start().await, TestRedis::start(Topology::Sentinel).await);
     let [primary, replica] = &redis.servers[..] else { unreachable!() };
     let [first] = site.strict_gateways(&redis).await;
     warm(&first, "/a").await;

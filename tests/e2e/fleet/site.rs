@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use futures::future::join_all;
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gateway, HOST, Origin, Received, Reply, eventually};
+use levee_tests::{Gateway, HOST, MockResponse, Origin, ReceivedRequest, eventually};
 use serde_json::json;
 
-/// A busy machine must not open the breaker.
-pub const PATIENT: &str = "timeout = \"10s\"\n";
+/// A Redis timeout so long that a busy machine does not open the circuit breaker.
+pub const LONG_TIMEOUT: &str = "timeout = \"10s\"\n";
 /// A node that loses its lease on a busy machine then serves nothing old, so every stale answer is a fault.
-pub const STRICT: &str = "cut_off_ttl = \"0s\"\n";
+pub const NO_STALE_READS: &str = "cut_off_ttl = \"0s\"\n";
 
 pub struct Site {
     pub origin: Origin,
@@ -23,13 +23,14 @@ impl Site {
         Self::with(|_, page| page).await
     }
 
-    /// The script is given the version as it is when the request arrives. Without a lifetime from the script it gets the
-    /// route's.
-    pub async fn with(script: impl Fn(&Received, Reply) -> Reply + Send + Sync + 'static) -> Self {
+    /// The handler gets a response whose body is the current version. Unless it sets a lifetime, the route's applies.
+    pub async fn with(
+        handler: impl Fn(&ReceivedRequest, MockResponse) -> MockResponse + Send + Sync + 'static,
+    ) -> Self {
         let version = Arc::new(AtomicU64::new(1));
         let read = version.clone();
-        let page = move || Reply::ok(format!("v{}", read.load(SeqCst)));
-        Self { origin: Origin::start(move |request| script(request, page())).await, version }
+        let page = move || MockResponse::ok(format!("v{}", read.load(SeqCst)));
+        Self { origin: Origin::start(move |request| handler(request, page())).await, version }
     }
 
     /// Changes every page, and purges nothing.
@@ -59,16 +60,16 @@ impl Site {
 }
 
 pub fn strict(redis: &TestRedis) -> String {
-    format!("{}{PATIENT}{STRICT}", redis.toml())
+    format!("{}{LONG_TIMEOUT}{NO_STALE_READS}", redis.toml())
 }
 
-/// Asks until the page comes from memory, and gives it.
+/// Requests the page until it is a memory hit, and returns its body.
 pub async fn warm(gateway: &Gateway, target: &str) -> String {
     let mut page = String::new();
     eventually(&format!("{target} is in memory"), async || {
-        let answer = gateway.get(target).await;
-        page = answer.text().to_owned();
-        answer.source() == "memory"
+        let response = gateway.get(target).await;
+        page = response.text().to_owned();
+        response.source() == "memory"
     })
     .await;
     page
@@ -80,12 +81,12 @@ pub async fn purge_url(gateway: &Gateway, target: &str) {
 
 pub async fn assert_all_serve(gateways: impl IntoIterator<Item = &Gateway>, target: &str, page: &str) {
     for gateway in gateways {
-        let answer = gateway.get(target).await;
-        assert_eq!(answer.text(), page, "{target} at {}: {}", gateway.address, answer.cache_status());
+        let response = gateway.get(target).await;
+        assert_eq!(response.text(), page, "{target} at {}: {}", gateway.address, response.cache_status());
     }
 }
 
-/// Matches the keys of entries, which end in a hash, and not their locks or ledgers.
+/// Matches the keys of entries, which end in a hash, and not the keys of their locks or size accounting.
 pub fn entry_keys() -> String {
     format!("*:entry:*}}:{}", "?".repeat(64))
 }

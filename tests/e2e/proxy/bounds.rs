@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream;
-use levee_tests::{Gateway, Received, Reply, free_address, in_time};
+use levee_tests::{Gateway, MockResponse, ReceivedRequest, free_address, with_timeout};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 
-use crate::site::{both_ways, head, route};
+use crate::site::{both_http1_ways, head, route};
 
-fn page(_: &Received) -> Reply {
-    Reply::cacheable("page")
+fn page(_: &ReceivedRequest) -> MockResponse {
+    MockResponse::cacheable("page")
 }
 
 #[tokio::test]
 async fn a_head_at_the_limits_is_served_and_one_past_them_is_refused() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (origin, gateway) = way.plain(page).await;
         gateway.get("/").await;
         let with_url = |size: usize| head("GET", &format!("/{}", "u".repeat(size - 1)), "");
@@ -32,7 +32,12 @@ async fn a_head_at_the_limits_is_served_and_one_past_them_is_refused() {
             (head("GET", "/", &"A: b\r\n".repeat(90)), 200),
             (head("GET", "/", &"A: b\r\n".repeat(2000)), 431),
         ] {
-            assert_eq!(gateway.raw().await.ask(&request).await.status, status, "a head of {} bytes", request.len());
+            assert_eq!(
+                gateway.raw().await.round_trip(&request).await.status,
+                status,
+                "a head of {} bytes",
+                request.len()
+            );
         }
         assert_eq!(origin.total(), 2);
     })
@@ -41,7 +46,7 @@ async fn a_head_at_the_limits_is_served_and_one_past_them_is_refused() {
 
 #[tokio::test]
 async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let config =
             route("/{*rest}", "") + &route("/upload", "max_body_size = '2KiB'\n[client]\nmax_body_size = '1KiB'");
         let (origin, gateway) = way.config(&config, page).await;
@@ -54,12 +59,12 @@ async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
         for (path, size, status) in [("/", 1024, 200), ("/", 1025, 413), ("/upload", 2048, 200), ("/upload", 2049, 413)]
         {
             for request in [counted(path, size), chunked(path, size)] {
-                assert_eq!(gateway.raw().await.ask(request).await.status, status, "{size} bytes to {path}");
+                assert_eq!(gateway.raw().await.round_trip(request).await.status, status, "{size} bytes to {path}");
             }
         }
         // A client that asks first is spared the upload, and one that does not still gets to read the refusal.
         let asking = head("POST", "/", "Expect: 100-continue\r\nContent-Length: 1000000\r\n");
-        assert_eq!(gateway.raw().await.ask(asking).await.status, 413);
+        assert_eq!(gateway.raw().await.round_trip(asking).await.status, 413);
         assert_eq!(gateway.post("/").body(vec![0; 4 << 20]).await.status, 413);
         assert_eq!(origin.total(), 4);
     })
@@ -68,10 +73,10 @@ async fn a_body_past_the_limit_gets_413_whether_counted_or_chunked() {
 
 #[tokio::test]
 async fn a_head_that_trickles_is_cut_off_however_often_a_line_comes() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (_origin, gateway) = way.route("[client]\nheader_timeout = '1s'\nidle_timeout = '1h'", page).await;
         let (mut silent, mut trickling) = (gateway.raw().await, gateway.raw().await);
-        trickling.ask(head("GET", "/", "")).await;
+        trickling.round_trip(head("GET", "/", "")).await;
 
         trickling.send("GET / HTTP/1.1\r\n").await;
         while tokio::time::timeout(Duration::from_millis(200), trickling.stream.fill_buf()).await.is_err() {
@@ -79,7 +84,7 @@ async fn a_head_that_trickles_is_cut_off_however_often_a_line_comes() {
         }
         assert_eq!(trickling.read(false).await.unwrap().status, 408);
 
-        let said = silent.rest().await;
+        let said = silent.read_until_closed().await;
         assert!(said.is_empty() || said.starts_with(b"HTTP/1.1 408"), "{}", said.escape_ascii());
     })
     .await;
@@ -87,41 +92,41 @@ async fn a_head_that_trickles_is_cut_off_however_often_a_line_comes() {
 
 #[tokio::test]
 async fn an_idle_connection_is_closed_at_its_own_timeout_and_not_at_the_heads() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (_origin, gateway) = way.route("[client]\nheader_timeout = '2s'\nidle_timeout = '6s'", page).await;
         let mut client = gateway.raw().await;
-        client.ask(head("GET", "/", "")).await;
-        client.ask(head("GET", "/", "")).await;
+        client.round_trip(head("GET", "/", "")).await;
+        client.round_trip(head("GET", "/", "")).await;
 
         assert!(
             tokio::time::timeout(Duration::from_secs(3), client.stream.fill_buf()).await.is_err(),
             "closed too soon"
         );
-        assert_eq!(client.rest().await, b"");
+        assert_eq!(client.read_until_closed().await, b"");
     })
     .await;
 }
 
 #[tokio::test]
 async fn an_upload_that_stalls_gets_408_and_never_reaches_the_origin_whole() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (origin, gateway) = way.route("[client]\nbody_timeout = '1s'", page).await;
         let mut client = gateway.raw().await;
 
-        assert_eq!(client.ask(head("POST", "/", "Content-Length: 10\r\n") + "half").await.status, 408);
-        assert_eq!((client.rest().await, origin.total()), (Vec::new(), 0));
+        assert_eq!(client.round_trip(head("POST", "/", "Content-Length: 10\r\n") + "half").await.status, 408);
+        assert_eq!((client.read_until_closed().await, origin.total()), (Vec::new(), 0));
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_client_that_stops_reading_is_dropped_from_a_hit_and_from_a_stream() {
-    both_ways(async |way| {
-        let script = |request: &Received| match request.path() {
-            "/stored" => Reply::cacheable(vec![7; 4 << 20]),
-            _ => Reply::ok("").parts(stream::repeat(Bytes::from(vec![7; 1 << 16]))),
+    both_http1_ways(async |way| {
+        let handler = |request: &ReceivedRequest| match request.path() {
+            "/stored" => MockResponse::cacheable(vec![7; 4 << 20]),
+            _ => MockResponse::ok("").body_stream(stream::repeat(Bytes::from(vec![7; 1 << 16]))),
         };
-        let (_origin, gateway) = way.route("[client]\nsend_timeout = '2s'", script).await;
+        let (_origin, gateway) = way.route("[client]\nsend_timeout = '2s'", handler).await;
         gateway.get("/stored").await;
 
         for requests in [head("GET", "/stored", "").repeat(20), head("GET", "/endless", "")] {
@@ -133,7 +138,7 @@ async fn a_client_that_stops_reading_is_dropped_from_a_hit_and_from_a_stream() {
                     tokio::time::sleep(Duration::from_millis(200)).await;
                 }
             };
-            in_time("the gateway hangs up", probing).await;
+            with_timeout("the gateway hangs up", probing).await;
         }
     })
     .await;
@@ -147,12 +152,12 @@ async fn an_upload_that_the_origin_answers_early_is_still_cut_off_at_the_limit()
     let mut client = gateway.raw().await;
 
     client.send(head("POST", "/", "Transfer-Encoding: chunked\r\n") + "1\r\nb\r\n").await;
-    let (mut at_origin, _) = in_time("the origin is asked", origin.accept()).await.unwrap();
+    let (mut at_origin, _) = with_timeout("the origin is asked", origin.accept()).await.unwrap();
     at_origin.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\ngo\r\n").await.unwrap();
     assert_eq!(client.read(true).await.unwrap().status, 200);
     client.send(format!("800\r\n{}\r\n", "Z".repeat(0x800))).await;
 
     let mut received = Vec::new();
-    in_time("the gateway hangs up", at_origin.read_to_end(&mut received)).await.ok();
+    with_timeout("the gateway hangs up", at_origin.read_to_end(&mut received)).await.ok();
     assert!(received.iter().filter(|&&byte| byte == b'Z').count() <= 1024);
 }

@@ -1,11 +1,11 @@
-//! Where one request ends and the next begins is never in doubt at the origin.
+//! Request smuggling: the gateway and the origin always agree on where a request ends.
 
-use levee_tests::{Received, Reply};
+use levee_tests::{MockResponse, ReceivedRequest};
 
-use crate::site::{both_ways, every_way, head};
+use crate::site::{both_http1_ways, every_way, head};
 
-fn echo(request: &Received) -> Reply {
-    Reply::cacheable([request.target.as_bytes(), b" ", &request.body].concat())
+fn echo(request: &ReceivedRequest) -> MockResponse {
+    MockResponse::cacheable([request.target.as_bytes(), b" ", &request.body].concat())
 }
 
 #[tokio::test]
@@ -33,16 +33,16 @@ async fn a_malformed_or_ambiguous_head_is_refused_and_its_connection_closed() {
         "GET /hot HTTP/1.1\r\nHost: user@levee.test\r\n\r\n".to_owned(),
         "POST /hot HTTP/1.0\r\nHost: levee.test\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n".to_owned(),
     ];
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (origin, gateway) = way.plain(echo).await;
         gateway.get("/hot").await;
 
         for head in &heads {
             let mut client = gateway.raw().await;
             client.send(format!("{head}{inner}")).await;
-            let status = client.read(false).await.map(|answer| answer.status);
+            let status = client.read(false).await.map(|response| response.status);
             assert!(matches!(status, Ok(400 | 501)), "{head:?}: {status:?}");
-            assert_eq!(client.rest().await, b"", "{head:?}");
+            assert_eq!(client.read_until_closed().await, b"", "{head:?}");
             assert_eq!(origin.total(), 1, "{head:?}");
         }
     })
@@ -51,7 +51,7 @@ async fn a_malformed_or_ambiguous_head_is_refused_and_its_connection_closed() {
 
 #[tokio::test]
 async fn a_length_with_chunking_never_becomes_two_requests() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (origin, gateway) = way.plain(echo).await;
         let inner = head("GET", "/inner", "");
         let both =
@@ -63,8 +63,8 @@ async fn a_length_with_chunking_never_becomes_two_requests() {
             [both(5 + inner.len()) + "0\r\n\r\n" + &inner, both(size.len()) + &size + &inner + "\r\n0\r\n\r\n"]
         {
             let mut client = gateway.raw().await;
-            assert!(matches!(client.ask(&request).await.status, 200 | 400), "{request:?}");
-            assert_eq!(client.rest().await, b"", "{request:?}");
+            assert!(matches!(client.round_trip(&request).await.status, 200 | 400), "{request:?}");
+            assert_eq!(client.read_until_closed().await, b"", "{request:?}");
         }
         for request in origin.received() {
             assert_eq!(request.target, "/");
@@ -76,15 +76,15 @@ async fn a_length_with_chunking_never_becomes_two_requests() {
 
 #[tokio::test]
 async fn connection_cannot_strip_the_headers_that_frame_or_address_a_request() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (origin, gateway) = way.plain(echo).await;
         let inner = head("GET", "/inner", "");
         let lines = format!("Connection: content-length, host, x-forwarded-for\r\nContent-Length: {}\r\n", inner.len());
 
-        let answer = gateway.raw().await.ask(head("POST", "/", &lines) + &inner).await;
+        let response = gateway.raw().await.round_trip(head("POST", "/", &lines) + &inner).await;
 
-        if answer.status != 400 {
-            assert_eq!(answer.text(), format!("/ {inner}"));
+        if response.status != 400 {
+            assert_eq!(response.text(), format!("/ {inner}"));
             assert_eq!(origin.last().header("host"), Some("levee.test"));
             assert_eq!(origin.last().header("x-forwarded-for"), Some("127.0.0.1"));
         }
@@ -95,7 +95,7 @@ async fn connection_cannot_strip_the_headers_that_frame_or_address_a_request() {
 
 #[tokio::test]
 async fn a_body_with_a_bad_chunk_never_reaches_the_origin_whole() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (origin, gateway) = way.plain(echo).await;
 
         for body in
@@ -104,7 +104,7 @@ async fn a_body_with_a_bad_chunk_never_reaches_the_origin_whole() {
             let mut client = gateway.raw().await;
             client.send(head("POST", "/", "Transfer-Encoding: chunked\r\n") + body + &head("GET", "/inner", "")).await;
             assert_eq!(client.read(false).await.unwrap().status, 400, "{body:?}");
-            assert_eq!(client.rest().await, b"");
+            assert_eq!(client.read_until_closed().await, b"");
         }
         assert_eq!(origin.total(), 0);
     })
@@ -113,7 +113,7 @@ async fn a_body_with_a_bad_chunk_never_reaches_the_origin_whole() {
 
 #[tokio::test]
 async fn pipelined_hits_misses_and_bodies_are_answered_in_order() {
-    both_ways(async |way| {
+    both_http1_ways(async |way| {
         let (_origin, gateway) = way.plain(echo).await;
         gateway.get("/hot").await;
         let exchanges = [
@@ -136,27 +136,29 @@ async fn pipelined_hits_misses_and_bodies_are_answered_in_order() {
         for (_, body) in exchanges {
             assert_eq!(client.read(false).await.unwrap().text(), body);
         }
-        assert_eq!(client.rest().await, b"");
+        assert_eq!(client.read_until_closed().await, b"");
     })
     .await;
 }
 
 #[tokio::test]
-async fn what_an_origin_sends_past_its_response_is_nobodys_answer() {
+async fn bytes_after_an_origins_response_reach_no_client() {
     every_way(async |way| {
-        let script = |request: &Received| match request.path() {
+        let handler = |request: &ReceivedRequest| match request.path() {
             "/overrun" => {
-                Reply::ok("okHTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nextra").header("Content-Length", "2")
+                MockResponse::ok("okHTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nextra").header("Content-Length", "2")
             }
-            "/two-lengths" => Reply::cacheable("abc").header("Content-Length", "2").header("Content-Length", "3"),
-            _ => Reply::ok("own"),
+            "/two-lengths" => {
+                MockResponse::cacheable("abc").header("Content-Length", "2").header("Content-Length", "3")
+            }
+            _ => MockResponse::ok("own"),
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
         let mut client = gateway.connect().await;
 
-        assert_eq!(client.ask(head("GET", "/overrun", "")).await.text(), "ok");
-        assert_eq!(client.ask(head("GET", "/next", "")).await.text(), "own");
-        assert_eq!(client.ask(head("GET", "/two-lengths", "")).await.status, 502);
+        assert_eq!(client.round_trip(head("GET", "/overrun", "")).await.text(), "ok");
+        assert_eq!(client.round_trip(head("GET", "/next", "")).await.text(), "own");
+        assert_eq!(client.round_trip(head("GET", "/two-lengths", "")).await.status, 502);
     })
     .await;
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use levee_tests::{Cpu, Gate, Gateway, Received, Reply, in_time};
+use levee_tests::{Barrier, Cpu, Gateway, MockResponse, ReceivedRequest, with_timeout};
 
-use crate::site::{Way, both_ways, every_way, head};
+use crate::site::{Way, both_http1_ways, every_way, head};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -18,16 +18,16 @@ fn mebibytes(count: usize) -> impl futures::Stream<Item = Bytes> {
 
 /// How far the gateway's resident memory rose during the work.
 async fn growth(gateway: &Gateway, work: impl Future<Output = ()>) -> u64 {
-    let before = gateway.process.resident();
+    let before = gateway.process.resident_bytes();
     let mut most = before;
     let watch = async {
         loop {
             tokio::time::sleep(Duration::from_millis(250)).await;
-            most = most.max(gateway.process.resident());
+            most = most.max(gateway.process.resident_bytes());
         }
     };
     tokio::select! { () = work => {}, () = watch => {} }
-    most.max(gateway.process.resident()) - before
+    most.max(gateway.process.resident_bytes()) - before
 }
 
 /// Reads the body after a pause. A client that is slow to start must hold the origin back, not fill a buffer.
@@ -43,18 +43,21 @@ async fn length_read_late(mut response: reqwest::Response) -> u64 {
 #[tokio::test]
 async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
     Cpu::Core.reserve().await;
-    both_ways(async |way| {
-        let script = |request: &Received| match request.path() {
-            "/counted" => Reply::cacheable("").header("Content-Length", GIB.to_string()).parts(mebibytes(1024)),
-            _ => Reply::cacheable("").parts(mebibytes(128)),
+    both_http1_ways(async |way| {
+        let handler = |request: &ReceivedRequest| match request.path() {
+            "/counted" => {
+                MockResponse::cacheable("").header("Content-Length", GIB.to_string()).body_stream(mebibytes(1024))
+            }
+            _ => MockResponse::cacheable("").body_stream(mebibytes(128)),
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
 
         for (path, size) in [("/counted", GIB), ("/chunked", 128 * MIB)] {
-            let download = async { assert_eq!(length_read_late(gateway.get(path).open().await.unwrap()).await, size) };
+            let download =
+                async { assert_eq!(length_read_late(gateway.get(path).send_streaming().await.unwrap()).await, size) };
             let grown = growth(&gateway, download).await;
             assert!(grown < 32 * MIB, "{path} took {} MiB", grown / MIB);
-            assert_eq!(gateway.call("HEAD", path).await.source(), "origin");
+            assert_eq!(gateway.request("HEAD", path).await.source(), "origin");
         }
     })
     .await;
@@ -64,16 +67,21 @@ async fn a_gibibyte_download_adds_under_32_mib_and_is_not_stored() {
 async fn a_chunked_body_arrives_unchanged_and_is_stored_only_within_the_object_limit() {
     every_way(async |way| {
         let body = |size: u64| Bytes::from_iter((0..size).map(|at| (at % 251) as u8));
-        let script = move |request: &Received| {
+        let handler = move |request: &ReceivedRequest| {
             let body = body(request.path()[1..].parse().unwrap());
-            Reply::cacheable("").parts(stream::iter(Vec::from_iter(body.chunks(50_000).map(Bytes::copy_from_slice))))
+            MockResponse::cacheable("")
+                .body_stream(stream::iter(Vec::from_iter(body.chunks(50_000).map(Bytes::copy_from_slice))))
         };
-        let (_origin, gateway) = way.route("[memory]\nmax_object_size = '1MiB'", script).await;
+        let (_origin, gateway) = way.route("[memory]\nmax_object_size = '1MiB'", handler).await;
 
         for (size, second_source) in [(MIB, "memory"), (MIB + 1, "origin")] {
             for source in ["origin", second_source] {
-                let answer = gateway.get(&format!("/{size}")).await;
-                assert!(answer.source() == source && answer.body == body(size), "{size}: {}", answer.cache_status());
+                let response = gateway.get(&format!("/{size}")).await;
+                assert!(
+                    response.source() == source && response.body == body(size),
+                    "{size}: {}",
+                    response.cache_status()
+                );
             }
         }
     })
@@ -83,9 +91,9 @@ async fn a_chunked_body_arrives_unchanged_and_is_stored_only_within_the_object_l
 #[tokio::test]
 async fn a_gibibyte_upload_adds_under_32_mib() {
     Cpu::Core.reserve().await;
-    both_ways(async |way| {
-        let script = |request: &Received| Reply::ok(request.body_length.to_string());
-        let (_origin, gateway) = way.plain(script).await;
+    both_http1_ways(async |way| {
+        let handler = |request: &ReceivedRequest| MockResponse::ok(request.body_length.to_string());
+        let (_origin, gateway) = way.plain(handler).await;
 
         let upload = async {
             let mut client = gateway.raw().await;
@@ -112,13 +120,14 @@ async fn a_gibibyte_upload_adds_under_32_mib() {
 #[tokio::test]
 async fn over_http2_an_upload_and_a_download_of_128_mib_add_under_32_mib() {
     Cpu::Core.reserve().await;
-    let script =
-        |request: &Received| Reply::ok("").header("X-Received", request.body_length.to_string()).parts(mebibytes(128));
-    let (_origin, gateway) = Way::Http2.plain(script).await;
+    let handler = |request: &ReceivedRequest| {
+        MockResponse::ok("").header("X-Received", request.body_length.to_string()).body_stream(mebibytes(128))
+    };
+    let (_origin, gateway) = Way::Http2.plain(handler).await;
 
     let exchange = async {
         let body = reqwest::Body::wrap_stream(mebibytes(128).map(Ok::<_, Infallible>));
-        let response = gateway.post("/").header("x-discard-body", "1").body(body).open().await.unwrap();
+        let response = gateway.post("/").header("x-discard-body", "1").body(body).send_streaming().await.unwrap();
         assert_eq!(response.headers()["x-received"], (128 * MIB).to_string());
         assert_eq!(length_read_late(response).await, 128 * MIB);
     };
@@ -129,25 +138,25 @@ async fn over_http2_an_upload_and_a_download_of_128_mib_add_under_32_mib() {
 #[tokio::test]
 async fn server_sent_events_reach_each_listener_one_by_one() {
     every_way(async |way| {
-        let gate = Gate::new();
-        let held = gate.clone();
-        let script = move |request: &Received| {
+        let barrier = Barrier::new();
+        let held = barrier.clone();
+        let handler = move |request: &ReceivedRequest| {
             let held = held.clone();
             let first = stream::iter([Bytes::from(format!("data: {}\n\n", request.nth))]);
-            let second = stream::once(async move { held.pass().await }).map(|()| Bytes::from("data: later\n\n"));
-            Reply::ok("")
+            let second = stream::once(async move { held.wait().await }).map(|()| Bytes::from("data: later\n\n"));
+            MockResponse::ok("")
                 .header("Content-Type", "text/event-stream")
-                .parts(first.chain(second).chain(stream::pending()))
+                .body_stream(first.chain(second).chain(stream::pending()))
         };
-        let (_origin, gateway) = way.route("ttl = '1h'\ncompress = true", script).await;
+        let (_origin, gateway) = way.route("ttl = '1h'\ncompress = true", handler).await;
 
         let mut listeners = Vec::new();
         for n in 1..=2 {
-            let mut listener = gateway.get("/events").header("accept-encoding", "gzip").open().await.unwrap();
+            let mut listener = gateway.get("/events").header("accept-encoding", "gzip").send_streaming().await.unwrap();
             assert_eq!(listener.chunk().await.unwrap().unwrap(), format!("data: {n}\n\n"));
             listeners.push(listener);
         }
-        gate.open();
+        barrier.open();
         for mut listener in listeners {
             assert_eq!(listener.chunk().await.unwrap().unwrap(), "data: later\n\n");
         }
@@ -158,13 +167,14 @@ async fn server_sent_events_reach_each_listener_one_by_one() {
 #[tokio::test]
 async fn an_endless_response_that_claims_to_be_cacheable_holds_nobody_up() {
     every_way(async |way| {
-        let script =
-            |_: &Received| Reply::cacheable("").parts(stream::iter([Bytes::from("start")]).chain(stream::pending()));
-        let (_origin, gateway) = way.plain(script).await;
+        let handler = |_: &ReceivedRequest| {
+            MockResponse::cacheable("").body_stream(stream::iter([Bytes::from("start")]).chain(stream::pending()))
+        };
+        let (_origin, gateway) = way.plain(handler).await;
 
-        let mut first = gateway.get("/feed").open().await.unwrap();
+        let mut first = gateway.get("/feed").send_streaming().await.unwrap();
         assert_eq!(first.chunk().await.unwrap().unwrap(), "start");
-        let mut second = gateway.get("/feed").open().await.unwrap();
+        let mut second = gateway.get("/feed").send_streaming().await.unwrap();
         assert_eq!(second.chunk().await.unwrap().unwrap(), "start");
     })
     .await;
@@ -173,26 +183,26 @@ async fn an_endless_response_that_claims_to_be_cacheable_holds_nobody_up() {
 #[tokio::test]
 async fn a_listener_that_hangs_up_frees_its_connection_to_the_origin() {
     every_way(async |way| {
-        let ended = Gate::new();
+        let ended = Barrier::new();
         let signal = ended.clone();
-        let script = move |_: &Received| {
+        let handler = move |_: &ReceivedRequest| {
             let guard = OpensOnDrop(signal.clone());
             let ticks = stream::unfold(guard, async |guard| {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 Some((Bytes::from(":\n"), guard))
             });
-            Reply::ok("").header("Content-Type", "text/event-stream").parts(ticks)
+            MockResponse::ok("").header("Content-Type", "text/event-stream").body_stream(ticks)
         };
-        let (_origin, gateway) = way.plain(script).await;
+        let (_origin, gateway) = way.plain(handler).await;
 
-        drop(gateway.get("/events").open().await.unwrap());
+        drop(gateway.get("/events").send_streaming().await.unwrap());
 
-        in_time("the origin's stream is dropped", ended.pass()).await;
+        with_timeout("the origin's stream is dropped", ended.wait()).await;
     })
     .await;
 }
 
-struct OpensOnDrop(Gate);
+struct OpensOnDrop(Barrier);
 
 impl Drop for OpensOnDrop {
     fn drop(&mut self) {

@@ -1,6 +1,6 @@
 //! The database and the Redis keys that a released backend left when it crashed during a sale.
 
-use levee_tests::backend::{Backend, BackendLaunch};
+use levee_tests::backend::{Backend, BackendBuilder};
 use levee_tests::database::{Database, Engine};
 use levee_tests::redis::TestRedis;
 use levee_tests::sale::{Buyer, Sale};
@@ -37,7 +37,7 @@ impl Stores {
         read_fixture(&format!("{}/{name}", self.folder))
     }
 
-    fn backend(&self) -> BackendLaunch {
+    fn backend(&self) -> BackendBuilder {
         Backend::builder(&self.database, &redis_table(&self.redis)).config("time_zone = \"Asia/Shanghai\"")
     }
 
@@ -118,7 +118,7 @@ async fn a_login_works_until_its_user_sets_a_password_elsewhere(engine: Engine) 
     assert_includes("the user", &me().await.data(), &responses["user"]["/user/me"]);
 
     let elsewhere = log_in_by_password(&backend).await;
-    elsewhere.call("PUT", "/user/password").json(&json!({ "password": "another-test-password" })).await.data();
+    elsewhere.request("PUT", "/user/password").json(&json!({ "password": "another-test-password" })).await.data();
     assert_eq!(me().await.status, 401);
 }
 
@@ -145,15 +145,15 @@ async fn queued_orders_are_stored_exactly_once(engine: Engine) {
     assert_eq!(stores.database.texts("SELECT id FROM tb_voucher_order ORDER BY user_id").await, order_ids);
 
     // The sale began with 10 units, and the restock in the outbox adds 3.
-    let books = |stock: u64, orders: u64| {
+    let audit = |stock: u64, orders: u64| {
         json!({
             "redis": { "stock": stock, "orders": orders, "queued": 0 },
             "database": { "stock": stock, "orders": orders, "buyers": orders, "failed": 0 },
         })
     };
-    assert_includes("the audit", &sale.settled().await, &books(8, 5));
+    assert_includes("the audit", &sale.settled().await, &audit(8, 5));
     sale.buy(&backend.client, &buyer(6)).await.data();
-    assert_includes("the audit after a new order", &sale.settled().await, &books(7, 6));
+    assert_includes("the audit after a new order", &sale.settled().await, &audit(7, 6));
 }
 
 macro_rules! tests_on {

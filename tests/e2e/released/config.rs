@@ -1,7 +1,7 @@
 //! The configuration files that the release shipped.
 
 use levee_tests::backend::ADMIN_TOKEN;
-use levee_tests::{Launch, binary, command, run};
+use levee_tests::{GatewayBuilder, binary, command, run};
 
 use super::{fixture, read_fixture};
 
@@ -9,8 +9,8 @@ use super::{fixture, read_fixture};
 async fn the_gateway_accepts_its_released_configurations() {
     for name in ["config/levee.toml", "config/hmdp.toml"] {
         // hmdp.toml serves this folder, so it has to exist.
-        let launch = Launch::config(&read_fixture(name)).file("html/hmdp/index.html", "").token(ADMIN_TOKEN);
-        let checked = launch.check().await;
+        let builder = GatewayBuilder::config(&read_fixture(name)).file("html/hmdp/index.html", "").token(ADMIN_TOKEN);
+        let checked = builder.check().await;
         assert_eq!(checked.code, Some(0), "{name}: {}", checked.stderr);
     }
 }

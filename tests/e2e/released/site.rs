@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use levee_tests::redis::TestRedis;
-use levee_tests::{Gateway, Origin, Reply, eventually};
+use levee_tests::{Gateway, MockResponse, Origin, eventually};
 
 use super::redis_table;
 
@@ -28,10 +28,10 @@ impl Site {
     /// The origin numbers its responses for each page, from `v1`. The guard knows shops 1 and 2.
     pub async fn start(redis: &TestRedis) -> Self {
         let origin = Origin::start(|request| match PAGES.iter().find(|(page, _)| *page == request.target) {
-            Some((_, group)) => Reply::cacheable(format!("v{}", request.nth)).header("Cache-Tag", *group),
+            Some((_, group)) => MockResponse::cacheable(format!("v{}", request.nth)).header("Cache-Tag", *group),
             // The list is served once, so a guard that drops its filter refuses nothing from then on.
-            None if request.target == "/ids" && request.nth == 1 => Reply::ok("1\n2\n"),
-            None => Reply::status(404).cache_control("no-store"),
+            None if request.target == "/ids" && request.nth == 1 => MockResponse::ok("1\n2\n"),
+            None => MockResponse::status(404).cache_control("no-store"),
         })
         .await;
         // With a long `cut_off_ttl`, a lease that lapses on a busy machine does not look like a purge.

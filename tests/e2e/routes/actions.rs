@@ -1,15 +1,18 @@
 //! Redirects, headers, addresses and error pages.
 
-use levee_tests::{Origin, Received, Reply};
+use levee_tests::{MockResponse, Origin, ReceivedRequest};
 
 use crate::site::{every_way, head, route};
 
-fn page(_: &Received) -> Reply {
-    Reply::cacheable("page").header("Server", "app").header("X-Frame-Options", "sameorigin").header("ETag", "\"a\"")
+fn page(_: &ReceivedRequest) -> MockResponse {
+    MockResponse::cacheable("page")
+        .header("Server", "app")
+        .header("X-Frame-Options", "sameorigin")
+        .header("ETag", "\"a\"")
 }
 
 #[tokio::test]
-async fn a_redirect_is_filled_in_from_the_request_and_its_text_stays_text() {
+async fn a_redirect_is_filled_in_from_the_request_with_escaping() {
     every_way(async |way| {
         let config = "[[routes]]\nredirect = { to = 'https://{host}{target}', status = 308 }\n\
                       [[routes]]\npath = '/old/{*rest}'\nredirect = { to = '/{rest}{query}' }";
@@ -22,8 +25,8 @@ async fn a_redirect_is_filled_in_from_the_request_and_its_text_stays_text() {
             ("/old//other.test", 302, "/other.test"),
             ("/old/%5Cother.test", 302, "/%5Cother.test"),
         ] {
-            let answer = gateway.connect().await.ask(head("GET", target, "")).await;
-            assert_eq!((answer.status, answer.header("location")), (status, Some(location)));
+            let response = gateway.connect().await.round_trip(head("GET", target, "")).await;
+            assert_eq!((response.status, response.header("location")), (status, Some(location)));
         }
     })
     .await;
@@ -36,21 +39,21 @@ async fn headers_are_set_and_removed_on_the_way_in_and_on_every_way_out() {
                     response_headers = { X-Frame-Options = 'deny', Server = '' }";
         let (origin, gateway) = way.route(keys, page).await;
 
-        let mut answers = vec![gateway.get("/").header("x-edge", "forged").header("x-debug", "1").await];
+        let mut responses = vec![gateway.get("/").header("x-edge", "forged").header("x-debug", "1").await];
         let seen = origin.last();
         assert_eq!(seen.headers.get_all("x-edge").iter().collect::<Vec<_>>(), ["levee"]);
         assert_eq!((seen.header("host"), seen.header("x-debug")), (Some("app.internal"), None));
 
-        answers.extend([
+        responses.extend([
             gateway.get("/").await,
             gateway.get("/").header("if-none-match", "\"a\"").await,
             gateway.post("/").await,
         ]);
         origin.stop().await;
-        answers.push(gateway.get("/other").await);
-        for (answer, status) in answers.into_iter().zip([200, 200, 304, 200, 502]) {
-            assert_eq!(answer.headers.get_all("x-frame-options").iter().collect::<Vec<_>>(), ["deny"]);
-            assert_eq!((answer.status, answer.header("server")), (status, None));
+        responses.push(gateway.get("/other").await);
+        for (response, status) in responses.into_iter().zip([200, 200, 304, 200, 502]) {
+            assert_eq!(response.headers.get_all("x-frame-options").iter().collect::<Vec<_>>(), ["deny"]);
+            assert_eq!((response.status, response.header("server")), (status, None));
         }
     })
     .await;
@@ -81,21 +84,23 @@ async fn addresses_are_allowed_and_denied_for_hits_too() {
 #[tokio::test]
 async fn an_error_page_replaces_the_origins_body_and_levees_own() {
     every_way(async |way| {
-        let script = |request: &Received| {
-            Reply::status(request.path()[1..].parse().unwrap()).body("the origin's").cache_control("max-age=3600")
+        let handler = |request: &ReceivedRequest| {
+            MockResponse::status(request.path()[1..].parse().unwrap())
+                .body("the origin's")
+                .cache_control("max-age=3600")
         };
-        let origin = Origin::start(script).await;
+        let origin = Origin::start(handler).await;
         let config = route("/{*rest}", "error_pages = { 404 = 'pages/sorry.html', 502 = 'pages/sorry.html' }");
-        let gateway = way.launch(&config, &origin).file("pages/sorry.html", "<h1>Sorry</h1>").start().await;
+        let gateway = way.builder(&config, &origin).file("pages/sorry.html", "<h1>Sorry</h1>").start().await;
 
         assert_eq!(gateway.get("/403").await.text(), "the origin's");
-        let mut answers = vec![gateway.get("/404").await, gateway.get("/404").await, gateway.post("/404").await];
+        let mut responses = vec![gateway.get("/404").await, gateway.get("/404").await, gateway.post("/404").await];
         origin.stop().await;
-        answers.push(gateway.get("/200").await);
+        responses.push(gateway.get("/200").await);
 
-        for (answer, status) in answers.into_iter().zip([404, 404, 404, 502]) {
-            assert_eq!((answer.status, answer.text()), (status, "<h1>Sorry</h1>"));
-            assert!(answer.header("content-type").unwrap().starts_with("text/html"));
+        for (response, status) in responses.into_iter().zip([404, 404, 404, 502]) {
+            assert_eq!((response.status, response.text()), (status, "<h1>Sorry</h1>"));
+            assert!(response.header("content-type").unwrap().starts_with("text/html"));
         }
     })
     .await;

@@ -1,10 +1,10 @@
-//! One entry answers in every coding.
+//! Compression: one entry serves every content coding.
 
 use std::io::Read;
 
 use bytes::Bytes;
 use futures::stream;
-use levee_tests::{Answer, Received, Reply};
+use levee_tests::{MockResponse, ReceivedRequest, Response};
 
 use crate::site::{every_way, route};
 
@@ -12,24 +12,24 @@ fn text() -> String {
     "A levee holds the flood back. ".repeat(200)
 }
 
-fn script(request: &Received) -> Reply {
-    let reply = match request.path() {
-        "/tiny" => Reply::cacheable("short"),
-        "/untouchable" => Reply::cacheable(text()).cache_control("no-transform"),
-        "/streamed" => Reply::ok("")
-            .parts(stream::iter(text().into_bytes().chunks(999).map(Bytes::copy_from_slice).collect::<Vec<_>>())),
-        "/empty" => Reply::ok("").parts(stream::empty()),
-        "/private" => Reply::ok(text()).cache_control("private"),
-        _ => Reply::cacheable(text()),
+fn handler(request: &ReceivedRequest) -> MockResponse {
+    let response = match request.path() {
+        "/tiny" => MockResponse::cacheable("short"),
+        "/untouchable" => MockResponse::cacheable(text()).cache_control("no-transform"),
+        "/streamed" => MockResponse::ok("")
+            .body_stream(stream::iter(text().into_bytes().chunks(999).map(Bytes::copy_from_slice).collect::<Vec<_>>())),
+        "/empty" => MockResponse::ok("").body_stream(stream::empty()),
+        "/private" => MockResponse::ok(text()).cache_control("private"),
+        _ => MockResponse::cacheable(text()),
     };
-    reply
+    response
         .header("ETag", "\"a\"")
         .header("Content-Type", if request.path() == "/picture" { "image/png" } else { "text/html" })
 }
 
-fn decoded(answer: &Answer) -> String {
-    let body = &answer.body[..];
-    let mut reader: Box<dyn Read> = match answer.header("content-encoding") {
+fn decoded(response: &Response) -> String {
+    let body = &response.body[..];
+    let mut reader: Box<dyn Read> = match response.header("content-encoding") {
         Some("gzip") => Box::new(flate2::read::GzDecoder::new(body)),
         Some("br") => Box::new(brotli::Decompressor::new(body, 4096)),
         Some("zstd") => Box::new(zstd::Decoder::new(body).unwrap()),
@@ -43,20 +43,20 @@ fn decoded(answer: &Answer) -> String {
 #[tokio::test]
 async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
     every_way(async |way| {
-        let (origin, gateway) = way.route("compress = true", script).await;
+        let (origin, gateway) = way.route("compress = true", handler).await;
 
         for path in ["/stored", "/streamed", "/private"] {
             for (accepted, coding) in
                 [("gzip", Some("gzip")), ("gzip, br", Some("br")), ("zstd", Some("zstd")), ("gzip;q=0", None)]
             {
-                let answer = gateway.get(path).header("accept-encoding", accepted).await;
+                let response = gateway.get(path).header("accept-encoding", accepted).await;
                 assert_eq!(
-                    (answer.header("content-encoding"), answer.header("vary")),
+                    (response.header("content-encoding"), response.header("vary")),
                     (coding, Some("Accept-Encoding")),
                     "{path}"
                 );
-                assert_eq!(answer.header("etag"), Some(if coding.is_some() { "W/\"a\"" } else { "\"a\"" }));
-                assert_eq!((decoded(&answer), answer.body.len() < text().len()), (text(), coding.is_some()));
+                assert_eq!(response.header("etag"), Some(if coding.is_some() { "W/\"a\"" } else { "\"a\"" }));
+                assert_eq!((decoded(&response), response.body.len() < text().len()), (text(), coding.is_some()));
             }
         }
         assert_eq!(origin.count("/stored"), 1);
@@ -66,7 +66,7 @@ async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
 
         let call = || gateway.get("/stored").header("accept-encoding", "gzip");
         assert_eq!(call().header("if-none-match", "W/\"a\"").await.status, 304);
-        let (whole, head) = (call().await, gateway.call("HEAD", "/stored").header("accept-encoding", "gzip").await);
+        let (whole, head) = (call().await, gateway.request("HEAD", "/stored").header("accept-encoding", "gzip").await);
         assert_eq!(head.header("content-length"), Some(&*whole.body.len().to_string()));
     })
     .await;
@@ -76,11 +76,11 @@ async fn each_client_gets_its_coding_from_one_fetch_or_from_its_own_stream() {
 async fn nothing_is_compressed_unasked_or_in_vain() {
     every_way(async |way| {
         let (_origin, gateway) =
-            way.config(&(route("/{*rest}", "compress = true") + &route("/unasked", "")), script).await;
+            way.config(&(route("/{*rest}", "compress = true") + &route("/unasked", "")), handler).await;
 
         for path in ["/unasked", "/tiny", "/picture", "/untouchable"].repeat(2) {
-            let answer = gateway.get(path).header("accept-encoding", "gzip, br, zstd").await;
-            assert_eq!((answer.status, answer.header("content-encoding")), (200, None), "{path}");
+            let response = gateway.get(path).header("accept-encoding", "gzip, br, zstd").await;
+            assert_eq!((response.status, response.header("content-encoding")), (200, None), "{path}");
         }
     })
     .await;

@@ -1,6 +1,6 @@
 //! Which route a request gets.
 
-use levee_tests::{Received, Reply};
+use levee_tests::{MockResponse, ReceivedRequest};
 
 use crate::site::{every_way, head, route};
 
@@ -8,8 +8,8 @@ fn named(name: &str, keys: &str) -> String {
     format!("[[routes]]\n{keys}\nrespond = {{ body = '{name}' }}\n")
 }
 
-fn target(request: &Received) -> Reply {
-    Reply::cacheable(request.target.clone())
+fn target(request: &ReceivedRequest) -> MockResponse {
+    MockResponse::cacheable(request.target.clone())
 }
 
 #[tokio::test]
@@ -62,7 +62,7 @@ async fn no_spelling_of_a_path_gets_round_its_route() {
             "/api/internal#/../shop",
             "http://levee.test/api/internal/ids",
         ] {
-            let status = gateway.connect().await.ask(head("GET", path, "")).await.status;
+            let status = gateway.connect().await.round_trip(head("GET", path, "")).await.status;
             assert!(matches!(status, 400 | 403), "{path}: {status}");
         }
         assert_eq!(origin.total(), 0);
@@ -78,7 +78,7 @@ async fn a_prefix_is_stripped_and_the_rest_goes_on_as_sent() {
         for (sent, seen) in
             [("/api", "/"), ("/api?a=1", "/?a=1"), ("/api/a%2Fb//c?&x=%20", "/a%2Fb//c?&x=%20"), ("//api/a", "/a")]
         {
-            assert_eq!(gateway.connect().await.ask(head("GET", sent, "")).await.text(), seen);
+            assert_eq!(gateway.connect().await.round_trip(head("GET", sent, "")).await.text(), seen);
         }
     })
     .await;

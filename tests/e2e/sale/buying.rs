@@ -2,29 +2,29 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use levee_tests::{eventually, redis::Kind};
+use levee_tests::{eventually, redis::Topology};
 use serde_json::json;
 
 use super::*;
 
 on_both_databases!(
-    a_crowd_on_two_backends_gets_exactly_the_stock,
+    many_buyers_on_two_backends_get_exactly_the_stock,
     orders_queued_before_any_writer_started_are_written,
     a_sale_keeps_to_its_window_and_leaves_redis_when_it_ends,
-    a_sale_inserted_straight_into_the_database_knows_its_old_buyers,
+    a_sale_inserted_straight_into_the_database_refuses_its_earlier_buyers,
 );
 
-async fn a_crowd_on_two_backends_gets_exactly_the_stock(engine: Engine) {
+async fn many_buyers_on_two_backends_get_exactly_the_stock(engine: Engine) {
     let shop = Shop::open(engine).await;
     let second = shop.another_backend().start().await;
     let (sale, buyers) = (shop.sale(100).await, shop.buyers(1..201).await);
 
-    let tally = storm(&[shop.backend.client.clone(), second.client.clone()], &sale, &buyers).await;
+    let results = buy_all(&[shop.backend.client.clone(), second.client.clone()], &sale, &buyers).await;
 
-    assert_eq!(tally.accepted.len(), 100);
-    assert_eq!(Vec::from_iter(tally.refused.keys()), ["already_bought", "sold_out"]);
-    shop.assert_books(&sale, 100, 0).await;
-    shop.assert_stored(&tally).await;
+    assert_eq!(results.accepted.len(), 100);
+    assert_eq!(Vec::from_iter(results.refused.keys()), ["already_bought", "sold_out"]);
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
+    shop.assert_stored(&results).await;
 }
 
 #[tokio::test]
@@ -33,11 +33,12 @@ async fn one_buyer_who_asks_two_backends_fifty_times_at_once_gets_one_order() {
     let second = shop.another_backend().start().await;
     let sale = shop.sale(10).await;
 
-    let storm = Storm { clients: &[shop.backend.client.clone(), second.client.clone()], repeats: 50, connections: 50 };
-    let tally = storm.run(&sale, &shop.buyers(1..2).await, |_| {}).await;
+    let buy_all =
+        PurchaseLoad { clients: &[shop.backend.client.clone(), second.client.clone()], repeats: 50, connections: 50 };
+    let results = buy_all.run(&sale, &shop.buyers(1..2).await, |_| {}).await;
 
-    assert_eq!((tally.accepted.len(), tally.refused["already_bought"]), (1, 49));
-    shop.assert_books(&sale, 1, 9).await;
+    assert_eq!((results.accepted.len(), results.refused["already_bought"]), (1, 49));
+    shop.assert_orders_and_stock(&sale, 1, 9).await;
 }
 
 async fn orders_queued_before_any_writer_started_are_written(engine: Engine) {
@@ -57,7 +58,7 @@ async fn orders_queued_before_any_writer_started_are_written(engine: Engine) {
         assert_eq!(mine(&other).await.data(), json!([]));
 
         let _writer = shop.another_backend().start().await;
-        shop.assert_books(&sale, 1, 4).await;
+        shop.assert_orders_and_stock(&sale, 1, 4).await;
     }
     assert_eq!(client.get(&format!("/voucher-order/{order}")).await.status, 401);
 }
@@ -72,7 +73,7 @@ async fn a_sale_keeps_to_its_window_and_leaves_redis_when_it_ends(engine: Engine
 
     shop.database.execute("UPDATE tb_seckill_voucher SET begin_time = '2022-01-01 00:00:00'").await;
     eventually("the sale opens", async || shop.refusal(&sale, &buyer).await.is_empty()).await;
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
 
     shop.database.execute("UPDATE tb_seckill_voucher SET end_time = '2022-01-02 00:00:00'").await;
     eventually("the sale ends", async || shop.refusal(&sale, &buyer).await == "ended").await;
@@ -80,7 +81,7 @@ async fn a_sale_keeps_to_its_window_and_leaves_redis_when_it_ends(engine: Engine
     assert_eq!(sale.settled().await["database"], json!({ "stock": 4, "orders": 1, "buyers": 1, "failed": 0 }));
 }
 
-async fn a_sale_inserted_straight_into_the_database_knows_its_old_buyers(engine: Engine) {
+async fn a_sale_inserted_straight_into_the_database_refuses_its_earlier_buyers(engine: Engine) {
     let shop = Shop::open(engine).await;
     shop.database
         .execute(
@@ -121,16 +122,16 @@ async fn order_ids_hold_the_time_and_a_counter_above_the_stored_ones() {
     assert!(backend.get("/time").await.data().as_u64().unwrap().abs_diff(now * 1000) < 300_000);
 }
 
-/// Half the crowd buys, the sale's primary dies, and the other half buys from its replica.
-async fn a_sale_outlasts_a_failover(kind: Kind) {
+/// Half the stock is sold, the sale's primary dies, and the rest is sold from its replica.
+async fn a_sale_survives_a_failover(kind: Topology) {
     let shop = Shop::with(Engine::Sqlite, TestRedis::start(kind).await, "").await;
     let second = shop.another_backend().start().await;
     let clients = [shop.backend.client.clone(), second.client.clone()];
     let (sale, other, buyers) = (shop.sale(100).await, shop.sale(1).await, shop.buyers(1..201).await);
-    let before = storm(&clients, &sale, &buyers[..50]).await;
+    let before = buy_all(&clients, &sale, &buyers[..50]).await;
     let order = shop.order(&other, &buyers[0]).await;
-    shop.assert_books(&sale, 50, 50).await;
-    shop.assert_books(&other, 1, 0).await;
+    shop.assert_orders_and_stock(&sale, 50, 50).await;
+    shop.assert_orders_and_stock(&other, 1, 0).await;
     assert_eq!(other.state(&second.client, &buyers[0], &order).await, "created");
 
     shop.redis.run_everywhere(&["SCRIPT", "FLUSH"]).await;
@@ -138,18 +139,18 @@ async fn a_sale_outlasts_a_failover(kind: Kind) {
     sale.settled().await;
 
     let after = sell_out(&clients, &sale, &buyers).await;
-    shop.assert_books(&sale, 100, 0).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
     shop.assert_stored(&before).await;
     shop.assert_stored(&after).await;
     assert!(second.get("/time").await.data().is_u64());
 }
 
 #[tokio::test]
-async fn a_sale_outlasts_a_sentinel_failover() {
-    a_sale_outlasts_a_failover(Kind::Sentinel).await;
+async fn a_sale_survives_a_sentinel_failover() {
+    a_sale_survives_a_failover(Topology::Sentinel).await;
 }
 
 #[tokio::test]
-async fn a_sale_outlasts_a_cluster_failover() {
-    a_sale_outlasts_a_failover(Kind::Cluster).await;
+async fn a_sale_survives_a_cluster_failover() {
+    a_sale_survives_a_failover(Topology::Cluster).await;
 }

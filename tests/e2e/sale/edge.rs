@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use levee_tests::{Cpu, Gateway, Launch, backend::ADMIN_TOKEN, eventually, redis::Link};
+use levee_tests::{Cpu, Gateway, GatewayBuilder, backend::ADMIN_TOKEN, eventually, redis::Link};
 
 use super::*;
 
@@ -34,7 +34,7 @@ impl Shop {
             redis = self.redis.toml(),
             ids = self.backend.url("/internal/ids/vouchers"),
         );
-        Launch::config(&config).token(ADMIN_TOKEN).start().await
+        GatewayBuilder::config(&config).token(ADMIN_TOKEN).start().await
     }
 }
 
@@ -44,21 +44,21 @@ async fn sold_out_stops_at_the_gateway_until_a_restock_returns(engine: Engine) {
     let gateway = shop.gateway(shop.backend.address).await;
     let clients = [gateway.client.clone()];
     let (sale, buyers) = (shop.sale(20).await, shop.buyers(1..501).await);
-    let winners = storm(&clients, &sale, &buyers[..40]).await;
-    shop.assert_books(&sale, 20, 0).await;
+    let winners = buy_all(&clients, &sale, &buyers[..40]).await;
+    shop.assert_orders_and_stock(&sale, 20, 0).await;
 
     // One refusal from the backend is enough for the gateway to repeat.
     assert_eq!(sale.buy(&gateway.client, &buyers[100]).await.error_code(), "sold_out");
-    let losers = storm(&clients, &sale, &buyers).await;
+    let losers = buy_all(&clients, &sale, &buyers).await;
     assert_eq!(losers.refused["sold_out"], 1000);
-    assert!(losers.at_the_edge > 990, "only {} of 1,000 refusals came from the gateway", losers.at_the_edge);
+    assert!(losers.cache_hits > 990, "only {} of 1,000 refusals came from the gateway", losers.cache_hits);
 
     for buyer in &buyers[490..] {
         assert_eq!(sale.restock(1).await.status, 200);
         assert!(sale.buy(&gateway.client, buyer).await.data().is_string());
         assert_eq!(sale.buy(&gateway.client, &buyers[100]).await.error_code(), "sold_out");
     }
-    shop.assert_books(&sale, 30, 0).await;
+    shop.assert_orders_and_stock(&sale, 30, 0).await;
     shop.assert_stored(&winners).await;
 }
 
@@ -75,7 +75,7 @@ async fn a_sold_out_that_a_restock_overtakes_is_not_repeated() {
     eventually("the backend has answered", refused).await;
     assert_eq!(sale.restock(1).await.status, 200);
     assert_eq!(late.await.error_code(), "sold_out");
-    link.mend();
+    link.restore();
 
     assert!(sale.buy(&gateway.client, &buyer).await.data().is_string());
 }
@@ -96,5 +96,5 @@ async fn a_sale_inserted_straight_into_the_database_passes_the_guard_after_its_r
 
     let bought = async || sale.buy(&gateway.client, &buyer).await.text().contains(r#""success":true"#);
     eventually("it is bought", bought).await;
-    shop.assert_books(&sale, 1, 2).await;
+    shop.assert_orders_and_stock(&sale, 1, 2).await;
 }

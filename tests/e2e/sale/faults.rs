@@ -15,13 +15,19 @@ on_both_databases!(
     a_backend_killed_in_the_middle_of_a_restock_adds_the_units_once,
 );
 
-/// Storms, and strikes once when the fortieth order has been accepted.
-async fn storm_and_strike(clients: &[Client], sale: &Sale, buyers: &[Buyer], strike: impl FnOnce()) -> Tally {
-    let mut strike = Some(strike);
-    let answered = |tally: &Tally| strike.take_if(|_| tally.accepted.len() == 40).into_iter().for_each(|it| it());
-    let tally = Storm { clients, repeats: 2, connections: 16 }.run(sale, buyers, answered).await;
-    assert!((40..100).contains(&tally.accepted.len()), "the fault missed the sale: {:?}", tally.refused);
-    tally
+/// Runs the load, and injects the fault when the fortieth order has been accepted.
+async fn buy_all_with_fault(
+    clients: &[Client],
+    sale: &Sale,
+    buyers: &[Buyer],
+    fault: impl FnOnce(),
+) -> PurchaseResults {
+    let mut fault = Some(fault);
+    let answered =
+        |results: &PurchaseResults| fault.take_if(|_| results.accepted.len() == 40).into_iter().for_each(|it| it());
+    let results = PurchaseLoad { clients, repeats: 2, connections: 16 }.run(sale, buyers, answered).await;
+    assert!((40..100).contains(&results.accepted.len()), "the fault missed the sale: {:?}", results.refused);
+    results
 }
 
 async fn backends_killed_mid_sale_lose_no_order(engine: Engine) {
@@ -31,12 +37,12 @@ async fn backends_killed_mid_sale_lose_no_order(engine: Engine) {
     let (sale, buyers) = (shop.sale(100).await, shop.buyers(1..201).await);
 
     let before =
-        storm_and_strike(&clients, &sale, &buyers, || [&shop.backend, &second].into_iter().for_each(Backend::kill));
+        buy_all_with_fault(&clients, &sale, &buyers, || [&shop.backend, &second].into_iter().for_each(Backend::kill));
     let before = before.await;
     shop.backend = shop.backend.restart().await;
     let after = sell_out(&clients[..1], &sale, &buyers).await;
 
-    shop.assert_books(&sale, 100, 0).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
     shop.assert_stored(&before).await;
     shop.assert_stored(&after).await;
 }
@@ -56,7 +62,7 @@ async fn a_writer_killed_between_commit_and_acknowledgement_writes_once(engine: 
     shop.backend = shop.backend.restart().await;
     eventually("the message is claimed", async || shop.redis.run::<u64>(&["XLEN", &stream]).await == 0).await;
 
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
     assert_eq!(shop.database.number("SELECT COUNT(*) FROM levee_dead_letter").await, 0);
 }
 
@@ -64,14 +70,14 @@ async fn a_database_that_is_away_for_ten_seconds_is_waited_for(engine: Engine) {
     let shop = Shop::open(engine).await;
     let clients = [shop.backend.client.clone()];
     let (sale, buyers) = (shop.sale(100).await, shop.buyers(1..201).await);
-    let before = storm(&clients, &sale, &buyers[..40]).await;
+    let before = buy_all(&clients, &sale, &buyers[..40]).await;
 
     shop.database.stop().await;
-    let (during, ()) = tokio::join!(storm(&clients, &sale, &buyers), tokio::time::sleep(Duration::from_secs(10)));
+    let (during, ()) = tokio::join!(buy_all(&clients, &sale, &buyers), tokio::time::sleep(Duration::from_secs(10)));
     assert_eq!(during.accepted.len(), 60);
     shop.database.restart().await;
 
-    shop.assert_books(&sale, 100, 0).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
     shop.assert_stored(&before).await;
     shop.assert_stored(&during).await;
 }
@@ -83,7 +89,7 @@ async fn a_writer_whose_database_host_vanishes_mid_statement_goes_on_with_the_ne
     let mut url: reqwest::Url = shop.database.url().parse().unwrap();
     let link = Link::to(url.socket_addrs(|| None).unwrap()[0]).await;
     url.set_ip_host(link.address.ip()).and(url.set_port(Some(link.address.port()))).unwrap();
-    let writer = BackendLaunch::new(url.as_str(), &shop.redis.toml());
+    let writer = BackendBuilder::new(url.as_str(), &shop.redis.toml());
     let _writer = writer.config("database_connections = 2\n[sale]\nwriters = 1").start().await;
 
     let lock = format!("BEGIN; SELECT * FROM levee_sale WHERE voucher_id = {} FOR UPDATE; DO SLEEP(60)", sale.id);
@@ -91,16 +97,16 @@ async fn a_writer_whose_database_host_vanishes_mid_statement_goes_on_with_the_ne
         let running = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE";
         shop.database.numbers(&format!("{running} '{statement}'")).await.pop()
     };
-    let strand_the_writer = async {
+    let blackhole_the_writer = async {
         eventually("the sale's row is locked", async || runs("DO SLEEP%").await.is_some()).await;
         shop.order(&sale, &shop.buyer(1).await).await;
         eventually("the writer waits for the row", async || runs("INSERT INTO levee_sale%").await.is_some()).await;
-        link.strand();
+        link.blackhole();
         shop.database.execute(&format!("KILL {}", runs("DO SLEEP%").await.unwrap())).await;
     };
-    let _ = tokio::join!(shop.database.try_execute(&lock), strand_the_writer);
+    let _ = tokio::join!(shop.database.try_execute(&lock), blackhole_the_writer);
 
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
 }
 
 async fn a_durable_redis_killed_mid_sale_loses_no_order(engine: Engine) {
@@ -108,7 +114,7 @@ async fn a_durable_redis_killed_mid_sale_loses_no_order(engine: Engine) {
     let clients = [shop.backend.client.clone()];
     let (sale, buyers) = (shop.sale(100).await, shop.buyers(1..201).await);
 
-    let before = storm_and_strike(&clients, &sale, &buyers, || shop.redis.kill()).await;
+    let before = buy_all_with_fault(&clients, &sale, &buyers, || shop.redis.kill()).await;
     let began = Instant::now();
     assert_eq!(sale.buy(&clients[0], &buyers[199]).await.status, 503);
     assert!(began.elapsed() < Duration::from_secs(5));
@@ -118,7 +124,7 @@ async fn a_durable_redis_killed_mid_sale_loses_no_order(engine: Engine) {
     let _writer = shop.another_backend().start().await;
     let after = sell_out(&clients, &sale, &buyers).await;
 
-    shop.assert_books(&sale, 100, 0).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
     shop.assert_stored(&before).await;
     shop.assert_stored(&after).await;
 }
@@ -128,8 +134,8 @@ async fn after_a_flush_mid_sale_the_rest_is_sold_and_no_more(engine: Engine) {
     let clients = [shop.backend.client.clone()];
     let (sale, buyers) = (shop.sale(100).await, shop.buyers(1..201).await);
     let writer = shop.another_backend().start().await;
-    let written = storm(&clients, &sale, &buyers[..40]).await;
-    shop.assert_books(&sale, 40, 60).await;
+    let written = buy_all(&clients, &sale, &buyers[..40]).await;
+    shop.assert_orders_and_stock(&sale, 40, 60).await;
     writer.kill();
     let lost = shop.order(&sale, &buyers[40]).await;
 
@@ -141,13 +147,13 @@ async fn after_a_flush_mid_sale_the_rest_is_sold_and_no_more(engine: Engine) {
     assert_eq!(shop.refusal(&sale, &buyers[0]).await, "already_bought");
     shop.order(&sale, &buyers[40]).await;
     let after = sell_out(&clients, &sale, &buyers).await;
-    shop.assert_books(&sale, 100, 0).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
     shop.assert_stored(&written).await;
     shop.assert_stored(&after).await;
 }
 
 #[tokio::test]
-async fn flushes_in_the_thick_of_a_sale_oversell_nothing() {
+async fn flushes_during_a_sale_oversell_nothing() {
     let shop = Shop::open(Engine::Sqlite).await;
     let second = shop.another_backend().start().await;
     let clients = [shop.backend.client.clone(), second.client.clone()];
@@ -159,12 +165,12 @@ async fn flushes_in_the_thick_of_a_sale_oversell_nothing() {
             eventually("orders come in", async || sold().await > (round - 1) * 50).await;
             shop.redis.flush().await;
         };
-        tokio::join!(storm(&clients, &sale, &buyers), flush);
+        tokio::join!(buy_all(&clients, &sale, &buyers), flush);
     }
     sale.settled().await;
 
     let last = sell_out(&clients, &sale, &shop.buyers(1..251).await).await;
-    shop.assert_books(&sale, 200, 0).await;
+    shop.assert_orders_and_stock(&sale, 200, 0).await;
     shop.assert_stored(&last).await;
 }
 
@@ -175,11 +181,11 @@ async fn a_redis_that_comes_back_with_old_data_is_corrected() {
     shop.redis.run::<()>(&["SAVE"]).await;
     shop.order(&sale, &buyer).await;
     sale.restock(3).await.data();
-    shop.assert_books(&sale, 1, 7).await;
+    shop.assert_orders_and_stock(&sale, 1, 7).await;
 
     shop.redis.restart().await;
 
-    shop.assert_books(&sale, 1, 7).await;
+    shop.assert_orders_and_stock(&sale, 1, 7).await;
     assert_eq!(shop.refusal(&sale, &buyer).await, "already_bought");
 }
 
@@ -200,7 +206,7 @@ async fn a_backend_killed_in_the_middle_of_a_restock_adds_the_units_once(engine:
     cut_off.kill();
     shop.backend = shop.backend.restart().await;
     outbox_empties(&shop).await;
-    shop.assert_books(&sale, 0, 3).await;
+    shop.assert_orders_and_stock(&sale, 0, 3).await;
 
     // Then between Redis and the purge.
     shop.redis.run::<()>(&["ACL", "SETUSER", "default", "-xadd"]).await;
@@ -211,11 +217,11 @@ async fn a_backend_killed_in_the_middle_of_a_restock_adds_the_units_once(engine:
     shop.backend = shop.backend.restart().await;
     outbox_empties(&shop).await;
     assert_eq!(shop.redis.run::<u64>(&["HGET", &sale.key(), "stock"]).await, 7);
-    shop.assert_books(&sale, 0, 7).await;
+    shop.assert_orders_and_stock(&sale, 0, 7).await;
 }
 
 #[tokio::test]
-async fn a_full_redis_admits_nothing_and_still_gives_up_its_orders() {
+async fn a_full_redis_admits_no_order_and_its_queued_orders_are_still_written() {
     let shop = Shop::with(Engine::Sqlite, TestRedis::plain().await, NO_WRITERS).await;
     let (sale, buyers) = (shop.sale(5).await, shop.buyers(1..3).await);
     shop.order(&sale, &buyers[0]).await;
@@ -223,9 +229,9 @@ async fn a_full_redis_admits_nothing_and_still_gives_up_its_orders() {
     shop.redis.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
     assert_eq!(sale.buy(&shop.backend.client, &buyers[1]).await.status, 503);
     let _writer = shop.another_backend().start().await;
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
 
     shop.redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
     shop.order(&sale, &buyers[1]).await;
-    shop.assert_books(&sale, 2, 3).await;
+    shop.assert_orders_and_stock(&sale, 2, 3).await;
 }

@@ -1,11 +1,11 @@
-//! Sales with RabbitMQ as the order queue. It is slow to start, so the stories share one.
+//! Sales with RabbitMQ as the order queue. It is slow to start, so the scenarios share one test.
 
 use levee_tests::{Signal, eventually, rabbitmq::RabbitMq, run};
 
 use super::*;
 
 #[tokio::test]
-async fn orders_pass_through_rabbitmq_and_outlast_its_faults() {
+async fn orders_pass_through_rabbitmq_and_survive_its_faults() {
     let rabbitmq = RabbitMq::start().await;
     let config = format!("[sale]\namqp = '{}'", rabbitmq.url());
     let shop = Shop::with(Engine::MariaDb, TestRedis::plain().await, &config).await;
@@ -15,22 +15,22 @@ async fn orders_pass_through_rabbitmq_and_outlast_its_faults() {
     let in_stream =
         async |redis: &TestRedis, sale: &Sale| redis.run::<u64>(&["XLEN", &format!("{}:orders", sale.key())]).await;
 
-    // A crowd, with a malformed message among its orders.
+    // Many buyers, with a malformed message among its orders.
     let sale = shop.sale(100).await;
     shop.redis.run::<()>(&["XADD", &format!("{}:orders", sale.key()), "*", "order", "nonsense"]).await;
-    let tally = storm(&clients, &sale, &buyers).await;
-    shop.assert_books(&sale, 100, 0).await;
-    shop.assert_stored(&tally).await;
+    let results = buy_all(&clients, &sale, &buyers).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
+    shop.assert_stored(&results).await;
 
     // Orders that wait in RabbitMQ for the database.
     let (sale, later) = (shop.sale(100).await, shop.sale(10).await);
     shop.database.stop().await;
-    let held = storm(&clients, &sale, &buyers).await;
+    let held = buy_all(&clients, &sale, &buyers).await;
     eventually("the orders have left Redis", async || in_stream(&shop.redis, &sale).await == 0).await;
     rabbitmq.kill();
 
     // Admission goes on without it.
-    let waiting = storm(&clients, &later, &buyers[..20]).await;
+    let waiting = buy_all(&clients, &later, &buyers[..20]).await;
     assert_eq!((held.accepted.len(), waiting.accepted.len(), in_stream(&shop.redis, &later).await), (100, 10, 10));
     shop.backend.process.signal(Signal::SIGSTOP);
     second.kill();
@@ -38,8 +38,8 @@ async fn orders_pass_through_rabbitmq_and_outlast_its_faults() {
     assert!(rabbitmq.waiting("levee:orders").await >= 100);
     shop.backend.process.signal(Signal::SIGCONT);
 
-    shop.assert_books(&sale, 100, 0).await;
-    shop.assert_books(&later, 10, 0).await;
+    shop.assert_orders_and_stock(&sale, 100, 0).await;
+    shop.assert_orders_and_stock(&later, 10, 0).await;
     shop.assert_stored(&held).await;
     shop.assert_stored(&waiting).await;
     assert_eq!(shop.database.texts("SELECT reason FROM levee_dead_letter").await, ["malformed"]);
@@ -48,8 +48,8 @@ async fn orders_pass_through_rabbitmq_and_outlast_its_faults() {
 
 #[tokio::test]
 async fn a_bad_amqp_url_is_refused_without_showing_its_password() {
-    let launch = BackendLaunch::new("sqlite://levee.db", "").args(&["--amqp", "http://levee:hunter2@127.0.0.1"]);
-    let ended = run(launch.command()).await;
+    let builder = BackendBuilder::new("sqlite://levee.db", "").args(&["--amqp", "http://levee:hunter2@127.0.0.1"]);
+    let ended = run(builder.command()).await;
     assert_eq!(ended.code, Some(1));
     assert!(ended.stderr.contains("sale.amqp: must look like") && !ended.stderr.contains("hunter2"), "{ended:?}");
 }

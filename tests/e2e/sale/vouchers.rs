@@ -30,9 +30,9 @@ async fn a_list_shows_new_vouchers_and_the_stock_of_sales(engine: Engine) {
 async fn bad_input_names_its_field_and_stores_nothing(engine: Engine) {
     let shop = Shop::open(engine).await;
     let admin = &shop.backend.admin;
-    let assert_names = |answer: levee_tests::Answer, field: &str| {
-        let named = answer.json()["errorMsg"].as_str().is_some_and(|message| message.starts_with(field));
-        assert!(answer.status == 400 && named, "{field}: {}", answer.text());
+    let assert_names = |response: levee_tests::Response, field: &str| {
+        let named = response.json()["errorMsg"].as_str().is_some_and(|message| message.starts_with(field));
+        assert!(response.status == 400 && named, "{field}: {}", response.text());
     };
     for (field, value) in [
         ("stock", json!(-1)),
@@ -67,7 +67,7 @@ async fn bad_input_names_its_field_and_stores_nothing(engine: Engine) {
     assert_eq!(Sale::existing(&shop.backend.client, "", sale.id).restock(1).await.status, 401);
     assert_eq!(shop.backend.get("/voucher/seckill/1/audit").await.status, 401);
     assert_eq!(shop.backend.post("/voucher-order/seckill/1").await.status, 401);
-    shop.assert_books(&sale, 0, 5).await;
+    shop.assert_orders_and_stock(&sale, 0, 5).await;
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-use levee_tests::{Client, Gateway, Launch, Origin, Reply, free_port, run};
+use levee_tests::{Client, Gateway, GatewayBuilder, MockResponse, Origin, free_port, run};
 use serde_json::json;
 
 use super::startup::assert_refused;
@@ -8,9 +8,9 @@ const ALL: &str = r#"{"all": true}"#;
 
 /// A gateway that has `/page` in memory.
 async fn warm_gateway(token: Option<&str>) -> (Origin, Gateway) {
-    let origin = Origin::start(|_| Reply::cacheable("page").header("Cache-Groups", "\"pages\"")).await;
-    let launch = token.into_iter().fold(Launch::flags(&["--upstream", &origin.url()]), Launch::token);
-    let gateway = launch.start().await;
+    let origin = Origin::start(|_| MockResponse::cacheable("page").header("Cache-Groups", "\"pages\"")).await;
+    let builder = token.into_iter().fold(GatewayBuilder::flags(&["--upstream", &origin.url()]), GatewayBuilder::token);
+    let gateway = builder.start().await;
     gateway.get("/page").await;
     (origin, gateway)
 }
@@ -20,9 +20,9 @@ async fn any_one_field_purges_whatever_the_content_type() {
     let (_origin, gateway) = warm_gateway(None).await;
     for body in [r#"{"urls": ["http://levee.test/page"]}"#, "\u{feff} {\"groups\": [\"pages\"]}\r\n", ALL] {
         assert_eq!(gateway.get("/page").await.source(), "memory");
-        let answer =
+        let response =
             gateway.admin.post("/purge").header("content-type", "application/x-www-form-urlencoded").body(body).await;
-        assert_eq!(answer.status, 200, "{answer:?}");
+        assert_eq!(response.status, 200, "{response:?}");
         assert_eq!(gateway.get("/page").await.source(), "origin", "{body}");
     }
 }
@@ -41,9 +41,9 @@ async fn a_malformed_purge_gets_400_and_purges_nothing() {
         (r#"{"all": true, "url": "x"}"#, "`url`"),
         (r#"{"groups": ["pages"], "urls": ["page"]}"#, "page"),
     ] {
-        let answer = gateway.admin.post("/purge").body(body).await;
-        assert_eq!(answer.status, 400, "{body}: {answer:?}");
-        assert!(answer.json()["error"].as_str().unwrap().contains(cause), "{body}: {answer:?}");
+        let response = gateway.admin.post("/purge").body(body).await;
+        assert_eq!(response.status, 400, "{body}: {response:?}");
+        assert!(response.json()["error"].as_str().unwrap().contains(cause), "{body}: {response:?}");
     }
     assert_eq!(gateway.get("/page").await.source(), "memory");
 }
@@ -74,9 +74,9 @@ async fn with_a_token_only_the_probes_and_the_page_are_open() {
             ("GET", "/stats"),
             ("GET", "/explain?url=x"),
         ] {
-            let answer = client.call(method, target).body(ALL).header("connection", "close").await;
-            assert_eq!(answer.status, 401, "{target}");
-            assert!(answer.header("www-authenticate").unwrap().starts_with("Bearer"));
+            let response = client.request(method, target).body(ALL).header("connection", "close").await;
+            assert_eq!(response.status, 401, "{target}");
+            assert!(response.header("www-authenticate").unwrap().starts_with("Bearer"));
         }
     }
     for target in ["/healthz", "/readyz", "/"] {
@@ -112,8 +112,8 @@ async fn without_a_token_a_page_on_another_site_is_refused() {
 #[tokio::test]
 async fn without_a_token_the_admin_api_does_not_leave_loopback() {
     let (origin, everywhere) = (format!("127.0.0.1:{}", free_port()), format!("0.0.0.0:{}", free_port()));
-    let launch = Launch::flags(&["--upstream", &origin, "--admin", &everywhere]);
-    assert_refused(&run(launch.command()).await, &["LEVEE_ADMIN_TOKEN", "loopback"]);
+    let builder = GatewayBuilder::flags(&["--upstream", &origin, "--admin", &everywhere]);
+    assert_refused(&run(builder.command()).await, &["LEVEE_ADMIN_TOKEN", "loopback"]);
 }
 
 #[tokio::test]
@@ -127,7 +127,7 @@ async fn the_public_listener_has_no_admin_routes() {
 
 #[tokio::test]
 async fn ids_are_added_to_a_known_guard_only() {
-    let origin = Origin::start(|request| Reply::ok(if request.path() == "/ids" { "1\n" } else { "shop" })).await;
+    let origin = Origin::start(|request| MockResponse::ok(if request.path() == "/ids" { "1\n" } else { "shop" })).await;
     let guard = format!("[guards.shops]\nsource = \"{}/ids\"\nids = \"integer\"\n", origin.url());
     let route = "[[routes]]\npath = \"/shop/{id}\"\nupstream = \"origin\"\nguard = \"shops\"\n";
     let gateway = Gateway::start(&format!("{}{guard}{route}", origin.upstream())).await;

@@ -2,13 +2,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use levee_tests::{Gate, Gateway, Launch, Origin, Reply, eventually};
+use levee_tests::{Barrier, Gateway, GatewayBuilder, MockResponse, Origin, eventually};
 use tokio::net::{TcpStream, UnixListener};
 
-use super::{GET, named, proxy_to, proxy_to_listed};
+use super::{GET, origin_named, proxy_to, proxy_to_listed};
 
-/// Who answers so many requests, one after the other, in alphabetical order.
-async fn answerers(gateway: &Gateway, requests: usize) -> String {
+/// Sends requests one after the other, and returns the sorted names of the servers that responded.
+async fn responding_servers(gateway: &Gateway, requests: usize) -> String {
     let mut names = Vec::new();
     for _ in 0..requests {
         names.push(gateway.get("/").await.text().to_owned());
@@ -19,9 +19,9 @@ async fn answerers(gateway: &Gateway, requests: usize) -> String {
 
 #[tokio::test]
 async fn servers_take_turns_and_one_listed_twice_gets_two() {
-    let (a, b) = (named("a").await, named("b").await);
+    let (a, b) = (origin_named("a").await, origin_named("b").await);
     let gateway = Gateway::start(&proxy_to(&[a.address, b.address, b.address], "")).await;
-    assert_eq!(answerers(&gateway, 6).await, "aabbbb");
+    assert_eq!(responding_servers(&gateway, 6).await, "aabbbb");
 }
 
 #[tokio::test]
@@ -29,7 +29,7 @@ async fn a_sticky_client_keeps_its_server_on_every_node_and_moves_only_when_that
     for (sticky, header, prefix) in
         [("{ cookie = \"user\" }", "cookie", "theme=dark; user="), ("{ header = \"X-User\" }", "x-user", "")]
     {
-        let (a, b, c) = (named("a").await, named("b").await, named("c").await);
+        let (a, b, c) = (origin_named("a").await, origin_named("b").await, origin_named("c").await);
         let keys = format!("sticky = {sticky}");
         let one = Gateway::start(&proxy_to(&[a.address, b.address, c.address], &keys)).await;
         let other = Gateway::start(&proxy_to(&[c.address, a.address, b.address], &keys)).await;
@@ -53,13 +53,13 @@ async fn a_sticky_client_keeps_its_server_on_every_node_and_moves_only_when_that
 
 #[tokio::test]
 async fn a_backup_serves_only_until_the_server_is_back() {
-    let (main, spare) = (named("m").await, named("s").await);
+    let (main, spare) = (origin_named("m").await, origin_named("s").await);
     let gateway = Gateway::start(&proxy_to(&[main.address], &format!("backup = [\"{}\"]", spare.address))).await;
-    assert_eq!(answerers(&gateway, 3).await, "mmm");
+    assert_eq!(responding_servers(&gateway, 3).await, "mmm");
     main.stop().await;
-    assert_eq!(answerers(&gateway, 3).await, "sss");
-    let _main = Origin::start_at(main.address, |_| Reply::ok("m")).await;
-    eventually("the server is used again", async || answerers(&gateway, 3).await == "mmm").await;
+    assert_eq!(responding_servers(&gateway, 3).await, "sss");
+    let _main = Origin::start_at(main.address, |_| MockResponse::ok("m")).await;
+    eventually("the server is used again", async || responding_servers(&gateway, 3).await == "mmm").await;
 }
 
 #[tokio::test]
@@ -67,67 +67,68 @@ async fn a_server_that_fails_its_health_check_is_left_out_until_it_passes() {
     let is_ill = Arc::new(AtomicBool::new(false));
     let ill = is_ill.clone();
     let a = Origin::start(move |request| match request.path() {
-        "/healthz" if ill.load(Relaxed) => Reply::status(503),
-        _ => Reply::ok("a"),
+        "/healthz" if ill.load(Relaxed) => MockResponse::status(503),
+        _ => MockResponse::ok("a"),
     })
     .await;
-    let b = named("b").await;
+    let b = origin_named("b").await;
     let keys = "health_check = { path = \"/healthz\", interval = \"50ms\", timeout = \"30s\" }";
     let gateway = Gateway::start(&proxy_to(&[a.address, b.address], keys)).await;
-    assert_eq!(answerers(&gateway, 4).await, "aabb");
+    assert_eq!(responding_servers(&gateway, 4).await, "aabb");
 
     is_ill.store(true, Relaxed);
     gateway.process.wait_for_log("health check: status 503").await;
-    assert_eq!(answerers(&gateway, 4).await, "bbbb");
+    assert_eq!(responding_servers(&gateway, 4).await, "bbbb");
     is_ill.store(false, Relaxed);
     gateway.process.wait_for_log("server is up again").await;
-    assert_eq!(answerers(&gateway, 4).await, "aabb");
+    assert_eq!(responding_servers(&gateway, 4).await, "aabb");
 }
 
 #[tokio::test]
 async fn a_server_is_reached_by_name() {
-    let origin = named("page").await;
+    let origin = origin_named("page").await;
     let gateway = Gateway::start(&proxy_to_listed(&[format!("localhost:{}", origin.address.port())], "")).await;
-    assert_eq!(answerers(&gateway, 2).await, "pagepage");
+    assert_eq!(responding_servers(&gateway, 2).await, "pagepage");
 }
 
 #[tokio::test]
 async fn a_server_is_reached_by_a_unix_socket_beside_the_file() {
-    let origin = named("page").await;
-    let launch = Launch::config(&proxy_to_listed(&["unix:app.sock".into()], ""));
-    let (socket, address) = (UnixListener::bind(launch.folder.path().join("app.sock")).unwrap(), origin.address);
+    let origin = origin_named("page").await;
+    let builder = GatewayBuilder::config(&proxy_to_listed(&["unix:app.sock".into()], ""));
+    let (socket, address) = (UnixListener::bind(builder.folder.path().join("app.sock")).unwrap(), origin.address);
     tokio::spawn(async move {
         let (mut near, mut far) = (socket.accept().await?.0, TcpStream::connect(address).await?);
         tokio::io::copy_bidirectional(&mut near, &mut far).await
     });
-    assert_eq!(launch.start().await.get("/").await.text(), "page");
+    assert_eq!(builder.start().await.get("/").await.text(), "page");
 }
 
 #[tokio::test]
 async fn connections_to_a_server_are_reused_until_they_have_been_idle_too_long() {
-    let origin = named("page").await;
+    let origin = origin_named("page").await;
     let gateway = Gateway::start(&proxy_to(&[origin.address], "")).await;
     let mut client = gateway.raw().await;
     for _ in 0..20 {
-        client.ask(GET).await;
+        client.round_trip(GET).await;
     }
     assert!(origin.connections() <= 2, "{} connections", origin.connections());
 
     let server = tokio::net::TcpListener::bind(levee_tests::free_address()).await.unwrap();
     let gateway = Gateway::start(&proxy_to(&[server.local_addr().unwrap()], "idle_timeout = \"100ms\"")).await;
-    let answer = gateway.get("/").spawn();
-    let mut connection = levee_tests::Raw { stream: tokio::io::BufReader::new(server.accept().await.unwrap().0) };
+    let response = gateway.get("/").spawn();
+    let mut connection =
+        levee_tests::RawConnection { stream: tokio::io::BufReader::new(server.accept().await.unwrap().0) };
     connection.stream.get_ref().readable().await.unwrap();
     connection.send("HTTP/1.1 204 No Content\r\n\r\n").await;
-    assert_eq!(answer.await.status, 204);
-    assert!(connection.rest().await.starts_with(b"GET / "));
+    assert_eq!(response.await.status, 204);
+    assert!(connection.read_until_closed().await.starts_with(b"GET / "));
 }
 
 #[tokio::test]
 async fn past_the_cap_a_request_waits_in_the_queue_and_past_the_queue_it_is_refused() {
-    let gate = Gate::new();
-    let held = gate.clone();
-    let origin = Origin::start(move |_| Reply::ok("page").after(&held)).await;
+    let barrier = Barrier::new();
+    let held = barrier.clone();
+    let origin = Origin::start(move |_| MockResponse::ok("page").after(&held)).await;
     let keys = "max_in_flight = 2\nqueue = 1\nqueue_timeout = \"10m\"";
     let gateway = Gateway::start(&proxy_to(&[origin.address], keys)).await;
     let flying = [gateway.get("/1").spawn(), gateway.get("/2").spawn()];
@@ -137,15 +138,15 @@ async fn past_the_cap_a_request_waits_in_the_queue_and_past_the_queue_it_is_refu
     let (refused, _, queued) = futures::future::select_all(late).await;
     assert_eq!((refused.status, refused.header("retry-after").is_some(), origin.total()), (503, true, 2));
 
-    gate.open();
-    for answer in futures::future::join_all(flying).await.into_iter().chain(futures::future::join_all(queued).await) {
-        assert_eq!(answer.text(), "page");
+    barrier.open();
+    for response in futures::future::join_all(flying).await.into_iter().chain(futures::future::join_all(queued).await) {
+        assert_eq!(response.text(), "page");
     }
 }
 
 #[tokio::test]
 async fn a_request_is_refused_when_it_has_queued_too_long() {
-    let origin = Origin::start(|_| Reply::ok("never").after(&Gate::new())).await;
+    let origin = Origin::start(|_| MockResponse::ok("never").after(&Barrier::new())).await;
     let gateway = Gateway::start(&proxy_to(&[origin.address], "max_in_flight = 1\nqueue_timeout = \"100ms\"")).await;
     let mut first = gateway.raw().await;
     first.send(GET).await;

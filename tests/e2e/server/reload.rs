@@ -1,13 +1,15 @@
-use levee_tests::{Gate, Gateway, Launch, Origin, Received, Reply, Signal, eventually, free_address, run};
+use levee_tests::{
+    Barrier, Gateway, GatewayBuilder, MockResponse, Origin, ReceivedRequest, Signal, eventually, free_address, run,
+};
 
 use super::startup::assert_refused;
 use super::traffic::Traffic;
-use super::{named, proxy_to};
+use super::{origin_named, proxy_to};
 
 const TARGETS: &[&str] = &["/cached", "/uncached"];
 
-fn site(request: &Received) -> Reply {
-    if request.path() == "/cached" { Reply::cacheable("cached") } else { Reply::ok("uncached") }
+fn site(request: &ReceivedRequest) -> MockResponse {
+    if request.path() == "/cached" { MockResponse::cacheable("cached") } else { MockResponse::ok("uncached") }
 }
 
 /// Reloads, and waits until the gateway says that it has.
@@ -29,7 +31,7 @@ async fn twenty_reloads_and_the_loss_of_a_server_fail_no_get() {
     gateway.get("/cached").await;
     let traffic = Traffic::start(gateway.address, TARGETS);
     for round in 1..=20 {
-        traffic.flows().await;
+        traffic.wait_for_more().await;
         if round == 10 {
             assert!(b.total() > 0);
             b.stop().await;
@@ -43,21 +45,21 @@ async fn twenty_reloads_and_the_loss_of_a_server_fail_no_get() {
 
 #[tokio::test]
 async fn a_request_in_flight_outlives_its_upstream() {
-    let gate = Gate::new();
-    let held = gate.clone();
-    let (old, new) = (Origin::start(move |_| Reply::ok("old").after(&held)).await, named("new").await);
+    let barrier = Barrier::new();
+    let held = barrier.clone();
+    let (old, new) = (Origin::start(move |_| MockResponse::ok("old").after(&held)).await, origin_named("new").await);
     let gateway = Gateway::start(&proxy_to(&[old.address], "")).await;
     let slow = gateway.get("/slow").spawn();
     old.wait_for("/slow", 1).await;
     reload(&gateway, &proxy_to(&[new.address], "")).await;
     assert_eq!(gateway.get("/").await.text(), "new");
-    gate.open();
+    barrier.open();
     assert_eq!(slow.await.text(), "old");
 }
 
 #[tokio::test]
 async fn a_bad_file_is_reported_and_the_old_one_stays() {
-    let (old, new) = (named("old").await, named("new").await);
+    let (old, new) = (origin_named("old").await, origin_named("new").await);
     let gateway = Gateway::start(&proxy_to(&[old.address], "")).await;
     gateway.reload(&proxy_to(&[new.address], "retrys = 1"));
     gateway.process.wait_for_log("retrys").await;
@@ -75,7 +77,7 @@ async fn a_key_that_takes_a_restart_is_named() {
 
 #[tokio::test]
 async fn guards_and_limits_come_with_a_reload() {
-    let origin = Origin::start(|request| Reply::ok(if request.path() == "/ids" { "1\n" } else { "page" })).await;
+    let origin = Origin::start(|request| MockResponse::ok(if request.path() == "/ids" { "1\n" } else { "page" })).await;
     let gateway = Gateway::start(&proxy_to(&[origin.address], "")).await;
     assert_eq!(gateway.get("/shop/2").await.status, 200);
     let additions = format!(
@@ -96,9 +98,9 @@ async fn two_upgrades_in_a_row_refuse_no_connection() {
     let origin = Origin::start(site).await;
     let gateway = Gateway::start(&proxy_to(&[origin.address], "[process]\nupgrade_socket = \"upgrade.sock\"")).await;
     let traffic = Traffic::start(gateway.address, TARGETS);
-    let successor = || levee_tests::Process::spawn("the new levee", gateway.launch.command().arg("--upgrade"));
+    let successor = || levee_tests::Process::spawn("the new levee", gateway.builder.command().arg("--upgrade"));
     let replace = async |old: &levee_tests::Process| {
-        traffic.flows().await;
+        traffic.wait_for_more().await;
         let new = successor();
         new.wait_for_log("send SIGQUIT").await;
         old.signal(Signal::SIGQUIT);
@@ -114,25 +116,25 @@ async fn two_upgrades_in_a_row_refuse_no_connection() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_upgrade_that_lacks_one_side_leaves_the_old_process_serving() {
-    let origin = named("page").await;
+    let origin = origin_named("page").await;
     let text = |socket: &str| proxy_to(&[origin.address], &format!("[process]\nupgrade_socket = \"{socket}\""));
     let gateway = Gateway::start(&text("upgrade.sock")).await;
     gateway.process.signal(Signal::SIGQUIT);
     for (socket, cause) in [("levee.toml", "not a socket"), ("missing/a.sock", "cannot create"), ("a.sock", "SIGQUIT")]
     {
-        let launch = Launch::config(&text(socket)).args(&["--upgrade"]);
-        assert_refused(&run(launch.command()).await, &[cause]);
+        let builder = GatewayBuilder::config(&text(socket)).args(&["--upgrade"]);
+        assert_refused(&run(builder.command()).await, &[cause]);
     }
     gateway.process.wait_for_log("upgrade failed").await;
     assert_eq!(gateway.get("/").await.text(), "page");
 }
 
 #[tokio::test]
-async fn a_route_that_moves_to_another_upstream_leaves_the_entries_that_its_writes_could_not_purge() {
+async fn a_route_that_moves_to_another_upstream_does_not_serve_the_old_upstreams_entries() {
     let site = |name: &'static str| {
         Origin::start(move |request| match request.method.as_str() {
-            "GET" => Reply::cacheable(name).header("Cache-Groups", "\"pages\""),
-            _ => Reply::ok("").header("Cache-Group-Invalidation", "\"pages\""),
+            "GET" => MockResponse::cacheable(name).header("Cache-Groups", "\"pages\""),
+            _ => MockResponse::ok("").header("Cache-Group-Invalidation", "\"pages\""),
         })
     };
     let (blue, green) = (site("blue").await, site("green").await);

@@ -1,12 +1,14 @@
 use std::net::TcpListener;
 
-use levee_tests::{Client, Finished, Gateway, Launch, Origin, Reply, binary, command, free_address, run};
+use levee_tests::{
+    Client, CommandOutput, Gateway, GatewayBuilder, MockResponse, Origin, binary, command, free_address, run,
+};
 
-use super::{named, proxy_to};
+use super::{origin_named, proxy_to};
 
 /// A failure is one message, with every one of these words, and no panic.
 #[track_caller]
-pub fn assert_refused(finished: &Finished, words: &[&str]) {
+pub fn assert_refused(finished: &CommandOutput, words: &[&str]) {
     assert_eq!(finished.code, Some(1), "{finished:?}");
     assert_eq!(finished.stderr.matches("levee: ").count(), 1, "{finished:?}");
     assert!(!finished.stderr.contains("panicked"), "{finished:?}");
@@ -15,7 +17,7 @@ pub fn assert_refused(finished: &Finished, words: &[&str]) {
     }
 }
 
-async fn levee(arguments: &[&str]) -> Finished {
+async fn levee(arguments: &[&str]) -> CommandOutput {
     let mut levee = command(binary("levee"));
     levee.args(arguments);
     run(levee).await
@@ -24,7 +26,7 @@ async fn levee(arguments: &[&str]) -> Finished {
 #[tokio::test]
 async fn a_bad_file_is_refused_with_its_line_and_key_by_check_and_at_the_start() {
     let good = proxy_to(&[free_address()], "");
-    assert_eq!(Launch::config(&good).check().await.code, Some(0));
+    assert_eq!(GatewayBuilder::config(&good).check().await.code, Some(0));
     for (text, words) in [
         (proxy_to(&[free_address()], "read_timeuot = \"1s\""), ["levee.toml:7", "read_timeuot"]),
         (proxy_to(&[free_address()], "max_in_flight = 0"), ["levee.toml:7", "upstreams.app.max_in_flight"]),
@@ -35,9 +37,9 @@ async fn a_bad_file_is_refused_with_its_line_and_key_by_check_and_at_the_start()
         (good.replace("upstream = \"app\"", "root = '.'\nfallback = 'app.html'"), ["levee.toml:4", "app.html"]),
         (good.replace("upstream = \"app\"", "respond = {}\nguard = 'ids'"), ["levee.toml:4", "to guard"]),
     ] {
-        let launch = Launch::config(&text);
-        assert_refused(&launch.check().await, &words);
-        assert_refused(&run(launch.command()).await, &words);
+        let builder = GatewayBuilder::config(&text);
+        assert_refused(&builder.check().await, &words);
+        assert_refused(&run(builder.command()).await, &words);
     }
 }
 
@@ -46,8 +48,8 @@ async fn a_port_in_use_is_named_with_the_setting_to_change() {
     let taken = TcpListener::bind(free_address()).unwrap();
     let address = taken.local_addr().unwrap().to_string();
     for flag in ["--listen", "--admin"] {
-        let launch = Launch::flags(&["--upstream", &free_address().to_string(), flag, &address]);
-        assert_refused(&run(launch.command()).await, &[&address, "in use", flag]);
+        let builder = GatewayBuilder::flags(&["--upstream", &free_address().to_string(), flag, &address]);
+        assert_refused(&run(builder.command()).await, &[&address, "in use", flag]);
     }
 }
 
@@ -61,7 +63,7 @@ async fn bad_flags_are_refused_with_their_cause() {
         (&["--upstream", &origin, "--listen", &twice, "--admin", &twice], &["two listeners"]),
         (&["--upstream", &origin, "--upgrade"], &["--upgrade"]),
     ] {
-        assert_refused(&run(Launch::flags(flags).command()).await, words);
+        assert_refused(&run(GatewayBuilder::flags(flags).command()).await, words);
     }
     for (flags, word) in [(["--threads", "0"], "--threads"), (["--listen", "8080"], "127.0.0.1:8080")] {
         let finished = levee(&[&["--upstream", &origin], &flags[..]].concat()).await;
@@ -83,19 +85,19 @@ async fn the_program_describes_itself() {
 
 #[tokio::test]
 async fn flags_override_the_file() {
-    let (in_file, by_flag) = (named("file").await, named("flag").await);
+    let (in_file, by_flag) = (origin_named("file").await, origin_named("flag").await);
     let taken = TcpListener::bind(free_address()).unwrap();
     let text = format!("listen = \"{}\"\n{}", taken.local_addr().unwrap(), proxy_to(&[in_file.address], ""));
-    let gateway = Launch::config(&text).args(&["--upstream", &by_flag.url()]).start().await;
+    let gateway = GatewayBuilder::config(&text).args(&["--upstream", &by_flag.url()]).start().await;
     assert_eq!(gateway.get("/").await.text(), "flag");
 }
 
 #[tokio::test]
 async fn several_listeners_share_one_cache() {
-    let origin = Origin::start(|_| Reply::cacheable("page")).await;
+    let origin = Origin::start(|_| MockResponse::cacheable("page")).await;
     let [first, second] = [free_address(), free_address()];
     let flags = ["--upstream", &origin.url(), "--listen", &first.to_string(), "--listen", &second.to_string()];
-    let _gateway: Gateway = Launch::flags(&flags).start().await;
+    let _gateway: Gateway = GatewayBuilder::flags(&flags).start().await;
     assert_eq!(Client::new(first).get("/").header("host", "a.test").await.source(), "origin");
     assert_eq!(Client::new(second).get("/").header("host", "a.test").await.source(), "memory");
 }

@@ -1,4 +1,4 @@
-//! Clients that keep asking while a test disturbs the gateway.
+//! Background clients that keep sending requests while a test reloads or upgrades the gateway.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -27,8 +27,8 @@ impl Traffic {
                 let mut failures = Vec::new();
                 while !is_over.load(Relaxed) {
                     let target = targets[sent.fetch_add(1, Relaxed) % targets.len()];
-                    match client.get(target).attempt().await {
-                        Ok(answer) if answer.status == 200 => {}
+                    match client.get(target).try_send().await {
+                        Ok(response) if response.status == 200 => {}
                         other => failures.push(format!("{target}: {other:?}")),
                     }
                     tokio::time::sleep(std::time::Duration::from_millis(2)).await;
@@ -39,15 +39,15 @@ impl Traffic {
         traffic
     }
 
-    /// Waits until a good many more requests have been sent.
-    pub async fn flows(&self) {
+    /// Waits until five more requests for each client have been sent.
+    pub async fn wait_for_more(&self) {
         let enough = self.sent.load(Relaxed) + 5 * CLIENTS;
         eventually("requests go on", async || self.sent.load(Relaxed) >= enough).await;
     }
 
     /// Stops, and gives every request that did not get a 200.
     pub async fn failures(self) -> Vec<String> {
-        self.flows().await;
+        self.wait_for_more().await;
         self.is_over.store(true, Relaxed);
         self.clients.join_all().await.concat()
     }

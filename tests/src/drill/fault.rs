@@ -8,11 +8,11 @@ use tokio::time::sleep;
 use super::load::Load;
 use super::stack::{BACKENDS, GATEWAYS, Setup, Stack};
 use crate::Signal;
-use crate::redis::Kind;
+use crate::redis::Topology;
 
 /// Longer than a lease and a lock's expiry.
-const LASTS: Duration = Duration::from_secs(3);
-/// Each way, which makes a round trip slow enough to cost the lease.
+const FAULT_DURATION: Duration = Duration::from_secs(3);
+/// The delay in each direction. It makes a round trip so slow that the node gives up its lease.
 const SLOW: Duration = Duration::from_millis(80);
 /// On a cluster the faults aim at the slot that every gateway depends on.
 const LOG_SLOT: &str = "{gateways}";
@@ -41,9 +41,9 @@ pub enum Fault {
 impl Fault {
     pub(super) fn setup(self) -> Setup {
         let redis = match self {
-            Self::SentinelFailover => Kind::Sentinel,
-            Self::ClusterFailover | Self::SlotMigration => Kind::Cluster,
-            _ => Kind::Plain,
+            Self::SentinelFailover => Topology::Sentinel,
+            Self::ClusterFailover | Self::SlotMigration => Topology::Cluster,
+            _ => Topology::Plain,
         };
         Setup { redis, rabbitmq: self == Self::RabbitmqRestarted, ..Setup::default() }
     }
@@ -53,26 +53,26 @@ impl Fault {
         matches!(self, Self::RedisFlushed | Self::SentinelFailover | Self::ClusterFailover)
     }
 
-    /// Returns when the server is back, or its stand-in has taken over. `pick` chooses the node.
-    pub(super) async fn inflict(self, stack: &mut Stack, load: &Load, pick: usize) {
+    /// Returns when the server is back, or its replica has taken over. `pick` chooses the node.
+    pub(super) async fn inject(self, stack: &mut Stack, load: &Load, pick: usize) {
         let (gateway, backend) = (pick % GATEWAYS, pick % BACKENDS);
         let Stack { redis, links, gateways, backends, database, rabbitmq } = stack;
         let link = links.get(usize::from(matches!(self, Self::BackendCutOff | Self::BackendSlowed)));
         match self {
             Self::RedisHung => {
                 redis.pause();
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 redis.resume();
             }
             Self::RedisRestarted => {
                 redis.kill();
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 redis.restart().await;
             }
             Self::RedisFlushed => redis.flush().await,
             Self::RedisFull => {
                 redis.run_everywhere(&["CONFIG", "SET", "maxmemory", "1"]).await;
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 redis.run_everywhere(&["CONFIG", "SET", "maxmemory", "0"]).await;
             }
             Self::GatewayCutOff | Self::BackendCutOff | Self::GatewaySlowed | Self::BackendSlowed => {
@@ -82,33 +82,33 @@ impl Fault {
                 } else {
                     link.slow(SLOW)
                 }
-                sleep(2 * LASTS).await;
-                link.mend();
+                sleep(2 * FAULT_DURATION).await;
+                link.restore();
             }
             Self::GatewayKilled => {
-                load.excuse(Some(gateway));
+                load.ignore_failures_of(Some(gateway));
                 let dead = gateways.remove(gateway);
                 dead.process.kill();
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 gateways.insert(gateway, dead.restart().await);
-                load.excuse(None);
+                load.ignore_failures_of(None);
             }
             Self::BackendKilled => {
                 let dead = backends.remove(backend);
                 dead.kill();
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 backends.insert(backend, dead.restart().await);
             }
             Self::GatewayFrozen | Self::BackendFrozen => {
                 let process =
                     if self == Self::GatewayFrozen { &gateways[gateway].process } else { &backends[backend].process };
                 process.signal(Signal::SIGSTOP);
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 process.signal(Signal::SIGCONT);
             }
             Self::MariadbRestarted => {
                 database.stop().await;
-                sleep(LASTS).await;
+                sleep(FAULT_DURATION).await;
                 database.restart().await;
             }
             Self::RabbitmqRestarted => rabbitmq.as_ref().expect("this setup has RabbitMQ").restart().await,

@@ -1,4 +1,4 @@
-//! What was acknowledged when, and the verdict on each read.
+//! Records when each write was acknowledged, and checks each read against that.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,20 +8,20 @@ use super::stack::CUT_OFF_TTL;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub reads: u64,
-    /// Acknowledged ones.
+    /// Acknowledged writes.
     pub writes: u64,
     /// Writes that failed, or that were committed with their purge pending.
     pub failed_writes: u64,
-    /// On a live gateway, of a page that nobody writes.
+    /// Failed reads, on a live gateway, of a page that nobody writes.
     pub failed_reads: u64,
-    /// On a live gateway, of a page that may just have been purged.
+    /// Failed reads, on a live gateway, of a page that may just have been purged.
     pub failed_refills: u64,
     /// Reads older than a write that was acknowledged before they began.
     pub stale_reads: u64,
-    /// The longest that such a write had been acknowledged.
+    /// The longest time from a write's acknowledgement to a read that missed it.
     pub stalest: Duration,
     pub created: u64,
-    /// Reads that denied a shop whose creation was acknowledged.
+    /// Reads that got "not found" for a shop whose creation was acknowledged.
     pub refused: u64,
 }
 

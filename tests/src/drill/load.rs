@@ -11,9 +11,9 @@ use tokio::time::sleep;
 
 use super::history::{Counts, History};
 use super::stack::{GATEWAYS, Stack, as_admin};
-use crate::{Answer, Call, Client, eventually};
+use crate::{Client, RequestBuilder, Response, eventually};
 
-/// One writer each. They are named `drill <version>`.
+/// Each of these shops has one writer, which names it `drill <version>`.
 const WRITTEN_SHOPS: usize = 4;
 const LIST: &str = "/shop/of/name?name=drill";
 /// Nobody writes this one.
@@ -35,7 +35,7 @@ struct Shared {
     shops: Vec<u64>,
     history: Mutex<History>,
     /// A gateway that is dead on purpose, whose failures do not count.
-    victim: Mutex<Option<usize>>,
+    killed_gateway: Mutex<Option<usize>>,
 }
 
 #[derive(Deserialize)]
@@ -66,8 +66,12 @@ impl Load {
         for gateway in &stack.gateways {
             eventually("the page is cached", async || gateway.get(CACHED_PAGE).await.source() == "memory").await;
         }
-        let shared =
-            Arc::new(Shared { gateways: stack.clients(), shops, history: Mutex::default(), victim: Mutex::default() });
+        let shared = Arc::new(Shared {
+            gateways: stack.clients(),
+            shops,
+            history: Mutex::default(),
+            killed_gateway: Mutex::default(),
+        });
         let mut tasks = JoinSet::new();
         for reader in 0..GATEWAYS * READERS_PER_GATEWAY {
             tasks.spawn(shared.clone().keep_reading(reader % GATEWAYS, pause));
@@ -88,8 +92,8 @@ impl Load {
         std::mem::take(&mut self.shared.history.lock().counts)
     }
 
-    pub fn excuse(&self, gateway: Option<usize>) {
-        *self.shared.victim.lock() = gateway;
+    pub fn ignore_failures_of(&self, gateway: Option<usize>) {
+        *self.shared.killed_gateway.lock() = gateway;
     }
 }
 
@@ -111,15 +115,15 @@ impl Shared {
 
     /// Every target here is of shops that exist.
     async fn read(&self, gateway: usize, target: &str) -> bool {
-        let is_excused = || *self.victim.lock() == Some(gateway);
-        let (was_excused, began) = (is_excused(), Instant::now());
-        let answer = self.gateways[gateway].get(target).attempt().await;
-        let page = answer.as_ref().ok().and_then(|answer| serde_json::from_slice::<Page>(&answer.body).ok());
+        let is_killed = || *self.killed_gateway.lock() == Some(gateway);
+        let (was_killed, began) = (is_killed(), Instant::now());
+        let response = self.gateways[gateway].get(target).try_send().await;
+        let page = response.as_ref().ok().and_then(|response| serde_json::from_slice::<Page>(&response.body).ok());
         let mut history = self.history.lock();
         let Some(page) = page else {
-            match answer {
-                Ok(answer) if answer.status < 500 => history.counts.refused += 1,
-                _ if was_excused || is_excused() => {}
+            match response {
+                Ok(response) if response.status < 500 => history.counts.refused += 1,
+                _ if was_killed || is_killed() => {}
                 _ if target == CACHED_PAGE => history.counts.failed_reads += 1,
                 _ => history.counts.failed_refills += 1,
             }
@@ -137,20 +141,20 @@ impl Shared {
     }
 
     /// Gives the answer if the write was acknowledged.
-    async fn write(&self, call: impl FnOnce(Client) -> Call) -> Option<Answer> {
-        let answer = call(as_admin(&self.gateways[rand::random_range(0..GATEWAYS)])).attempt().await;
-        let answer = answer.ok().filter(is_acknowledged);
-        if answer.is_none() {
+    async fn write(&self, call: impl FnOnce(Client) -> RequestBuilder) -> Option<Response> {
+        let response = call(as_admin(&self.gateways[rand::random_range(0..GATEWAYS)])).try_send().await;
+        let response = response.ok().filter(is_acknowledged);
+        if response.is_none() {
             self.history.lock().counts.failed_writes += 1;
             sleep(AFTER_FAILED_WRITE).await;
         }
-        answer
+        response
     }
 
     async fn keep_writing(self: Arc<Self>, shop: u64) {
         for version in 1.. {
             let change = json!({ "id": shop, "name": format!("drill {version}") });
-            if self.write(|admin| admin.call("PUT", "/shop").json(&change)).await.is_some() {
+            if self.write(|admin| admin.request("PUT", "/shop").json(&change)).await.is_some() {
                 self.history.lock().wrote(shop, version, Instant::now());
             }
             sleep(BETWEEN_WRITES).await;
@@ -160,9 +164,9 @@ impl Shared {
     async fn keep_creating(self: Arc<Self>) {
         loop {
             let shop = json!({ "name": "new", "typeId": 1, "x": 120.15, "y": 30.33 });
-            if let Some(answer) = self.write(|admin| admin.post("/shop").json(&shop)).await {
+            if let Some(response) = self.write(|admin| admin.post("/shop").json(&shop)).await {
                 self.history.lock().counts.created += 1;
-                let target = format!("/shop/{}", answer.data());
+                let target = format!("/shop/{}", response.data());
                 futures::future::join_all((0..GATEWAYS).map(|gateway| self.read(gateway, &target))).await;
             }
             sleep(BETWEEN_CREATIONS).await;
@@ -170,7 +174,7 @@ impl Shared {
     }
 }
 
-/// The backend's word is enough: it has purged the gateways itself, whatever became of the gateway's own purge.
-pub fn is_acknowledged(answer: &Answer) -> bool {
-    answer.status == 200 && answer.json()["success"] == true
+/// A success from the backend is enough: it has purged the gateways itself, even if the gateway's own purge failed.
+pub fn is_acknowledged(response: &Response) -> bool {
+    response.status == 200 && response.json()["success"] == true
 }

@@ -10,35 +10,37 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::load::{CACHED_PAGE, Load, is_acknowledged};
-use super::sale::{Books, RunningSale};
+use super::sale::{RunningSale, SaleAudit};
 use super::stack::{BACKENDS, GATEWAYS, Stack, as_admin};
 use super::{Counts, Fault};
 use crate::eventually;
 
-/// Leaves the machine room to keep time.
+/// Leaves enough idle CPU for the servers' timers to fire on time.
 pub const BETWEEN_READS: Duration = Duration::from_millis(4);
-/// Lasts into the fault, and sells out soon after.
+/// Enough stock that the sale is still running when the fault begins, and sells out soon after.
 const STOCK: u64 = 100;
 /// Reads go on for this long after the recovery, so that an entry which stayed stale exceeds the bound.
-const AFTERMATH: Duration = Duration::from_millis(1500);
+const AFTER_RECOVERY: Duration = Duration::from_millis(1500);
 
 #[derive(Debug)]
 pub struct Outcome {
     pub fault: Fault,
     pub counts: Counts,
-    pub books: Books,
+    pub audit: SaleAudit,
     /// From the server's return until every node holds a lease, writes are acknowledged and an order is stored.
     pub recovery: Duration,
 }
 
 impl Outcome {
-    /// Every promise but the time to recover.
+    /// Whether every guarantee held. The recovery time is checked separately.
     pub fn is_correct(&self) -> bool {
-        self.counts.is_within_bounds() && self.books.are_sound() && (self.books.lost == 0 || self.fault.loses_data())
+        self.counts.is_within_bounds()
+            && self.audit.is_consistent()
+            && (self.audit.lost == 0 || self.fault.loses_data())
     }
 }
 
-/// The seed decides the order of the faults, their moments and their victims.
+/// The seed decides the order of the faults, their timing and the nodes that they hit.
 pub async fn run_faults(faults: &[Fault], seed: u64, mut report: impl FnMut(Outcome)) {
     let mut random = StdRng::seed_from_u64(seed);
     let mut waiting = faults.to_vec();
@@ -58,15 +60,15 @@ async fn round(stack: &mut Stack, load: &Load, fault: Fault, random: &mut StdRng
     }
     let sale = RunningSale::open(stack, STOCK).await;
     sleep(Duration::from_millis(random.random_range(500..1000))).await;
-    fault.inflict(stack, load, random.random_range(0..GATEWAYS * BACKENDS)).await;
+    fault.inject(stack, load, random.random_range(0..GATEWAYS * BACKENDS)).await;
 
     let returned = Instant::now();
     tokio::join!(wait_for_caches(stack), sale.wait_for_an_order(stack));
     let recovery = returned.elapsed();
 
-    let (books, ()) = tokio::join!(sale.close(stack), sleep(AFTERMATH));
-    stack.redis.revive().await;
-    Outcome { fault, counts: load.take_counts(), books, recovery }
+    let (audit, ()) = tokio::join!(sale.close(stack), sleep(AFTER_RECOVERY));
+    stack.redis.restart_dead().await;
+    Outcome { fault, counts: load.take_counts(), audit, recovery }
 }
 
 async fn wait_for_caches(stack: &Stack) {
@@ -74,7 +76,7 @@ async fn wait_for_caches(stack: &Stack) {
     join_all(stack.gateways.iter().map(async |gateway| {
         let admin = as_admin(&gateway.client);
         eventually("a gateway passes on a write and serves from memory", async || {
-            let written = admin.call("PUT", "/shop").json(&change).await;
+            let written = admin.request("PUT", "/shop").json(&change).await;
             is_acknowledged(&written)
                 && written.cache_parameter("detail") != Some("purge-pending")
                 && gateway.get(CACHED_PAGE).await.source() == "memory"

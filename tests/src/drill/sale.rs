@@ -1,4 +1,4 @@
-//! A sale that runs through a fault, and its books afterwards.
+//! A sale that runs through a fault, and the audit of its orders afterwards.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use crate::{Client, eventually};
 
 const BETWEEN_BUYERS: Duration = Duration::from_millis(40);
 /// Buyers beyond the stock.
-const LOSERS: u64 = 200;
-/// How long the books are given to balance.
-const SETTLING: Duration = Duration::from_secs(30);
+const EXTRA_BUYERS: u64 = 200;
+/// How long Redis and the database are given to agree.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Books {
+pub struct SaleAudit {
     pub stored: u64,
     /// Orders beyond the stock, and second orders of one buyer.
     pub oversold: u64,
@@ -32,8 +32,8 @@ pub struct Books {
     pub balanced: bool,
 }
 
-impl Books {
-    pub fn are_sound(&self) -> bool {
+impl SaleAudit {
+    pub fn is_consistent(&self) -> bool {
         self.oversold == 0 && self.hidden == 0 && self.balanced
     }
 }
@@ -54,7 +54,7 @@ impl RunningSale {
     pub async fn open(stack: &Stack, stock: u64) -> Self {
         let (admin, fields) = (as_admin(&stack.gateways[0].client), Sale::fields(3, stock));
         let (sale, spare) = tokio::join!(Sale::create(&admin, "", &fields), Sale::create(&admin, "", &fields));
-        let buyers = log_in(&stack.redis.client(), 1..1 + stock + LOSERS).await;
+        let buyers = log_in(&stack.redis.client(), 1..1 + stock + EXTRA_BUYERS).await;
         let (accepted, mut buying) = (Accepted::default(), JoinSet::new());
         buying.spawn(keep_buying(sale.clone(), stack.clients(), buyers.clone(), accepted.clone()));
         Self { sale, spare, stock, buyers, accepted, buying }
@@ -73,11 +73,11 @@ impl RunningSale {
     }
 
     /// Lets the buyers, logged in again if Redis has forgotten them, take what is left.
-    pub async fn close(mut self, stack: &Stack) -> Books {
+    pub async fn close(mut self, stack: &Stack) -> SaleAudit {
         let redis = stack.redis.client();
         join_all(self.buyers.iter().map(|buyer| buyer.log_in(&redis))).await;
         let (began, mut balanced) = (Instant::now(), false);
-        while !balanced && began.elapsed() < SETTLING {
+        while !balanced && began.elapsed() < SETTLE_TIMEOUT {
             sleep(Duration::from_millis(200)).await;
             let audit = self.sale.audit().await;
             balanced = audit["agree"] == true && audit["database"]["stock"] == 0;
@@ -89,18 +89,18 @@ impl RunningSale {
         let owners = stack.database.number(&column("COUNT(DISTINCT user_id)")).await as u64;
         let stored = orders.len() as u64;
         let oversold = stored.saturating_sub(self.stock) + (stored - owners);
-        let mut books = Books { stored, oversold, lost: 0, hidden: 0, balanced: balanced && stored == self.stock };
+        let mut audit = SaleAudit { stored, oversold, lost: 0, hidden: 0, balanced: balanced && stored == self.stock };
         let accepted = std::mem::take(&mut *self.accepted.lock());
         for (order, buyer) in accepted.iter().filter(|(order, _)| !orders.contains(*order)) {
             let state = self.sale.state(&stack.gateways[0].client, buyer, order).await;
-            books.lost += 1;
-            books.hidden += u64::from(state != "unknown" && state != "failed");
+            audit.lost += 1;
+            audit.hidden += u64::from(state != "unknown" && state != "failed");
         }
-        books
+        audit
     }
 }
 
-/// Buyers come at a steady rate however slowly they are answered, and each asks two gateways at once.
+/// Buyers arrive at a steady rate, however slow the responses are. Each sends its request to two gateways at once.
 async fn keep_buying(sale: Sale, gateways: Vec<Client>, buyers: Vec<Buyer>, accepted: Accepted) {
     let mut asking = JoinSet::new();
     for (turn, buyer) in buyers.iter().cycle().enumerate() {
@@ -108,8 +108,8 @@ async fn keep_buying(sale: Sale, gateways: Vec<Client>, buyers: Vec<Buyer>, acce
             let (call, buyer, accepted) =
                 (sale.buy(&gateways[gateway % gateways.len()], buyer), buyer.clone(), accepted.clone());
             asking.spawn(async move {
-                if let Some(answer) = call.attempt().await.ok().filter(|answer| answer.status == 200)
-                    && let Some(order) = answer.json()["data"].as_str()
+                if let Some(response) = call.try_send().await.ok().filter(|response| response.status == 200)
+                    && let Some(order) = response.json()["data"].as_str()
                 {
                     accepted.lock().insert(order.to_owned(), buyer);
                 }

@@ -20,14 +20,14 @@ const SCANNERS_PER_GATEWAY: usize = 2;
 /// What a gateway may use besides its entries.
 const OVERHEAD: u64 = 40 << 20;
 
-/// Of the processes, the largest.
+/// Where there are several processes, the largest value among them.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub gateway_memory: u64,
     pub backend_memory: u64,
     pub descriptors: u64,
     pub redis_memory: u64,
-    /// Levee's own. Logins are left out, since new buyers keep coming and a login lasts half an hour.
+    /// Levee's own keys. Logins are left out, since new buyers keep coming and a login lasts half an hour.
     pub redis_keys: u64,
 }
 
@@ -50,8 +50,8 @@ pub async fn soak(length: Duration, mut report: impl FnMut(Duration, Usage)) -> 
     }
 
     let (middle, last) = samples[samples.len() / 3..].split_at(samples.len() / 3);
-    let check = |what: &str, figure: fn(&Usage) -> u64, slack: u64, bound: u64| {
-        let [before, after] = [middle, last].map(|third| third.iter().map(figure).max().unwrap_or(0));
+    let check = |what: &str, amount: fn(&Usage) -> u64, slack: u64, bound: u64| {
+        let [before, after] = [middle, last].map(|third| third.iter().map(amount).max().unwrap_or(0));
         ensure!(after <= before + before / 10 + slack, "{what} grew from {before} to {after}");
         ensure!(after <= bound, "{what} reached {after}, past its bound of {bound}");
         Ok(())
@@ -70,8 +70,8 @@ pub async fn soak(length: Duration, mut report: impl FnMut(Duration, Usage)) -> 
 async fn scan(gateway: Client) {
     loop {
         let number = rand::random::<u32>();
-        let _ = gateway.get(&format!("/shop/1?visitor={number}")).attempt().await;
-        let _ = gateway.get(&format!("/shop/{number}")).header("connection", "close").attempt().await;
+        let _ = gateway.get(&format!("/shop/1?visitor={number}")).try_send().await;
+        let _ = gateway.get(&format!("/shop/{number}")).header("connection", "close").try_send().await;
         sleep(5 * BETWEEN_READS).await;
     }
 }
@@ -83,8 +83,8 @@ async fn measure(stack: &Stack) -> Usage {
         fs::read_dir(format!("/proc/{}/fd", process.pid())).expect("the soak needs /proc").count() as u64
     };
     Usage {
-        gateway_memory: gateways.clone().map(Process::resident).max().unwrap_or(0),
-        backend_memory: backends.clone().map(Process::resident).max().unwrap_or(0),
+        gateway_memory: gateways.clone().map(Process::resident_bytes).max().unwrap_or(0),
+        backend_memory: backends.clone().map(Process::resident_bytes).max().unwrap_or(0),
         descriptors: gateways.chain(backends).map(descriptors).max().unwrap_or(0),
         redis_memory: stack
             .redis

@@ -7,8 +7,8 @@ use futures::future::join_all;
 use crate::backend::{ADMIN_TOKEN, Backend};
 use crate::database::{Database, Engine};
 use crate::rabbitmq::RabbitMq;
-use crate::redis::{Kind, Link, TestRedis};
-use crate::{Client, Cpu, Gateway, Launch};
+use crate::redis::{Link, TestRedis, Topology};
+use crate::{Client, Cpu, Gateway, GatewayBuilder};
 
 pub const GATEWAYS: usize = 3;
 pub const BACKENDS: usize = 2;
@@ -21,25 +21,31 @@ pub const LOG_LENGTH: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setup {
-    pub redis: Kind,
+    pub redis: Topology,
     pub database: Engine,
     pub rabbitmq: bool,
     /// `redis.acknowledge`, which is turned off only to show that the checker notices.
     pub acknowledge: bool,
     /// For a busy machine: Redis gets ten seconds to answer, and a node that loses its lease serves nothing old.
-    pub is_patient: bool,
+    pub tolerates_slow_machine: bool,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { redis: Kind::Plain, database: Engine::MariaDb, rabbitmq: false, acknowledge: true, is_patient: false }
+        Self {
+            redis: Topology::Plain,
+            database: Engine::MariaDb,
+            rabbitmq: false,
+            acknowledge: true,
+            tolerates_slow_machine: false,
+        }
     }
 }
 
 pub struct Stack {
     pub gateways: Vec<Gateway>,
     pub backends: Vec<Backend>,
-    /// On a single server: the first gateway's way to Redis, then the first backend's.
+    /// On a single server: the first gateway's link to Redis, then the first backend's.
     pub links: Vec<Link>,
     pub rabbitmq: Option<RabbitMq>,
     pub database: Database,
@@ -50,17 +56,17 @@ impl Stack {
     pub async fn start(setup: Setup) -> Self {
         Cpu::HalfCore.reserve().await;
         let (redis, database, rabbitmq) = tokio::join!(
-            TestRedis::launch(setup.redis, "maxmemory-policy noeviction", TestRedis::DURABLE),
+            TestRedis::start_with(setup.redis, "maxmemory-policy noeviction", TestRedis::DURABLE),
             Database::start(setup.database),
             async { if setup.rabbitmq { Some(RabbitMq::start().await) } else { None } },
         );
         let links = match setup.redis {
-            Kind::Plain => vec![Link::to(redis.address()).await, Link::to(redis.address()).await],
+            Topology::Plain => vec![Link::to(redis.address()).await, Link::to(redis.address()).await],
             _ => Vec::new(),
         };
         let redis_table = |link: Option<&Link>| {
             let mut table = link.map_or_else(|| redis.toml(), Link::toml);
-            if setup.is_patient {
+            if setup.tolerates_slow_machine {
                 table += "timeout = \"10s\"\ncut_off_ttl = \"0s\"\n";
             }
             format!("{table}acknowledge = {}\nsize = \"{REDIS_SIZE}\"\nlog_length = {LOG_LENGTH}\n", setup.acknowledge)
@@ -68,21 +74,21 @@ impl Stack {
 
         let mut backends = Vec::new();
         for index in 0..BACKENDS {
-            let mut launch = Backend::builder(&database, &redis_table(links.get(1).filter(|_| index == 0))).demo();
+            let mut builder = Backend::builder(&database, &redis_table(links.get(1).filter(|_| index == 0))).demo();
             if let Some(rabbitmq) = &rabbitmq {
-                launch = launch.args(&["--amqp", &rabbitmq.url()]);
+                builder = builder.args(&["--amqp", &rabbitmq.url()]);
             }
-            backends.push(launch.start().await);
+            backends.push(builder.start().await);
         }
         let gateways = join_all((0..GATEWAYS).map(|index| {
             let config = gateway_config(&backends, index) + &redis_table(links.first().filter(|_| index == 0));
-            Launch::config(&config).token(ADMIN_TOKEN).start()
+            GatewayBuilder::config(&config).token(ADMIN_TOKEN).start()
         }))
         .await;
         Self { gateways, backends, links, rabbitmq, database, redis }
     }
 
-    /// One for each gateway. They stay good over its restarts.
+    /// One for each gateway. They keep working when it restarts.
     pub fn clients(&self) -> Vec<Client> {
         self.gateways.iter().map(|gateway| gateway.client.clone()).collect()
     }

@@ -32,7 +32,7 @@ pub async fn start(file: &str, arguments: &[&str]) -> Vec<Server> {
         let follows = async || replica.try_run::<()>(&["CLUSTER", "REPLICATE", &id]).await.is_ok();
         eventually("a replica follows its primary", follows).await;
     }
-    wait_until_whole(&servers).await;
+    wait_until_healthy(&servers).await;
     servers
 }
 
@@ -40,11 +40,11 @@ async fn id(server: &Server) -> String {
     server.run(&["CLUSTER", "MYID"]).await
 }
 
-/// Every running node serves, and every replica is in step.
-pub async fn wait_until_whole(servers: &[Server]) {
+/// Waits until every running node reports the cluster as up, and every replica is in sync.
+pub async fn wait_until_healthy(servers: &[Server]) {
     for server in servers.iter().filter(|server| server.is_running()) {
-        eventually("the cluster is whole", async || {
-            server.says(&["CLUSTER", "INFO"], "cluster_state:ok").await
+        eventually("the cluster is healthy", async || {
+            server.output_contains(&["CLUSTER", "INFO"], "cluster_state:ok").await
                 && (server.is_primary().await || server.is_synced_replica().await)
         })
         .await;
@@ -53,7 +53,7 @@ pub async fn wait_until_whole(servers: &[Server]) {
 
 /// Primaries vote only for a replica that they know as one.
 pub async fn wait_until_able_to_fail_over(servers: &[Server]) {
-    wait_until_whole(servers).await;
+    wait_until_healthy(servers).await;
     for server in servers {
         eventually("every node knows the replicas", async || {
             server.run::<String>(&["CLUSTER", "NODES"]).await.matches("slave ").count() == SHARDS

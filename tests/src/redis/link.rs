@@ -1,4 +1,4 @@
-//! A stretch of network between one node and a server, which a test can cut or slow.
+//! A TCP proxy between one node and a server, with which a test delays or stops their traffic.
 
 use std::io;
 use std::net::SocketAddr;
@@ -12,13 +12,13 @@ use tokio::task::JoinSet;
 
 use crate::free_address;
 
-/// How long bytes take each way. `None` is a cut.
+/// The delay in each direction. `None` means that the link is cut.
 type Delay = Option<Duration>;
 
 pub struct Link {
     pub address: SocketAddr,
     delay: watch::Sender<Delay>,
-    strandings: watch::Sender<()>,
+    blackholes: watch::Sender<()>,
     _task: JoinSet<()>,
 }
 
@@ -27,17 +27,17 @@ impl Link {
         let address = free_address();
         let listener = TcpListener::bind(address).await.expect("the link's port is free");
         let (delay, watched) = watch::channel(Some(Duration::ZERO));
-        let (strandings, mut stranded) = watch::channel(());
+        let (blackholes, mut blackholed) = watch::channel(());
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                stranded.mark_unchanged();
-                connections.spawn(connect(client, server, watched.clone(), stranded.clone()));
+                blackholed.mark_unchanged();
+                connections.spawn(connect(client, server, watched.clone(), blackholed.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Self { address, delay, strandings, _task: task }
+        Self { address, delay, blackholes, _task: task }
     }
 
     /// The `[redis]` table of a node behind this link.
@@ -50,16 +50,16 @@ impl Link {
         self.delay.send_replace(None);
     }
 
-    /// The server's host is replaced: open connections hear nothing ever again, and new ones work.
-    pub fn strand(&self) {
-        self.strandings.send_replace(());
+    /// Open connections never receive anything again, while new ones work, as when the server's host is replaced.
+    pub fn blackhole(&self) {
+        self.blackholes.send_replace(());
     }
 
     pub fn slow(&self, each_way: Duration) {
         self.delay.send_replace(Some(each_way));
     }
 
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.slow(Duration::ZERO);
     }
 }
@@ -68,7 +68,7 @@ async fn connect(
     mut client: TcpStream,
     server: SocketAddr,
     delay: watch::Receiver<Delay>,
-    mut stranded: watch::Receiver<()>,
+    mut blackholed: watch::Receiver<()>,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
@@ -77,7 +77,7 @@ async fn connect(
     tokio::select! {
         ended = carry(from_client, to_server, delay.clone()) => return ended,
         ended = carry(from_server, to_client, delay) => return ended,
-        _ = stranded.changed() => {}
+        _ = blackholed.changed() => {}
     }
     drop(server);
     tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)

@@ -14,7 +14,7 @@ pub async fn start(file: &str, arguments: &[&str]) -> (Vec<Server>, Vec<Server>)
     let primary = Server::start(file, arguments).await;
     let port = primary.address.port();
     let replica = Server::start(&format!("{file}replicaof 127.0.0.1 {port}\n"), arguments).await;
-    eventually("the replica is in step", async || replica.is_synced_replica().await).await;
+    eventually("the replica is in sync", async || replica.is_synced_replica().await).await;
     let mut watch = format!(
         "sentinel monitor {PRIMARY} 127.0.0.1 {port} 2\n\
          sentinel down-after-milliseconds {PRIMARY} 2000\n\
@@ -36,7 +36,7 @@ pub async fn primary<'a>(servers: &'a [Server], sentinels: &[Server]) -> &'a Ser
 
 pub async fn wait_until_able_to_fail_over(sentinels: &[Server]) {
     for sentinel in sentinels {
-        eventually("the sentinels know each other and a replica in step", async || {
+        eventually("the sentinels know each other and a replica in sync", async || {
             let primary: HashMap<String, String> = sentinel.run(&["SENTINEL", "MASTER", PRIMARY]).await;
             let replicas: Vec<HashMap<String, String>> = sentinel.run(&["SENTINEL", "REPLICAS", PRIMARY]).await;
             primary["num-other-sentinels"] == "2"

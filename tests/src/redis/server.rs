@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use redis::{AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, FromRedisValue, RedisResult, TlsCertificates};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Process, Signal, command, eventually, free_address};
+use crate::{Process, Signal, WAIT_TIMEOUT, command, eventually, free_address};
 
 pub struct Server {
     pub address: SocketAddr,
@@ -55,7 +55,7 @@ impl Server {
     fn client(&self) -> RedisResult<Client> {
         let login = self.setting("requirepass").map(|password| format!(":{password}@")).unwrap_or_default();
         let url = self.url().replace("://", &format!("://{login}"));
-        let read = |name| self.setting(name).map(|path| fs::read(path).expect("the rig wrote this file"));
+        let read = |name| self.setting(name).map(|path| fs::read(path).expect("the harness wrote this file"));
         let Some((client_cert, client_key)) = read("tls-cert-file").zip(read("tls-key-file")) else {
             return Client::open(url);
         };
@@ -63,11 +63,12 @@ impl Server {
         Client::build_with_tls(url, TlsCertificates { client_tls, root_cert: read("tls-ca-cert-file") })
     }
 
-    /// Runs a command on this very server, over a new connection.
+    /// Runs a command on this server alone, over a new connection.
     pub async fn try_send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        let patient =
-            AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(Some(PATIENCE));
-        let mut connection = self.client()?.get_multiplexed_async_connection_with_config(&patient).await?;
+        let timeouts = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(WAIT_TIMEOUT))
+            .set_response_timeout(Some(WAIT_TIMEOUT));
+        let mut connection = self.client()?.get_multiplexed_async_connection_with_config(&timeouts).await?;
         command.query_async(&mut connection).await
     }
 
@@ -79,17 +80,17 @@ impl Server {
         self.try_run(words).await.unwrap_or_else(|error| panic!("{words:?} failed at {}: {error}", self.address))
     }
 
-    /// Whether it answers this command with a text that holds `expected`.
-    pub async fn says(&self, words: &[&str], expected: &str) -> bool {
+    /// Whether the command's output contains `expected`.
+    pub async fn output_contains(&self, words: &[&str], expected: &str) -> bool {
         self.try_run::<String>(words).await.is_ok_and(|text| text.contains(expected))
     }
 
     pub async fn is_primary(&self) -> bool {
-        self.says(&["INFO", "replication"], "role:master").await
+        self.output_contains(&["INFO", "replication"], "role:master").await
     }
 
     pub async fn is_synced_replica(&self) -> bool {
-        self.says(&["INFO", "replication"], "master_link_status:up").await
+        self.output_contains(&["INFO", "replication"], "master_link_status:up").await
     }
 
     pub fn pid(&self) -> u32 {

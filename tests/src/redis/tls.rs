@@ -17,7 +17,7 @@ impl TlsFiles {
         Ok(Self(folder))
     }
 
-    /// For `TestRedis::launch`.
+    /// For `TestRedis::start_with`.
     pub fn lines(&self) -> String {
         let folder = self.0.path().display();
         format!(

@@ -9,35 +9,35 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use levee_tests::redis::TestRedis;
-use levee_tests::{Answer, Client, Gate, Gateway, Origin, Received, Reply};
+use levee_tests::{Barrier, Client, Gateway, MockResponse, Origin, ReceivedRequest, Response};
 use parking_lot::Mutex;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use self::case::{Case, ROUTES, Timing, case};
-use crate::site::{Script, every_way, route, send_each};
+use crate::site::{Handler, every_way, route, send_each};
 
 const CASES: usize = 1000;
 
 /// Answers `/ROUTE/N` as case `N` says, once its gate is open, and marks every part of the response with its owner.
-fn origin(cases: Arc<[(Case, Gate)]>) -> impl Script {
+fn origin(cases: Arc<[(Case, Barrier)]>) -> impl Handler {
     let logged_in = Mutex::new(HashMap::<usize, String>::new());
-    move |request: &Received| {
-        let (case, gate) = &cases[request.path().rsplit('/').next().unwrap().parse::<usize>().unwrap()];
+    move |request: &ReceivedRequest| {
+        let (case, barrier) = &cases[request.path().rsplit('/').next().unwrap().parse::<usize>().unwrap()];
         let client = request.header("x-client").unwrap();
         if request.header("authorization").is_some_and(|value| value.starts_with("NTLM")) {
             logged_in.lock().insert(request.connection, client.to_owned());
         }
         let owner = logged_in.lock().get(&request.connection).map_or(client, String::as_str).to_owned();
         // The validator is the same for everybody, so a careless revalidation would confirm another client's page.
-        let reply = match request.header("if-modified-since").filter(|_| case.has_validator) {
-            Some(_) => Reply::status(304),
-            None => Reply::status(case.status).header("X-Owner", &owner).body(format!("page of {owner}")),
+        let response = match request.header("if-modified-since").filter(|_| case.has_validator) {
+            Some(_) => MockResponse::status(304),
+            None => MockResponse::status(case.status).header("X-Owner", &owner).body(format!("page of {owner}")),
         };
         case.response_headers(&owner)
             .into_iter()
-            .fold(reply, |reply, (name, value)| reply.header(name, value))
-            .after(gate)
+            .fold(response, |response, (name, value)| response.header(name, value))
+            .after(barrier)
     }
 }
 
@@ -50,20 +50,20 @@ struct Fleet {
 
 impl Fleet {
     /// Alice asks, and then Bob. Returns what Bob gets.
-    async fn run(&self, number: usize, case: &Case, gate: &Gate) -> Answer {
+    async fn run(&self, number: usize, case: &Case, barrier: &Barrier) -> Response {
         let target = format!("/{}/{number}", case.route.name);
-        let alice = case.alice.call(&self.alice, &target, "alice").spawn();
+        let alice = case.alice.request(&self.alice, &target, "alice").spawn();
         if case.timing == Timing::DuringFetch {
             self.origin.wait_for(&target, 1).await;
             let mut bob = send_each(&self.nodes[0], [case.bob.head(&target, "bob")]).await;
-            gate.open();
+            barrier.open();
             alice.await;
             return bob[0].read(case.bob.method == "HEAD").await.unwrap();
         }
-        gate.open();
+        barrier.open();
         alice.await;
         let node = &self.nodes[usize::from(case.timing == Timing::OnAnotherNode)];
-        case.bob.call(&node.client, &target, "bob").await
+        case.bob.request(&node.client, &target, "bob").await
     }
 }
 
@@ -73,15 +73,17 @@ async fn a_response_reaches_another_client_only_where_the_manual_allows() {
         let (mut runner, strategy) =
             (TestRunner::new(Config { rng_seed: RngSeed::Fixed(4), ..Config::default() }), case());
         let cases: Arc<[_]> =
-            (0..CASES).map(|_| (strategy.new_tree(&mut runner).unwrap().current(), Gate::new())).collect();
+            (0..CASES).map(|_| (strategy.new_tree(&mut runner).unwrap().current(), Barrier::new())).collect();
         let (origin, redis) = (Origin::start(origin(cases.clone())).await, TestRedis::plain().await);
         let routes = ROUTES.map(|one| route(&format!("/{}/{{n}}", one.name), one.keys)).concat();
-        let start = || way.launch(&format!("{routes}{}timeout = '10s'\n", redis.toml()), &origin).start();
+        let start = || way.builder(&format!("{routes}{}timeout = '10s'\n", redis.toml()), &origin).start();
         let nodes = [start().await, start().await];
         let fleet = Fleet { alice: nodes[0].client.separate(), origin, nodes };
 
-        let runs =
-            cases.iter().enumerate().map(async |(number, (case, gate))| (case, fleet.run(number, case, gate).await));
+        let runs = cases
+            .iter()
+            .enumerate()
+            .map(async |(number, (case, barrier))| (case, fleet.run(number, case, barrier).await));
         let results: Vec<_> = futures::stream::iter(runs).buffer_unordered(16).collect().await;
 
         let (mut leaks, mut shared) = (Vec::new(), Vec::new());

@@ -1,6 +1,6 @@
 //! The manual's recipe for a content site, as printed, in front of an origin that answers as WordPress does.
 
-use levee_tests::{Launch, Origin, Received, Reply};
+use levee_tests::{GatewayBuilder, MockResponse, Origin, ReceivedRequest};
 
 use crate::site::version;
 
@@ -12,21 +12,21 @@ fn recipe() -> &'static str {
         .unwrap()
 }
 
-fn wordpress(request: &Received) -> Reply {
-    let uncached = |body: String| Reply::ok(body).cache_control("no-cache, must-revalidate, max-age=0");
+fn wordpress(request: &ReceivedRequest) -> MockResponse {
+    let uncached = |body: String| MockResponse::ok(body).cache_control("no-cache, must-revalidate, max-age=0");
     match request.header("cookie").filter(|cookie| !cookie.starts_with("_ga")) {
         Some(cookie) if cookie.starts_with("wordpress_logged_in_") => uncached("the admin's page".into()),
         // A commenter's or a shopper's page has no such header.
-        Some(cookie) => Reply::ok(format!("the page of {cookie}")),
+        Some(cookie) => MockResponse::ok(format!("the page of {cookie}")),
         None if request.path() == "/wp-cron.php" => uncached(version(request)),
-        None => Reply::ok("the public page"),
+        None => MockResponse::ok("the public page"),
     }
 }
 
 #[tokio::test]
 async fn the_recipe_caches_public_pages_and_nothing_else() {
     let origin = Origin::start(wordpress).await;
-    let gateway = Launch::config(recipe()).args(&["--upstream", &origin.url()]).start().await;
+    let gateway = GatewayBuilder::config(recipe()).args(&["--upstream", &origin.url()]).start().await;
 
     for target in ["/hello", "/search/hello.css"] {
         for cookie in ["wordpress_logged_in_1=admin", "comment_author_1=ann", "wp-postpass_1=x"] {

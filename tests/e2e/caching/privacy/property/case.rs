@@ -1,6 +1,6 @@
 //! A generated case: two clients' requests for one URL, the route that they take, and the origin's response.
 
-use levee_tests::{Call, Client};
+use levee_tests::{Client, RequestBuilder};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -60,8 +60,8 @@ impl Request {
     }
 
     /// `X-Client` tells the origin who asks. No response varies by it.
-    pub fn call(&self, client: &Client, target: &str, who: &str) -> Call {
-        let call = client.call(self.method, target).header("x-client", who);
+    pub fn request(&self, client: &Client, target: &str, who: &str) -> RequestBuilder {
+        let call = client.request(self.method, target).header("x-client", who);
         self.lines.iter().fold(call, |call, (name, value)| call.append_header(name, value))
     }
 

@@ -1,4 +1,4 @@
-//! What the scripted origin answers, and when.
+//! A response of the mock origin, and when it is sent.
 
 use std::io;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use http::StatusCode;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use crate::Gate;
+use crate::Barrier;
 
 enum Body {
     Whole(Bytes),
@@ -21,19 +21,19 @@ enum Body {
     Echo,
 }
 
-/// It has only the headers that it is given, and its framing.
+/// It has only the headers that the test gives it, plus `Content-Length` or `Transfer-Encoding`.
 #[must_use]
-pub struct Reply {
+pub struct MockResponse {
     status: u16,
     headers: Vec<(String, String)>,
     body: Body,
     waits: Vec<BoxFuture<'static, ()>>,
-    is_cut_short: bool,
+    is_truncated: bool,
 }
 
-impl Reply {
+impl MockResponse {
     pub fn status(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: Body::Whole(Bytes::new()), waits: Vec::new(), is_cut_short: false }
+        Self { status, headers: Vec::new(), body: Body::Whole(Bytes::new()), waits: Vec::new(), is_truncated: false }
     }
 
     pub fn ok(body: impl Into<Bytes>) -> Self {
@@ -70,13 +70,13 @@ impl Reply {
     }
 
     /// Sends each part as it comes: chunked, unless a `Content-Length` was given.
-    pub fn parts(self, parts: impl Stream<Item = Bytes> + Send + 'static) -> Self {
+    pub fn body_stream(self, parts: impl Stream<Item = Bytes> + Send + 'static) -> Self {
         Self { body: Body::Parts(parts.boxed()), ..self }
     }
 
-    /// Closes the connection after the last of the [`Self::parts`], without ending the body.
-    pub fn cut_short(self) -> Self {
-        Self { is_cut_short: true, ..self }
+    /// Closes the connection after the last of the [`Self::body_stream`], without ending the body.
+    pub fn truncated(self) -> Self {
+        Self { is_truncated: true, ..self }
     }
 
     /// Sends nothing until the future is done.
@@ -85,10 +85,10 @@ impl Reply {
         self
     }
 
-    /// Sends nothing until the gate is open.
-    pub fn after(self, gate: &Gate) -> Self {
-        let gate = gate.clone();
-        self.when(async move { gate.pass().await })
+    /// Sends nothing until the barrier is open.
+    pub fn after(self, barrier: &Barrier) -> Self {
+        let barrier = barrier.clone();
+        self.when(async move { barrier.wait().await })
     }
 
     pub fn delayed(self, delay: Duration) -> Self {
@@ -96,7 +96,7 @@ impl Reply {
     }
 
     /// Returns whether the connection can take another request.
-    pub(super) async fn send(self, stream: &mut BufReader<TcpStream>, is_to_head: bool) -> io::Result<bool> {
+    pub(super) async fn send(self, stream: &mut BufReader<TcpStream>, is_head: bool) -> io::Result<bool> {
         for wait in self.waits {
             wait.await;
         }
@@ -109,20 +109,20 @@ impl Reply {
             Body::Whole(body) => {
                 let is_framed = has_length || matches!(self.status, 204 | 304);
                 let head = if is_framed { head("") } else { head(&format!("Content-Length: {}\r\n", body.len())) };
-                stream.write_all(&[head.as_bytes(), if is_to_head { &[] } else { &body }].concat()).await?;
+                stream.write_all(&[head.as_bytes(), if is_head { &[] } else { &body }].concat()).await?;
             }
             Body::Parts(mut parts) => {
                 stream
                     .write_all(head(if has_length { "" } else { "Transfer-Encoding: chunked\r\n" }).as_bytes())
                     .await?;
-                if is_to_head {
+                if is_head {
                     return Ok(true);
                 }
                 while let Some(part) = parts.next().await {
                     let part = if has_length { part } else { chunk(&part) };
                     stream.write_all(&part).await?;
                 }
-                if !has_length && !self.is_cut_short {
+                if !has_length && !self.is_truncated {
                     stream.write_all(&chunk(&[])).await?;
                 }
             }
@@ -133,7 +133,7 @@ impl Reply {
                 return tokio::io::copy(&mut reader, &mut writer).await.map(|_| false);
             }
         }
-        Ok(!self.is_cut_short)
+        Ok(!self.is_truncated)
     }
 }
 

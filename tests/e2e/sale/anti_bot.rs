@@ -1,4 +1,4 @@
-//! What slows a buyer's script down: the limit on attempts, the captcha and the private path.
+//! Defences against bots: the limit on attempts, the captcha and the private path.
 
 use serde_json::json;
 
@@ -56,5 +56,5 @@ async fn a_captcha_earns_one_user_a_path_to_one_sale() {
     assert_eq!(client.post("/voucher-order/seckill/1/guess").await.error_code(), "captcha_required");
     assert_eq!(shop.refusal(&sale, &buyer).await, "captcha_required");
     assert!(by_path(&sale).await.data().is_string());
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
 }

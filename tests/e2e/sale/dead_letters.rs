@@ -1,4 +1,4 @@
-//! Orders that the database will not take.
+//! Orders that the database rejects, which become dead letters.
 
 use levee_tests::eventually;
 use serde_json::json;
@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 
 on_both_databases!(
-    a_malformed_message_is_set_aside_and_the_rest_go_on,
+    a_malformed_message_becomes_a_dead_letter_and_the_rest_go_on,
     stock_lowered_by_hand_fails_the_surplus_orders_once,
     an_order_that_can_never_be_written_fails_and_returns_its_unit,
 );
@@ -18,7 +18,7 @@ impl Shop {
     }
 }
 
-async fn a_malformed_message_is_set_aside_and_the_rest_go_on(engine: Engine) {
+async fn a_malformed_message_becomes_a_dead_letter_and_the_rest_go_on(engine: Engine) {
     let shop = Shop::with(engine, TestRedis::plain().await, NO_WRITERS).await;
     let sale = shop.sale(5).await;
     let stream = format!("{}:orders", sale.key());
@@ -29,7 +29,7 @@ async fn a_malformed_message_is_set_aside_and_the_rest_go_on(engine: Engine) {
 
     let _writer = shop.another_backend().start().await;
 
-    shop.assert_books(&sale, 2, 3).await;
+    shop.assert_orders_and_stock(&sale, 2, 3).await;
     assert_eq!(shop.dead_letters("message").await, ["colour red", r"1:2:\'three\'\n"]);
     assert_eq!(shop.dead_letters("reason").await, ["malformed"; 2]);
     assert_eq!(shop.backend.get("/internal/dead-letters").await.status, 401);
@@ -45,15 +45,15 @@ async fn stock_lowered_by_hand_fails_the_surplus_orders_once(engine: Engine) {
     let shop = Shop::with(engine, TestRedis::plain().await, NO_WRITERS).await;
     let (sale, buyers) = (shop.sale(10).await, shop.buyers(1..21).await);
     let client = &shop.backend.client;
-    let tally = storm(std::slice::from_ref(client), &sale, &buyers).await;
+    let results = buy_all(std::slice::from_ref(client), &sale, &buyers).await;
 
     shop.database.execute("UPDATE tb_seckill_voucher SET stock = 4").await;
     let _writer = shop.another_backend().start().await;
 
-    shop.assert_books(&sale, 4, 0).await;
+    shop.assert_orders_and_stock(&sale, 4, 0).await;
     assert_eq!(shop.dead_letters("reason").await, ["no_stock"; 6]);
     let failed = shop.dead_letters("orderId").await;
-    let (buyer, order) = tally.accepted.iter().find(|(_, order)| failed.contains(order)).unwrap();
+    let (buyer, order) = results.accepted.iter().find(|(_, order)| failed.contains(order)).unwrap();
     assert_eq!(shop.refusal(&sale, buyer).await, "sold_out");
 
     // New stock does not revive a failed order, even if its message comes again.
@@ -64,7 +64,7 @@ async fn stock_lowered_by_hand_fails_the_surplus_orders_once(engine: Engine) {
     }
     eventually("the replays are read", async || shop.redis.run::<u64>(&["XLEN", &stream]).await == 0).await;
     shop.order(&sale, buyer).await;
-    shop.assert_books(&sale, 5, 1).await;
+    shop.assert_orders_and_stock(&sale, 5, 1).await;
     assert_eq!(sale.state(client, buyer, order).await, "failed");
     assert_eq!(shop.dead_letters("orderId").await, failed);
 }
@@ -91,7 +91,7 @@ async fn an_order_that_can_never_be_written_fails_and_returns_its_unit(engine: E
 
     let _writer = shop.another_backend().start().await;
 
-    shop.assert_books(&sale, 1, 2).await;
+    shop.assert_orders_and_stock(&sale, 1, 2).await;
     assert_eq!(shop.dead_letters("reason").await, ["id_taken", "refused"]);
     for (nth, state) in ["created", "failed", "failed"].into_iter().enumerate() {
         assert_eq!(sale.state(&shop.backend.client, &buyers[nth], &orders[nth]).await, state);
@@ -99,7 +99,7 @@ async fn an_order_that_can_never_be_written_fails_and_returns_its_unit(engine: E
     eventually("the units are on sale again", async || shop.refusal(&sale, &buyers[2]).await.is_empty()).await;
     shop.order(&sale, &buyers[3]).await;
     assert_eq!(shop.refusal(&sale, &buyers[4]).await, "sold_out");
-    shop.assert_books(&sale, 3, 0).await;
+    shop.assert_orders_and_stock(&sale, 3, 0).await;
 }
 
 #[tokio::test]
@@ -107,12 +107,12 @@ async fn the_database_refuses_a_second_order_that_redis_let_through() {
     let shop = Shop::open(Engine::Sqlite).await;
     let (sale, buyer) = (shop.sale(5).await, shop.buyer(1).await);
     shop.order(&sale, &buyer).await;
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
 
     shop.redis.run::<()>(&["DEL", &format!("{}:buyers", sale.key())]).await;
     shop.order(&sale, &buyer).await;
 
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
     assert_eq!(shop.dead_letters("reason").await, ["already_bought"]);
 }
 
@@ -127,7 +127,7 @@ async fn an_order_from_an_older_generation_is_not_written() {
     shop.redis.run::<()>(&["XADD", &format!("{}:orders", sale.key()), "*", "order", &format!("1:1:77:{old}")]).await;
 
     eventually("it fails", async || shop.dead_letters("reason").await == ["superseded"]).await;
-    shop.assert_books(&sale, 0, 5).await;
+    shop.assert_orders_and_stock(&sale, 0, 5).await;
 }
 
 #[tokio::test]
@@ -139,5 +139,5 @@ async fn a_pending_order_whose_message_is_lost_is_still_written() {
 
     let _writer = shop.another_backend().start().await;
 
-    shop.assert_books(&sale, 1, 4).await;
+    shop.assert_orders_and_stock(&sale, 1, 4).await;
 }

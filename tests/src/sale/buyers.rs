@@ -1,4 +1,4 @@
-//! Many logged-in buyers, all asking at once.
+//! Many logged-in buyers, all buying at once.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use futures::{StreamExt, future::join_all, stream};
 use levee_shared::Redis;
 
 use super::Sale;
-use crate::{Answer, Client};
+use crate::{Client, Response};
 
 const LOG_IN: &str = "redis.call('HSET', KEYS[1], 'id', ARGV[1], 'nickName', 'buyer', 'icon', '')
                       redis.call('EXPIRE', KEYS[1], 1800)";
@@ -40,25 +40,25 @@ pub async fn log_in(redis: &Redis, ids: Range<u64>) -> Vec<Buyer> {
     buyers
 }
 
-/// What a storm's buyers were told.
+/// The responses that the buyers got.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct PurchaseResults {
     /// Each order id that was returned, with its buyer.
     pub accepted: Vec<(Buyer, String)>,
-    /// Other answers by `errorCode`, or else by status. No answer counts as `unanswered`.
+    /// Other responses by `errorCode`, or else by status. A failed connection counts as `unanswered`.
     pub refused: BTreeMap<String, u64>,
-    /// Answers that a gateway gave from its cache.
-    pub at_the_edge: u64,
+    /// Responses that a gateway served from its cache.
+    pub cache_hits: u64,
 }
 
-impl Tally {
-    fn count(&mut self, buyer: &Buyer, answer: Option<Answer>) {
-        let Some(answer) = answer else { return self.refuse("unanswered".into()) };
-        self.at_the_edge += u64::from(answer.cache_parameter("hit").is_some());
-        let body: serde_json::Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+impl PurchaseResults {
+    fn count(&mut self, buyer: &Buyer, response: Option<Response>) {
+        let Some(response) = response else { return self.refuse("unanswered".into()) };
+        self.cache_hits += u64::from(response.cache_parameter("hit").is_some());
+        let body: serde_json::Value = serde_json::from_slice(&response.body).unwrap_or_default();
         match (body["data"].as_str(), body["errorCode"].as_str()) {
             (Some(order), _) => self.accepted.push((buyer.clone(), order.to_owned())),
-            (None, code) => self.refuse(code.map_or_else(|| answer.status.to_string(), str::to_owned)),
+            (None, code) => self.refuse(code.map_or_else(|| response.status.to_string(), str::to_owned)),
         }
     }
 
@@ -67,7 +67,7 @@ impl Tally {
     }
 }
 
-pub struct Storm<'a> {
+pub struct PurchaseLoad<'a> {
     /// Requests go to these in turn.
     pub clients: &'a [Client],
     /// How many requests each buyer sends, one right after the other.
@@ -75,19 +75,24 @@ pub struct Storm<'a> {
     pub connections: usize,
 }
 
-impl Storm<'_> {
-    /// Calls `answered` after each answer.
-    pub async fn run(&self, sale: &Sale, buyers: &[Buyer], mut answered: impl FnMut(&Tally)) -> Tally {
+impl PurchaseLoad<'_> {
+    /// Calls `answered` after each response.
+    pub async fn run(
+        &self,
+        sale: &Sale,
+        buyers: &[Buyer],
+        mut answered: impl FnMut(&PurchaseResults),
+    ) -> PurchaseResults {
         let ask = |nth: usize| async move {
             let buyer = &buyers[nth / self.repeats];
-            (buyer, sale.buy(&self.clients[nth % self.clients.len()], buyer).attempt().await.ok())
+            (buyer, sale.buy(&self.clients[nth % self.clients.len()], buyer).try_send().await.ok())
         };
-        let mut answers = stream::iter(0..buyers.len() * self.repeats).map(ask).buffer_unordered(self.connections);
-        let mut tally = Tally::default();
-        while let Some((buyer, answer)) = answers.next().await {
-            tally.count(buyer, answer);
-            answered(&tally);
+        let mut responses = stream::iter(0..buyers.len() * self.repeats).map(ask).buffer_unordered(self.connections);
+        let mut results = PurchaseResults::default();
+        while let Some((buyer, response)) = responses.next().await {
+            results.count(buyer, response);
+            answered(&results);
         }
-        tally
+        results
     }
 }
