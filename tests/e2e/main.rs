@@ -26,6 +26,7 @@ mod docs;
 mod edge;
 mod fleet;
 mod lane;
+mod layers;
 mod proxy;
 mod released;
 mod routes;

@@ -23,8 +23,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub(crate) use self::assets::routes as asset_routes;
-use self::fleet::{NodeSnapshot, ReportStore};
-use self::report::Reporter;
+use self::fleet::ReportStore;
+use self::report::{NodeSnapshot, Reporter};
 pub(crate) use self::stats::Stats;
 use self::upstream_stats::UpstreamStatsPoller;
 use crate::app::proxy::Node;

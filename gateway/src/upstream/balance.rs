@@ -8,10 +8,10 @@ use http::HeaderName;
 use pingora::http::RequestHeader;
 use serde::Deserialize;
 
-use super::server::Server;
+use super::server::{Server, stable_hash};
 
-/// What is hashed to pin a request to a server: `"address"`, `"url"`, `{ header = "x-user" }` or `{ cookie = "session"
-/// }`.
+/// What is hashed to pin a request to a server: `"address"`, `"url"`, `{ header = "x-user" }` or
+/// `{ cookie = "session" }`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Sticky {
@@ -43,14 +43,6 @@ impl Sticky {
             }
         }
     }
-}
-
-/// A hash that is the same on every node and in every release, so that the whole fleet picks the same server for a
-/// client.
-pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
-    let mut first = [0; 8];
-    first.copy_from_slice(&blake3::hash(bytes).as_bytes()[..8]);
-    u64::from_le_bytes(first)
 }
 
 #[derive(Default)]

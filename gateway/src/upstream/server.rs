@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use tokio::net::{TcpStream, UnixStream};
 
 use super::address::Address;
-use super::balance::stable_hash;
 use super::pool::Pool;
 
 /// A failing server is logged at most this often.
@@ -127,4 +126,12 @@ impl Server {
             last_error: failures.last_error.clone(),
         }
     }
+}
+
+/// A hash that is the same on every node and in every release, so that the whole fleet picks the same server for a
+/// client.
+pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
+    let mut first = [0; 8];
+    first.copy_from_slice(&blake3::hash(bytes).as_bytes()[..8]);
+    u64::from_le_bytes(first)
 }

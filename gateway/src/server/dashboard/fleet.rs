@@ -6,35 +6,14 @@ use std::time::Duration;
 use levee_shared::Redis;
 use redis::{RedisResult, Script};
 
-use super::history::{self, History};
-use super::report::Report;
+use super::history;
+use super::report::NodeSnapshot;
 
 const MAX_NODES: usize = 256;
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// A node whose last report is older than this no longer counts as running.
-const MAX_REPORT_AGE: Duration = Duration::from_secs(6);
 
 static PUBLISH: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("publish.lua")));
 static READ_REPORTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("read_reports.lua")));
-
-/// One node's latest report, with its traffic history.
-pub(crate) struct NodeSnapshot {
-    pub report: Report,
-    pub history: History,
-    /// The time since the report was made.
-    pub age: Duration,
-}
-
-impl NodeSnapshot {
-    pub(crate) fn is_running(&self) -> bool {
-        !self.report.has_left && self.age < MAX_REPORT_AGE
-    }
-
-    /// How many milliseconds that node's clock is behind ours, given our current time.
-    pub(crate) fn clock_offset_ms(&self, clock_ms: u64) -> i64 {
-        clock_ms.wrapping_sub(self.age.as_millis() as u64).wrapping_sub(self.report.clock_ms).cast_signed()
-    }
-}
 
 pub(super) struct ReportStore {
     redis: Redis,

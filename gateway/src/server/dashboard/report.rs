@@ -10,7 +10,6 @@ use levee_shared::LogStatus;
 use serde::{Deserialize, Serialize};
 
 use super::REPORT_INTERVAL;
-use super::fleet::NodeSnapshot;
 use super::history::History;
 use super::hot_keys::{HotKey, HotKeys};
 use super::traffic::{Counter, WINDOW, WindowedCounts};
@@ -22,6 +21,27 @@ use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
 
 const HOT_KEYS: usize = 20;
+/// A node whose last report is older than this no longer counts as running.
+const MAX_REPORT_AGE: Duration = Duration::from_secs(6);
+
+/// One node's latest report, with its traffic history.
+pub(crate) struct NodeSnapshot {
+    pub report: Report,
+    pub history: History,
+    /// The time since the report was made.
+    pub age: Duration,
+}
+
+impl NodeSnapshot {
+    pub(crate) fn is_running(&self) -> bool {
+        !self.report.has_left && self.age < MAX_REPORT_AGE
+    }
+
+    /// How many milliseconds that node's clock is behind ours, given our current time.
+    pub(crate) fn clock_offset_ms(&self, clock_ms: u64) -> i64 {
+        clock_ms.wrapping_sub(self.age.as_millis() as u64).wrapping_sub(self.report.clock_ms).cast_signed()
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
@@ -131,7 +151,7 @@ impl Reporter {
             purges: observer.purges(),
             warnings: Vec::new(),
         };
-        report.warnings = warnings::of_node(&node, &report);
+        report.warnings = warnings::of_node(&node, &report.log, &report.upstreams, &report.guards);
         self.snapshots.push_back((now, snapshot));
         NodeSnapshot { report, history: self.history.clone(), age: Duration::ZERO }
     }

@@ -8,10 +8,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use self::sections::{Guard, Memory, Node, NotStored, Purges, Upstream};
-use super::fleet::NodeSnapshot;
 use super::history::Series;
 use super::hot_keys::{HotKey, hottest};
-use super::report::Report;
+use super::report::{NodeSnapshot, Report};
 use super::traffic::{Traffic, WINDOW, WindowedCounts};
 use super::upstream_stats::UpstreamStats;
 use super::warnings::{Severity, Warning};

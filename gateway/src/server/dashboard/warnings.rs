@@ -1,8 +1,8 @@
 //! The dashboard's warnings about one node.
 
+use levee_shared::LogStatus;
 use serde::{Deserialize, Serialize};
 
-use super::report::Report;
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
@@ -29,21 +29,26 @@ impl Severity {
     }
 }
 
-pub(super) fn of_node(node: &Node, report: &Report) -> Vec<Warning> {
+pub(super) fn of_node(
+    node: &Node,
+    log: &LogStatus,
+    upstreams: &[UpstreamStatus],
+    guards: &[GuardStatus],
+) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if let Some(redis) = node.redis() {
         let effect = "Reads go on, but entries are kept only for cut_off_ttl and guards let everything through.";
         if let Some(cause) = redis.outage() {
             warnings.push(Severity::Critical.of(format!("Redis is down: {cause}. Purges fail. {effect}")));
-        } else if !report.log.leased {
-            let otherwise = if report.log.slow { "Redis answers too slowly" } else { "it is catching up" };
-            let cause = report.log.error.as_deref().unwrap_or(otherwise);
+        } else if !log.leased {
+            let otherwise = if log.slow { "Redis answers too slowly" } else { "it is catching up" };
+            let cause = log.error.as_deref().unwrap_or(otherwise);
             warnings.push(Severity::Critical.of(format!("No lease on the purge log: {cause}. {effect}")));
         }
         warnings.extend(redis.warnings().into_iter().map(|text| Severity::Advice.of(text)));
     }
-    warnings.extend(report.upstreams.iter().flat_map(of_upstream));
-    warnings.extend(report.guards.iter().filter_map(of_guard));
+    warnings.extend(upstreams.iter().flat_map(of_upstream));
+    warnings.extend(guards.iter().filter_map(of_guard));
     if node.observer().dropped_log_lines() > 0 {
         warnings.push(Severity::Advice.of("Access log lines were dropped: standard error is read too slowly."));
     }

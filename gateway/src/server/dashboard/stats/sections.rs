@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::app::observe::Histogram;
-use crate::app::server::dashboard::fleet::NodeSnapshot;
-use crate::app::server::dashboard::report::Report;
+use crate::app::server::dashboard::report::{NodeSnapshot, Report};
 use crate::app::server::dashboard::traffic::{Counter, Traffic, WindowedCounts};
 
 /// The responses that were not stored for one reason, in total and by route.
