@@ -12,7 +12,7 @@ use rand::seq::SliceRandom;
 use sqlx::{Connection, MySqlConnection};
 
 const ADMIT: &str = concat!(
-    include_str!("../../backend/src/sale/admission/gate.lua"),
+    include_str!("../../backend/src/sale/admission/prelude.lua"),
     include_str!("../../backend/src/sale/admission/admit.lua")
 );
 const STOCK: u64 = 1_000_000_000;

@@ -1,4 +1,4 @@
--- Accepts or refuses one order, atomically. It runs after gate.lua, which takes the first two KEYS and ARGV.
+-- Accepts or refuses one order, atomically. It runs after prelude.lua, which takes the first two KEYS and ARGV.
 -- KEYS: 3 the buyers, 4 the pending orders, 5 the stream, 6 the buyer's private path.
 -- ARGV: 3 the buyer, 4 the new order id, 5 the voucher, 6 the path in the request, or ''.
 -- Ids stay strings, because a Lua number holds only 53 bits.

@@ -1,6 +1,6 @@
 //! Runs the Lua scripts that act on a sale for one buyer: buying, and issuing a captcha.
 //!
-//! They share the prelude `gate.lua`, which reads the sale and limits the buyer's attempts, and one form of reply.
+//! They share the prelude `prelude.lua`, which reads the sale and limits the buyer's attempts, and one form of reply.
 
 use std::{
     sync::Arc,
@@ -29,7 +29,7 @@ const MAX_TRIES: usize = 3;
 
 /// Puts the prelude in front of a script's source.
 pub(crate) fn buyer_script(source: &str) -> Script {
-    Script::new(&[include_str!("gate.lua"), source].concat())
+    Script::new(&[include_str!("prelude.lua"), source].concat())
 }
 
 pub(crate) struct ScriptRunner {

@@ -1,4 +1,4 @@
--- Stores a new captcha's answer. It runs after admission/gate.lua, which takes the first two KEYS and ARGV.
+-- Stores a new captcha's answer. It runs after admission/prelude.lua, which takes the first two KEYS and ARGV.
 -- KEYS: 3 the answer. ARGV: 3 the answer, 4 its lifetime in seconds.
 
 if open ~= '1' then return { 'closed', 0 } end
