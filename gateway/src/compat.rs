@@ -12,6 +12,8 @@
 
 mod answer;
 mod entry;
+#[cfg(test)]
+mod tests;
 
 #[doc(hidden)]
 #[deprecated = "only `levee::cli::run` is supported"]
