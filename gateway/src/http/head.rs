@@ -93,10 +93,17 @@ impl<'a> ResponseHead<'a> {
     }
 
     /// Updates the headers from a 304, except those that describe the stored bytes (RFC 9111 §3.2).
+    ///
+    /// `Vary` only grows. The body was made for the headers that it first named, whatever the 304 leaves out.
     pub fn update(&mut self, not_modified: &ResponseHead<'a>) {
-        let updates = |name: &str| !fields::is_one_of(name, &["content-encoding", "content-length", "etag"]);
+        let updates = |name: &str| !fields::is_one_of(name, &["content-encoding", "content-length", "etag", "vary"]);
         self.remove("date");
         self.headers.retain(|header| !(updates(header.name) && not_modified.header(header.name).is_some()));
         self.headers.extend(not_modified.headers.iter().filter(|header| updates(header.name)));
+        for value in not_modified.members("vary") {
+            if !self.members("vary").any(|known| known.eq_ignore_ascii_case(value)) {
+                self.headers.push(Header { name: "Vary", value });
+            }
+        }
     }
 }

@@ -242,3 +242,20 @@ async fn a_forwarding_header_that_the_origin_never_gets_selects_no_variant() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_304_with_a_shorter_vary_does_not_widen_an_entry() {
+    every_way(async |way| {
+        let handler = |request: &ReceivedRequest| match request.header("if-none-match") {
+            Some(_) => MockResponse::status(304).cache_control("max-age=3600").header("Vary", "Accept-Language"),
+            None => MockResponse::cacheable(user(request)).header("ETag", "\"a\"").header("Vary", "Cookie"),
+        };
+        let (_origin, gateway) = way.plain(handler).await;
+        let ask = |user| gateway.get("/").header("cookie", user);
+
+        ask("alice").await;
+        assert_eq!(ask("alice").header("cache-control", "no-cache").await.cache_parameter("fwd-status"), Some("304"));
+        assert_eq!(ask("bob").await.text(), "bob");
+    })
+    .await;
+}
