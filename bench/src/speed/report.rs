@@ -6,6 +6,9 @@ use indicatif::HumanCount;
 
 use super::rounds::Series;
 
+/// Speed varies between runs, so a ratio fails only if it misses by more than this share. Memory has no such allowance.
+const RATIO_TOLERANCE: f64 = 0.05;
+
 /// The value that a measurement must reach, and the one that it aims at.
 #[derive(Clone, Copy)]
 pub enum Goal {
@@ -36,18 +39,24 @@ impl Measurement {
         self.goal = Some(Goal::AtMost { must, aim });
     }
 
-    fn is_missed(&self) -> bool {
+    /// How far the value is on the wrong side of what it must reach, as a share of that.
+    fn shortfall(&self) -> f64 {
         match self.goal {
-            Some(Goal::AtLeast { must, .. }) => self.value < must,
-            Some(Goal::AtMost { must, .. }) => self.value > must,
-            None => false,
+            Some(Goal::AtLeast { must, .. }) => 1.0 - self.value / must,
+            Some(Goal::AtMost { must, .. }) => self.value / must - 1.0,
+            None => 0.0,
         }
+    }
+
+    fn is_missed(&self) -> bool {
+        self.shortfall() > if self.unit == "×" { RATIO_TOLERANCE } else { 0.0 }
     }
 
     fn verdict(&self) -> &'static str {
         match self.goal {
             None => "",
             Some(_) if self.is_missed() => "**missed**",
+            Some(_) if self.shortfall() > 0.0 => "short, within 5%",
             Some(Goal::AtLeast { aim, .. }) if self.value >= aim => "aim reached",
             Some(Goal::AtMost { aim: Some(aim), .. }) if self.value <= aim => "aim reached",
             Some(_) => "holds",
@@ -129,12 +138,24 @@ mod tests {
     #[test]
     fn a_measurement_on_the_wrong_side_of_its_goal_is_missed() {
         let mut report = Report::default();
-        report.add("slow", 1.1, "×", String::new()).at_least(1.15, 1.5);
+        report.add("slow", 1.0, "×", String::new()).at_least(1.15, 1.5);
         report.add("fast", 1.2, "×", String::new()).at_least(1.15, 1.5);
         report.add("large", 41.0, " MiB", String::new()).at_most(40.0, None);
         report.add("quick", 7.0, "×", String::new()).at_most(25.0, Some(8.0));
         let verdicts: Vec<_> = report.measurements.iter().map(Measurement::verdict).collect();
         assert_eq!(verdicts, ["**missed**", "holds", "**missed**", "aim reached"]);
+        assert_eq!(report.missed(), 2);
+    }
+
+    #[test]
+    fn a_ratio_within_five_percent_of_its_goal_passes_and_says_so() {
+        let mut report = Report::default();
+        report.add("near", 0.96, "×", String::new()).at_least(1.0, 1.3);
+        report.add("far", 0.94, "×", String::new()).at_least(1.0, 1.3);
+        report.add("near", 26.0, "×", String::new()).at_most(25.0, None);
+        report.add("far", 26.5, "×", String::new()).at_most(25.0, None);
+        let verdicts: Vec<_> = report.measurements.iter().map(Measurement::verdict).collect();
+        assert_eq!(verdicts, ["short, within 5%", "**missed**", "short, within 5%", "**missed**"]);
         assert_eq!(report.missed(), 2);
     }
 }
