@@ -1,8 +1,11 @@
 //! Measures Levee beside nginx, HAProxy and Varnish. `docs/performance.md` describes the method.
 
 mod backend;
+mod bodies;
 mod chart;
+mod forwarding;
 mod growth;
+mod http2;
 mod load;
 mod machine;
 mod memory;
@@ -13,7 +16,7 @@ mod requests;
 mod rounds;
 mod server;
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -33,6 +36,9 @@ pub struct Args {
     /// Rounds for the rows that have a target; the others take a third as many
     #[arg(long, default_value = "9")]
     rounds: NonZeroUsize,
+    /// The length of a server's turn in each round
+    #[arg(long, default_value = "2")]
+    seconds: NonZeroU32,
     /// Where to draw the chart
     #[arg(long, value_name = "FILE", default_value = "target/performance.svg")]
     chart: PathBuf,
@@ -50,20 +56,36 @@ enum Row {
     Redis,
     /// Requests that go to the origin
     Uncached,
+    /// Requests that the origin answers in chunks
+    Chunked,
+    /// POSTs of 256 bytes
+    Post,
+    /// Memory hits over HTTP/2
+    Http2,
+    /// Memory hits over HTTP/2 for a browser's request
+    Http2Browser,
+    /// Requests over HTTP/2 that go to the origin
+    Http2Uncached,
+    /// A million keys of skewed popularity
+    Zipf,
     /// The time until three nodes acknowledge a purge
     Purge,
     /// Orders accepted, and orders stored
     Orders,
     /// Memory when idle, when full, in a download and for each connection
     Memory,
+    /// Memory while clients do not read large bodies, and afterwards
+    SlowReaders,
+    /// Memory while the origin sends large bodies slowly, and afterwards
+    SlowOrigins,
+    /// Memory while one HTTP/2 connection has many unread streams, and afterwards
+    Streams,
+    /// Memory while many streams are compressed, and afterwards
+    Compression,
     /// Memory hits over TLS
     Tls,
-    /// Memory hits over HTTP/2
-    Http2,
     /// Two threads against one
     Threads,
-    /// A million keys of skewed popularity
-    Zipf,
     /// 10,000 busy connections
     Connections,
     /// Purges a second, by the number of nodes
@@ -79,17 +101,24 @@ enum Row {
 /// What all the rows share.
 struct Bench {
     rounds: usize,
+    turn_seconds: u32,
     origin: Origin,
     redis: TestRedis,
     certificate: Certificate,
 }
 
 impl Bench {
-    async fn start(rounds: usize) -> anyhow::Result<Self> {
+    async fn start(args: &Args) -> anyhow::Result<Self> {
         machine::allow_many_connections()?;
         Cores::LOAD.pin_self()?;
         let redis = TestRedis::with(&["--appendonly", "yes", "--appendfsync", "everysec"]).await;
-        Ok(Self { rounds, origin: Origin::start()?, redis, certificate: Certificate::new(&["localhost"]) })
+        Ok(Self {
+            rounds: args.rounds.get(),
+            turn_seconds: args.seconds.get(),
+            origin: Origin::start()?,
+            redis,
+            certificate: Certificate::new(&["localhost"]),
+        })
     }
 
     fn fewer_rounds(&self) -> usize {
@@ -103,14 +132,22 @@ impl Bench {
             Row::Browser => requests::browser(self, report).await,
             Row::Large => requests::large(self, report).await,
             Row::Redis => requests::redis(self, report).await,
-            Row::Uncached => requests::uncached(self, report).await,
+            Row::Uncached => forwarding::get(self, report).await,
+            Row::Chunked => forwarding::chunked(self, report).await,
+            Row::Post => forwarding::post(self, report).await,
+            Row::Http2 => http2::hit(self, report).await,
+            Row::Http2Browser => http2::browser(self, report).await,
+            Row::Http2Uncached => http2::uncached(self, report).await,
+            Row::Zipf => requests::zipf(self, report).await,
             Row::Purge => purges::acknowledgement(self, report).await,
             Row::Orders => backend::orders(self, report).await,
             Row::Memory => memory::all(self, report).await,
+            Row::SlowReaders => bodies::slow_readers(self, report).await,
+            Row::SlowOrigins => bodies::slow_origins(self, report).await,
+            Row::Streams => bodies::streams(self, report).await,
+            Row::Compression => bodies::compression(self, report).await,
             Row::Tls => requests::tls(self, report).await,
-            Row::Http2 => requests::http2(self, report).await,
             Row::Threads => requests::threads(self, report).await,
-            Row::Zipf => requests::zipf(self, report).await,
             Row::Connections => requests::connections(self, report).await,
             Row::Ceiling => purges::ceiling(self, report).await,
             Row::Growth => growth::gateway(self, report).await,
@@ -122,7 +159,7 @@ impl Bench {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let rows = if args.rows.is_empty() { Row::value_variants() } else { &args.rows };
-    let bench = Bench::start(args.rounds.get()).await?;
+    let bench = Bench::start(&args).await?;
     let (mut report, mut broken) = (Report::default(), Vec::new());
     let start = Instant::now();
     for &row in rows {

@@ -1,6 +1,6 @@
 -- The script that wrk runs: it asks for numbered paths, checks every response, and prints one line of JSON.
 -- Arguments: method, path prefix, first key, number of keys, order, seed, responses to stop after (0 for no limit),
--- status, body file, then header lines.
+-- status, file of the expected body, file of the request's body, then header lines.
 
 local threads = {}
 
@@ -29,7 +29,8 @@ function init(args)
     end,
   })[order]
 
-  local before, after = method .. " " .. prefix, " HTTP/1.1\r\n" .. table.concat(args, "\r\n", 10) .. "\r\n\r\n"
+  local before, request_body = method .. " " .. prefix, assert(io.open(args[10], "rb")):read("*a")
+  local after = " HTTP/1.1\r\n" .. table.concat(args, "\r\n", 11) .. "\r\n\r\n" .. request_body
   next_request = function()
     return before .. (first + next_key()) .. after
   end

@@ -31,6 +31,8 @@ pub struct Load {
     /// Whether keys are drawn by Zipf's law, and not taken in turn.
     pub skewed: bool,
     pub headers: &'static [&'static str],
+    /// Only wrk sends it, and then adds its `Content-Length`.
+    pub request_body: Bytes,
     pub status: u16,
     pub body: Bytes,
 }
@@ -55,6 +57,7 @@ impl Load {
             keys: 1000,
             skewed: false,
             headers: &[],
+            request_body: Bytes::new(),
             status: 200,
             body: SMALL.clone(),
         }
@@ -76,9 +79,10 @@ impl Load {
     }
 
     fn wrk(&self, server: &Server, seconds: u32, responses: u64) -> anyhow::Result<Command> {
-        let (script, body) = (server.file("load.lua"), server.file("expected"));
+        let [script, body, request_body] = ["load.lua", "expected", "upload"].map(|name| server.file(name));
         fs::write(&script, include_str!("load.lua"))?;
         fs::write(&body, &self.body)?;
+        fs::write(&request_body, &self.request_body)?;
         let (scheme, address) = match self.protocol {
             Protocol::Plain => ("http", server.address),
             Protocol::Tls | Protocol::Http2 => ("https", server.tls_address),
@@ -89,7 +93,10 @@ impl Load {
         wrk.args([self.first_key, self.keys].map(|number| number.to_string()));
         wrk.arg(if self.skewed { "zipf" } else { "walk" });
         wrk.args([rand::random::<u32>().into(), responses, self.status.into()].map(|number: u64| number.to_string()));
-        wrk.args([body, format!("Host: {address}")]).args(self.headers);
+        wrk.args([body, request_body, format!("Host: {address}")]).args(self.headers);
+        if !self.request_body.is_empty() {
+            wrk.arg(format!("Content-Length: {}", self.request_body.len()));
+        }
         Ok(wrk)
     }
 
@@ -103,6 +110,10 @@ impl Load {
         let mut h2load = Command::new("h2load");
         h2load.args([format!("-c{}", self.connections / 8), format!("-D{seconds}")]);
         h2load.args(["-m8", "--npn-list=h2", "-i", &urls, "--log-file", &log]);
+        // HTTP/2 forbids `Connection` (RFC 9113, 8.2.2).
+        for header in self.headers.iter().filter(|header| !header.starts_with("Connection:")) {
+            h2load.args(["-H", header]);
+        }
         let printed = finish(h2load).await?;
 
         let number_before = |label: &str| {

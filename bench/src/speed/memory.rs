@@ -15,6 +15,11 @@ pub const MIB: f64 = 1024.0 * 1024.0;
 const IDLE_MEBIBYTES: f64 = 40.0;
 const CONNECTIONS: u32 = 10_000;
 
+/// The most that Levee may hold: 1.3 times the tier, its idle size, and 256 KiB for each response in progress.
+pub fn bound_mebibytes(setup: &Setup, responses: usize) -> f64 {
+    (1.3 * setup.mebibytes as f64 + IDLE_MEBIBYTES + 0.25 * responses as f64).floor()
+}
+
 pub async fn all(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     let levee = Server::levee(bench, &Setup::default()).await?;
     let detail = "with Redis, TLS and a guard of 100,000 ids".to_owned();
@@ -67,6 +72,6 @@ async fn filled(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     let detail = format!("at its peak, after {} bodies of 1 KiB", rounded(keys as f64));
     report
         .add("memory with a 50 MiB tier filled ten times over", peak_resident_bytes(levee.pid())? / MIB, " MiB", detail)
-        .at_most(1.3 * setup.mebibytes as f64 + IDLE_MEBIBYTES, None);
+        .at_most(bound_mebibytes(&setup, 0), None);
     Ok(())
 }

@@ -4,20 +4,25 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use bytes::Bytes;
-use futures::stream;
+use futures::{StreamExt, stream};
 use tokio::net::TcpSocket;
 
 pub static SMALL: LazyLock<Bytes> = LazyLock::new(|| letters(1 << 10));
 pub static LARGE: LazyLock<Bytes> = LazyLock::new(|| letters(64 << 10));
+pub static HUGE: LazyLock<Bytes> = LazyLock::new(|| letters(6 << 20));
+pub static UPLOAD: LazyLock<Bytes> = LazyLock::new(|| letters(256));
+/// 256 KiB that do not repeat, so that an encoder uses its whole window and tables.
+pub static TEXT: LazyLock<Bytes> = LazyLock::new(|| (0..256 << 10).map(|_| rand::random_range(b'a'..=b'p')).collect());
 pub const DOWNLOAD_BYTES: usize = 1 << 30;
 
 const JSON: (&str, &str) = ("content-type", "application/json");
@@ -36,12 +41,16 @@ impl Origin {
         let routes = Router::new()
             .route("/small/{id}", get(|Path(id)| item(id, &SMALL)))
             .route("/large/{id}", get(|Path(id)| item(id, &LARGE)))
-            .route("/pass/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())))
+            .route("/pass/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())).post(upload))
+            .route("/pass/chunked/{id}", get(chunked))
+            .route("/huge/{id}", get(|Path(id)| item(id, &HUGE)))
+            .route("/slow/{id}", get(slow))
+            .route("/text/{id}", get(async || ([JSON, NO_STORE], in_pieces(&TEXT, 16 << 10))))
             .route("/no-store/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())))
             .route("/guarded/{id}", get(async || (StatusCode::NOT_FOUND, [JSON, CACHEABLE], SMALL.clone())))
             .route("/sale/{id}", post(async || ([JSON, ("levee-repeat", "3600")], SMALL.clone())))
             .route("/download", get(download))
-            .layer(axum::middleware::map_response(move |response: axum::response::Response| {
+            .layer(axum::middleware::map_response(move |response: Response| {
                 counter.fetch_add(1, Ordering::Relaxed);
                 std::future::ready(response)
             }))
@@ -67,6 +76,30 @@ fn letters(length: usize) -> Bytes {
 
 async fn item(id: u64, body: &Bytes) -> impl IntoResponse + use<> {
     ([JSON, CACHEABLE], [("cache-groups", format!(r#""item-{id}", "items""#))], body.clone())
+}
+
+async fn upload(body: Bytes) -> impl IntoResponse {
+    let status = if body == *UPLOAD { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    (status, [JSON, NO_STORE], SMALL.clone())
+}
+
+async fn chunked() -> impl IntoResponse {
+    ([JSON, NO_STORE], Body::from_stream(stream::iter([Ok::<_, Infallible>(SMALL.clone())])))
+}
+
+/// Every second response states its length.
+async fn slow(Path(id): Path<u64>) -> Response {
+    let length = id.is_multiple_of(2).then(|| [("content-length", HUGE.len().to_string())]);
+    ([JSON, CACHEABLE], length, in_pieces(&HUGE, 64 << 10)).into_response()
+}
+
+/// Sends a body in pieces of this size, spread over three seconds.
+fn in_pieces(body: &'static Bytes, size: usize) -> Body {
+    let pause = Duration::from_secs(3).div_f64((body.len() / size) as f64);
+    Body::from_stream(stream::iter(body.chunks(size)).then(move |piece| async move {
+        tokio::time::sleep(pause).await;
+        Ok::<_, Infallible>(piece)
+    }))
 }
 
 async fn download() -> impl IntoResponse {

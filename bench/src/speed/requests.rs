@@ -1,4 +1,4 @@
-//! The rows that compare Levee with its peers, or with itself under another load.
+//! The rows of HTTP/1.1 hits, which compare Levee with its peers, or with itself under another load.
 
 use anyhow::Context;
 
@@ -6,14 +6,14 @@ use super::load::{Load, Protocol};
 use super::machine::Cores;
 use super::origin::LARGE;
 use super::report::{Measurement, Report};
-use super::rounds::{Candidate, ExpectedSource, Series, fastest_peer, run_rounds};
+use super::rounds::{Candidate, ExpectedSource, Series, Turns, fastest_peer, run_rounds};
 use super::server::{Peer, Server, Setup};
 use super::{Bench, purges};
 
 pub const MEMORY: ExpectedSource = ExpectedSource::Edge("memory");
 
 /// What Chromium sends with a `fetch` from a page that is logged in, `Host` aside.
-const BROWSER: &[&str] = &[
+pub const BROWSER: &[&str] = &[
     "Connection: keep-alive",
     r#"sec-ch-ua-platform: "Linux""#,
     "Authorization: 4f1c0b7e9a2d4c6f8b3e5a7d9c1f2e4b",
@@ -31,13 +31,13 @@ const BROWSER: &[&str] = &[
 ];
 
 /// Levee and some peers, set up alike.
-struct Servers {
-    levee: Server,
+pub struct Servers {
+    pub levee: Server,
     peers: Vec<Server>,
 }
 
 impl Servers {
-    async fn start(bench: &Bench, setup: &Setup, peers: &[Peer]) -> anyhow::Result<Self> {
+    pub async fn start(bench: &Bench, setup: &Setup, peers: &[Peer]) -> anyhow::Result<Self> {
         Ok(Self { levee: Server::levee(bench, setup).await?, peers: Server::peers(bench, setup, peers).await? })
     }
 
@@ -49,6 +49,24 @@ impl Servers {
             .map(|server| Candidate::new(server, load, expected_source))
             .collect()
     }
+
+    /// For a row whose target names the first peer. The other peers are only shown, so they take few turns.
+    pub fn against_first_peer(&self, load: &Load, expected_source: ExpectedSource) -> Vec<Candidate<'_>> {
+        let mut candidates = self.candidates(load, expected_source);
+        candidates[1].turns = Turns::All;
+        candidates[2..].iter_mut().for_each(|candidate| candidate.turns = Turns::Few);
+        candidates
+    }
+}
+
+/// Reports the first candidate against the second.
+pub fn add_first_peer_comparison<'a>(
+    report: &'a mut Report,
+    what: &'static str,
+    series: &[Series],
+) -> &'a mut Measurement {
+    report.comparisons.push((what, series.to_vec()));
+    report.compare(&format!("{what}, against {}", series[1].name), &series[0], &series[1])
 }
 
 /// Reports the first candidate against the fastest peer.
@@ -77,7 +95,7 @@ pub async fn hit(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
         ],
     );
     let series = run_rounds(bench, bench.rounds, &candidates).await?;
-    add_comparison(report, "memory hit", &series)?.at_least(1.15, 1.5);
+    add_comparison(report, "memory hit", &series)?.at_least(1.2, 1.6);
     report.compare("absent id, against a memory hit", &series[1], &series[0]).at_least(0.8, 1.0);
     report.compare("repeated “sold out”, against a memory hit", &series[2], &series[0]).at_least(0.8, 1.0);
     report
@@ -91,7 +109,7 @@ pub async fn browser(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
         Servers::start(bench, &Setup { authorized_requests: true, ..Setup::default() }, &Peer::CACHES).await?;
     let load = Load { headers: BROWSER, ..Load::on("/small/") };
     let series = run_rounds(bench, bench.rounds, &servers.candidates(&load, MEMORY)).await?;
-    add_comparison(report, "memory hit, a browser's request", &series)?.at_least(1.15, 1.5);
+    add_comparison(report, "memory hit, a browser's request", &series)?.at_least(1.2, 1.6);
     Ok(())
 }
 
@@ -112,22 +130,8 @@ pub async fn redis(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn uncached(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    let servers = Servers::start(bench, &Setup::default(), &[Peer::Nginx, Peer::HaproxyUncached]).await?;
-    let mut candidates = servers.candidates(&Load::on("/pass/"), ExpectedSource::Origin);
-    candidates.push(
-        Candidate::new(&servers.levee, &Load::on("/no-store/"), ExpectedSource::Origin).named("Levee, caching route"),
-    );
-    let series = run_rounds(bench, bench.rounds, &candidates).await?;
-    report.compare("uncached, against nginx", &series[0], &series[1]).at_least(0.55, 1.0);
-    report.compare("uncached, against HAProxy", &series[0], &series[2]);
-    report.compare("`no-store` on a caching route, against uncached", &series[3], &series[0]).at_least(0.9, 1.0);
-    report.comparisons.push(("uncached", series));
-    Ok(())
-}
-
 /// Debian's Varnish has no TLS, and would need a thread for each of 10,000 busy connections.
-const EVENT_DRIVEN: [Peer; 3] = [Peer::Haproxy, Peer::NginxDictionary, Peer::Nginx];
+pub const EVENT_DRIVEN: [Peer; 3] = [Peer::Haproxy, Peer::NginxDictionary, Peer::Nginx];
 
 async fn hits_under(bench: &Bench, report: &mut Report, what: &'static str, load: Load) -> anyhow::Result<()> {
     let servers = Servers::start(bench, &Setup::default(), &EVENT_DRIVEN).await?;
@@ -137,10 +141,6 @@ async fn hits_under(bench: &Bench, report: &mut Report, what: &'static str, load
 
 pub async fn tls(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     hits_under(bench, report, "memory hit over TLS", Load { protocol: Protocol::Tls, ..Load::on("/small/") }).await
-}
-
-pub async fn http2(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
-    hits_under(bench, report, "memory hit over HTTP/2", Load { protocol: Protocol::Http2, ..Load::on("/small/") }).await
 }
 
 pub async fn connections(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
@@ -168,8 +168,8 @@ pub async fn zipf(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     let setup = Setup { mebibytes: 100, redis_prefix: None, ..Setup::default() };
     let servers = Servers::start(bench, &setup, &[Peer::Haproxy, Peer::NginxDictionary]).await?;
     let load = Load { keys: 1_000_000, skewed: true, ..Load::on("/small/") };
-    let series = run_rounds(bench, bench.fewer_rounds(), &servers.candidates(&load, ExpectedSource::Either)).await?;
-    add_comparison(report, "a million keys (Zipf), 100 MiB of cache", &series)?;
+    let series = run_rounds(bench, bench.rounds, &servers.candidates(&load, ExpectedSource::Either)).await?;
+    add_comparison(report, "a million keys (Zipf), 100 MiB of cache", &series)?.at_least(1.05, 1.3);
     let hits = |series: &Series| 100.0 - 100.0 * series.median(|sample| sample.origin_share);
     let peers: Vec<String> = series[1..].iter().map(|series| format!("{} {:.1}%", series.name, hits(series))).collect();
     report.add("hits among those requests", hits(&series[0]), "%", peers.join(", "));

@@ -21,11 +21,22 @@ pub enum ExpectedSource {
     Either,
 }
 
+/// The rounds that a candidate takes part in.
+#[derive(Clone, Copy)]
+pub enum Turns {
+    All,
+    /// Until it falls below [`DROP_BELOW`].
+    WhileClose,
+    /// Like `WhileClose`, but at most the first third of the rounds.
+    Few,
+}
+
 pub struct Candidate<'a> {
     pub name: &'static str,
     pub server: &'a Server,
     pub load: Load,
     pub expected_source: ExpectedSource,
+    pub turns: Turns,
     /// Purges other keys through this during every sample.
     pub purger: Option<Appender>,
 }
@@ -87,7 +98,13 @@ pub async fn run_rounds(bench: &Bench, rounds: usize, candidates: &[Candidate<'_
         let may_drop = round >= rounds.div_ceil(5);
         let threshold = if may_drop { fastest_peer(&all).map_or(0.0, Series::speed) * DROP_BELOW } else { 0.0 };
         for (candidate, series) in candidates.iter().zip(&mut all) {
-            if series.is_levee || !may_drop || (series.samples.len() == round && series.speed() >= threshold) {
+            let is_close = !may_drop || (series.samples.len() == round && series.speed() >= threshold);
+            let has_turn = match candidate.turns {
+                Turns::All => true,
+                Turns::WhileClose => is_close,
+                Turns::Few => is_close && round < rounds.div_ceil(3),
+            };
+            if has_turn {
                 series.samples.push(candidate.valid_sample(bench).await?);
             }
         }
@@ -97,7 +114,8 @@ pub async fn run_rounds(bench: &Bench, rounds: usize, candidates: &[Candidate<'_
 
 impl<'a> Candidate<'a> {
     pub fn new(server: &'a Server, load: &Load, expected_source: ExpectedSource) -> Self {
-        Self { name: server.name, server, load: load.clone(), expected_source, purger: None }
+        let turns = if server.gateway().is_some() { Turns::All } else { Turns::WhileClose };
+        Self { name: server.name, server, load: load.clone(), expected_source, turns, purger: None }
     }
 
     pub fn named(self, name: &'static str) -> Self {
@@ -120,7 +138,7 @@ impl<'a> Candidate<'a> {
             ExpectedSource::Origin | ExpectedSource::Either => "origin",
         };
         // Opening 10,000 connections takes a good part of two seconds.
-        let seconds = if self.load.connections > 1000 { 4 } else { 2 };
+        let seconds = bench.turn_seconds * if self.load.connections > 1000 { 2 } else { 1 };
         let (request_count, answered) = (bench.origin.request_count(), self.server.answered_from(source).await);
         let cpu = self.server.cpu_seconds()?;
         let purging = async {
