@@ -14,13 +14,13 @@ impl<F: Fn(&ReceivedRequest) -> MockResponse + Send + Sync + 'static> Handler fo
 pub enum Way {
     /// HTTP/1 with `hit_lane = true`, the default.
     HitLane,
-    /// HTTP/1 with `hit_lane = false`, so that a Pingora session reads every request.
+    /// HTTP/1 with `hit_lane = false`, so that a Pingora session parses every request.
     Http1Session,
     /// HTTP/2 over TLS.
     Http2,
 }
 
-/// Runs a test three times at once: through the hit lane, through HTTP/1 sessions and over HTTP/2.
+/// Runs a test three times at once: through the hit lane, through Pingora's parser and over HTTP/2.
 pub async fn every_way(test: impl AsyncFn(Way)) {
     run_ways(&[Way::HitLane, Way::Http1Session, Way::Http2], test).await;
 }

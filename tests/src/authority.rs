@@ -46,11 +46,36 @@ impl CertificateAuthority {
 
     /// Does the TLS handshake and chooses HTTP/2 by ALPN. It sends no HTTP/2 frame yet.
     pub async fn connect_for_http2(&self, name: &'static str, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        self.connect_for("h2", name, stream).await
+    }
+
+    /// Does the TLS handshake, and offers only `protocol` by ALPN.
+    pub async fn connect_for(
+        &self,
+        protocol: &str,
+        name: &'static str,
+        stream: TcpStream,
+    ) -> io::Result<TlsStream<TcpStream>> {
         let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
         let mut config = config.with_root_certificates(self.roots()).with_no_client_auth();
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.alpn_protocols = vec![protocol.into()];
         stream.set_nodelay(true)?;
         TlsConnector::from(Arc::new(config)).connect(name.try_into().unwrap(), stream).await
+    }
+
+    /// A server's side of TLS for `name`, which offers only HTTP/2 by ALPN.
+    pub fn http2_acceptor(&self, name: &str) -> TlsAcceptor {
+        let (chain, key) = self.issue_der(name);
+        let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let mut config = config.with_no_client_auth().with_single_cert(chain, key).unwrap();
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        TlsAcceptor::from(Arc::new(config))
+    }
+
+    fn issue_der(&self, name: &str) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+        let [certificate, key] = self.issue(name);
+        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
+        (chain, PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap())
     }
 
     fn roots(&self) -> Arc<RootCertStore> {
@@ -63,15 +88,12 @@ impl CertificateAuthority {
     pub async fn tls_proxy(&self, name: &str, plain: SocketAddr, wants_client_certificate: bool) -> SocketAddr {
         let clients = WebPkiClientVerifier::builder_with_provider(self.roots(), provider());
         let clients = if wants_client_certificate { clients } else { clients.allow_unauthenticated() };
-        let [certificate, key] = self.issue(name);
+        let (chain, key) = self.issue_der(name);
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_client_cert_verifier(clients.build().unwrap())
-            .with_single_cert(
-                vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()],
-                PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
-            );
+            .with_single_cert(chain, key);
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
         let address = free_address();
         let listener = TcpListener::bind(address).await.unwrap();

@@ -7,8 +7,8 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::redirect::Policy;
 
-use crate::WAIT_TIMEOUT;
 use crate::http2::Http2;
+use crate::{Exchange, WAIT_TIMEOUT};
 
 /// A client of one server. It follows no redirect and decodes no body. Clones share their connections.
 #[derive(Clone)]
@@ -73,6 +73,14 @@ impl Client {
 
     pub fn post(&self, target: &str) -> RequestBuilder {
         self.request("POST", target)
+    }
+
+    /// Sends this head, written as HTTP/1 text, on a new connection in this client's protocol.
+    pub async fn begin(&self, head: &str) -> Exchange {
+        match &self.http2 {
+            None => Exchange::over_http1(self.address, head).await,
+            Some(http2) => Exchange::over_http2(http2, head).await,
+        }
     }
 }
 

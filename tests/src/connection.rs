@@ -59,7 +59,7 @@ impl Connection {
 }
 
 /// Whatever follows the head is the body.
-fn parse(text: &[u8]) -> anyhow::Result<Request<reqwest::Body>> {
+pub(crate) fn parse(text: &[u8]) -> anyhow::Result<Request<reqwest::Body>> {
     let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut head = httparse::Request::new(&mut lines);
     let httparse::Status::Complete(length) = head.parse(text)? else { anyhow::bail!("the head is incomplete") };

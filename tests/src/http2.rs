@@ -12,8 +12,9 @@ use http_body_util::BodyDataStream;
 use hyper::client::conn::http2::{SendRequest, handshake};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use reqwest::{Body, Response};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Mutex;
+use tokio_rustls::client::TlsStream;
 
 use crate::{CertificateAuthority, HOST, with_timeout};
 
@@ -41,10 +42,7 @@ impl Http2 {
 
     /// Sends the request with its `Host` header as the `:authority`, and does not wait for the response.
     pub async fn send(&self, mut request: Request<Body>) -> anyhow::Result<PendingResponse> {
-        let host = request.headers_mut().remove("host").context("the request has no Host")?;
-        let target = request.uri().path_and_query().context("the request has no path")?.clone();
-        *request.uri_mut() =
-            Uri::builder().scheme("https").authority(host.as_bytes()).path_and_query(target).build()?;
+        move_host_to_authority(&mut request)?;
         let response = with_timeout("the HTTP/2 connection opens", self.sender()).await?.send_request(request);
         Ok(Box::pin(async {
             let response = with_timeout("a response arrives", response).await?;
@@ -61,11 +59,22 @@ impl Http2 {
         if let Some(open) = sender.as_ref().filter(|sender| !sender.is_closed()) {
             return Ok(open.clone());
         }
-        let socket = TcpSocket::new_v4()?;
-        socket.bind((self.source, 0).into())?;
-        let stream = AUTHORITY.connect_for_http2(HOST, socket.connect(self.address).await?).await?;
-        let (opened, connection) = handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        let (opened, connection) = handshake(TokioExecutor::new(), TokioIo::new(self.connect().await?)).await?;
         tokio::spawn(connection);
         Ok(sender.insert(opened).clone())
     }
+
+    /// A new TLS connection that has chosen HTTP/2, and has carried no frame yet.
+    pub async fn connect(&self) -> anyhow::Result<TlsStream<TcpStream>> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((self.source, 0).into())?;
+        Ok(AUTHORITY.connect_for_http2(HOST, socket.connect(self.address).await?).await?)
+    }
+}
+
+pub fn move_host_to_authority<B>(request: &mut Request<B>) -> anyhow::Result<()> {
+    let host = request.headers_mut().remove("host").context("the request has no Host")?;
+    let target = request.uri().path_and_query().context("the request has no path")?.clone();
+    *request.uri_mut() = Uri::builder().scheme("https").authority(host.as_bytes()).path_and_query(target).build()?;
+    Ok(())
 }

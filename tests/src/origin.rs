@@ -1,8 +1,14 @@
 //! A mock origin that records its requests. It writes HTTP/1.1 by hand, so a test can also send malformed responses.
+//!
+//! Three request headers change how it reads a request's body:
+//!
+//! - `X-Discard-Body`: it counts the bytes and does not keep them.
+//! - `X-Ignore-Expect`: it sends no `100 Continue`, and waits for the body.
+//! - `X-Ignore-Body`: it answers after the head, and then neither reads from the connection nor closes it.
 
 mod response;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -30,6 +36,7 @@ pub struct ReceivedRequest {
     /// Empty if the request has `X-Discard-Body`, which spares the test's memory a huge upload.
     pub body: Bytes,
     pub body_length: u64,
+    pub trailers: HeaderMap,
     /// 1 for the first request to this target, 2 for the second, and so on.
     pub nth: usize,
     /// 1 for a request on the origin's first connection, 2 on its second, and so on.
@@ -52,6 +59,8 @@ struct RequestLog {
     counts: HashMap<String, usize>,
     latest: VecDeque<ReceivedRequest>,
     connections: usize,
+    /// The connections that were closed while a response on them was unfinished.
+    hang_ups: HashSet<usize>,
 }
 
 type Handler = dyn Fn(&ReceivedRequest) -> MockResponse + Send + Sync;
@@ -100,6 +109,11 @@ impl Origin {
 
     pub fn connections(&self) -> usize {
         self.log.lock().connections
+    }
+
+    /// How many responses the peer has given up on, by closing the connection before they were sent in full.
+    pub fn hang_ups(&self) -> usize {
+        self.log.lock().hang_ups.len()
     }
 
     /// The latest requests, oldest first.
@@ -151,6 +165,7 @@ async fn serve(
     loop {
         let mut request = read_request(&mut stream, connection).await?;
         let is_head = request.method == "HEAD";
+        let ignores_body = request.headers.contains_key("x-ignore-body");
         let response = {
             // The handler runs under the lock, so a test that sees the count knows that the response is decided.
             let mut log = log.lock();
@@ -162,8 +177,14 @@ async fn serve(
             log.latest.push_back(request);
             response
         };
-        if !response.send(&mut stream, is_head).await? {
+        let record_hang_up = || {
+            log.lock().hang_ups.insert(connection);
+        };
+        if !response.send(&mut stream, is_head, &record_hang_up).await.inspect_err(|_| record_hang_up())? {
             return Ok(());
+        }
+        if ignores_body {
+            return std::future::pending().await;
         }
     }
 }
@@ -177,14 +198,17 @@ async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> i
         let (method, target) = request.method.zip(request.path).ok_or(io::ErrorKind::InvalidData)?;
         (method.to_owned(), target.to_owned(), header_map(request.headers))
     };
-    if headers.contains_key("expect") {
+    let ignores_body = headers.contains_key("x-ignore-body");
+    if headers.contains_key("expect") && !ignores_body && !headers.contains_key("x-ignore-expect") {
         stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
     }
-    let mut body = Vec::new();
-    let length = if headers.contains_key("x-discard-body") {
-        read_body(stream, &headers, &mut tokio::io::sink()).await?
+    let (mut body, mut trailers) = (Vec::new(), HeaderMap::new());
+    let length = if ignores_body {
+        None
+    } else if headers.contains_key("x-discard-body") {
+        read_body(stream, &headers, &mut tokio::io::sink(), &mut trailers).await?
     } else {
-        read_body(stream, &headers, &mut body).await?
+        read_body(stream, &headers, &mut body, &mut trailers).await?
     };
     Ok(ReceivedRequest {
         method,
@@ -192,6 +216,7 @@ async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> i
         headers,
         body: body.into(),
         body_length: length.unwrap_or(0),
+        trailers,
         nth: 0,
         connection,
     })

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -10,6 +11,7 @@ use tokio::net::TcpStream;
 use crate::{Response, with_timeout};
 
 pub(crate) const MAX_HEADERS: usize = 512;
+const MAX_TRAILERS: usize = 16;
 
 /// One connection.
 pub struct RawConnection {
@@ -38,20 +40,7 @@ impl RawConnection {
     /// Reads the next response, which may be an interim one. `is_head` says that the request was a HEAD. An error if
     /// the connection ends before the response does.
     pub async fn read(&mut self, is_head: bool) -> io::Result<Response> {
-        with_timeout("a response arrives", async {
-            let head = read_head(&mut self.stream).await?;
-            let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
-            let mut response = httparse::Response::new(&mut lines);
-            response.parse(&head).unwrap_or_else(|error| panic!("{error} in {}", head.escape_ascii()));
-            let (status, headers) = (response.code.expect("a status line"), header_map(response.headers));
-            let mut body = Vec::new();
-            let has_body = !is_head && !matches!(status, 100..200 | 204 | 304);
-            if has_body && read_body(&mut self.stream, &headers, &mut body).await?.is_none() {
-                self.stream.read_to_end(&mut body).await?;
-            }
-            Ok(Response { status, headers, body: body.into() })
-        })
-        .await
+        read_response(&mut self.stream, is_head, &mut HeaderMap::new()).await
     }
 
     /// Whatever else arrives until the server closes or resets the connection.
@@ -60,6 +49,39 @@ impl RawConnection {
         let _ = with_timeout("the server closes the connection", self.stream.read_to_end(&mut rest)).await;
         rest
     }
+}
+
+/// Reads one response, which may be an interim one, and puts its trailers in `trailers`.
+pub(crate) async fn read_response(
+    stream: &mut (impl AsyncBufRead + Unpin),
+    is_head: bool,
+    trailers: &mut HeaderMap,
+) -> io::Result<Response> {
+    with_timeout("a response arrives", async {
+        let head = read_head(stream).await?;
+        let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut response = httparse::Response::new(&mut lines);
+        response.parse(&head).unwrap_or_else(|error| panic!("{error} in {}", head.escape_ascii()));
+        let (status, headers) = (response.code.expect("a status line"), header_map(response.headers));
+        let mut body = Vec::new();
+        let has_body = !is_head && !matches!(status, 100..200 | 204 | 304);
+        if has_body && read_body(stream, &headers, &mut body, trailers).await?.is_none() {
+            stream.read_to_end(&mut body).await?;
+        }
+        Ok(Response { status, headers, body: body.into() })
+    })
+    .await
+}
+
+pub(crate) fn chunk(part: &[u8]) -> Bytes {
+    [format!("{:x}\r\n", part.len()).as_bytes(), part, b"\r\n"].concat().into()
+}
+
+/// The end of a chunked body.
+pub(crate) fn last_chunk(trailers: &[(impl AsRef<str>, impl AsRef<str>)]) -> Bytes {
+    let lines: String =
+        trailers.iter().map(|(name, value)| format!("{}: {}\r\n", name.as_ref(), value.as_ref())).collect();
+    format!("0\r\n{lines}\r\n").into()
 }
 
 pub(crate) fn header_map(lines: &[httparse::Header]) -> HeaderMap {
@@ -83,6 +105,7 @@ pub(crate) async fn read_body(
     stream: &mut (impl AsyncBufRead + Unpin),
     headers: &HeaderMap,
     body: &mut (impl AsyncWrite + Unpin),
+    trailers: &mut HeaderMap,
 ) -> io::Result<Option<u64>> {
     if !headers.contains_key("transfer-encoding") {
         let Some(length) = headers.get("content-length") else { return Ok(None) };
@@ -98,8 +121,10 @@ pub(crate) async fn read_body(
         };
         total += copy_exactly(stream, size, body).await?;
         // The end of the chunk's line or, after the last chunk, the trailers.
-        read_head(stream).await?;
+        let end = read_head(stream).await?;
         if size == 0 {
+            let mut lines = [httparse::EMPTY_HEADER; MAX_TRAILERS];
+            *trailers = header_map(httparse::parse_headers(&end, &mut lines).map_err(io::Error::other)?.unwrap().1);
             return Ok(Some(total));
         }
     }

@@ -6,18 +6,22 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use crate::Barrier;
+use crate::raw::{chunk, last_chunk};
 
 enum Body {
     Whole(Bytes),
     Parts(BoxStream<'static, Bytes>),
     /// Sent in place of the whole response.
-    Raw(Bytes),
+    Raw {
+        bytes: Bytes,
+        stays_open: bool,
+    },
     Echo,
 }
 
@@ -27,13 +31,21 @@ pub struct MockResponse {
     status: u16,
     headers: Vec<(String, String)>,
     body: Body,
+    trailers: Vec<(String, String)>,
     waits: Vec<BoxFuture<'static, ()>>,
     is_truncated: bool,
 }
 
 impl MockResponse {
     pub fn status(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: Body::Whole(Bytes::new()), waits: Vec::new(), is_truncated: false }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: Body::Whole(Bytes::new()),
+            trailers: Vec::new(),
+            waits: Vec::new(),
+            is_truncated: false,
+        }
     }
 
     pub fn ok(body: impl Into<Bytes>) -> Self {
@@ -47,7 +59,12 @@ impl MockResponse {
 
     /// Sends exactly these bytes, then closes. With none, it hangs up without an answer.
     pub fn raw(bytes: impl Into<Bytes>) -> Self {
-        Self { body: Body::Raw(bytes.into()), ..Self::status(200) }
+        Self { body: Body::Raw { bytes: bytes.into(), stays_open: false }, ..Self::status(200) }
+    }
+
+    /// Sends exactly these bytes, then waits for the next request.
+    pub fn raw_keep_alive(bytes: impl Into<Bytes>) -> Self {
+        Self { body: Body::Raw { bytes: bytes.into(), stays_open: true }, ..Self::status(200) }
     }
 
     /// Switches to this protocol, then sends back every byte that it gets.
@@ -74,6 +91,22 @@ impl MockResponse {
         Self { body: Body::Parts(parts.boxed()), ..self }
     }
 
+    /// A [`Self::body_stream`] that sends `first` at once, and `rest` when the barrier is open. Neither may be empty.
+    pub fn body_held(self, first: impl Into<Bytes>, barrier: &Barrier, rest: impl Into<Bytes>) -> Self {
+        let (barrier, rest) = (barrier.clone(), rest.into());
+        let rest = stream::once(async move {
+            barrier.wait().await;
+            rest
+        });
+        self.body_stream(stream::iter([first.into()]).chain(rest))
+    }
+
+    /// Adds a trailer line to a chunked [`Self::body_stream`].
+    pub fn trailer(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.trailers.push((name.to_owned(), value.into()));
+        self
+    }
+
     /// Closes the connection after the last of the [`Self::body_stream`], without ending the body.
     pub fn truncated(self) -> Self {
         Self { is_truncated: true, ..self }
@@ -96,9 +129,14 @@ impl MockResponse {
     }
 
     /// Returns whether the connection can take another request.
-    pub(super) async fn send(self, stream: &mut BufReader<TcpStream>, is_head: bool) -> io::Result<bool> {
+    pub(super) async fn send(
+        self,
+        stream: &mut BufReader<TcpStream>,
+        is_head: bool,
+        on_hang_up: &impl Fn(),
+    ) -> io::Result<bool> {
         for wait in self.waits {
-            wait.await;
+            watching(stream, on_hang_up, wait).await;
         }
         let reason = StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
         let lines: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
@@ -118,15 +156,15 @@ impl MockResponse {
                 if is_head {
                     return Ok(true);
                 }
-                while let Some(part) = parts.next().await {
+                while let Some(part) = watching(stream, on_hang_up, parts.next()).await {
                     let part = if has_length { part } else { chunk(&part) };
                     stream.write_all(&part).await?;
                 }
                 if !has_length && !self.is_truncated {
-                    stream.write_all(&chunk(&[])).await?;
+                    stream.write_all(&last_chunk(&self.trailers)).await?;
                 }
             }
-            Body::Raw(bytes) => return stream.write_all(&bytes).await.map(|()| false),
+            Body::Raw { bytes, stays_open } => return stream.write_all(&bytes).await.map(|()| stays_open),
             Body::Echo => {
                 stream.write_all(head("").as_bytes()).await?;
                 let (mut reader, mut writer) = tokio::io::split(stream);
@@ -137,6 +175,18 @@ impl MockResponse {
     }
 }
 
-fn chunk(part: &[u8]) -> Bytes {
-    [format!("{:x}\r\n", part.len()).as_bytes(), part, b"\r\n"].concat().into()
+/// Awaits the future, and calls `on_hang_up` if the peer closes the connection in the meantime.
+async fn watching<F: Future + Unpin>(
+    stream: &mut BufReader<TcpStream>,
+    on_hang_up: &impl Fn(),
+    mut future: F,
+) -> F::Output {
+    tokio::select! {
+        biased;
+        output = &mut future => return output,
+        unread = stream.fill_buf() => if !unread.is_ok_and(|unread| !unread.is_empty()) {
+            on_hang_up();
+        }
+    }
+    future.await
 }
