@@ -18,6 +18,8 @@ mod request;
 mod response;
 mod sealed;
 mod source;
+mod timer;
+mod write_buffer;
 
 pub(crate) use self::body::{Body, BodyError, BodySource, BodyStream, DuplexSource, SMALL_BODY, Upgraded};
 pub(crate) use self::cache_status::{CacheStatus, Forward, ForwardReason};
