@@ -3,6 +3,8 @@
 //! These types are the same for HTTP/1 and HTTP/2, and know nothing of routes, caching or upstreams.
 
 mod body;
+mod body_buffer;
+mod budget;
 mod cache_status;
 pub(crate) mod client;
 pub(crate) mod compress;
