@@ -18,6 +18,7 @@ mod memory;
 mod policy;
 mod purger;
 mod redis_tier;
+mod single_flight;
 pub(crate) mod storability;
 
 use std::sync::Arc;
