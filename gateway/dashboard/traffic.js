@@ -19,6 +19,8 @@ const REASONS = {
   vary: ["Vary cannot be matched", ""],
   endless: ["An endless stream", ""],
   too_large: ["Larger than an entry may be", "See memory.max_object_size."],
+  no_room: ["Too many large bodies were on their way", "Slow clients hold them. A larger memory.size leaves more room."],
+  trailers: ["The response ends in trailers", ""],
   bad_groups: ["Cache-Groups is malformed or too long", ""],
   request: ["The request said no-store, or was a HEAD", ""],
   bypass: ["The route or the request bypasses the cache", ""],

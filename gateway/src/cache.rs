@@ -40,6 +40,7 @@ pub(crate) use self::policy::CachePolicy;
 pub use self::policy::matches_any;
 pub use self::purger::Purger;
 use self::redis_tier::RedisTier;
+use crate::app::http::Budget;
 
 pub(crate) struct Cache {
     log: PurgeLog,
@@ -48,6 +49,7 @@ pub(crate) struct Cache {
     /// The oldest entry that a node may serve while it has no lease, and so cannot hear of purges.
     cut_off_ttl: Duration,
     max_object_size: usize,
+    budget: Arc<Budget>,
 }
 
 /// The moment just before a request went to the origin. Any purge after it invalidates the response.
@@ -59,12 +61,14 @@ pub struct FetchStart {
 
 impl Cache {
     pub(crate) fn new(log: PurgeLog, redis: Option<Redis>, memory_size: u64, max_object_size: usize) -> Self {
+        let budget = Budget::new(memory_size, max_object_size);
         Self {
             log,
-            memory: MemoryTier::new(memory_size),
+            memory: MemoryTier::new(memory_size, budget.clone()),
             cut_off_ttl: redis.as_ref().map_or(Duration::ZERO, |redis| redis.config().cut_off_ttl),
-            redis: redis.map(RedisTier::new),
+            redis: redis.map(|redis| RedisTier::new(redis, budget.clone())),
             max_object_size,
+            budget,
         }
     }
 
@@ -89,6 +93,10 @@ impl Cache {
         self.max_object_size
     }
 
+    pub(crate) fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
     /// Call this before sending a request whose response may be stored.
     pub(crate) fn start_fetch(&self) -> FetchStart {
         FetchStart { position: self.log.position(), began: Instant::now() }
@@ -107,7 +115,9 @@ impl Cache {
     }
 
     /// Stores an entry in both tiers. If `key` is that of a variant, its base key gets the list of varying headers.
-    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>) {
+    ///
+    /// Returns whether other nodes can now find it in Redis.
+    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>) -> bool {
         let stored = Stored::Entry(entry.clone());
         let vary_index = key.is_variant().then(|| {
             let (names, retention) = (entry.content.vary.clone(), stored.retention_left(Instant::now()));
@@ -117,9 +127,8 @@ impl Cache {
             || [(key.as_bytes(), &stored)].into_iter().chain(vary_index.iter().map(|index| (key.base(), index)));
         writes().for_each(|(key, stored)| self.memory.insert(key, stored));
         // An entry that must be revalidated for every request would save other nodes nothing.
-        if let Some(redis) = self.redis().filter(|_| entry.content.freshness.is_reusable()) {
-            futures::future::join_all(writes().map(|(key, stored)| redis.put(key, stored))).await;
-        }
+        let Some(redis) = self.redis().filter(|_| entry.content.freshness.is_reusable()) else { return false };
+        !futures::future::join_all(writes().map(|(key, stored)| redis.put(key, stored))).await.contains(&false)
     }
 
     pub(crate) async fn remove(&self, key: &Key) {

@@ -31,12 +31,7 @@ pub mod commands {
 
 #[doc(hidden)]
 #[deprecated = "only `levee::cli::run` is supported"]
-pub mod config {
-    pub use crate::app::cache::MemoryConfig;
-    pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
-    pub use crate::app::proxy::ClientConfig;
-    pub use crate::app::server::config::{AdminConfig, Config, ProcessConfig};
-}
+pub mod config;
 
 #[doc(hidden)]
 #[deprecated = "only `levee::cli::run` is supported"]

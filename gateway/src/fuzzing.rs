@@ -2,13 +2,11 @@
 //!
 //! Each check returns `None` for an input that its parser refuses, and panics if the input breaks an invariant.
 
-use std::io::Cursor;
+mod framing;
+
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
-
-use futures::FutureExt;
-use pingora::protocols::http::v1::server::HttpSession;
 
 use crate::app::cache::storability::{self, FetchContext};
 use crate::app::cache::{RequestCacheControl, ResponseCacheControl, Stored, format, groups};
@@ -24,22 +22,13 @@ fn peer() -> Peer {
     Peer::new([127, 0, 0, 1].into(), "http")
 }
 
-/// Pingora must read a request that the HTTP/1 loop calls plain as the same request, with no body.
+/// Pingora must read a request and its body as Levee does, and a plain one must have a sound path.
 pub fn request(input: &[u8]) -> Option<()> {
+    let framed = framing::request(input).map(drop);
     let mut slots = [const { MaybeUninit::uninit() }; 100];
-    let Parsed::Plain { request, length } = head::parse(input, &mut slots, peer(), &ClientConfig::default()) else {
-        return None;
+    let Parsed::Plain { request, .. } = head::parse(input, &mut slots, peer(), &ClientConfig::default()) else {
+        return framed;
     };
-
-    let mut session = HttpSession::new(Box::new(Cursor::new(input[..length].to_vec())));
-    session.set_read_timeout(None);
-    let read = session.read_request().now_or_never().expect("all the bytes are there");
-    assert_eq!(read.expect("Pingora takes what the lane takes"), Some(length));
-    assert!(session.is_body_empty() && session.will_keepalive());
-    assert_eq!(session.req_header().method, request.method);
-    assert_eq!(session.req_header().raw_path(), request.target.as_bytes());
-    assert_eq!(session.get_header_bytes("host"), request.host.as_bytes());
-    assert_eq!(session.req_header().headers.len(), request.headers.len());
 
     let routed = path::normalise(request.path());
     assert!(routed.starts_with('/') && !routed.contains("//"));
@@ -60,6 +49,11 @@ fn read_lists(request: &Request<'_>) {
     assert!(request.cookies().all(|(name, value)| !name.contains(&b';') && !value.contains(&b';')));
     RequestCacheControl::of(request);
     Coding::accepted_by(request);
+}
+
+/// Pingora must find the same status and body as Levee in what an origin sends.
+pub fn exchange(input: &[u8]) -> Option<()> {
+    framing::response(input).map(drop)
 }
 
 /// An origin's headers must parse without a panic, and its head must be passed on as one well-framed head.

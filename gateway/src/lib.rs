@@ -34,7 +34,7 @@ mod app {
     pub(crate) mod upstream;
 }
 mod compat;
-#[cfg(feature = "fuzzing")]
+#[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
 

@@ -4,17 +4,19 @@
 //!    guard. A hit ends here.
 //! 2. `pending` runs the rest as a future: fleet-wide limits, static files, and then one of the next two.
 //! 3. A cacheable read goes to `read`, which tries Redis, and then to `miss`. There, requests for the same key are
-//!    coalesced: one starts a `fill`, which fetches and stores the response, and the others wait for it.
-//! 4. Any other request goes to `pass_through`. If it is a write, the purges that its response asks for
-//!    (`invalidation`) are acknowledged by every node before the client gets that response.
+//!    coalesced: one starts a `fill`, which fetches and stores the response, and the others read it as it grows.
+//! 4. Any other request goes to `pass_through`, with its body (`upload`). If it is a write, the purges that its response
+//!    asks for (`invalidation`) are acknowledged by every node before the client gets that response.
 //!
 //! `node` and `snapshot` own the state that these steps use.
 
 mod cache_request;
 mod coalescing;
 mod config;
+mod conversion;
 mod explain;
 mod fill;
+mod growing_fill;
 mod hit_for_miss;
 mod invalidation;
 mod miss;
@@ -27,8 +29,10 @@ mod pipeline;
 mod read;
 mod read_through;
 mod repeat;
+mod shared_body;
 mod snapshot;
 pub(crate) mod threads;
+mod upload;
 
 pub use self::config::ClientConfig;
 pub(crate) use self::config::ProxyConfig;
@@ -37,10 +41,11 @@ pub(crate) use self::explain::explain_request;
 pub use self::invalidation::requested_purges;
 pub(crate) use self::node::Node;
 pub use self::node::PurgeRequestError;
-pub(crate) use self::pass_through::PassThrough;
-pub(crate) use self::pending::{PendingResponse, ResponseEvent};
+pub(crate) use self::origin::RequestContext;
+pub(crate) use self::pending::respond;
 pub(crate) use self::pipeline::{Deferred, Pipeline};
 pub(crate) use self::read::CacheRead;
 pub use self::read_through::ReadThroughCache;
 pub(crate) use self::repeat::{Repeat, find_repeat};
 pub(crate) use self::snapshot::ConfigSnapshot;
+pub(crate) use self::upload::BODY_TOO_LARGE;

@@ -77,7 +77,7 @@ struct Server {
 
 impl Server {
     async fn start(settings: Settings, upgrading: bool) -> anyhow::Result<Self> {
-        let config = settings.load()?;
+        let config = settings.to_config()?;
         let token = AdminToken::from_env()?;
         admin::check_exposure(config.admin.listen, token.as_ref())?;
         let upgrade_socket =
@@ -121,7 +121,7 @@ impl Server {
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
-        let config = self.settings.load()?;
+        let config = self.settings.to_config()?;
         let tls = read_certificates(&config)?;
         self.node.reload(config.proxy_config()).await?;
         if let Some(tls) = tls {

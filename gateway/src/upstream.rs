@@ -1,56 +1,68 @@
 //! Upstreams: the servers behind the gateway, and how a request reaches one of them.
+//!
+//! [`Upstream::send`] takes a `permit`, picks a server and retries. Each `attempt` runs an `exchange` over the `h1` or
+//! `h2` `transport`.
 
 mod address;
+mod attempt;
 mod balance;
-mod body;
 mod config;
 mod connection_auth;
 mod error;
 mod exchange;
+pub(crate) mod h1;
+mod h2;
 mod health;
 mod limiter;
-mod pool;
+pub(crate) mod permit;
+pub(crate) mod pool;
 mod probe;
 mod request;
-mod server;
+mod response;
+pub(crate) mod server;
 mod server_set;
+mod settings;
+pub(crate) mod socket;
 mod tls;
+mod transport;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
-use pingora::http::RequestHeader;
-use pingora::protocols::http::v1::client::HttpSession;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tokio::task::JoinSet;
 
 pub use self::address::Address;
+use self::attempt::Attempt;
 use self::balance::Balancer;
 pub use self::balance::Sticky;
-pub(crate) use self::body::{duplex_body, response_body};
 pub use self::config::{HealthCheck, UpstreamConfig};
 use self::connection_auth::Sharing;
 pub(crate) use self::connection_auth::{ConnectionId, is_connection_auth};
+use self::error::AttemptError;
+pub(crate) use self::error::ExchangeError;
 pub use self::error::UpstreamError;
-pub use self::exchange::Exchange;
-pub(crate) use self::exchange::end_to_end_head;
+use self::exchange::Timeouts;
 use self::limiter::ConcurrencyLimiter;
-use self::pool::Reuse;
+use self::permit::Permit;
 pub(crate) use self::request::OutboundRequest;
+pub(crate) use self::response::OwnedHead;
 use self::server::Server;
 pub use self::server::ServerStatus;
 use self::server_set::ServerSet;
+pub(crate) use self::settings::{Protocol, UpstreamSettings};
 pub use self::tls::UpstreamTls;
+use crate::app::http::Body;
 
 const STATS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Upstream {
-    server_set: Arc<ServerSet>,
+    pub(crate) server_set: Arc<ServerSet>,
     balancer: Balancer,
-    limiter: ConcurrencyLimiter,
+    pub(crate) limiter: Arc<ConcurrencyLimiter>,
     _tasks: JoinSet<()>,
 }
 
@@ -71,26 +83,22 @@ pub(crate) struct Client {
     pub address: IpAddr,
     /// `None` for a background refresh.
     pub connection: Option<ConnectionId>,
-}
-
-/// The point at which an exchange is returned to the caller.
-#[derive(Clone, Copy, PartialEq)]
-enum ReturnAfter {
-    HeadSent,
-    HeadReceived,
-}
-
-/// Why one attempt on one server failed, and whether the request may be sent again.
-struct AttemptError {
-    failure: UpstreamError,
-    may_retry: bool,
+    /// How long its request's body may pause.
+    pub body_timeout: Duration,
 }
 
 impl Upstream {
     /// Resolves the servers' names, and starts the background tasks: DNS refresh, health checks and closing idle
     /// connections. The tasks end when the upstream is dropped.
-    pub async fn start(name: &str, config: &UpstreamConfig) -> anyhow::Result<Arc<Self>> {
-        let server_set = Arc::new(ServerSet::new(name, config)?);
+    ///
+    /// `previous` is the upstream of the same name from before a reload. Its requests go on counting against the caps,
+    /// which change at [`apply_limits`](Self::apply_limits).
+    pub(crate) async fn new(
+        name: &str,
+        settings: &UpstreamSettings,
+        previous: Option<&Self>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let server_set = Arc::new(ServerSet::new(name, settings)?);
         server_set.resolve().await;
         let mut tasks = JoinSet::new();
         tasks.spawn(server_set.clone().resolve_periodically());
@@ -99,7 +107,7 @@ impl Upstream {
         Ok(Arc::new(Self {
             server_set,
             balancer: Balancer::default(),
-            limiter: ConcurrencyLimiter::new(config),
+            limiter: previous.map_or_else(|| ConcurrencyLimiter::new(settings), |previous| previous.limiter.clone()),
             _tasks: tasks,
         }))
     }
@@ -109,7 +117,25 @@ impl Upstream {
     }
 
     pub fn config(&self) -> &UpstreamConfig {
-        &self.server_set.config
+        &self.settings().base
+    }
+
+    pub(crate) fn settings(&self) -> &UpstreamSettings {
+        &self.server_set.settings
+    }
+
+    pub(crate) fn apply_limits(&self) {
+        self.limiter.resize(self.settings());
+    }
+
+    /// Whether more than half of `max_in_flight` is taken.
+    pub(crate) fn is_busy(&self) -> bool {
+        2 * self.limiter.in_flight() > self.config().max_in_flight
+    }
+
+    /// How many exchanges count against `max_streams`.
+    pub(crate) fn streams(&self) -> usize {
+        self.limiter.streams()
     }
 
     pub fn status(&self) -> UpstreamStatus {
@@ -141,103 +167,90 @@ impl Upstream {
         self.server_set.load_certificates()
     }
 
-    /// Sends a request that has no body and reads the first response head, which may be an interim one.
-    pub(crate) async fn send(&self, request: OutboundRequest, client: Client) -> Result<Exchange, UpstreamError> {
-        self.exchange(&request, client, ReturnAfter::HeadReceived).await
-    }
-
-    /// Sends only the head. The caller streams the body and reads the response.
-    pub(crate) async fn send_head(&self, request: OutboundRequest, client: Client) -> Result<Exchange, UpstreamError> {
-        self.exchange(&request, client, ReturnAfter::HeadSent).await
-    }
-
-    async fn exchange(
+    /// Sends a request, and reads up to the head of the final response. Reading the body sends whatever is left of the
+    /// request's. Dropping the future or the body cancels the request.
+    pub(crate) async fn send(
         &self,
-        request: &OutboundRequest,
+        request: &mut OutboundRequest,
         client: Client,
-        return_after: ReturnAfter,
-    ) -> Result<Exchange, UpstreamError> {
-        let permit = self.limiter.acquire().await.ok_or(UpstreamError::Busy)?;
-        let (head, uses_connection_auth) = (&request.0, request.uses_connection_auth());
-        let sharing = if uses_connection_auth {
+        on_interim: &(dyn Fn(&OwnedHead) + Sync),
+    ) -> Result<(OwnedHead, Body), ExchangeError> {
+        let config = self.config();
+        let permit =
+            Permit::acquire(&self.limiter, self.settings()).await.ok_or(ExchangeError::Origin(UpstreamError::Busy))?;
+        let sharing = if request.uses_connection_auth {
             client.connection.map_or(Sharing::Nobody, Sharing::Handshake)
         } else {
             Sharing::Anybody
         };
-        let sticky_key = self.config().sticky.as_ref().and_then(|sticky| sticky.key(head, client.address));
         // Every step of an NTLM or Negotiate handshake has to reach the same server.
-        let key = sticky_key.or(sharing.owner().map(ConnectionId::as_u64));
+        let key = self.sticky_key(request, client.address).or(sharing.owner().map(ConnectionId::as_u64));
+        let mut attempt = Attempt {
+            server_set: &self.server_set,
+            request,
+            sharing,
+            timeouts: Timeouts { read: config.read_timeout, write: config.write_timeout, body: client.body_timeout },
+            permit,
+            on_interim,
+            was_pooled: false,
+            has_consumed_body: false,
+        };
         let mut tried = SmallVec::<[u64; 4]>::new();
-        let mut failure = UpstreamError::Unreachable;
-        while tried.len() <= self.config().retries {
-            let Some(server) = self.balancer.pick(&self.server_set.servers.load(), key, &tried) else { break };
-            match self.try_server(&server, head, return_after, sharing).await {
-                Ok(session) => return Ok(Exchange::new(session, server, permit, sharing)),
-                Err(AttemptError { failure, may_retry: false }) => return Err(failure),
-                Err(attempt) => failure = attempt.failure,
+        let mut failure = ExchangeError::Origin(UpstreamError::Unreachable);
+        while let Some(server) = self.pick(key, &tried) {
+            match self.try_server(&server, &mut attempt).await {
+                Ok(response) => return Ok(response),
+                Err(error) if attempt.may_retry(&error) => failure = error.into(),
+                Err(error) => return Err(error.into()),
             }
             tried.push(server.id);
         }
         Err(failure)
     }
 
-    async fn try_server(
-        &self,
-        server: &Server,
-        head: &RequestHeader,
-        return_after: ReturnAfter,
-        sharing: Sharing,
-    ) -> Result<HttpSession, AttemptError> {
-        let is_retryable = return_after == ReturnAfter::HeadReceived && head.method.is_idempotent();
-        let reserved = sharing.owner().and_then(|owner| server.pool.take(Reuse::Reserved(owner)));
-        let mut pooled = reserved.or_else(|| server.pool.take(if is_retryable { Reuse::Any } else { Reuse::Recent }));
-        loop {
-            let reused = pooled.is_some();
-            let stream = match pooled.take() {
-                Some(stream) => stream,
-                // Boxed, because a TLS handshake would make every request's future kilobytes larger.
-                None => Box::pin(self.connect(server)).await?,
-            };
-            let mut session = HttpSession::new(stream);
-            session.read_timeout = Some(self.config().read_timeout);
-            session.write_timeout = Some(self.config().write_timeout);
-
-            // A server cannot have acted on a request whose head was not fully written, so that is safe to retry. After
-            // that point only an idempotent request may be sent again (RFC 9110 §9.2.2).
-            let (error, is_safe_to_retry) = match session.write_request_header(Box::new(head.clone())).await {
-                Err(error) => (error, true),
-                Ok(_) if return_after == ReturnAfter::HeadSent => return Ok(session),
-                Ok(_) => match session.read_response().await {
-                    Ok(_) => return Ok(session),
-                    Err(error) => (error, is_retryable),
-                },
-            };
-            // A timeout is never retried: the server may still be working on the request, and a request that stalls one
-            // server would stall the next.
-            let may_retry = is_safe_to_retry && error::is_disconnect(&error);
-            // A server may close a pooled connection at any time. That is no failure, so loop and open a new one.
-            if !(reused && may_retry) {
-                server.record_failure(&error::describe(&error));
-                return Err(AttemptError { failure: error.into(), may_retry });
-            }
-        }
+    pub(crate) fn sticky_key(&self, request: &OutboundRequest, client: IpAddr) -> Option<u64> {
+        self.config().sticky.as_ref()?.key(request, client)
     }
 
-    async fn connect(&self, server: &Server) -> Result<pingora::protocols::Stream, AttemptError> {
-        match self.server_set.connect(server).await {
-            Ok(stream) => {
-                if self.config().health_check.is_none() {
-                    server.mark_up();
+    /// The next server to try, by the ids of those that have failed. `None` once the retries are used up.
+    pub(crate) fn pick(&self, key: Option<u64>, tried: &[u64]) -> Option<Arc<Server>> {
+        (tried.len() <= self.config().retries)
+            .then(|| self.balancer.pick(&self.server_set.servers.load(), key, tried))?
+    }
+
+    async fn try_server(
+        &self,
+        server: &Arc<Server>,
+        attempt: &mut Attempt<'_>,
+    ) -> Result<(OwnedHead, Body), AttemptError> {
+        let mut is_first = true;
+        loop {
+            let error = match attempt.run(server, is_first).await {
+                Ok(response) => {
+                    if self.config().health_check.is_none() && !attempt.was_pooled {
+                        server.mark_up();
+                    }
+                    return Ok(response);
                 }
-                Ok(stream)
+                Err(error) => error,
+            };
+            let is_unprocessed = matches!(error, AttemptError::Unprocessed);
+            match &error {
+                AttemptError::Client(_) | AttemptError::TooManyStreams => {
+                    attempt.request.is_outcome_unknown = true;
+                    return Err(error);
+                }
+                AttemptError::Connect(cause) => {
+                    server.mark_down(&cause.to_string());
+                    return Err(error);
+                }
+                _ => attempt.request.is_outcome_unknown |= !is_unprocessed,
             }
-            Err(error) => {
-                server.mark_down(&error.to_string());
-                let timed_out = error.kind() == std::io::ErrorKind::TimedOut;
-                Err(AttemptError {
-                    failure: if timed_out { UpstreamError::TimedOut } else { UpstreamError::Unreachable },
-                    may_retry: true,
-                })
+            // A server may close a pooled connection, or decline a stream, at any time. That is no failure, so try once
+            // more on a new connection.
+            if !(std::mem::take(&mut is_first) && (attempt.was_pooled || is_unprocessed) && attempt.may_retry(&error)) {
+                server.record_failure(&error.to_string());
+                return Err(error);
             }
         }
     }

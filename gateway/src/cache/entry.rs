@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::directives::RequestCacheControl;
 use super::freshness::Freshness;
 use crate::app::http::compress::Coding;
-use crate::app::http::{CacheStatus, PreparedResponse, Request, Response, ResponseHead, Source, fields};
+use crate::app::http::{
+    Budget, CacheStatus, LARGE_BODY, PreparedResponse, Request, Response, ResponseHead, Source, fields,
+};
 
 /// The estimated memory that an entry takes beyond its bytes, here and in moka.
 const OVERHEAD: usize = 800;
@@ -58,6 +60,14 @@ pub enum Usability {
     ServeAndRefresh,
     /// The origin has to be asked first.
     Revalidate,
+}
+
+impl Content {
+    /// Counts the large bodies in the budget, for as long as they exist. Their responses must not have been shared yet.
+    pub(crate) fn track(&mut self, budget: &Arc<Budget>) {
+        self.response.track(budget);
+        self.compressed.iter_mut().for_each(|(_, variant)| variant.track(budget));
+    }
 }
 
 impl Entry {
@@ -148,6 +158,13 @@ impl Stored {
             Self::Entry(entry) => entry.content.freshness.retention.saturating_sub(entry.age(now)),
             Self::VaryIndex(index) => index.retention,
         }
+    }
+
+    /// The length of its bodies that the [`Budget`] counts.
+    pub(crate) fn counted(&self) -> u64 {
+        let Self::Entry(entry) = self else { return 0 };
+        let responses = entry.content.compressed.iter().map(|(_, variant)| variant).chain([&entry.content.response]);
+        responses.map(|response| response.body.len()).filter(|&length| length > LARGE_BODY).sum::<usize>() as u64
     }
 
     /// Its estimated size in memory.

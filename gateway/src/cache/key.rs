@@ -7,10 +7,14 @@ use smallvec::SmallVec;
 
 use super::freshness::Credentials;
 use super::policy::CachePolicy;
-use crate::app::http::{Request, fields};
+use crate::app::http::compress::Coding;
+use crate::app::http::{Request, ResponseHead, fields};
 
 /// A key of up to this length lives on the stack, so that a hit does not allocate.
 const INLINE_LENGTH: usize = 128;
+/// Followed by a coding, this stands for `accept-encoding` among the names that a response varies by. All the requests
+/// that accept that coding then select one variant, however they spell the header.
+const ACCEPTS_CODING: &str = "accept-encoding;";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Key {
@@ -19,6 +23,8 @@ pub(crate) struct Key {
     base: usize,
     /// Whether the request comes from a trusted proxy, whose forwarding headers reach the origin.
     is_trusted: bool,
+    /// The coding that the last [`select`](Self::select) asked for, if the request does not accept it.
+    declined: Option<Coding>,
 }
 
 impl PartialEq for Key {
@@ -35,7 +41,7 @@ impl Key {
         text.extend_from_slice(request.host.as_bytes());
         text.make_ascii_lowercase();
         text.extend_from_slice(policy.key_target(request.target).as_bytes());
-        let mut key = Self { text, base: 0, is_trusted: policy.trusted_proxies.contains(request.peer) };
+        let mut key = Self { text, base: 0, is_trusted: policy.trusted_proxies.contains(request.peer), declined: None };
         // A write purges only its own upstream's groups. So a route that moves to another upstream must not find the
         // entries that it stored from the old one.
         key.add_line(":from", policy.upstream.as_bytes());
@@ -73,30 +79,64 @@ impl Key {
     /// Each header counts as the origin gets it, so two requests that differ to the origin never share a variant.
     pub(crate) fn select(&mut self, names: &[String], request: &Request<'_>) {
         self.text.truncate(self.base);
+        self.declined = None;
         for name in names {
             self.text.push(b'\n');
             self.text.extend_from_slice(name.as_bytes());
-            // Normalise only headers whose case and spacing are known not to matter (RFC 9111 §4.1).
-            let is_normalised = matches!(name.as_str(), "accept-encoding" | "accept-language" | "accept-charset");
-            let reaches_origin = self.is_trusted || !fields::is_forwarding(name);
-            for (index, line) in request.lines(name).filter(|_| reaches_origin).enumerate() {
-                if is_normalised {
-                    for (place, member) in line.split(|&byte| byte == b',').enumerate() {
-                        self.text.push(if index + place == 0 { b'=' } else { b',' });
-                        self.text.extend(member.trim_ascii().iter().map(u8::to_ascii_lowercase));
-                    }
-                } else {
-                    // The origin gets cookies joined into one line, and any other header line by line.
-                    let separator: &[u8] = if name == "cookie" { b"; " } else { b"\n=" };
-                    self.text.extend_from_slice(if index == 0 { b"=" } else { separator });
-                    self.text.extend_from_slice(line);
+            match name.strip_prefix(ACCEPTS_CODING).and_then(|token| Coding::from_token(token.as_bytes())) {
+                Some(coding) if coding.is_accepted_by(request) => self.text.push(b'!'),
+                Some(coding) => {
+                    self.declined = Some(coding);
+                    self.add_values("accept-encoding", request);
                 }
-            }
-            if name == "x-forwarded-for" {
-                // The origin gets this header with the peer added.
-                self.add_line(":peer", request.peer.to_string().as_bytes());
+                None => self.add_values(name, request),
             }
         }
+    }
+
+    fn add_values(&mut self, name: &str, request: &Request<'_>) {
+        // Normalise only headers whose case and spacing are known not to matter (RFC 9111 §4.1).
+        let is_normalised = matches!(name, "accept-encoding" | "accept-language" | "accept-charset");
+        let headers = if self.is_trusted || !fields::is_forwarding(name) { request.headers } else { &[] };
+        for (index, line) in fields::lines(headers, name).enumerate() {
+            if is_normalised {
+                for (place, member) in line.split(|&byte| byte == b',').enumerate() {
+                    self.text.push(if index + place == 0 { b'=' } else { b',' });
+                    self.text.extend(member.trim_ascii().iter().map(u8::to_ascii_lowercase));
+                }
+            } else {
+                // The origin gets cookies joined into one line, and any other header line by line.
+                let separator: &[u8] = if name == "cookie" { b"; " } else { b"\n=" };
+                self.text.extend_from_slice(if index == 0 { b"=" } else { separator });
+                self.text.extend_from_slice(line);
+            }
+        }
+        // Some origins read `X_User` as `X-User`. Their order can decide which of the two counts.
+        let spellings = || headers.iter().filter(|header| fields::is_same_name(header.name, name));
+        if spellings().any(|header| !header.name.eq_ignore_ascii_case(name)) {
+            spellings().for_each(|header| self.add_line(&format!(":as {}", header.name), header.value));
+        }
+        if name == "x-forwarded-for" {
+            // The origin gets this header with the peer added.
+            self.add_line(":peer", request.peer.to_string().as_bytes());
+        }
+    }
+
+    /// Adjusts the `names` that a response to `request` varies by, so that one copy of a body that the origin compressed
+    /// serves every client that accepts its coding.
+    pub(crate) fn share_coding(&self, names: &mut [String], head: &ResponseHead<'_>, request: &Request<'_>) {
+        let Some(name) = names.iter_mut().find(|name| *name == "accept-encoding") else { return };
+        let used = head.joined("content-encoding").and_then(|token| Coding::from_token(&token));
+        // The names are shared by all variants of the URL. If this client declined the coding that they mention, keep
+        // that coding in them, or the clients that accept it would no longer find their entry.
+        if let Some(coding) = self.declined.or(used.filter(|coding| coding.is_accepted_by(request))) {
+            *name = [ACCEPTS_CODING, coding.token()].concat();
+        }
+    }
+
+    /// The request header that one of those names stands for.
+    pub(crate) fn header_of(name: &str) -> &str {
+        name.split_once(';').map_or(name, |(header, _)| header)
     }
 
     /// The key of the hit-for-miss marker. Each combination of credentials has its own, so that logged-in users, whose
@@ -117,7 +157,7 @@ mod tests {
 
     fn variant(names: &[&str], lines: &[(&str, &str)]) -> Key {
         let headers: Vec<_> = lines.iter().map(|(name, value)| Header { name, value: value.as_bytes() }).collect();
-        let mut key = Key { text: SmallVec::new(), base: 0, is_trusted: false };
+        let mut key = Key { text: SmallVec::new(), base: 0, is_trusted: false, declined: None };
         key.select(
             &Vec::from_iter(names.iter().map(ToString::to_string)),
             &Request { headers: &headers, ..Request::plain("http", "a", "/") },

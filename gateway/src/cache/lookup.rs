@@ -23,6 +23,8 @@ pub(crate) struct Lookup<'a> {
     pub key: Key,
     /// The purge log's position when the request arrived. Set only for a request that waits, on a node with a lease.
     pub position_at_arrival: Option<Position>,
+    /// Whether it may share a read of Redis that began earlier, and so might miss what was written since.
+    pub coalesces_reads: bool,
 }
 
 impl<'a> Lookup<'a> {
@@ -33,7 +35,16 @@ impl<'a> Lookup<'a> {
             RequestCacheControl::of(request)
         };
         let (credentials, key) = (policy.credentials(request), Key::new(policy, request));
-        Self { cache, request, began, credentials, cache_control, key, position_at_arrival: None }
+        Self {
+            cache,
+            request,
+            began,
+            credentials,
+            cache_control,
+            key,
+            position_at_arrival: None,
+            coalesces_reads: true,
+        }
     }
 
     /// Call this before the request first waits for I/O. See [`is_current`](Self::is_current).
@@ -72,6 +83,13 @@ impl<'a> Lookup<'a> {
         self.credentials.are_within(entry.content.freshness.allowed_credentials)
     }
 
+    /// Whether the entry belongs under the present key. One that was found earlier does not if `Vary` has since changed.
+    pub(crate) fn has_key_of(&self, entry: &Entry) -> bool {
+        let mut key = self.key.clone();
+        key.select(&entry.content.vary, self.request);
+        key == self.key
+    }
+
     /// The entry in memory that this request [may use](Self::may_use). It may be stale or purged.
     pub(crate) fn in_memory(&mut self) -> Option<Arc<Entry>> {
         let memory = self.cache.memory();
@@ -85,14 +103,18 @@ impl<'a> Lookup<'a> {
 
     /// Like [`in_memory`](Self::in_memory), for the Redis tier.
     pub(crate) async fn in_redis(&mut self) -> Option<Arc<Entry>> {
-        let redis = self.cache.redis()?;
-        let mut stored = redis.get(self.key.as_bytes()).await?;
+        let mut stored = self.read_redis().await?;
         if let Stored::VaryIndex(index) = &stored {
             self.cache.memory().insert(self.key.base(), &stored);
             self.key.select(&index.names, self.request);
-            stored = redis.get(self.key.as_bytes()).await?;
+            stored = self.read_redis().await?;
         }
         self.usable_entry(stored)
+    }
+
+    async fn read_redis(&self) -> Option<Stored> {
+        let (redis, key) = (self.cache.redis()?, self.key.as_bytes());
+        if self.coalesces_reads { redis.get_coalesced(key).await } else { redis.get(key).await }
     }
 
     fn usable_entry(&self, stored: Stored) -> Option<Arc<Entry>> {

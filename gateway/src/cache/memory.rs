@@ -15,17 +15,21 @@ use serde::{Deserialize, Serialize};
 
 use self::thread_cache::ThreadCache;
 use super::entry::{Entry, Stored};
+use crate::app::http::Budget;
 
 /// One read in this many moves a large body to a memory file, so that the few files go to the most-read entries.
 const SEALING_ODDS: u32 = 8;
 
+type Entries = Cache<Box<[u8]>, Stored, RandomState>;
+
 pub(crate) struct MemoryTier {
-    entries: Option<Cache<Box<[u8]>, Stored, RandomState>>,
+    entries: Option<Entries>,
     thread_cache: ThreadCache,
     /// Inserts and removals hold this shared. Sealing holds it exclusively, so that it cannot restore a replaced entry.
     changes: RwLock<()>,
     capacity: u64,
     evictions: Arc<AtomicU64>,
+    budget: Arc<Budget>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -57,18 +61,19 @@ impl Expiry<Box<[u8]>, Stored> for AfterRetention {
 
 impl MemoryTier {
     /// A capacity of zero stores nothing.
-    pub(crate) fn new(capacity: u64) -> Self {
+    pub(crate) fn new(capacity: u64, budget: Arc<Budget>) -> Self {
         let evictions = Arc::new(AtomicU64::new(0));
-        let counter = evictions.clone();
+        let (counter, informed) = (evictions.clone(), budget.clone());
         let builder = Cache::<Box<[u8]>, Stored>::builder()
             .max_capacity(capacity)
-            .weigher(|key, stored| u32::try_from(key.len() + stored.size()).unwrap_or(u32::MAX))
+            .weigher(|key, stored| u32::try_from(weight(key, stored)).unwrap_or(u32::MAX))
             .expire_after(AfterRetention)
-            .eviction_listener(move |_, _, cause| {
+            .eviction_listener(move |key, stored, cause| {
+                informed.left_tier(weight(&key, &stored), stored.counted());
                 counter.fetch_add(u64::from(cause == RemovalCause::Size), Relaxed);
             });
         let entries = (capacity > 0).then(|| builder.build_with_hasher(RandomState::default()));
-        Self { entries, thread_cache: ThreadCache::new(), changes: RwLock::default(), capacity, evictions }
+        Self { entries, thread_cache: ThreadCache::new(), changes: RwLock::default(), capacity, evictions, budget }
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Option<Stored> {
@@ -84,22 +89,34 @@ impl MemoryTier {
     }
 
     fn seal(&self, key: &[u8], entry: &Arc<Entry>) {
-        let (Some(entries), Some(sealed)) = (&self.entries, entry.sealed()) else { return };
+        let Some(_room_for_copy) = self.budget.reserve_spare(entry.content.response.body.len()) else { return };
+        let (Some(entries), Some(mut sealed)) = (&self.entries, entry.sealed()) else { return };
+        sealed.content.track(&self.budget);
         let _exclusive = self.changes.write();
         if matches!(entries.get(key), Some(Stored::Entry(current)) if Arc::ptr_eq(&current, entry)) {
-            entries.insert(key.into(), Stored::Entry(sealed.into()));
-            self.thread_cache.invalidate(key);
+            self.put(entries, key, Stored::Entry(sealed.into()));
         }
     }
 
     /// When the tier is full, moka's admission policy may reject the new entry.
     pub(crate) fn insert(&self, key: &[u8], stored: &Stored) {
         let Some(entries) = &self.entries else { return };
+        // A small entry may always replace its earlier version, so that hot pages stay cached.
+        if !self.budget.lets_tier_grow() && (stored.counted() > 0 || !entries.contains_key(key)) {
+            self.evictions.fetch_add(1, Relaxed);
+            return self.remove(key);
+        }
         let _shared = self.changes.read();
-        entries.insert(key.into(), stored.clone());
+        self.put(entries, key, stored.clone());
+    }
+
+    fn put(&self, entries: &Entries, key: &[u8], stored: Stored) {
+        let weight = weight(key, &stored);
+        self.budget.entered_tier(weight, stored.counted());
+        entries.insert(key.into(), stored);
         self.thread_cache.invalidate(key);
         // moka normally evicts once per 64 writes. 64 large entries would far exceed the capacity, so evict now.
-        if stored.size() as u64 > self.capacity / 1024 {
+        if weight > self.capacity / 1024 {
             entries.run_pending_tasks();
         }
     }
@@ -122,13 +139,17 @@ impl MemoryTier {
     }
 }
 
+fn weight(key: &[u8], stored: &Stored) -> u64 {
+    (key.len() + stored.size()) as u64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_hot_key_shows_a_change_by_another_thread_at_once() {
-        let memory = MemoryTier::new(1 << 20);
+        let memory = MemoryTier::new(1 << 20, Budget::new(1 << 20, 1 << 20));
         let body = || match memory.get(b"key") {
             Some(Stored::Entry(entry)) => Some(entry.content.response.body.to_vec()),
             _ => None,
@@ -145,7 +166,7 @@ mod tests {
 
     #[test]
     fn sealing_an_entry_that_was_replaced_or_removed_does_not_bring_it_back() {
-        let memory = MemoryTier::new(1 << 20);
+        let memory = MemoryTier::new(1 << 20, Budget::new(1 << 20, 1 << 20));
         let [old, new] = [1, 2].map(|byte| Entry::example(vec![byte; 50_000], "a", Instant::now()));
         memory.insert(b"key", &Stored::Entry(new));
         memory.seal(b"key", &old);

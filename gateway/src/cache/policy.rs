@@ -43,8 +43,10 @@ impl CachePolicy {
         if !request.is_read() {
             return Some(ForwardReason::Method);
         }
-        let bypasses =
-            |name: &str| fields::is_one_of(name, &BYPASS_HEADERS) || fields::is_one_of(name, &self.bypass_headers);
+        let bypasses = |name: &str| {
+            BYPASS_HEADERS.iter().any(|listed| fields::is_same_name(name, listed))
+                || self.bypass_headers.iter().any(|listed| fields::is_same_name(name, listed))
+        };
         let cookies = &self.bypass_cookies;
         (!self.enabled
             || request.headers.iter().any(|header| bypasses(header.name))

@@ -3,30 +3,42 @@
 //! Entries are spread over shards, each with its own Cluster slot and an index of sizes and expiry times. A write
 //! evicts from its own shard, so that a flood of distinct URLs cannot push logins or orders out of Redis.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use levee_shared::{Lock, Redis};
 use redis::{RedisResult, Script};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::entry::Stored;
 use super::format;
+use super::single_flight::SingleFlight;
+use crate::app::http::{Budget, LARGE_BODY};
 
 const SHARDS: u8 = 32;
 /// The bytes that Redis spends on a key, its expiry and its two items in the shard's index.
 const OVERHEAD: u64 = 500;
 
+/// How many bytes of large values this node reads and writes at once. Redis copies each into a buffer of its own, which
+/// counts toward its `maxmemory`, and small commands wait behind them.
+const MAX_TRANSFER: usize = 8 << 20;
+
+static TRANSFERS: Semaphore = Semaphore::const_new(MAX_TRANSFER);
 static PUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("put.lua")));
 
 pub(crate) struct RedisTier {
     redis: Redis,
     /// The start of every key in each shard.
     shards: Vec<String>,
+    reads: SingleFlight<Option<Stored>>,
+    budget: Arc<Budget>,
 }
 
 impl RedisTier {
-    pub(crate) fn new(redis: Redis) -> Self {
-        Self { shards: (0..SHARDS).map(|shard| redis.key(&format!("entry:{{{shard}}}:"))).collect(), redis }
+    pub(crate) fn new(redis: Redis, budget: Arc<Budget>) -> Self {
+        let shards = (0..SHARDS).map(|shard| redis.key(&format!("entry:{{{shard}}}:"))).collect();
+        Self { redis, shards, reads: SingleFlight::default(), budget }
     }
 
     /// The shard's prefix, and the key's name within it.
@@ -40,21 +52,50 @@ impl RedisTier {
         [shard, &name].concat()
     }
 
+    /// Like [`get`](Self::get), but shares the result of a read of `key` that is already under way.
+    pub(crate) async fn get_coalesced(&self, key: &[u8]) -> Option<Stored> {
+        self.reads.run(key, || self.get(key)).await
+    }
+
     pub(crate) async fn get(&self, key: &[u8]) -> Option<Stored> {
         let (name, asked) = (self.name(key), Instant::now());
         // Read the TTL first. If the value is replaced between the two reads, it looks older than it is, never younger.
         let mut both = redis::Pipeline::with_capacity(2);
-        both.pttl(&name).get(&name);
-        let (left, bytes): (i64, Option<Vec<u8>>) = both.query_async(&mut self.redis.clone()).await.ok()?;
-        format::decode(&bytes?, u64::try_from(left).ok().map(Duration::from_millis), asked)
+        both.pttl(&name).getrange(&name, 0, LARGE_BODY as isize);
+        let (left, start): (i64, Vec<u8>) = both.query_async(&mut self.redis.clone()).await.ok()?;
+        if start.len() <= LARGE_BODY {
+            return decode(&start, left, asked);
+        }
+        drop(start);
+        let length: usize = redis::cmd("STRLEN").arg(&name).query_async(&mut self.redis.clone()).await.ok()?;
+        // It is a miss if the budget has no room for the value.
+        let held = (transfer_permit(length).await, self.budget.reserve(length)?);
+        let reading = get_large(self.redis.clone(), name, self.budget.clone());
+        // In a task, because Redis sends the value even if this request is cancelled, so the permit has to last.
+        tokio::spawn(reading.inspect(move |_| drop(held))).await.ok()?
     }
 
-    pub(crate) async fn put(&self, key: &[u8], stored: &Stored) {
+    /// Returns whether the value was written.
+    pub(crate) async fn put(&self, key: &[u8], stored: &Stored) -> bool {
+        let _permit = match stored.counted() {
+            0 => None,
+            length if self.can_hold(length) => transfer_permit(length as usize).await,
+            _ => return false,
+        };
         let now = Instant::now();
         let ttl = Duration::from_millis(stored.retention_left(now).as_millis() as u64);
-        if let Some(bytes) = format::encode(stored, ttl, now) {
-            self.write(key, &bytes, ttl).await;
-        }
+        let Some(bytes) = format::encode(stored, ttl, now) else { return false };
+        self.write(key, &bytes, ttl).await
+    }
+
+    /// Whether a value of this length fits in a shard.
+    pub(crate) fn can_hold(&self, length: u64) -> bool {
+        size_in_redis(length) <= self.shard_capacity()
+    }
+
+    fn shard_capacity(&self) -> u64 {
+        let half_of_redis = self.redis.max_memory().map_or(u64::MAX, |bytes| bytes / 2);
+        self.redis.config().size.as_u64().min(half_of_redis) / u64::from(SHARDS)
     }
 
     /// Stores an empty value, as a marker that other nodes can see.
@@ -66,13 +107,10 @@ impl RedisTier {
         redis::cmd("EXISTS").arg(self.name(key)).query_async(&mut self.redis.clone()).await.unwrap_or(false)
     }
 
-    async fn write(&self, key: &[u8], bytes: &[u8], ttl: Duration) {
-        let half_of_redis = self.redis.max_memory().map_or(u64::MAX, |bytes| bytes / 2);
-        let shard_capacity = self.redis.config().size.as_u64().min(half_of_redis) / u64::from(SHARDS);
-        // Redis's allocator rounds a large value up by as much as a quarter.
-        let size = bytes.len() as u64 * 9 / 8 + OVERHEAD;
+    async fn write(&self, key: &[u8], bytes: &[u8], ttl: Duration) -> bool {
+        let (size, shard_capacity) = (size_in_redis(bytes.len() as u64), self.shard_capacity());
         if ttl.is_zero() || size > shard_capacity {
-            return;
+            return false;
         }
         let (shard, name) = self.locate(key);
         let mut put = PUT.prepare_invoke();
@@ -80,9 +118,8 @@ impl RedisTier {
             put.key([shard, key].concat());
         }
         put.arg(shard).arg(&*name).arg(bytes).arg(ttl.as_millis() as u64).arg(size).arg(shard_capacity);
-        if let Err(error) = put.invoke_async::<()>(&mut self.redis.clone()).await {
-            tracing::debug!(%error, "an entry was not written to Redis");
-        }
+        let written = put.invoke_async::<()>(&mut self.redis.clone()).await;
+        written.inspect_err(|error| tracing::debug!(%error, "an entry was not written to Redis")).is_ok()
     }
 
     /// The shard's index counts the entry's size until its expiry, so the shard only appears fuller than it is.
@@ -94,4 +131,29 @@ impl RedisTier {
     pub(crate) async fn try_lock(&self, key: &[u8]) -> RedisResult<Option<Lock>> {
         Lock::try_acquire(&self.redis, self.name(key) + ":lock").await
     }
+}
+
+/// Redis's allocator rounds a large value up by as much as a quarter.
+fn size_in_redis(length: u64) -> u64 {
+    length.saturating_add(length / 8 + OVERHEAD)
+}
+
+async fn transfer_permit(length: usize) -> Option<SemaphorePermit<'static>> {
+    TRANSFERS.acquire_many(length.min(MAX_TRANSFER) as u32).await.ok()
+}
+
+async fn get_large(mut redis: Redis, name: String, budget: Arc<Budget>) -> Option<Stored> {
+    let asked = Instant::now();
+    let (left, bytes): (i64, Option<Vec<u8>>) =
+        redis::pipe().pttl(&name).get(&name).query_async(&mut redis).await.ok()?;
+    let mut stored = decode(&bytes?, left, asked)?;
+    if let Stored::Entry(entry) = &mut stored {
+        Arc::get_mut(entry)?.content.track(&budget);
+    }
+    Some(stored)
+}
+
+/// `left` is the reply to `PTTL`.
+fn decode(bytes: &[u8], left: i64, asked: Instant) -> Option<Stored> {
+    format::decode(bytes, u64::try_from(left).ok().map(Duration::from_millis), asked)
 }

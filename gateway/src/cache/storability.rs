@@ -18,6 +18,7 @@ pub const JITTER: f64 = 0.05;
 const MAX_VARY: usize = 16;
 
 /// The decision to store a response.
+#[derive(Clone)]
 pub(crate) struct Storable {
     pub freshness: Freshness,
     /// The response's age when its head arrived.
@@ -141,7 +142,7 @@ fn check_allowed(
         Err("private")
     } else if head.header("set-cookie").is_some() && !shares_despite_cookie {
         Err("set_cookie")
-    } else if head.is_event_stream() {
+    } else if head.is_message_stream() {
         Err("endless")
     } else {
         Ok(())

@@ -8,5 +8,5 @@ use crate::app::server::admin;
 pub use crate::app::server::admin::check_exposure;
 
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
-    admin::serve(listener, gateway.node.clone(), gateway.config().first_port(), stop).await;
+    admin::serve(listener, gateway.node.clone(), gateway.config().current().first_port(), stop).await;
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::app::http::conditions::Part;
-use crate::app::http::{BodyStream, CacheStatus, HeaderOverrides, PreparedResponse, Request, Response, Source};
+use crate::app::http::{Body, CacheStatus, HeaderOverrides, PreparedResponse, Request, Response, Source};
 
 pub struct Answer {
     pub reply: Arc<PreparedResponse>,
@@ -14,7 +14,7 @@ pub struct Answer {
     pub cache_status: CacheStatus,
     pub age: Option<u64>,
     pub own_lines: Vec<u8>,
-    pub rest: Option<Box<BodyStream>>,
+    pub rest: Option<Box<Body>>,
 }
 
 impl Answer {

@@ -3,12 +3,12 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use levee_shared::{AdminToken, PurgeLog, Redis};
 
+use super::config::Config;
 pub use crate::app::cache::MemoryStatus;
 use crate::app::observe::Observer;
 use crate::app::proxy::Node;
 pub use crate::app::proxy::{Explanation, PurgeRequestError as PurgeFailure};
 use crate::app::route::guard::Guards;
-use crate::app::server::config::Config;
 use crate::app::upstream::Upstream;
 
 /// A [`Node`], and the whole configuration, of which a node keeps only a part.
@@ -19,12 +19,12 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(config: Config, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
-        let node = Node::start(config.proxy_config(), token).await?;
+        let node = Node::start(config.current().proxy_config(), token).await?;
         Ok(Arc::new(Self { node, config: ArcSwap::from_pointee(config) }))
     }
 
     pub async fn reload(&self, config: Config) -> anyhow::Result<()> {
-        self.node.reload(config.proxy_config()).await?;
+        self.node.reload(config.current().proxy_config()).await?;
         let previous = self.config();
         self.config.store(Arc::new(Config {
             memory: previous.memory.clone(),

@@ -6,20 +6,22 @@ use pingora::protocols::Stream;
 use pingora::server::ShutdownWatch;
 
 use super::gateway::Gateway;
-use crate::app::downstream::HttpService;
+use crate::app::downstream::{Socket, service};
 
-pub struct Lane(Arc<HttpService>);
+pub struct Lane(Arc<Gateway>);
 
 impl Lane {
     pub fn new(gateway: Arc<Gateway>) -> Self {
-        Self(Arc::new(HttpService(gateway.node.clone())))
+        Self(gateway)
     }
 }
 
 #[async_trait]
 impl ServerApp for Lane {
     async fn process_new(self: &Arc<Self>, stream: Stream, shutdown: &ShutdownWatch) -> Option<Stream> {
-        self.0.process_new(stream, shutdown).await
+        let address = stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip();
+        service::serve(&self.0.node, Socket::Right(stream), address, shutdown).await;
+        None
     }
 }
 
@@ -29,9 +31,23 @@ pub mod head {
     use httparse::Header;
 
     use crate::app::downstream::h1::head;
-    pub use crate::app::downstream::h1::head::{MALFORMED, Parsed};
+    pub use crate::app::downstream::h1::head::MALFORMED;
+    use crate::app::http::Request;
+    use crate::app::http::pages::Problem;
     use crate::app::proxy::ClientConfig;
     use crate::compat::session::Peer;
+
+    #[derive(Debug)]
+    pub enum Parsed<'a> {
+        Partial,
+        Refused(Problem),
+        /// A request without a body.
+        Plain {
+            request: Request<'a>,
+            length: usize,
+        },
+        Other,
+    }
 
     pub fn parse<'a>(
         input: &'a [u8],
@@ -39,6 +55,15 @@ pub mod head {
         peer: Peer,
         limits: &ClientConfig,
     ) -> Parsed<'a> {
-        head::parse(input, slots, peer.current(), limits)
+        match head::parse(input, slots, peer.current(), limits) {
+            head::Parsed::Partial => Parsed::Partial,
+            head::Parsed::Refused(problem) => Parsed::Refused(problem),
+            head::Parsed::Plain { request, length, body_length: 0 }
+                if request.is_read() || request.method == "POST" =>
+            {
+                Parsed::Plain { request, length }
+            }
+            _ => Parsed::Other,
+        }
     }
 }

@@ -1,8 +1,8 @@
 use pingora::http::ResponseHeader;
 
+use crate::app::http::fields;
 pub use crate::app::http::fields::is_for_levee;
 pub use crate::app::http::{FixedResponse as Fixed, PreparedResponse as Reply, ResponseHead as Head};
-use crate::app::upstream::end_to_end_head;
 
 impl Fixed {
     pub fn reply(&self) -> Reply {
@@ -12,7 +12,9 @@ impl Fixed {
 
 impl<'a> Head<'a> {
     pub fn of(response: &'a ResponseHeader) -> Self {
-        end_to_end_head(response)
+        let headers = fields::of_map(&response.headers, response.case_header_iter().map(|(name, _)| name.as_slice()));
+        let reason = response.get_reason_phrase().unwrap_or_default();
+        Self { status: response.status.as_u16(), reason, headers }.end_to_end()
     }
 }
 

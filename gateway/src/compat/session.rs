@@ -2,25 +2,39 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
+use async_trait::async_trait;
+use bytes::Bytes;
 use httparse::Header;
+use pingora::apps::{HttpServerApp, ReusedHttpStream};
 use pingora::protocols::Stream;
 use pingora::protocols::http::ServerSession;
 use pingora::server::ShutdownWatch;
 
+use self::site::Site;
 use super::answer::Answer;
 use super::gateway::Gateway;
 use super::route::Routed;
-pub use crate::app::downstream::Http2Connection as Http2;
-pub use crate::app::downstream::session::{Served, set_timeouts};
-use crate::app::downstream::{self, session};
+use crate::app::downstream::{self, Socket, h2};
 use crate::app::http::Request;
-use crate::app::proxy::{ConfigSnapshot, Pipeline};
+
+mod site {
+    /// No released item made or returned a `Site`, so no program can have called the functions that take one.
+    pub enum Site {}
+}
 
 #[derive(Clone, Copy)]
 pub struct Peer {
     pub address: IpAddr,
     pub scheme: &'static str,
 }
+
+pub enum Served {
+    Sent,
+    Unsent { head: Vec<u8>, body: Bytes },
+    Broken,
+}
+
+pub struct Http2(Site);
 
 impl Peer {
     pub(super) fn current(self) -> downstream::Peer {
@@ -40,22 +54,25 @@ impl Peer {
 
 impl Http2 {
     pub async fn serve(gateway: Arc<Gateway>, peer: Peer, stream: Stream, shutdown: &ShutdownWatch) {
-        Self::run(gateway.node.clone(), peer.current(), stream, shutdown).await;
+        h2::serve(&gateway.node, Socket::Right(stream), Bytes::new(), peer.current(), shutdown).await;
     }
 }
 
-pub async fn serve(site: &ConfigSnapshot, session: &mut ServerSession, peer: Peer, began: Instant) -> Served {
-    session::serve(site, session, peer.current(), began).await
+#[async_trait]
+impl HttpServerApp for Http2 {
+    async fn process_new_http(self: &Arc<Self>, _: ServerSession, _: &ShutdownWatch) -> Option<ReusedHttpStream> {
+        match self.0 {}
+    }
 }
 
-pub async fn relay(
-    site: &ConfigSnapshot,
-    routed: &Routed<'_>,
-    session: &mut ServerSession,
-    answer: Answer,
-    request_id: Option<&str>,
-) -> Served {
-    let route = routed.route.current();
-    let pipeline = Pipeline { snapshot: site, routed: routed.on(&route) };
-    session::send_response(&pipeline, session, answer.into_response(), request_id).await
+pub async fn serve(site: &Site, _: &mut ServerSession, _: Peer, _: Instant) -> Served {
+    match *site {}
+}
+
+pub fn set_timeouts(site: &Site, _: &mut ServerSession) {
+    match *site {}
+}
+
+pub async fn relay(site: &Site, _: &Routed<'_>, _: &mut ServerSession, _: Answer, _: Option<&str>) -> Served {
+    match *site {}
 }

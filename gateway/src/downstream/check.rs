@@ -1,14 +1,15 @@
 //! The checks on a parsed request that both protocols share.
 
-use crate::app::http::Request;
+use bytes::Bytes;
+
 use crate::app::http::pages::Problem;
+use crate::app::http::{PreparedResponse, Request, Response, ResponseHead, Source};
 use crate::app::proxy::ClientConfig;
 
 pub(super) const MAX_HEADERS: usize = 100;
 const MAX_HOST: usize = 261;
 
 pub(super) const URL_TOO_LONG: Problem = Problem::new(414, "The URL is longer than max_url_size.");
-pub(super) const BODY_TOO_LARGE: Problem = Problem::new(413, "The request's body is larger than max_body_size.");
 pub(super) const HEADERS_TOO_LARGE: Problem =
     Problem::new(431, "The request's headers are larger than max_header_size.");
 pub(super) const TOO_MANY_HEADERS: Problem = Problem::new(431, "The request has more than 100 header lines.");
@@ -24,5 +25,22 @@ pub(super) fn request(request: &Request<'_>, limits: &ClientConfig) -> Result<()
         Err(Problem::new(400, "The request's path must start with a slash, and hold no NUL."))
     } else {
         Ok(())
+    }
+}
+
+/// The response to a request that is not routed: one that fails a check, or `OPTIONS *`, which asks about the server
+/// itself (RFC 9110 §9.3.7).
+pub(super) fn early_response(request: &Request<'_>, limits: &ClientConfig) -> Option<Response> {
+    let size: usize = request.headers.iter().map(|header| header.name.len() + header.value.len() + 2).sum();
+    // HTTP/2 clients send each cookie as a line of its own.
+    let count = request.headers.len();
+    if count > MAX_HEADERS && count - request.lines("cookie").count() > MAX_HEADERS {
+        Some(Response::refusal(TOO_MANY_HEADERS))
+    } else if size as u64 > limits.max_header_size.as_u64() {
+        Some(Response::refusal(HEADERS_TOO_LARGE))
+    } else if (request.method, request.target) == ("OPTIONS", "*") {
+        Some(Response::new(PreparedResponse::new(&ResponseHead::new(204, &[]), Bytes::new()).into(), Source::Fixed))
+    } else {
+        self::request(request, limits).err().map(Response::refusal)
     }
 }

@@ -1,84 +1,98 @@
 //! The loop that serves an HTTP/1 connection. The manual calls it the hit lane.
 //!
-//! A Pingora session builds a header map for every request and response, which costs more than all the rest of a
-//! memory hit. So this loop parses each head in place, and answers plain requests itself. For any other request, and
-//! for a streamed response, it falls back to a session and takes the connection back afterwards.
+//! Building a header map for a request would cost more than all the rest of a memory hit. So this loop parses each `head`
+//! in place, and only an `unusual` one is read again by Pingora. `incoming` reads bodies, and `connection` writes.
 
 mod connection;
-mod fallback;
 pub(crate) mod head;
+mod incoming;
 mod read_deadline;
-mod reject;
+pub(crate) mod unusual;
 
+use std::future::poll_fn;
 use std::mem::MaybeUninit;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, BytesMut};
-use pingora::protocols::Stream;
+use bytes::{Buf, Bytes, BytesMut};
 use pingora::server::ShutdownWatch;
 
 use self::connection::Connection;
-use self::head::Parsed;
+use self::head::{MALFORMED, Parsed};
 use self::read_deadline::ReadDeadline;
-use super::check::MAX_HEADERS;
+use self::unusual::UnusualHead;
+use super::check::{self, MAX_HEADERS};
+use super::driver;
 use super::peer::Peer;
-use crate::app::http::Response;
-use crate::app::proxy::{Deferred, Node, PendingResponse, Pipeline, ResponseEvent};
+use super::sink::Sink;
+use super::socket::Socket;
+use crate::app::http::h1::Decoder;
+use crate::app::http::pages::Problem;
+use crate::app::http::{RequestBody, Response};
+use crate::app::proxy::{ConfigSnapshot, Node, Pipeline};
 
-/// Returns when the connection should be closed.
-pub(crate) async fn serve(node: &Node, stream: Stream, peer: Peer, shutdown: &ShutdownWatch) -> Option<()> {
+/// How HTTP/2 begins, as far as it takes to tell it from HTTP/1.
+const H2_PREFACE: &[u8] = b"PRI * HTTP/2";
+
+/// Returns when the connection should be closed. If the client speaks HTTP/2 without TLS instead, this returns the
+/// connection and what has been read from it.
+pub(crate) async fn serve(
+    node: &Node,
+    stream: Socket,
+    peer: Peer,
+    shutdown: &ShutdownWatch,
+) -> Option<(Socket, Bytes)> {
     let mut snapshots = arc_swap::Cache::new(&node.snapshot);
-    let (mut connection, mut input) = (Connection::new(stream), BytesMut::new());
+    let (mut connection, mut input) = (Connection::new(node, stream), BytesMut::new());
     let mut shutdown = shutdown.clone();
     let (timer, shutdown) = (pin!(tokio::time::sleep(Duration::ZERO)), pin!(shutdown.changed()));
     let mut deadline = ReadDeadline::new(timer, shutdown, &snapshots.load().config.client);
+    let mut may_be_h2 = peer.scheme == "http";
     loop {
         if input.is_empty() {
-            deadline.read(&mut connection, &mut input).await.ok()?;
+            deadline.read(&mut connection.stream, &mut input).await.ok()?;
         }
         let (snapshot, began) = (snapshots.load(), Instant::now());
         let limits = &snapshot.config.client;
+        connection.send_timeout = limits.send_timeout;
         let mut header_slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
         let mut has_waited = true;
-        // The bytes of `input` that the request used, and any that a session read beyond it.
-        let (consumed, read_ahead) = match head::parse(&input, &mut header_slots, peer, limits) {
-            Parsed::Plain { request, length } if snapshot.config.hit_lane => {
+        let consumed = match head::parse(&input, &mut header_slots, peer, limits) {
+            Parsed::Plain { request, length, body_length } if snapshot.config.hit_lane => {
+                let (body, used) = connection.incoming.begin(Decoder::Length(body_length), &input[length..]);
                 let pipeline = Pipeline::new(snapshot, request, began);
-                let (mut response, request_id) = match pipeline.try_ready() {
-                    Ok(response) => (response, None),
-                    Err(deferred) => Box::pin(wait_for_response(&pipeline, deferred, &mut connection, peer)).await,
-                };
-                pipeline.finalize(&mut response);
-                let closes = node.is_draining();
-                let mut read_ahead = None;
-                if response.stream.is_some() {
-                    let streaming =
-                        fallback::stream(&pipeline, connection, &input[..length], response, request_id, closes);
-                    (connection, read_ahead) = Box::pin(streaming).await?;
-                } else {
-                    let range = response.body_range(request.method);
-                    pipeline.write_head(&response, &mut connection.out);
-                    pipeline.record(&response, range.len() as u64, request_id.as_deref());
-                    match connection.try_send(&response.prepared, range, closes) {
-                        Some(unsent) => connection.finish(unsent, limits).await?,
-                        None => has_waited = request_id.is_some(),
+                match driver::start(&pipeline, body_length, &mut connection) {
+                    Some(deferred) => {
+                        Box::pin(driver::finish(&pipeline, deferred, body, peer.connection, &mut connection)).await;
                     }
+                    None => has_waited = false,
                 }
-                (length, read_ahead)
+                length + used
             }
-            Parsed::Plain { .. } | Parsed::Other => {
-                let read_ahead;
-                (connection, read_ahead) =
-                    Box::pin(fallback::serve(node, snapshot, connection, &input, peer, began)).await?;
-                (input.len(), read_ahead)
+            Parsed::Plain { length, .. } | Parsed::Unusual(length) => {
+                length + Box::pin(serve_unusual(snapshot, &mut connection, input.split_at(length), peer, began)).await
             }
-            Parsed::Partial => match deadline.read_more(&mut connection, &mut input, limits).await {
+            Parsed::Partial => match deadline.read_more(&mut connection.stream, &mut input, limits).await {
                 Ok(()) => continue,
-                Err(problem) => return Box::pin(reject::send(snapshot, connection, peer, problem?)).await,
+                Err(problem) => reject(snapshot, &mut connection, peer, problem?),
             },
-            Parsed::Refused(problem) => return Box::pin(reject::send(snapshot, connection, peer, problem)).await,
+            Parsed::Refused(_) if may_be_h2 && input.starts_with(H2_PREFACE) => {
+                return Some((connection.stream, input.freeze()));
+            }
+            Parsed::Refused(problem) => match head::encode_raw_target(&input).filter(|_| problem == MALFORMED) {
+                Some(encoded) => {
+                    input = encoded;
+                    continue;
+                }
+                None => reject(snapshot, &mut connection, peer, problem),
+            },
         };
+        has_waited |= connection.has_unwritten();
+        poll_fn(|cx| connection.poll_flush(cx)).await.ok()?;
+        if !connection.is_ready_for_request() {
+            has_waited = true;
+            Box::pin(connection.drain_or_close(limits.body_timeout)).await?;
+        }
         if consumed == input.len() {
             input.clear();
         } else {
@@ -86,28 +100,49 @@ pub(crate) async fn serve(node: &Node, stream: Stream, peer: Peer, shutdown: &Sh
             // Hits never yield to the runtime, so a client that pipelines them could otherwise hog this thread.
             tokio::task::coop::consume_budget().await;
         }
-        input.extend_from_slice(&read_ahead.unwrap_or_default());
+        connection.end_request(&mut input);
+        may_be_h2 = false;
         // Reuse the request's start time on a hit, to save a clock read.
         deadline.start_idle(if has_waited { Instant::now() } else { began }.into(), limits);
     }
 }
 
-/// Waits for a response that needs I/O, and sends any interim ones meanwhile. Also returns the request's id.
-async fn wait_for_response(
-    pipeline: &Pipeline<'_>,
-    deferred: Deferred<'_>,
-    connection: &mut Connection,
+/// Returns how many of the bytes after the head it has used.
+async fn serve_unusual(
+    snapshot: &ConfigSnapshot,
+    connection: &mut Connection<'_>,
+    (head, after_head): (&[u8], &[u8]),
     peer: Peer,
-) -> (Response, Option<String>) {
-    let mut pending = PendingResponse::new(pipeline, deferred, peer.connection);
-    loop {
-        match pending.next().await {
-            ResponseEvent::Final(response) => return (response, Some(pending.request_id)),
-            ResponseEvent::Interim(interim) => {
-                connection.out.extend_from_slice(&interim.head);
-                // Go on even if the client has disconnected: a write must still get as far as its purges.
-                connection.send(b"", false, pipeline.client_config()).await;
-            }
-        }
+    began: Instant,
+) -> usize {
+    let head = match UnusualHead::parse(head) {
+        Ok(head) => head,
+        Err(problem) => return reject(snapshot, connection, peer, problem),
+    };
+    let headers = head.headers();
+    let request = head.request(peer, &headers);
+    let (mut body, used) = connection.incoming.begin(head.decoder, after_head);
+    (connection.is_http_10, connection.closes) = (head.is_http_10(), !head.keeps_alive);
+    // A client that expects a 100 may never send its body without one.
+    connection.incoming.may_drain = request.header("expect").is_none();
+    if let Some(response) = check::early_response(&request, &snapshot.config.client) {
+        connection.closes |= response.status() >= 400;
+        driver::answer_unrouted(snapshot, request, response, connection);
+        return used;
     }
+    let pipeline = Pipeline::new(snapshot, request, began);
+    let Some(deferred) = driver::start(&pipeline, request.length().unwrap_or(0), connection) else { return used };
+    let is_upgrade = request.header("upgrade").is_some();
+    if is_upgrade {
+        body = RequestBody::Upgrade(connection.incoming.expect_upgrade(after_head));
+    }
+    driver::finish(&pipeline, deferred, body, peer.connection, connection).await;
+    if is_upgrade { after_head.len() } else { used }
+}
+
+/// Answers bytes that cannot be read as a request, and uses none of them. The connection is then closed.
+fn reject(snapshot: &ConfigSnapshot, connection: &mut Connection<'_>, peer: Peer, problem: Problem) -> usize {
+    connection.closes = true;
+    driver::answer_unrouted(snapshot, peer.request("-", "-", "-", &[]), Response::refusal(problem), connection);
+    0
 }

@@ -1,76 +1,190 @@
-//! HTTP/2 connections. Pingora runs the protocol, and each stream is served as one session in its own task.
+//! The loop that serves an HTTP/2 connection.
+//!
+//! The `h2` crate runs the protocol, inside the connection's one task. A hit is answered as soon as it is accepted. Only a
+//! request that has to wait gets a future, which the same task polls. All that one poll produces goes out in one write.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+mod heads;
+mod request;
+mod stream;
 
-use async_trait::async_trait;
-use pingora::apps::{HttpServerApp, HttpServerOptions, ReusedHttpStream, ServerApp};
-use pingora::protocols::Stream;
-use pingora::protocols::http::ServerSession;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use h2::Reason;
+use h2::server::Builder;
 use pingora::server::ShutdownWatch;
-use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
+use self::request::Waiting;
 use super::peer::Peer;
-use super::session::{self, Served};
-use crate::app::proxy::Node;
+use super::socket::Socket;
+use crate::app::http::Timer;
+use crate::app::http::h2::{BatchedIo, CONNECTION_WINDOW, MAX_STREAMS, SEND_BUFFER, STREAM_WINDOW};
+use crate::app::proxy::{ClientConfig, Node};
 
-/// The protocol allows 100 open streams, but a stream that the client has cancelled no longer counts while its request
-/// may still be running. This bounds the running requests.
-const MAX_REQUESTS: u32 = 256;
+/// The most unfinished requests on a connection. `MAX_STREAMS` does not bound them, because a write goes on after its
+/// client has reset the stream.
+const MAX_REQUESTS: usize = 256;
+/// `h2` ends a connection whose streams are reset before they are accepted. One that is reset later has already cost the
+/// origin a request. Each of those adds this much to a score, and each other request takes one off.
+const RESET_PENALTY: u32 = 4;
+const MAX_RESET_SCORE: u32 = 1024;
+/// How long to keep reading before closing. Unread bytes would cause a TCP reset, which can destroy the last frames.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// Keeps the timeouts that were configured when the connection began.
-pub struct Http2Connection {
-    node: Arc<Node>,
+struct Connection<'a> {
+    node: &'a Node,
     peer: Peer,
-    options: HttpServerOptions,
-    requests: Semaphore,
-    has_had_request: AtomicBool,
+    limits: ClientConfig,
+    protocol: h2::server::Connection<BatchedIo<Socket>, Bytes>,
+    io: BatchedIo<Socket>,
+    waiting: FuturesUnordered<Waiting>,
+    reset_score: u32,
+    state: State,
+    /// Runs while no request is waiting.
+    idle_timer: Timer,
 }
 
-impl Http2Connection {
-    /// Returns only when the connection and all its requests have ended, so that `max_connections` bounds both.
-    pub(crate) async fn run(node: Arc<Node>, peer: Peer, stream: Stream, shutdown: &ShutdownWatch) {
-        let (limits, mut options) = (node.snapshot.load().config.client, HttpServerOptions::default());
-        options.h2_idle_timeout = Some(limits.idle_timeout);
-        let requests = Semaphore::new(MAX_REQUESTS as usize);
-        let this = Arc::new(Self { node, peer, options, requests, has_had_request: AtomicBool::new(false) });
-        {
-            // Pingora has no timeout for the client's preface, so close a connection that sends no request in time.
-            let mut serving = this.process_new(stream, shutdown);
-            if tokio::time::timeout(limits.header_timeout, &mut serving).await.is_err()
-                && this.has_had_request.load(Relaxed)
-            {
-                serving.await;
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    BeforeFirstRequest,
+    Open,
+    /// The client has been sent GOAWAY.
+    Closing,
+}
+
+/// `preface` is what has already been read from the stream. Returns only when the connection and all its requests have
+/// ended, so that `max_connections` bounds both, and a shutdown waits for both.
+pub(crate) async fn serve(node: &Node, stream: Socket, preface: Bytes, peer: Peer, shutdown: &ShutdownWatch) {
+    let (limits, io) = (node.snapshot.load().config.client, BatchedIo::new(stream, preface));
+    let mut shutdown = shutdown.clone();
+    let mut shutdown = pin!(shutdown.changed().fuse());
+    let mut handshake = builder(&limits).handshake(io.handle());
+    let handshake = poll_fn(|cx| {
+        let protocol = Pin::new(&mut handshake).poll(cx).map(Result::ok);
+        let has_failed = io.end_poll(cx, limits.send_timeout).is_err();
+        if has_failed || protocol.is_pending() && shutdown.poll_unpin(cx).is_ready() {
+            Poll::Ready(None)
+        } else {
+            protocol
+        }
+    });
+    let Ok(Some(protocol)) = timeout(limits.header_timeout, handshake).await else { return };
+
+    let (waiting, reset_score, idle_timer) = Default::default();
+    let state = State::BeforeFirstRequest;
+    let mut connection = Connection { node, peer, limits, protocol, io, waiting, reset_score, state, idle_timer };
+    let is_clean = poll_fn(|cx| {
+        if shutdown.poll_unpin(cx).is_ready() {
+            connection.close();
+        }
+        connection.poll(cx)
+    })
+    .await;
+
+    // Dropping the protocol resets every stream. That cancels the reads, and the writes go on as far as their purges.
+    let Connection { protocol, io, waiting, .. } = connection;
+    drop(protocol);
+    let linger = async {
+        let Some(mut stream) = io.into_stream().filter(|_| is_clean) else { return };
+        let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+    };
+    let _in_flight = node.track_request();
+    tokio::join!(linger, waiting.count());
+}
+
+/// The limits on resets and on CONTINUATION frames are `h2`'s defaults. The latter follows from the header list's size.
+fn builder(limits: &ClientConfig) -> Builder {
+    // Above Levee's own limits, so that a request which just exceeds them gets a response that says which.
+    let header_list_size = 2 * (limits.max_header_size.as_u64() + limits.max_url_size.as_u64());
+    let mut builder = Builder::new();
+    builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(header_list_size as u32);
+    builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+    builder.max_send_buffer_size(SEND_BUFFER);
+    builder
+}
+
+impl Connection<'_> {
+    /// Ready when the connection has ended, with whether its last frames were written.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        let has_ended = self.poll_requests(cx).is_ready();
+        let Ok(has_written) = self.io.end_poll(cx, self.limits.send_timeout) else { return Poll::Ready(false) };
+        if has_ended {
+            return Poll::Ready(true);
+        }
+        if !self.waiting.is_empty() {
+            self.idle_timer.reset();
+            return Poll::Pending;
+        }
+        if !has_written {
+            self.io.shrink();
+        }
+        let limit = match self.state {
+            State::BeforeFirstRequest => self.limits.header_timeout,
+            State::Open => self.limits.idle_timeout,
+            State::Closing if self.protocol.has_streams() => self.limits.send_timeout,
+            State::Closing => LINGER,
+        };
+        ready!(self.idle_timer.poll_elapsed(cx, limit));
+        if self.state != State::Open {
+            return Poll::Ready(false);
+        }
+        self.close();
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Ready when the protocol has ended.
+    fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            while let Poll::Ready(Some(was_answered)) = self.waiting.poll_next_unpin(cx) {
+                self.score(was_answered);
+            }
+            // Accepting also reads frames for the open streams, and buffers the frames that they have queued.
+            let before = self.waiting.len();
+            let mut snapshot = None;
+            while let Poll::Ready(accepted) = self.protocol.poll_accept(cx) {
+                let Some(Ok((request, mut respond))) = accepted else { return Poll::Ready(()) };
+                self.idle_timer.reset();
+                if self.state == State::BeforeFirstRequest {
+                    self.state = State::Open;
+                }
+                if self.waiting.len() >= MAX_REQUESTS {
+                    respond.send_reset(Reason::REFUSED_STREAM);
+                    self.score(false);
+                    continue;
+                }
+                let snapshot = snapshot.get_or_insert_with(|| self.node.snapshot.load_full());
+                match request::start(snapshot, request, respond, self.peer, Instant::now()) {
+                    Some(waiting) => self.waiting.push(waiting),
+                    None => self.score(true),
+                }
+            }
+            if self.waiting.len() == before {
+                return Poll::Pending;
             }
         }
-        let _all_ended = this.requests.acquire_many(MAX_REQUESTS).await;
     }
-}
 
-#[async_trait]
-impl HttpServerApp for Http2Connection {
-    async fn process_new_http(
-        self: &Arc<Self>,
-        mut session: ServerSession,
-        _: &ShutdownWatch,
-    ) -> Option<ReusedHttpStream> {
-        self.has_had_request.store(true, Relaxed);
-        let Ok(_permit) = self.requests.try_acquire() else {
-            session.shutdown().await;
-            return None;
-        };
-        // This task can outlive its connection with a purge still to make, so a shutdown has to wait for it.
-        let _in_flight = self.node.track_request();
-        let snapshot = self.node.snapshot.load_full();
-        match session::serve(&snapshot, &mut session, self.peer, Instant::now()).await {
-            Served::Sent => drop(session.finish().await),
-            _ => session.shutdown().await,
+    fn score(&mut self, was_answered: bool) {
+        let was_within_limit = self.reset_score <= MAX_RESET_SCORE;
+        self.reset_score =
+            if was_answered { self.reset_score.saturating_sub(1) } else { self.reset_score + RESET_PENALTY };
+        if was_within_limit && self.reset_score > MAX_RESET_SCORE {
+            self.protocol.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
         }
-        None
     }
 
-    fn server_options(&self) -> Option<&HttpServerOptions> {
-        Some(&self.options)
+    /// Lets the open streams finish.
+    fn close(&mut self) {
+        self.protocol.graceful_shutdown();
+        self.state = State::Closing;
+        self.idle_timer.reset();
     }
 }

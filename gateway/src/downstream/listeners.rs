@@ -74,7 +74,7 @@ pub(crate) fn explain(role: Role, address: SocketAddr, error: &io::Error) -> any
         io::ErrorKind::AddrInUse => "the address is already in use. Stop the program that has it".to_owned(),
         io::ErrorKind::PermissionDenied => "permission denied. Give Levee CAP_NET_BIND_SERVICE".to_owned(),
         io::ErrorKind::AddrNotAvailable => "this machine does not have that address. Add it".to_owned(),
-        _ => format!("{error}. Mend that"),
+        _ => format!("{error}. Fix that"),
     };
     anyhow!("cannot listen on {address}: {cause}, or change {}", role.setting())
 }

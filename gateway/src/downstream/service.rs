@@ -1,29 +1,27 @@
-//! Serves an accepted connection with the protocol that its TLS handshake chose.
+//! Serves an accepted connection with the protocol that its TLS handshake chose, or that its first bytes show.
 
-use std::sync::Arc;
+use std::net::IpAddr;
 
-use async_trait::async_trait;
-use pingora::apps::ServerApp;
-use pingora::protocols::{ALPN, Stream};
+use bytes::Bytes;
+use pingora::protocols::ALPN;
 use pingora::server::ShutdownWatch;
 
-use super::h1;
-use super::h2::Http2Connection;
 use super::peer::Peer;
+use super::socket::Socket;
+use super::{h1, h2};
 use crate::app::proxy::Node;
 
-pub(crate) struct HttpService(pub Arc<Node>);
-
-#[async_trait]
-impl ServerApp for HttpService {
-    async fn process_new(self: &Arc<Self>, stream: Stream, shutdown: &ShutdownWatch) -> Option<Stream> {
-        let address = stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip().to_canonical();
-        let peer = Peer::new(address, if stream.get_ssl_digest().is_some() { "https" } else { "http" });
-        if stream.selected_alpn_proto() == Some(ALPN::H2) {
-            Box::pin(Http2Connection::run(self.0.clone(), peer, stream, shutdown)).await;
-        } else {
-            h1::serve(&self.0, stream, peer, shutdown).await;
-        }
-        None
+pub(crate) async fn serve(node: &Node, socket: Socket, address: IpAddr, shutdown: &ShutdownWatch) {
+    let (is_tls, protocol) = match &socket {
+        Socket::Left(_) => (false, None),
+        Socket::Right(stream) => (stream.get_ssl_digest().is_some(), stream.selected_alpn_proto()),
+    };
+    let peer = Peer::new(address.to_canonical(), if is_tls { "https" } else { "http" });
+    let for_h2 = match protocol {
+        Some(ALPN::H2) => Some((socket, Bytes::new())),
+        _ => h1::serve(node, socket, peer, shutdown).await,
+    };
+    if let Some((socket, preface)) = for_h2 {
+        Box::pin(h2::serve(node, socket, preface, peer, shutdown)).await;
     }
 }

@@ -77,7 +77,8 @@ impl TlsConfig {
             .with_no_client_auth()
             .with_cert_resolver(certificates);
         config.ticketer = rustls::crypto::ring::Ticketer::new().map_err(|error| error.to_string())?;
-        config.alpn_protocols = self.http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
+        config.alpn_protocols =
+            self.http2.then_some("h2").into_iter().chain(["http/1.1", "http/1.0"]).map(Vec::from).collect();
         Ok(config)
     }
 }

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use pingora::listeners::tls::Acceptor;
-use pingora::protocols::{GetSocketDigest, SocketDigest, Stream, UniqueID, l4};
-use pingora::services::listening::Service;
+use pingora::protocols::l4;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
-use super::service::HttpService;
+use super::service;
+use super::socket::Socket;
 use crate::app::proxy::{Node, threads};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Workers {
     runtimes: Vec<Handle>,
-    service: Arc<HttpService>,
+    node: Arc<Node>,
     tls: ArcSwapOption<rustls::ServerConfig>,
     connection_permits: Arc<Semaphore>,
     max_connections: usize,
@@ -40,7 +40,7 @@ impl Workers {
         let (close, closing) = watch::channel(false);
         Ok(Arc::new(Self {
             runtimes: (0..threads).map(start_one).collect::<io::Result<_>>()?,
-            service: Arc::new(HttpService(node)),
+            node,
             tls: ArcSwapOption::empty(),
             connection_permits: Arc::new(Semaphore::new(max_connections)),
             max_connections,
@@ -92,26 +92,24 @@ impl Workers {
 
     async fn serve(&self, stream: TcpStream, peer: SocketAddr, is_tls: bool) {
         // Boxed, so that the TLS handshake's state is freed afterwards instead of enlarging every idle connection.
-        match Box::pin(self.open(stream, peer, is_tls)).await {
-            Ok(stream) => Service::handle_event(stream, self.service.clone(), self.closing.clone()).await,
+        match Box::pin(self.open(stream, is_tls)).await {
+            Ok(socket) => service::serve(&self.node, socket, peer.ip(), &self.closing).await,
             Err(error) => tracing::debug!(%peer, "connection not opened: {error:#}"),
         }
     }
 
-    /// Does the TLS handshake, if any. The stream is unbuffered, because the HTTP/1 loop manages its own buffers.
-    async fn open(&self, stream: TcpStream, peer: SocketAddr, is_tls: bool) -> anyhow::Result<Stream> {
+    /// Does the TLS handshake, if any. The socket is unbuffered, because both protocols manage their own buffers.
+    async fn open(&self, stream: TcpStream, is_tls: bool) -> anyhow::Result<Socket> {
         stream.set_nodelay(true)?;
-        let mut stream = l4::stream::Stream::from(tokio::net::TcpStream::from_std(stream)?);
-        let digest = SocketDigest::from_raw_fd(stream.id());
-        digest.peer_addr.get_or_init(|| Some(peer.into()));
-        stream.set_socket_digest(digest);
+        let stream = tokio::net::TcpStream::from_std(stream)?;
         if !is_tls {
-            return Ok(Box::new(stream));
+            return Ok(Socket::Left(stream));
         }
+        let stream = l4::stream::Stream::from(stream);
         let acceptor = Acceptor::from_server_config(self.tls.load_full().ok_or(io::Error::other("no certificate"))?);
         let mut closing = self.closing.clone();
         tokio::select! {
-            done = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.tls_handshake(stream)) => Ok(Box::new(done??)),
+            done = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.tls_handshake(stream)) => Ok(Socket::Right(Box::new(done??))),
             _ = closing.changed() => anyhow::bail!("the gateway is stopping"),
         }
     }

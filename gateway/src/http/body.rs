@@ -1,17 +1,20 @@
-//! A response body that is sent as it arrives, in constant memory.
+//! A body that is passed on as it arrives, in constant memory: the same type for requests and responses, and for every
+//! protocol.
 //!
-//! The bytes come from a [`BodySource`], which hides whether they are read from an origin, a cache fill or a file.
+//! Its frames come from a [`BodySource`], which hides whether they are read from a socket, a cache fill or a file.
 
+use std::future::poll_fn;
+use std::mem::take;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncWrite};
+use httparse::Header;
 
-use super::compress::Encoder;
+use super::fields;
+use super::timer::Timer;
 
-/// A body of up to this many bytes is read whole before it is passed on, so that a slow client does not hold up the
-/// origin.
+/// A body of up to this many bytes is read whole if it arrives quickly, and is then sent together with its head.
 pub(crate) const SMALL_BODY: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,88 +22,137 @@ pub enum BodyError {
     TimedOut,
     /// The body is malformed or was cut short.
     Broken,
+    TooLarge,
 }
 
-#[async_trait]
-pub trait BodySource: Send + Sync {
-    /// The next chunk, or `None` at the end. Must be cancel-safe: dropping the future loses no bytes.
-    async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError>;
+#[derive(Debug, PartialEq)]
+pub(crate) enum Frame {
+    /// Never empty.
+    Data(Bytes),
+    /// Serialised field lines. They are the last frame.
+    Trailers(Vec<u8>),
 }
 
-/// A source to which the client is still sending: a WebSocket, or an upload that the origin answered early.
-#[async_trait]
-pub trait DuplexSource: BodySource {
-    async fn send_chunk(&mut self, chunk: &[u8]) -> Result<(), BodyError>;
+/// `None` at the end of the body.
+pub(crate) type NextFrame = Result<Option<Frame>, BodyError>;
 
-    async fn finish_sending(&mut self) -> Result<(), BodyError>;
+pub(crate) trait BodySource: Send + Sync {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame>;
 
-    /// The raw connection, after a `101 Switching Protocols`.
-    fn into_upgraded(self: Box<Self>) -> Upgraded;
+    /// Polled instead of `poll_frame` while the receiver is too slow to take another frame, so that the source can go on
+    /// with its other work. Ready if the body has failed.
+    fn poll_blocked(&mut self, _: &mut Context<'_>) -> Poll<BodyError> {
+        Poll::Pending
+    }
 }
 
-pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-
-/// A connection that no longer speaks HTTP.
-pub struct Upgraded {
-    pub io: Box<dyn Io>,
-    /// Bytes that arrived together with the last HTTP head. They come before anything read from `io`.
-    pub buffered: Bytes,
-    pub read_timeout: Option<Duration>,
+/// The default body is empty.
+#[derive(Default)]
+pub struct Body {
+    /// `None` once it has ended.
+    source: Option<Box<dyn BodySource>>,
+    /// What [`poll_collect`](Self::poll_collect) has read ahead.
+    buffered: Bytes,
+    trailers: Option<Vec<u8>>,
 }
 
-pub enum Body {
-    OneWay(Box<dyn BodySource>),
-    Duplex(Box<dyn DuplexSource>),
+impl Frame {
+    /// `None` if no field is left. Fields that frame, route or authenticate a message are dropped, because some
+    /// recipients merge trailers into the headers (RFC 9110 §6.5.1).
+    pub(crate) fn trailers<'a>(lines: impl Iterator<Item = Header<'a>>) -> Option<Self> {
+        const HEAD_ONLY: [&str; 5] = ["authorization", "content-length", "cookie", "host", "set-cookie"];
+        let mut written = Vec::new();
+        for Header { name, value } in lines {
+            let is_reserved = fields::is_hop_by_hop(name) || fields::is_for_levee(name) || fields::is_forwarding(name);
+            if !is_reserved && !fields::is_one_of(name, &HEAD_ONLY) {
+                fields::write(&mut written, name, value);
+            }
+        }
+        (!written.is_empty()).then_some(Self::Trailers(written))
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(buffered: Bytes) -> Self {
+        Self { buffered, ..Self::default() }
+    }
 }
 
 impl Body {
-    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
-        match self {
-            Self::OneWay(source) => source.next_chunk().await,
-            Self::Duplex(source) => source.next_chunk().await,
+    pub(crate) fn new(source: Box<dyn BodySource>) -> Self {
+        Self { source: Some(source), ..Self::default() }
+    }
+
+    pub(crate) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
+        if !self.buffered.is_empty() {
+            Poll::Ready(Ok(Some(Frame::Data(take(&mut self.buffered)))))
+        } else if let Some(trailers) = self.trailers.take() {
+            Poll::Ready(Ok(Some(Frame::Trailers(trailers))))
+        } else {
+            self.poll_source(cx)
         }
     }
-}
 
-/// A body on its way to a client, compressed on the fly if it has an encoder.
-pub struct BodyStream {
-    pub body: Body,
-    encoder: Option<Encoder>,
-    read_ahead: Option<Bytes>,
-}
-
-impl BodyStream {
-    pub fn new(body: Body, encoder: Option<Encoder>) -> Self {
-        Self { body, encoder, read_ahead: None }
+    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
+        let Some(source) = &mut self.source else { return Poll::Ready(Ok(None)) };
+        let frame = ready!(source.poll_frame(cx))?;
+        if frame.is_none() {
+            self.source = None;
+        }
+        Poll::Ready(Ok(frame))
     }
 
-    /// Reads the whole body, if it has at most `limit` bytes. Otherwise returns `None`, and the bytes that were read
-    /// are the next chunk.
-    pub async fn collect(&mut self, limit: usize) -> Result<Option<Bytes>, BodyError> {
-        let Some(first) = self.next_chunk().await? else { return Ok(Some(Bytes::new())) };
-        let mut whole = BytesMut::from(first);
-        while whole.len() <= limit {
-            match self.next_chunk().await? {
-                Some(chunk) => whole.extend_from_slice(&chunk),
-                None => return Ok(Some(whole.freeze())),
+    /// See [`BodySource::poll_blocked`].
+    pub(crate) fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<BodyError> {
+        self.source.as_mut().map_or(Poll::Pending, |source| source.poll_blocked(cx))
+    }
+
+    /// The next piece of data, skipping any trailers. Cancel-safe.
+    pub(crate) async fn next_data(&mut self) -> Result<Option<Bytes>, BodyError> {
+        loop {
+            match poll_fn(|cx| self.poll_frame(cx)).await? {
+                Some(Frame::Data(data)) => return Ok(Some(data)),
+                Some(Frame::Trailers(_)) => {}
+                None => return Ok(None),
             }
         }
-        self.read_ahead = Some(whole.freeze());
-        Ok(None)
     }
 
-    /// The next bytes to send, which may be empty, or `None` at the end. Cancel-safe.
-    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
-        if self.read_ahead.is_some() {
-            return Ok(self.read_ahead.take());
+    /// Reads the whole body, if it is [small](SMALL_BODY) and has no trailers. Otherwise the result is `None`, and what
+    /// was read becomes the next frames.
+    pub(crate) fn poll_collect(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, BodyError>> {
+        while self.buffered.len() <= SMALL_BODY && self.trailers.is_none() {
+            match ready!(self.poll_source(cx))? {
+                None => return Poll::Ready(Ok(Some(take(&mut self.buffered)))),
+                Some(Frame::Trailers(trailers)) => self.trailers = Some(trailers),
+                Some(Frame::Data(data)) if self.buffered.is_empty() => self.buffered = data,
+                Some(Frame::Data(data)) => {
+                    let mut joined = BytesMut::from(take(&mut self.buffered));
+                    joined.extend_from_slice(&data);
+                    self.buffered = joined.freeze();
+                }
+            }
         }
-        let chunk = self.body.next_chunk().await?;
-        let Some(encoder) = &mut self.encoder else { return Ok(chunk) };
-        let compressed = encoder.compress(chunk.as_deref().unwrap_or_default(), chunk.is_none());
-        if chunk.is_none() {
-            self.encoder = None;
-        }
-        compressed.map(Some).map_err(|_| BodyError::Broken)
+        Poll::Ready(Ok(None))
+    }
+
+    /// Like [`poll_collect`](Self::poll_collect), and also gives up after waiting for `wait` in all.
+    pub(crate) async fn collect(&mut self, wait: Duration) -> Result<Option<Bytes>, BodyError> {
+        let mut timer = Timer::default();
+        poll_fn(|cx| match self.poll_collect(cx) {
+            Poll::Pending if wait.is_zero() || timer.poll_elapsed(cx, wait).is_ready() => Poll::Ready(Ok(None)),
+            collected => collected,
+        })
+        .await
+    }
+
+    /// Whether collecting has stopped at trailers.
+    pub(crate) fn has_trailers(&self) -> bool {
+        self.trailers.is_some()
+    }
+
+    /// How many bytes have been collected so far.
+    pub(crate) fn collected(&self) -> usize {
+        self.buffered.len()
     }
 }

@@ -1,6 +1,7 @@
 //! Content codings: what is worth compressing, what a client accepts, and the head that goes with the result.
 
 mod encoder;
+mod stream;
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 pub use self::encoder::Encoder;
+pub(crate) use self::stream::StreamEncoder;
 use super::fields;
 use super::head::ResponseHead;
 use super::prepared::PreparedResponse;
@@ -28,7 +30,7 @@ impl Coding {
     pub const ALL: [Self; 3] = [Self::Gzip, Self::Zstd, Self::Brotli];
 
     /// Its name in `Accept-Encoding` and `Content-Encoding`.
-    fn token(self) -> &'static str {
+    pub(crate) fn token(self) -> &'static str {
         match self {
             Self::Gzip => "gzip",
             Self::Zstd => "zstd",
@@ -36,29 +38,38 @@ impl Coding {
         }
     }
 
+    pub(crate) fn from_token(token: &[u8]) -> Option<Self> {
+        Self::ALL.into_iter().find(|coding| token.eq_ignore_ascii_case(coding.token().as_bytes()))
+    }
+
     pub fn encoder(self) -> Option<Encoder> {
-        match self {
-            Self::Gzip => Some(Encoder::gzip()),
-            Self::Zstd => Encoder::zstd().ok(),
-            Self::Brotli => Some(Encoder::brotli()),
-        }
+        Encoder::new(self).ok()
     }
 
     /// The coding with the highest `q` value in `Accept-Encoding` (RFC 9110 §12.5.3).
     pub fn accepted_by(request: &Request<'_>) -> Option<Self> {
+        Self::accepted(request).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(coding, _)| coding)
+    }
+
+    pub(crate) fn is_accepted_by(self, request: &Request<'_>) -> bool {
+        Self::accepted(request).any(|(coding, _)| coding == self)
+    }
+
+    /// Each coding that the request accepts, with its `q` value.
+    fn accepted(request: &Request<'_>) -> impl Iterator<Item = (Self, f32)> {
         let (mut weights, mut others) = ([None; 3], 0.0);
         for member in request.lines("accept-encoding").flat_map(fields::members) {
             let mut pieces = member.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
-            let name = pieces.next()?;
+            let name = pieces.next().unwrap_or_default();
             let weight = pieces.next().map_or(Some(1.0), |q| str::from_utf8(q.get(2..)?).ok()?.parse::<f32>().ok());
-            match Self::ALL.iter().position(|coding| name.eq_ignore_ascii_case(coding.token().as_bytes())) {
-                Some(index) => weights[index] = weight,
+            match Self::from_token(name) {
+                Some(coding) => weights[coding as usize] = weight,
                 None if name == b"*" => others = weight.unwrap_or(0.0),
                 None => {}
             }
         }
         let weighed = Self::ALL.into_iter().zip(weights.map(|weight| weight.unwrap_or(others)));
-        weighed.filter(|(_, weight)| *weight > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(coding, _)| coding)
+        weighed.filter(|(_, weight)| *weight > 0.0)
     }
 
     /// Adjusts `head` for a body in this coding, and passes it to `finish`.

@@ -48,11 +48,21 @@ pub fn is_not_modified(request: &Request<'_>, response: &PreparedResponse) -> bo
 }
 
 /// Weak comparison (RFC 9110 §8.8.3.2). The whole line is tried too, for origins whose tags are not quoted properly.
-fn lists_etag(line: &[u8], etag: &[u8]) -> bool {
+pub(crate) fn lists_etag(line: &[u8], etag: &[u8]) -> bool {
     fn opaque(tag: &[u8]) -> &[u8] {
         tag.strip_prefix(b"W/").unwrap_or(tag)
     }
     std::iter::once(line).chain(fields::members(line)).any(|tag| opaque(tag) == opaque(etag))
+}
+
+/// The first byte that a `Range` header asks for. `None` for a range that counts from the end, and for no range.
+pub(crate) fn range_start(request: &Request<'_>) -> Option<u64> {
+    fields::number(range_bounds(request.header("range")?)?.0.as_bytes())
+}
+
+fn range_bounds(header: &[u8]) -> Option<(&str, &str)> {
+    let (_, range) = header.split_at_checked(6).filter(|(unit, _)| unit.eq_ignore_ascii_case(b"bytes="))?;
+    str::from_utf8(range).ok()?.trim().split_once('-')
 }
 
 /// Evaluates `If-Range` (RFC 9110 §13.1.5).
@@ -65,9 +75,7 @@ fn range_applies(request: &Request<'_>, response: &PreparedResponse) -> bool {
 
 /// A malformed header, or one with several ranges, gets the whole body, as RFC 9110 §14.2 allows.
 fn one_range(header: &[u8], length: u64) -> Part {
-    let ranges = header.split_at_checked(6).filter(|(unit, _)| unit.eq_ignore_ascii_case(b"bytes="));
-    let bounds = ranges.and_then(|(_, range)| str::from_utf8(range).ok()?.trim().split_once('-'));
-    let Some((first, last)) = bounds else { return Part::Whole };
+    let Some((first, last)) = range_bounds(header) else { return Part::Whole };
     let range = match (fields::number(first.as_bytes()), fields::number(last.as_bytes())) {
         (Some(first), Some(last)) if first <= last => first..last.saturating_add(1).min(length),
         (Some(first), None) if last.is_empty() => first..length,

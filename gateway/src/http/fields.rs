@@ -60,6 +60,11 @@ pub fn is_one_of(name: &str, names: &[impl AsRef<str>]) -> bool {
     names.iter().any(|other| name.eq_ignore_ascii_case(other.as_ref()))
 }
 
+/// Whether an origin may read two header names as one.
+pub(crate) fn is_same_name(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other)
+}
+
 pub fn has_prefix(name: &str, prefix: &str) -> bool {
     name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
@@ -86,11 +91,17 @@ pub fn is_for_levee(name: &str) -> bool {
     has_prefix(name, "levee-")
 }
 
-/// Whether a header tells the origin the client's address or the original URL. Some servers read `_` as `-`.
+/// Whether a header tells the origin the client's address or the original URL.
 pub(crate) fn is_forwarding(name: &str) -> bool {
-    has_prefix(name, "x-forwarded-")
+    const PREFIX: &str = "x-forwarded-";
+    name.get(..PREFIX.len()).is_some_and(|start| is_same_name(start, PREFIX))
         || has_prefix(name, "x_forwarded_")
-        || is_one_of(name, &["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"])
+        || ["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"].iter().any(|other| is_same_name(name, other))
+}
+
+/// Whether a `Content-Type` is that of gRPC or gRPC-Web, with any message format.
+pub(crate) fn is_grpc(content_type: &[u8]) -> bool {
+    matches!(content_type.strip_prefix(b"application/grpc"), Some([] | [b'+' | b'-' | b';', ..]))
 }
 
 /// Removes the headers that `Connection` names. Those that frame or address the message always stay.

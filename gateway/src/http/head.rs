@@ -69,6 +69,11 @@ impl<'a> ResponseHead<'a> {
         self.media_type().is_some_and(|media_type| media_type.eq_ignore_ascii_case("text/event-stream"))
     }
 
+    /// Whether the body is a stream of messages, which may stay open for hours: server-sent events, gRPC or a WebSocket.
+    pub(crate) fn is_message_stream(&self) -> bool {
+        self.status == 101 || self.is_event_stream() || self.header("content-type").is_some_and(fields::is_grpc)
+    }
+
     /// `Content-Type` without its parameters.
     pub fn media_type(&self) -> Option<&'a str> {
         str::from_utf8(self.header("content-type")?).ok()?.split(';').next().map(str::trim)

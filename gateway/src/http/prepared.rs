@@ -1,9 +1,12 @@
 //! Responses that are ready to send: serialised once, then shared by every request that they answer.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use httparse::Header;
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
 use super::fields;
 pub(super) use super::head::ResponseHead;
 use super::sealed::{self, SealedFile};
@@ -69,6 +72,13 @@ impl PreparedResponse {
         Some(Self { head, earlier_caches, body, file: Some(file), ..*self })
     }
 
+    /// Counts a large body in the budget. The response must not have been shared yet.
+    pub(crate) fn track(self: &mut Arc<Self>, budget: &Arc<Budget>) {
+        if let Some(this) = Arc::get_mut(self) {
+            this.body = budget.track(std::mem::take(&mut this.body));
+        }
+    }
+
     /// The status line with its line ending, and the header lines.
     pub fn split_head(&self) -> (&[u8], &[u8]) {
         self.head.split_at(memchr::memchr(b'\n', &self.head).map_or(0, |end| end + 1))
@@ -81,6 +91,11 @@ impl PreparedResponse {
     /// The first line of a header.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         self.headers().find(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+    }
+
+    /// The whole body's length, if the head states it.
+    pub(crate) fn length(&self) -> Option<u64> {
+        self.header("content-length").and_then(fields::number)
     }
 
     /// Parses the serialised head back. The `Levee-*` headers were not kept.

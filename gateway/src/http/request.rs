@@ -31,7 +31,7 @@ impl<'a> Request<'a> {
 
     /// The path as sent.
     pub fn path(&self) -> &'a str {
-        self.target.split_once('?').map_or(self.target, |(path, _)| path)
+        &self.target[..memchr::memchr(b'?', self.target.as_bytes()).unwrap_or(self.target.len())]
     }
 
     pub fn query(&self) -> Option<&'a str> {

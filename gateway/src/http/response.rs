@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::body::BodyStream;
+use super::body::Body;
 use super::cache_status::CacheStatus;
 use super::conditions::{self, Part};
 use super::pages::Problem;
@@ -25,7 +25,7 @@ pub(crate) struct Response {
     /// Serialised header lines for this client only, such as a `Set-Cookie` that was left out of the stored entry.
     pub extra_headers: Vec<u8>,
     /// The body, if it is streamed rather than held in `prepared`.
-    pub stream: Option<Box<BodyStream>>,
+    pub stream: Option<Box<Body>>,
 }
 
 /// The headers that a route sets on, or removes from, all its responses.
@@ -71,7 +71,7 @@ impl Response {
         }
     }
 
-    /// Which bytes of the prepared body are sent to a request with this method.
+    /// Which bytes of the prepared body are sent to a request with this method. Not for a streamed response.
     pub(crate) fn body_range(&self, method: &str) -> Range<usize> {
         match &self.part {
             Part::Whole if method != "HEAD" => 0..self.prepared.body.len(),
@@ -118,7 +118,7 @@ impl Response {
             }
         }
         out.extend_from_slice(&overrides.lines);
-        let length = self.prepared.body.len();
+        let length = self.prepared.length().unwrap_or_default();
         // Writing to a vector cannot fail.
         let _ = match &self.part {
             Part::Bytes(Range { start, end }) => {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::conversion;
 use super::read_through::ReadThroughCache;
 use crate::app::cache::Lookup;
 use crate::app::http::ForwardReason;
@@ -21,5 +22,10 @@ impl<'a> CacheRequest<'a> {
             Some(reason) => Err(reason),
             None => Ok(Self { cache, routed, lookup: Lookup::new(&cache.tiers, &route.cache_policy, request, *began) }),
         }
+    }
+
+    /// Whether it may start a fill. See [`conversion::may_fetch_whole`].
+    pub(super) fn may_fetch_whole(&self) -> bool {
+        conversion::may_fetch_whole(&self.routed.request, self.lookup.credentials, self.cache.tiers.max_object_size())
     }
 }

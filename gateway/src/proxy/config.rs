@@ -11,7 +11,7 @@ use crate::app::cache::MemoryConfig;
 use crate::app::route::RouteConfig;
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
-use crate::app::upstream::UpstreamConfig;
+use crate::app::upstream::UpstreamSettings;
 
 /// The configuration file's keys of the same names, already validated. Listeners and threads are not part of it.
 pub(crate) struct ProxyConfig {
@@ -21,7 +21,7 @@ pub(crate) struct ProxyConfig {
     pub memory: MemoryConfig,
     pub redis: Option<RedisConfig>,
     pub client: ClientConfig,
-    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitConfig>,
     pub routes: Vec<RouteConfig>,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::cache_request::CacheRequest;
 use super::read_through::ReadThroughCache;
-use crate::app::cache::{Cache, Entry, groups};
+use crate::app::cache::{Cache, Entry, Key, groups};
 use crate::app::route::{RouteGuard, RoutedRequest};
 
 #[derive(Debug, Serialize)]
@@ -90,6 +90,6 @@ fn describe(cache: &Cache, entry: &Entry, tier: &'static str) -> ExplainedEntry 
         age: entry.age(now).as_secs(),
         ttl: entry.ttl(now),
         groups: groups::names(&entry.head()).unwrap_or_default(),
-        vary: entry.content.vary.clone(),
+        vary: entry.content.vary.iter().map(|name| Key::header_of(name).into()).collect(),
     }
 }

@@ -1,14 +1,14 @@
 //! A cache fill: fetching a response in order to store it.
 //!
 //! A fill runs as its own task, so it completes for the other waiters even if the client that started it disconnects.
-//! `fetch` has its steps, and `state` the requests that wait for it.
+//! `fetch` has its steps, and `state` the requests that wait for it. A body that takes a while is read by all of them
+//! as it arrives (`buffer`).
 
 mod buffer;
 mod entry;
 mod fetch;
 mod fill_lock;
 mod state;
-mod tee;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ use super::origin::RequestContext;
 use super::origin_response::OriginResponse;
 use super::read_through::ReadThroughCache;
 use crate::app::cache::{Entry, Key, Lookup};
-use crate::app::http::{ForwardReason, OwnedRequest};
+use crate::app::http::{Body, ForwardReason, OwnedRequest};
 use crate::app::route::{Route, RoutedRequest};
 use crate::app::upstream::UpstreamError;
 
@@ -39,7 +39,7 @@ pub(super) struct Fill {
     began: Instant,
     key: Key,
     position_at_arrival: Option<Position>,
-    response: Option<OriginResponse>,
+    response: Option<(OriginResponse, Body)>,
     state: FillState,
 }
 
@@ -71,8 +71,8 @@ impl Fill {
     }
 
     /// Stores a response whose head has already arrived, instead of sending a request.
-    pub(super) fn continuing(mut self: Box<Self>, response: OriginResponse) -> Box<Self> {
-        self.response = Some(response);
+    pub(super) fn continuing(mut self: Box<Self>, response: OriginResponse, body: Body) -> Box<Self> {
+        self.response = Some((response, body));
         self
     }
 
@@ -95,7 +95,7 @@ impl Fill {
         let routed =
             RoutedRequest { request: request.with(&headers), route: &route, path: Cow::Borrowed(&path), began };
         let mut lookup = Lookup::new(&cache.tiers, &route.cache_policy, &routed.request, began);
-        (lookup.key, lookup.position_at_arrival) = (key, position_at_arrival);
+        (lookup.key, lookup.position_at_arrival, lookup.coalesces_reads) = (key, position_at_arrival, false);
         Fetch { request: CacheRequest { cache: &cache, routed: &routed, lookup }, state }.run(response).await;
     }
 }

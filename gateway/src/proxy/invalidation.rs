@@ -38,11 +38,16 @@ pub(super) fn implied_purges(router: &Router, routed: &RoutedRequest<'_>, head: 
     if !(200..400).contains(&head.status) {
         return Vec::new();
     }
-    let (request, policy) = (&routed.request, &routed.route.cache_policy);
-    let own = policy.enabled.then(|| groups::of_url(policy, request.host, request.target));
+    let request = &routed.request;
     let references = ["location", "content-location"].into_iter().filter_map(|name| head.header(name));
     let targets = references.filter_map(|reference| same_host_target(request, reference));
-    own.into_iter().chain(targets.flat_map(|target| router.groups_of_url(request.host, &target))).collect()
+    own_url(routed).into_iter().chain(targets.flat_map(|target| router.groups_of_url(request.host, &target))).collect()
+}
+
+/// The group of the request's own URL, on a route that caches.
+pub(super) fn own_url(routed: &RoutedRequest<'_>) -> Option<Group> {
+    let (request, policy) = (&routed.request, &routed.route.cache_policy);
+    policy.enabled.then(|| groups::of_url(policy, request.host, request.target))
 }
 
 /// Resolves a URL reference against the request, and returns its path and query. `None` if it is on another host.

@@ -4,19 +4,33 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::cache_request::CacheRequest;
-use super::coalescing::{FillOutcome, Role};
+use super::coalescing::{FillOutcome, Role, Waiter};
+use super::conversion;
 use super::fill::{Fill, FillResult};
 use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::origin_response::OriginResponse;
-use crate::app::cache::Entry;
-use crate::app::http::conditions::{self, Part};
+use crate::app::cache::{Credentials, Entry};
 use crate::app::http::pages::Problem;
-use crate::app::http::{Forward, ForwardReason, Request, Response, Source};
+use crate::app::http::{Body, Forward, ForwardReason, Response, ResponseHead, Source};
 use crate::app::upstream::UpstreamError;
 
 /// How many other requests' fills a request waits for before it fetches for itself. It has to wait again if a fill
 /// turns out to be for another variant, or was purged.
 const MAX_WAITS: usize = 4;
+/// Something in a leader's own request may have made its fill fail, so another request tries. After this many failures
+/// the waiters fail too, instead of all going to an origin that is in trouble.
+const MAX_FAILURES: usize = 3;
+
+/// What a request does after waiting for another's fill.
+enum AfterWait {
+    Answer(Result<Response, UpstreamError>),
+    /// This is the answer if there have been too many failures.
+    Failed(Result<Response, UpstreamError>),
+    JoinAgain,
+    /// The fill is still running, but is purged or stale.
+    Replace,
+    FetchAlone,
+}
 
 pub(super) struct Miss<'m, 'a> {
     request: &'m mut CacheRequest<'a>,
@@ -72,61 +86,104 @@ impl<'m, 'a> Miss<'m, 'a> {
 
     /// Leads a fill for everybody who wants this key, or waits for the one that is running.
     async fn fetch_coalesced(&mut self) -> Result<Response, UpstreamError> {
-        for _ in 0..MAX_WAITS {
-            let outcome = match self.request.cache.coalescer.join(&self.request.lookup.key) {
-                Role::Leader(leader) => return self.run_fill(self.fill().leading(leader)).await,
-                Role::Waiter(waiter) => waiter.outcome().await,
+        let may_lead = self.request.may_fetch_whole();
+        let (mut waits, mut failures, mut outdated) = (0, 0, None);
+        while waits < MAX_WAITS {
+            let (coalescer, key) = (&self.request.cache.coalescer, &self.request.lookup.key);
+            let mut waiter = if may_lead {
+                let stale = self.stale.as_ref().filter(|stale| self.request.lookup.has_key_of(stale));
+                match coalescer.replace(key, stale, outdated.take()) {
+                    Role::Leader(leader) => return self.run_fill(self.fill().leading(leader)).await,
+                    Role::Waiter(waiter) => waiter,
+                }
+            } else {
+                let Some(waiter) = coalescer.wait(key).filter(|_| outdated.is_none()) else { break };
+                waiter
             };
-            let CacheRequest { routed, lookup, .. } = &mut *self.request;
-            match outcome {
-                FillOutcome::Stored { entry, key, source } => {
-                    // The entry was fetched for another request, so check it as if it had been found in a tier.
-                    lookup.key.select(&entry.content.vary, &routed.request);
-                    if !entry.content.freshness.is_reusable() || !lookup.may_use(&entry) {
-                        break;
-                    }
-                    if lookup.key == *key
-                        && lookup.is_current(&entry)
-                        && (source == Source::Origin || lookup.is_fresh(&entry))
-                    {
-                        let response = entry.response(&routed.request, Source::Collapsed, Instant::now());
-                        return Ok(response.with_cache_status(Forward { collapsed: true, ..self.reason.forward() }));
-                    }
-                }
-                FillOutcome::Uncacheable { credentials, status } => {
-                    if let Some(response) = self.stale_if_error(Ok(status)) {
-                        return Ok(response);
-                    }
-                    // If the leader had credentials that this request lacks, this one's response may still be cacheable.
-                    if credentials.are_within(self.request.lookup.credentials) {
-                        break;
-                    }
-                }
-                // Something in the leader's own request may have caused this, so try again.
-                FillOutcome::Failed(UpstreamError::Broken) => {}
-                FillOutcome::Failed(error) => return Err(error),
+            match self.wait(&mut waiter).await {
+                AfterWait::Answer(answer) => return answer,
+                AfterWait::Failed(answer) if failures + 1 == MAX_FAILURES => return answer,
+                AfterWait::Failed(_) => failures += 1,
+                AfterWait::JoinAgain => waits += 1,
+                AfterWait::Replace => (waits, outdated) = (waits + 1, Some(waiter)),
+                AfterWait::FetchAlone => break,
             }
         }
-        self.fetch_alone().await
+        Box::pin(self.fetch_alone()).await
+    }
+
+    /// The fill was made for another request, so its entry is checked as if it had been found in a tier.
+    async fn wait(&mut self, waiter: &mut Waiter) -> AfterWait {
+        let collapsed = Forward { collapsed: true, ..self.reason.forward() };
+        loop {
+            let outcome = waiter.next().await;
+            let CacheRequest { cache, routed, lookup } = &mut *self.request;
+            let (entry, key) = match &outcome {
+                FillOutcome::Growing(fill) => (&fill.entry, &fill.key),
+                FillOutcome::Stored { entry, key, .. } => (&**entry, &**key),
+                FillOutcome::Uncacheable { credentials, status } => {
+                    return self.after_uncacheable(*credentials, *status);
+                }
+                FillOutcome::Failed(UpstreamError::Broken) => return AfterWait::Failed(Err(UpstreamError::Broken)),
+                FillOutcome::Failed(error) => return AfterWait::Answer(Err(*error)),
+            };
+            lookup.key.select(&entry.content.vary, &routed.request);
+            if !entry.content.freshness.is_reusable() || !lookup.may_use(entry) {
+                return AfterWait::FetchAlone;
+            }
+            if lookup.key != *key {
+                return AfterWait::JoinAgain;
+            }
+            // A response that came from the origin after this request arrived is as fresh as its own would have been.
+            let is_newer = !matches!(outcome, FillOutcome::Stored { source: Source::Memory | Source::Redis, .. })
+                && entry.received >= routed.began;
+            let (is_usable, now) = (lookup.is_current(entry) && (is_newer || lookup.is_fresh(entry)), Instant::now());
+            let response = match &outcome {
+                FillOutcome::Growing(_) if !is_usable => return AfterWait::Replace,
+                FillOutcome::Growing(fill) if !fill.suits(&routed.request) => None,
+                FillOutcome::Growing(fill) => fill.response(routed, cache.tiers.budget(), Source::Collapsed),
+                _ if !is_usable => return AfterWait::JoinAgain,
+                _ => Some(entry.response(&routed.request, Source::Collapsed, now)),
+            };
+            if let Some(response) = response {
+                let response = Response { age: Some(entry.age(now).as_secs()), ..response };
+                return AfterWait::Answer(Ok(response.with_cache_status(collapsed)));
+            }
+        }
+    }
+
+    /// `credentials` are those of the request that got the response.
+    fn after_uncacheable(&self, credentials: Credentials, status: u16) -> AfterWait {
+        if let Some(response) = self.stale_if_error(Ok(status)) {
+            AfterWait::Answer(Ok(response))
+        } else if status >= 500 || status == 429 && credentials == Credentials::default() {
+            let problem = Problem::new(status, "The origin has just failed other requests for this URL.");
+            AfterWait::Failed(Ok(Response::new(problem.prepare(), Source::Error).with_cache_status(self.reason)))
+        } else if credentials.are_within(self.request.lookup.credentials) {
+            AfterWait::FetchAlone
+        } else {
+            // The leader had credentials that this request lacks, so this one's response may still be cacheable.
+            AfterWait::JoinAgain
+        }
     }
 
     /// Asks the origin without waiting for other requests. A cacheable response is still stored.
     async fn fetch_alone(&self) -> Result<Response, UpstreamError> {
         let CacheRequest { cache, routed, lookup } = &*self.request;
         // The fills are boxed to keep this future small, because most requests that come here are uncacheable.
-        if self.stale.is_some() && !lookup.cache_control.no_store {
+        if self.stale.is_some() && !lookup.cache_control.no_store && self.request.may_fetch_whole() {
             return Box::pin(self.run_fill(self.fill())).await;
         }
-        let outbound = origin::build_request(routed, Purpose::MayStore, self.context)?;
-        let response = OriginResponse::fetch(routed, cache.tiers.start_fetch(), outbound, self.context).await?;
-        let head = response.exchange.head()?;
+        let outbound = origin::build_request(routed, Purpose::MayStore, self.context);
+        let (response, body) = OriginResponse::fetch(routed, cache.tiers.start_fetch(), outbound, self.context).await?;
+        let head = response.head.head();
         let not_stored = match response.admit(self.request, &head) {
             Err(reason) => reason,
             Ok(_) if lookup.cache_control.no_store || routed.request.method == "HEAD" => "request",
-            Ok(_) => return Box::pin(self.run_fill(self.fill().continuing(response))).await,
+            Ok(_) => return Box::pin(self.run_fill(self.fill().continuing(response, body))).await,
         };
         routed.route.metrics.not_stored(not_stored);
-        Ok(ResponseBuilder::new(routed, head).read(response.exchange, false).await?.with_cache_status(self.reason))
+        Ok(conversion::apply_range(&routed.request, self.relay(head, body).await?))
     }
 
     fn fill(&self) -> Box<Fill> {
@@ -136,21 +193,23 @@ impl<'m, 'a> Miss<'m, 'a> {
     /// Runs this request's own fill, and turns its result into the response.
     async fn run_fill(&self, fill: Box<Fill>) -> Result<Response, UpstreamError> {
         let routed = self.request.routed;
-        let response = match fill.wait().await? {
+        let (mut head, mut body) = match fill.wait().await? {
             FillResult::Response(response) => return Ok(response),
-            FillResult::Uncacheable(exchange) => {
-                apply_conditions(&routed.request, origin::relay(routed, exchange).await?)
-            }
-            FillResult::Refetch => None,
+            FillResult::Uncacheable(head, body) => (head, body),
         };
-        let response = match response {
-            Some(response) => response,
-            None => {
-                let outbound = origin::build_request(routed, Purpose::MayStore, self.context)?;
-                origin::relay(routed, origin::send(routed, outbound, self.context).await?).await?
-            }
-        };
-        Ok(response.with_cache_status(self.reason))
+        // The fill's GET gained nothing, and an origin may answer a HEAD differently.
+        if routed.request.method == "HEAD" {
+            drop(body);
+            let mut outbound = origin::build_request(routed, Purpose::MayStore, self.context);
+            (head, body) = Box::pin(origin::send(routed, &mut outbound, self.context)).await?;
+        }
+        Ok(conversion::apply_conditions(&routed.request, self.relay(head.head(), body).await?))
+    }
+
+    async fn relay(&self, head: ResponseHead<'_>, body: Body) -> Result<Response, UpstreamError> {
+        let builder =
+            ResponseBuilder::new(self.request.routed, head, self.request.cache.tiers.budget(), Source::Origin);
+        Ok(builder.read(body).await?.with_cache_status(self.reason))
     }
 
     /// The stale entry, if the origin's status or error is a failure and the entry's stale window allows serving it.
@@ -167,19 +226,5 @@ impl<'m, 'a> Miss<'m, 'a> {
         (entry.allows_stale_if_error(&lookup.cache_control, status.is_some(), now)
             && cache.tiers.is_current(entry, routed.began))
         .then(|| entry.response(&routed.request, Source::Memory, now).with_cache_status(forward))
-    }
-}
-
-/// A fill asks for the whole response. If that is then not stored, this applies the request's conditions and range to it.
-/// Returns `None` for a range of a streamed body, which has to be fetched again.
-fn apply_conditions(request: &Request<'_>, response: Response) -> Option<Response> {
-    // For an entry, `If-Modified-Since` may be compared with `Date`. Here it needs a real `Last-Modified`.
-    let has_validator =
-        request.header("if-none-match").is_some() || response.prepared.header("last-modified").is_some();
-    match conditions::part(request, &response.prepared, response.prepared.body.len() as u64) {
-        Part::NotModified if has_validator => Some(Response { part: Part::NotModified, stream: None, ..response }),
-        _ if response.stream.is_some() && response.prepared.status == 200 && request.header("range").is_some() => None,
-        Part::NotModified => Some(response),
-        part => Some(Response { part, ..response }),
     }
 }

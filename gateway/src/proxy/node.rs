@@ -150,6 +150,11 @@ impl Node {
         self.shared.cache.tiers.memory().status()
     }
 
+    /// The bytes of bodies that are in memory but not in the memory tier.
+    pub(crate) fn buffered_bytes(&self) -> u64 {
+        self.shared.cache.tiers.budget().used()
+    }
+
     pub(crate) fn log(&self) -> &PurgeLog {
         self.shared.cache.tiers.log()
     }

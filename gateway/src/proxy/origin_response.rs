@@ -8,17 +8,18 @@ use super::cache_request::CacheRequest;
 use super::origin::{self, RequestContext};
 use crate::app::cache::FetchStart;
 use crate::app::cache::storability::{self, FetchContext, JITTER, Storable};
-use crate::app::http::ResponseHead;
+use crate::app::http::{Body, ResponseHead};
 use crate::app::route::RoutedRequest;
-use crate::app::upstream::{Exchange, OutboundRequest, UpstreamError};
+use crate::app::upstream::{OutboundRequest, OwnedHead, UpstreamError};
 
 pub(super) struct OriginResponse {
-    pub exchange: Box<Exchange>,
+    pub head: OwnedHead,
     start: FetchStart,
     received: Instant,
 }
 
 /// A response was admitted to the cache. This is all that its entry needs besides the head and the body.
+#[derive(Clone)]
 pub(super) struct Admitted {
     pub storable: Storable,
     pub groups: Vec<Group>,
@@ -30,15 +31,16 @@ impl OriginResponse {
     pub(super) async fn fetch(
         routed: &RoutedRequest<'_>,
         start: FetchStart,
-        outbound: OutboundRequest,
+        mut outbound: OutboundRequest,
         context: &RequestContext,
-    ) -> Result<Self, UpstreamError> {
-        Ok(Self { exchange: origin::send(routed, outbound, context).await?, start, received: Instant::now() })
+    ) -> Result<(Self, Body), UpstreamError> {
+        let (head, body) = origin::send(routed, &mut outbound, context).await?;
+        Ok((Self { head, start, received: Instant::now() }, body))
     }
 
     /// Decides whether a response with this head may be stored. The error is the reason why not.
     pub(super) fn admit(&self, request: &CacheRequest<'_>, head: &ResponseHead<'_>) -> Result<Admitted, &'static str> {
-        let storable = storability::decide(head, &request.routed.route.cache_policy, || FetchContext {
+        let mut storable = storability::decide(head, &request.routed.route.cache_policy, || FetchContext {
             credentials: request.lookup.credentials,
             delay: self.received - self.start.began,
             at: SystemTime::now(),
@@ -47,6 +49,7 @@ impl OriginResponse {
         if head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64) {
             return Err("too_large");
         }
+        request.lookup.key.share_coding(&mut storable.vary, head, &request.routed.request);
         let groups = request.routed.entry_groups(head)?;
         Ok(Admitted { storable, groups, start: self.start, received: self.received })
     }

@@ -3,66 +3,124 @@
 //! For a write, this is where Levee keeps its promise of freshness: the response is held back until every node has
 //! acknowledged the purges that it asks for.
 
-use super::invalidation;
+use std::sync::Arc;
+
+use levee_shared::Record;
+
 use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::pipeline::Pipeline;
 use super::repeat::Repeat;
-use crate::app::cache::FetchStart;
-use crate::app::http::{Forward, ForwardReason, Response};
-use crate::app::upstream::{Exchange, UpstreamError};
+use super::{invalidation, upload};
+use crate::app::cache::Purger;
+use crate::app::http::{Forward, ForwardReason, RequestBody, Response, Source, fields};
+use crate::app::upstream::{ExchangeError, OutboundRequest, UpstreamError};
 
-pub(crate) struct PassThrough<'a> {
-    pipeline: &'a Pipeline<'a>,
+pub(super) async fn forward(
+    pipeline: &Pipeline<'_>,
+    body: RequestBody,
     reason: ForwardReason,
-    start: FetchStart,
+    context: &RequestContext,
+) -> Response {
+    let routed = &pipeline.routed;
+    let mut outbound = origin::build_request(routed, Purpose::PassThrough, context);
+    outbound.body = match upload::prepare(pipeline, body, context).await {
+        Ok(body) => body,
+        Err(error) => return Response::refusal(upload::problem(error)),
+    };
+    if context.awaits_continue() && matches!(outbound.body, RequestBody::Stream { .. }) {
+        outbound.expect_continue();
+    }
+    let forwarded = if routed.request.is_write() {
+        write(pipeline, &mut outbound, reason, context).await
+    } else {
+        read(pipeline, &mut outbound, context).await.map(|response| response.with_cache_status(reason))
+    };
+    forwarded.unwrap_or_else(|error| match error {
+        ExchangeError::Origin(error) => origin::error_response(&routed.request, error, reason),
+        ExchangeError::Client(error) => Response::refusal(upload::problem(error)),
+    })
 }
 
-impl<'a> PassThrough<'a> {
-    /// Call this before the request is sent to the origin.
-    pub(crate) fn new(pipeline: &'a Pipeline<'a>, reason: ForwardReason) -> Self {
-        Self { pipeline, reason, start: pipeline.snapshot.shared.cache.tiers.start_fetch() }
-    }
+async fn read(
+    pipeline: &Pipeline<'_>,
+    outbound: &mut OutboundRequest,
+    context: &RequestContext,
+) -> Result<Response, ExchangeError> {
+    let routed = &pipeline.routed;
+    let (head, body) = origin::send(routed, outbound, context).await?;
+    routed.route.metrics.not_stored("bypass");
+    let builder = ResponseBuilder::new(routed, head.head(), pipeline.budget(), Source::Origin);
+    builder.read(body).await.map_err(origin_error)
+}
 
-    /// Forwards a request that has no body.
-    pub(crate) async fn send(self, context: &RequestContext) -> Response {
-        let routed = &self.pipeline.routed;
-        let forwarding = async {
-            let outbound = origin::build_request(routed, Purpose::PassThrough, context)?;
-            self.finish(origin::send(routed, outbound, context).await?, false).await
-        };
-        forwarding.await.unwrap_or_else(|error| origin::error_response(&routed.request, error, self.reason))
+async fn write(
+    pipeline: &Pipeline<'_>,
+    outbound: &mut OutboundRequest,
+    reason: ForwardReason,
+    context: &RequestContext,
+) -> Result<Response, ExchangeError> {
+    let Pipeline { snapshot, routed } = pipeline;
+    let tiers = &snapshot.shared.cache.tiers;
+    let start = routed.route.config.repeat_refusals.then(|| tiers.start_fetch());
+    let own_url = || Record { groups: invalidation::own_url(routed).into_iter().collect(), added: Vec::new() };
+    let mut if_cancelled = PurgeOnDrop { purger: &snapshot.shared.purger, record: pipeline.is_grpc().then(own_url) };
+    let sent = origin::send(routed, outbound, context).await;
+    // If an attempt got no response, the origin may still have made the change.
+    let in_doubt = if outbound.is_outcome_unknown { own_url() } else { Record::default() };
+    let (head, body) = match sent {
+        Ok(response) => response,
+        Err(error) => {
+            if_cancelled.purge(in_doubt).await;
+            return Err(error);
+        }
+    };
+    let head = head.head();
+    let repeat = start.and_then(|start| Repeat::requested(start, routed, &head));
+    let mut record =
+        invalidation::requested_purges(&head, &routed.route.cache_policy.upstream, &snapshot.shared.guards);
+    record.groups.extend(in_doubt.groups);
+    // A repeated refusal changed nothing, and purging its URL would remove the entry that repeats it. The URL of a
+    // gRPC call names a method rather than a page.
+    if repeat.is_none() && !head.header("content-type").is_some_and(fields::is_grpc) {
+        record.groups.extend(invalidation::implied_purges(&snapshot.router, routed, &head));
     }
+    // The purge completes even if reading the body fails, because the write has already happened.
+    let reading = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin).read(body);
+    let (response, acknowledged) = tokio::join!(reading, if_cancelled.purge(record));
+    let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..reason.forward() };
+    let mut response = response.map_err(origin_error)?.with_cache_status(forward);
+    if let Some(repeat) = repeat.filter(|_| acknowledged) {
+        Box::pin(repeat.store(tiers, routed, &mut response)).await.map_err(origin_error)?;
+    }
+    Ok(response)
+}
 
-    /// Makes the response from an exchange that has read its final head. `is_still_sending` says that the origin
-    /// answered before the end of the request's body.
-    pub(crate) async fn finish(
-        &self,
-        exchange: Box<Exchange>,
-        is_still_sending: bool,
-    ) -> Result<Response, UpstreamError> {
-        let Pipeline { snapshot, routed } = self.pipeline;
-        let head = exchange.head()?;
-        if !routed.request.is_write() {
-            routed.route.metrics.not_stored("bypass");
-            let response = ResponseBuilder::new(routed, head).read(exchange, is_still_sending).await?;
-            return Ok(response.with_cache_status(self.reason));
-        }
-        let repeat = Repeat::requested(self.start, routed, &head);
-        let mut record =
-            invalidation::requested_purges(&head, &routed.route.cache_policy.upstream, &snapshot.shared.guards);
-        // A repeated refusal changed nothing, and purging its URL would remove the entry that repeats it.
-        if repeat.is_none() {
-            record.groups.extend(invalidation::implied_purges(&snapshot.router, routed, &head));
-        }
-        let purging = async { record.is_empty() || Box::pin(snapshot.shared.purger.purge_or_retry(record)).await };
-        // The purge completes even if reading the body fails, because the write has already happened.
-        let (response, acknowledged) =
-            tokio::join!(ResponseBuilder::new(routed, head).read(exchange, is_still_sending), purging);
-        let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..self.reason.forward() };
-        let mut response = response?.with_cache_status(forward);
-        if let Some(repeat) = repeat.filter(|_| acknowledged && !is_still_sending) {
-            repeat.store(&snapshot.shared.cache.tiers, routed, &mut response).await?;
-        }
-        Ok(response)
+/// A gRPC call can be cancelled at any point. This then makes, in the background, the purge that it would have made.
+struct PurgeOnDrop<'a> {
+    purger: &'a Arc<Purger>,
+    /// `None` for a write that cannot be cancelled.
+    record: Option<Record>,
+}
+
+impl PurgeOnDrop<'_> {
+    /// Returns whether every node has acknowledged `record`, which replaces the earlier one.
+    async fn purge(&mut self, record: Record) -> bool {
+        self.record = self.record.take().map(|_| record.clone());
+        let is_acknowledged = record.is_empty() || Box::pin(self.purger.purge_or_retry(record)).await;
+        self.record = None;
+        is_acknowledged
     }
+}
+
+impl Drop for PurgeOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(record) = self.record.take().filter(|record| !record.is_empty()) {
+            let purger = self.purger.clone();
+            tokio::spawn(async move { purger.purge_or_retry(record).await });
+        }
+    }
+}
+
+fn origin_error(error: impl Into<UpstreamError>) -> ExchangeError {
+    ExchangeError::Origin(error.into())
 }

@@ -1,7 +1,7 @@
-//! One request's way through the gateway. Every protocol drives it the same way:
-//! [`try_ready`](Pipeline::try_ready), a `PendingResponse` if that has no response, [`finalize`](Pipeline::finalize),
-//! and [`record`](Pipeline::record).
+//! One request's way through the gateway: [`try_ready`](Pipeline::try_ready), then `pending::respond` if that has no
+//! response, then [`finalize`](Pipeline::finalize) and [`record`](Pipeline::record).
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::config::ClientConfig;
@@ -9,10 +9,11 @@ use super::read::CacheRead;
 use super::repeat;
 use super::snapshot::ConfigSnapshot;
 use crate::app::http::pages::{self, Problem};
-use crate::app::http::{Request, Response, Source, fields};
+use crate::app::http::{Budget, Request, Response, Source, fields};
 use crate::app::observe::RequestOutcome;
-use crate::app::route::RoutedRequest;
 use crate::app::route::limit::Admission;
+use crate::app::route::{RoutedRequest, path};
+use crate::app::upstream::Protocol;
 
 pub(crate) struct Pipeline<'a> {
     pub snapshot: &'a ConfigSnapshot,
@@ -26,6 +27,13 @@ pub(crate) struct Deferred<'a> {
     fleet_limits: u32,
     /// The cache read, if it has begun.
     pub(super) read: Option<Box<CacheRead<'a>>>,
+}
+
+impl Deferred<'_> {
+    /// Makes it usable with another [`Pipeline`] for the same request. Its rate limits are not charged again.
+    pub(crate) fn detach(self) -> Deferred<'static> {
+        Deferred { fleet_limits: self.fleet_limits, read: None }
+    }
 }
 
 impl<'a> Pipeline<'a> {
@@ -59,7 +67,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// If `try_ready` stopped at fleet-wide limits, asks Redis about them and then runs its remaining steps.
-    pub(crate) async fn check_fleet_limits(&'a self, deferred: Deferred<'a>) -> Result<Response, Deferred<'a>> {
+    pub(super) async fn check_fleet_limits(&'a self, deferred: Deferred<'a>) -> Result<Response, Deferred<'a>> {
         if deferred.fleet_limits == 0 {
             return Err(deferred);
         }
@@ -103,7 +111,7 @@ impl<'a> Pipeline<'a> {
         self.guard_refusal().ok_or_else(Deferred::default)
     }
 
-    pub(crate) fn guard_refusal(&self) -> Option<Response> {
+    pub(super) fn guard_refusal(&self) -> Option<Response> {
         self.routed.guard_refusal(self.snapshot.shared.cache.tiers.log())
     }
 
@@ -131,11 +139,33 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Counts and logs the request. Call it exactly once.
-    pub(crate) fn record(&self, response: &Response, bytes: u64, request_id: Option<&str>) {
+    pub(crate) fn record(&self, source: Source, status: u16, bytes: u64, request_id: Option<&str>) {
         let RoutedRequest { request, route, began, .. } = &self.routed;
-        let (source, status, elapsed) = (response.source, response.status(), began.elapsed());
-        let outcome = RequestOutcome { source, status, bytes, elapsed, request_id };
+        let outcome = RequestOutcome { source, status, bytes, elapsed: began.elapsed(), request_id };
         self.snapshot.shared.observer.record(&route.metrics, request, outcome);
+    }
+
+    /// Whether the request may be dropped when its client hangs up. A write has to go on as far as its purges, but gRPC
+    /// relies on cancellation.
+    pub(crate) fn is_cancellable(&self) -> bool {
+        !self.routed.request.is_write() || self.is_grpc()
+    }
+
+    /// Whether it is a POST of gRPC's media type to `/service/method`, on an upstream that can serve it.
+    pub(super) fn is_grpc(&self) -> bool {
+        let request = &self.routed.request;
+        self.has_h2_upstream()
+            && request.method == "POST"
+            && request.header("content-type").is_some_and(fields::is_grpc)
+            && path::after(&self.routed.path, self.routed.route.config.prefix()).matches('/').count() == 2
+    }
+
+    pub(super) fn has_h2_upstream(&self) -> bool {
+        self.routed.route.upstream.as_ref().is_some_and(|upstream| upstream.settings().protocol == Protocol::H2)
+    }
+
+    pub(super) fn budget(&self) -> &'a Arc<Budget> {
+        self.snapshot.shared.cache.tiers.budget()
     }
 
     pub(crate) fn client_config(&self) -> &'a ClientConfig {

@@ -39,7 +39,16 @@ impl<'a> CacheRead<'a> {
         let in_memory = if self.is_absent_from_memory { None } else { lookup.in_memory() };
         let is_hit_for_miss = in_memory.as_ref().is_none_or(|entry| !cache.tiers.is_unpurged(entry))
             && cache.hit_for_miss.renew(lookup.hit_for_miss_key().as_bytes(), routed.began);
-        let found = if is_hit_for_miss { None } else { lookup.youngest(in_memory).await };
+        let found = match cache.coalescer.stale_entry_of_fill(&lookup.key) {
+            _ if is_hit_for_miss => None,
+            // The running fill has already looked in Redis, and passes on what it found there.
+            Some(stale) => {
+                let found = [(in_memory, Source::Memory), (stale, Source::Redis)].into_iter();
+                let mut found = found.filter_map(|(entry, source)| Some((entry?, source)));
+                found.find(|(entry, _)| lookup.may_use(entry) && cache.tiers.is_unpurged(entry))
+            }
+            None => lookup.youngest(in_memory).await,
+        };
         if let Some(response) = found.as_ref().and_then(|(entry, source)| self.hit(entry, *source, Instant::now())) {
             return response;
         }
@@ -58,10 +67,15 @@ impl<'a> CacheRead<'a> {
         Some(entry.hit(&self.request.routed.request, source, now))
     }
 
-    /// Does nothing if a fill for the key is already running.
+    /// Does nothing if a fill for the key is already running, or this request cannot start one.
     fn refresh_in_background(&self, stale: &Arc<Entry>) {
         let request = &self.request;
-        if let Role::Leader(leader) = request.cache.coalescer.join(&request.lookup.key) {
+        if request.may_fetch_whole()
+            && let Role::Leader(leader) = request
+                .cache
+                .coalescer
+                .join(&request.lookup.key, Some(stale).filter(|stale| request.lookup.has_key_of(stale)))
+        {
             let context = RequestContext::background(&request.routed.request);
             Fill::new(request, Some(stale.clone()), ForwardReason::Stale, context).leading(leader).start();
         }

@@ -8,10 +8,11 @@ use bytes::Bytes;
 use levee_shared::{Group, Stamp};
 
 use crate::app::cache::{self, Cache, Content, Entry, FetchStart, Freshness, Key, Stored};
-use crate::app::http::{
-    BodyError, Forward, ForwardReason, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source,
-};
+use crate::app::http::{BodyError, Forward, ForwardReason, PreparedResponse, Response, ResponseHead, Source};
 use crate::app::route::RoutedRequest;
+
+/// How long to wait for the body of a response that is to be repeated.
+const BODY_WAIT: Duration = Duration::from_secs(1);
 
 /// The stored refusal for this write, if there is one.
 pub(crate) fn find_repeat(cache: &Cache, routed: &RoutedRequest<'_>) -> Option<Response> {
@@ -42,7 +43,7 @@ impl Repeat {
         response: &mut Response,
     ) -> Result<(), BodyError> {
         if let Some(stream) = &mut response.stream {
-            let Some(body) = stream.collect(SMALL_BODY).await? else { return Ok(()) };
+            let Some(body) = stream.collect(BODY_WAIT).await? else { return Ok(()) };
             response.prepared = PreparedResponse::new(&response.prepared.to_head(), body).into();
             response.stream = None;
         }

@@ -25,7 +25,7 @@ pub(crate) struct SharedState {
     pub redis: Option<Redis>,
 }
 
-pub struct ConfigSnapshot {
+pub(crate) struct ConfigSnapshot {
     pub(crate) config: ProxyConfig,
     pub(crate) shared: SharedState,
     pub(crate) router: Router,
@@ -40,9 +40,9 @@ impl ConfigSnapshot {
     pub(crate) async fn new(config: ProxyConfig, shared: SharedState, previous: Option<&Self>) -> anyhow::Result<Self> {
         let mut upstreams = BTreeMap::new();
         for (name, wanted) in &config.upstreams {
-            let upstream = match previous.and_then(|old| old.upstreams.get(name)).filter(|old| old.config() == wanted) {
-                Some(old) => old.clone(),
-                None => Upstream::start(name, wanted).await?,
+            let upstream = match previous.and_then(|old| old.upstreams.get(name)) {
+                Some(old) if old.settings() == wanted => old.clone(),
+                old => Upstream::new(name, wanted, old.map(Arc::as_ref)).await?,
             };
             upstreams.insert(name.clone(), upstream);
         }
@@ -72,6 +72,7 @@ impl ConfigSnapshot {
             trusted_proxies,
         };
         let router = Router::new(&config.routes, &resources)?;
+        upstreams.values().for_each(|upstream| upstream.apply_limits());
         observer.set_access_log(config.log.access, config.log.format);
         Ok(Self { config, shared, router, upstreams, limits, touches })
     }

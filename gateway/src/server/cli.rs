@@ -70,7 +70,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         None => server::run(cli.settings, cli.upgrade).await,
         Some(Command::Check(settings)) => {
-            settings.load()?;
+            settings.to_config()?;
             Ok(writeln!(io::stdout(), "The configuration is valid.")?)
         }
         Some(Command::Purge(args)) => purge::run(args).await,

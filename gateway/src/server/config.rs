@@ -20,18 +20,18 @@ use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
 use crate::app::route::validate::{self, NamedTables};
 use crate::app::route::{RouteConfig, RouteTable};
-use crate::app::upstream::UpstreamConfig;
+use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Config {
+pub(crate) struct Config {
     /// One address or several, for plain HTTP.
     #[serde(deserialize_with = "tls::addresses")]
     pub listen: Vec<SocketAddr>,
     /// Worker threads. By default one per core.
     pub threads: Option<usize>,
-    /// Enables the HTTP/1 fast path. Without it every request goes through a Pingora session, which is slower but
-    /// behaves the same.
+    /// Enables the HTTP/1 fast path. Without it Pingora parses every request's head, which is slower but behaves the
+    /// same.
     pub hit_lane: bool,
     /// The addresses and networks whose `X-Forwarded-*` headers are trusted.
     pub trusted_proxies: Networks,
@@ -42,7 +42,7 @@ pub struct Config {
     pub memory: MemoryConfig,
     pub redis: Option<RedisConfig>,
     pub client: ClientConfig,
-    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitConfig>,
     pub routes: Vec<RouteConfig>,
@@ -74,7 +74,7 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+    pub(crate) fn load(path: &Path) -> Result<Self, ConfigError> {
         let mut config: Self = read_config(path)?;
         config.resolve_paths(path.parent().unwrap_or(Path::new("")));
         config.validate().map_err(|(key, cause)| ConfigError::at(path, key, cause))?;
@@ -82,19 +82,19 @@ impl Config {
     }
 
     /// The configuration for `--upstream` without a file: one caching route to one origin.
-    pub fn for_upstream(url: &str) -> anyhow::Result<Self> {
+    pub(crate) fn for_upstream(url: &str) -> anyhow::Result<Self> {
         let route = RouteConfig { upstream: Some("origin".into()), ..RouteConfig::default() };
-        let upstreams = BTreeMap::from([("origin".into(), UpstreamConfig::from_url(url)?)]);
+        let upstreams = BTreeMap::from([("origin".into(), UpstreamConfig::from_url(url)?.into())]);
         Ok(Self { upstreams, routes: vec![route], ..Self::default() })
     }
 
     /// Points the file's one upstream at `url`.
-    pub fn use_upstream(&mut self, url: &str) -> anyhow::Result<()> {
+    pub(crate) fn use_upstream(&mut self, url: &str) -> anyhow::Result<()> {
         let count = self.upstreams.len();
         let Some(upstream) = self.upstreams.values_mut().next().filter(|_| count == 1) else {
             anyhow::bail!("--upstream replaces the servers of a file's only upstream, but this file has {count}");
         };
-        upstream.servers = UpstreamConfig::from_url(url)?.servers;
+        upstream.base.servers = UpstreamConfig::from_url(url)?.servers;
         Ok(())
     }
 
@@ -121,7 +121,7 @@ impl Config {
         self.process.resolve_paths(folder);
         self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
         self.redis.iter_mut().for_each(|redis| redis.resolve_paths(folder));
-        self.upstreams.values_mut().for_each(|upstream| upstream.resolve_paths(folder));
+        self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
         for path in self.routes.iter_mut().flat_map(|route| route.root.iter_mut().chain(route.error_pages.values_mut()))
         {
             *path = folder.join(&path);
@@ -155,7 +155,8 @@ impl Config {
         if self.routes.is_empty() {
             return Err(("routes".into(), "there is no route: add a [[routes]] table".into()));
         }
-        let named = NamedTables { upstreams: &self.upstreams, guards: &self.guards, limits: &self.limits };
+        let upstreams = self.upstreams.iter().map(|(name, upstream)| (name.clone(), upstream.base.clone())).collect();
+        let named = NamedTables { upstreams: &upstreams, guards: &self.guards, limits: &self.limits };
         let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
             let pattern = validate::route(route, &named).map_err(within(format!("routes.{index}")))?;

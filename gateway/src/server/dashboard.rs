@@ -103,7 +103,7 @@ async fn report_periodically(reports: Arc<Reports>, mut reporter: Reporter, stop
             let slot = Some(history::slot(own.report.clock_ms));
             match fleet.publish(&own, has_left || slot != published_slot).await {
                 Ok(()) => published_slot = slot,
-                Err(error) => tracing::debug!(%error, "cannot share this node's figures"),
+                Err(error) => tracing::debug!(%error, "cannot share this node's statistics"),
             }
         }
         if has_left {

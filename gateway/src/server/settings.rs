@@ -37,7 +37,7 @@ fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl Settings {
-    pub fn load(&self) -> anyhow::Result<Config> {
+    pub(crate) fn to_config(&self) -> anyhow::Result<Config> {
         let mut config = match (&self.config, &self.upstream) {
             (Some(file), upstream) => {
                 let mut config = Config::load(file)?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::HeaderName;
-use pingora::http::RequestHeader;
 use serde::Deserialize;
 
+use super::request::OutboundRequest;
 use super::server::{Server, stable_hash};
 
 /// What is hashed to pin a request to a server: `"address"`, `"url"`, `{ header = "x-user" }` or
@@ -28,15 +28,15 @@ fn header_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Head
 
 impl Sticky {
     /// The hash that selects the server, or `None` if the request lacks the header or cookie.
-    pub(super) fn key(&self, head: &RequestHeader, client: IpAddr) -> Option<u64> {
+    pub(super) fn key(&self, request: &OutboundRequest, client: IpAddr) -> Option<u64> {
+        let lines = |name| request.headers().filter(move |header| header.name.eq_ignore_ascii_case(name));
         match (self, client) {
             (Self::Address, IpAddr::V4(ip)) => Some(stable_hash(&ip.octets())),
             (Self::Address, IpAddr::V6(ip)) => Some(stable_hash(&ip.octets())),
-            (Self::Url, _) => Some(stable_hash(head.raw_path())),
-            (Self::Header(name), _) => head.headers.get(name).map(|value| stable_hash(value.as_bytes())),
+            (Self::Url, _) => Some(stable_hash(request.target())),
+            (Self::Header(name), _) => lines(name.as_str()).next().map(|header| stable_hash(header.value)),
             (Self::Cookie(name), _) => {
-                let lines = head.headers.get_all(http::header::COOKIE).into_iter();
-                let mut pairs = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+                let mut pairs = lines("cookie").flat_map(|line| line.value.split(|&byte| byte == b';'));
                 pairs
                     .find_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
                     .map(stable_hash)

@@ -1,4 +1,4 @@
-//! The `[upstreams.NAME]` table.
+//! Most keys of the `[upstreams.NAME]` table. `settings` has the others.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use super::address::Address;
 use super::balance::Sticky;
 use super::tls::UpstreamTls;
 
-const MAX_CONCURRENCY: usize = 1_000_000;
+pub(super) const MAX_CONCURRENCY: usize = 1_000_000;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]

@@ -10,10 +10,10 @@ use crate::app::http::fields;
 
 /// Identifies one client connection for the life of the process.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ConnectionId(u64);
+pub(crate) struct ConnectionId(u64);
 
 impl ConnectionId {
-    pub fn next() -> Self {
+    pub(crate) fn next() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Relaxed))
     }

@@ -1,7 +1,5 @@
 //! The ways in which a request to an upstream can fail.
 
-use pingora::ErrorType;
-
 use crate::app::http::BodyError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,41 +14,59 @@ pub enum UpstreamError {
     Broken,
 }
 
-impl From<Box<pingora::Error>> for UpstreamError {
-    fn from(error: Box<pingora::Error>) -> Self {
-        match error.etype() {
-            ErrorType::ReadTimedout | ErrorType::WriteTimedout => Self::TimedOut,
-            _ => Self::Broken,
-        }
+/// Why a request got no response head.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ExchangeError {
+    Origin(UpstreamError),
+    /// The client's own request body failed.
+    Client(BodyError),
+}
+
+/// Why one attempt on one server failed. The text is for the log, so it never quotes a header.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AttemptError {
+    #[error("{0}")]
+    Connect(std::io::Error),
+    /// The server has certainly not acted on the request.
+    #[error("the server did not take the request")]
+    Unprocessed,
+    #[error("the connection ended before a response")]
+    Disconnected,
+    #[error("the response head is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("{0}")]
+    TimedOut(&'static str),
+    #[error("the upstream has max_streams slow or endless exchanges")]
+    TooManyStreams,
+    #[error("the request's body failed")]
+    Client(BodyError),
+}
+
+impl From<AttemptError> for ExchangeError {
+    fn from(error: AttemptError) -> Self {
+        Self::Origin(match error {
+            AttemptError::Client(error) => return Self::Client(error),
+            AttemptError::Connect(error) if error.kind() == std::io::ErrorKind::TimedOut => UpstreamError::TimedOut,
+            AttemptError::Connect(_) => UpstreamError::Unreachable,
+            AttemptError::TimedOut(_) => UpstreamError::TimedOut,
+            AttemptError::TooManyStreams => UpstreamError::Busy,
+            AttemptError::Unprocessed | AttemptError::Disconnected | AttemptError::Malformed(_) => {
+                UpstreamError::Broken
+            }
+        })
     }
 }
 
+/// For a request without a body, which its client cannot make fail.
+impl From<ExchangeError> for UpstreamError {
+    fn from(error: ExchangeError) -> Self {
+        if let ExchangeError::Origin(error) = error { error } else { Self::Broken }
+    }
+}
+
+/// For the body of a response.
 impl From<BodyError> for UpstreamError {
     fn from(error: BodyError) -> Self {
-        match error {
-            BodyError::TimedOut => Self::TimedOut,
-            BodyError::Broken => Self::Broken,
-        }
+        if error == BodyError::TimedOut { Self::TimedOut } else { Self::Broken }
     }
-}
-
-impl From<UpstreamError> for BodyError {
-    fn from(error: UpstreamError) -> Self {
-        if error == UpstreamError::TimedOut { Self::TimedOut } else { Self::Broken }
-    }
-}
-
-pub(super) fn is_disconnect(error: &pingora::Error) -> bool {
-    matches!(error.etype(), ErrorType::ConnectionClosed | ErrorType::ReadError | ErrorType::WriteError)
-}
-
-/// Describes an error for the log. Pingora's own text is not used, because it can quote a whole response head, with its cookies.
-pub(super) fn describe(error: &pingora::Error) -> String {
-    let what = match error.etype() {
-        ErrorType::ReadTimedout => "no response within read_timeout",
-        ErrorType::WriteTimedout => "the request was not taken within write_timeout",
-        _ if is_disconnect(error) => "the connection ended before a response",
-        _ => "the response head is malformed",
-    };
-    error.cause.as_ref().map_or_else(|| what.to_owned(), |cause| format!("{what}: {cause}"))
 }

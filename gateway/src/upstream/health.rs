@@ -15,7 +15,7 @@ use super::server_set::ServerSet;
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn monitor(server_set: Arc<ServerSet>) {
-    match &server_set.config.health_check {
+    match &server_set.settings.base.health_check {
         Some(check) => run_health_checks(&server_set, check).await,
         None => reconnect_down_servers(&server_set).await,
     }
@@ -56,7 +56,7 @@ async fn run_health_checks(server_set: &ServerSet, check: &HealthCheck) {
     }
 }
 
-async fn check_server(server_set: &ServerSet, server: &Server, check: &HealthCheck) -> Result<(), String> {
+async fn check_server(server_set: &ServerSet, server: &Arc<Server>, check: &HealthCheck) -> Result<(), String> {
     let request = timeout(check.timeout, probe::get(server_set, server, &check.path, None));
     let (status, _) = request.await.map_err(|_| "no answer within its timeout")??;
     if status.is_success() || status.is_redirection() { Ok(()) } else { Err(format!("status {status}")) }

@@ -1,4 +1,4 @@
-//! The pool of idle keep-alive connections to one server. Each thread has its own, so that a socket is only used by the
+//! The pool of idle HTTP/1 connections to one server. Each thread has its own, so that a socket is only used by the
 //! runtime that polls it.
 //!
 //! Pingora's pool is not used, because it is shared by all threads, and spawns a task and makes a system call for every
@@ -6,13 +6,15 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::BytesMut;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use pingora::protocols::Stream;
 use thread_local::ThreadLocal;
 use tokio::io::AsyncReadExt;
 
 use super::connection_auth::ConnectionId;
+use super::socket::Socket;
+use crate::app::http::{Timer, WriteBuffer};
 
 /// How long an idle connection counts as recent. This is below the keep-alive timeout of common servers, of which
 /// Gunicorn's 2 s is among the shortest.
@@ -20,7 +22,7 @@ const RECENT: Duration = Duration::from_secs(1);
 
 /// Which idle connections a request may take.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reuse {
+pub(crate) enum Reuse {
     Any,
     /// For a request that cannot be retried: only a recently used connection, which the server is not about to close as
     /// idle.
@@ -29,23 +31,37 @@ pub(super) enum Reuse {
     Reserved(ConnectionId),
 }
 
-pub(super) struct Pool {
+pub(crate) struct Pool {
     /// Oldest first. Only `sweep` locks another thread's list.
     idle: ThreadLocal<Mutex<Vec<IdleConnection>>>,
     capacity: usize,
 }
 
+/// A connection with what it keeps from one request to the next.
+pub(crate) struct Connection {
+    pub stream: Socket,
+    pub(super) input: BytesMut,
+    pub(super) output: WriteBuffer,
+    pub(super) timer: Timer,
+}
+
 struct IdleConnection {
-    stream: Stream,
+    connection: Connection,
     since: Instant,
     /// The client connection that it is reserved for, if any.
     owner: Option<ConnectionId>,
 }
 
+impl Connection {
+    pub(crate) fn new(stream: Socket) -> Self {
+        Self { stream, input: BytesMut::new(), output: WriteBuffer::default(), timer: Timer::default() }
+    }
+}
+
 impl IdleConnection {
     /// False if the server has closed the connection or sent unexpected data. Usually this needs no system call.
     fn is_usable(&mut self) -> bool {
-        tokio::task::unconstrained(self.stream.read(&mut [0])).now_or_never().is_none()
+        tokio::task::unconstrained(self.connection.stream.read(&mut [0])).now_or_never().is_none()
     }
 }
 
@@ -54,7 +70,7 @@ impl Pool {
         Self { idle: ThreadLocal::new(), capacity }
     }
 
-    pub(super) fn take(&self, reuse: Reuse) -> Option<Stream> {
+    pub(crate) fn take(&self, reuse: Reuse) -> Option<Connection> {
         let mut idle = self.idle.get()?.lock();
         let owner = if let Reuse::Reserved(owner) = reuse { Some(owner) } else { None };
         while let Some(index) = idle.iter().rposition(|connection| connection.owner == owner) {
@@ -63,15 +79,15 @@ impl Pool {
             }
             let mut newest = idle.remove(index);
             if newest.is_usable() {
-                return Some(newest.stream);
+                return Some(newest.connection);
             }
         }
         None
     }
 
-    pub(super) fn put(&self, stream: Stream, owner: Option<ConnectionId>) {
+    pub(crate) fn put(&self, connection: Connection, owner: Option<ConnectionId>) {
         let mut idle = self.idle.get_or_default().lock();
-        idle.push(IdleConnection { stream, since: Instant::now(), owner });
+        idle.push(IdleConnection { connection, since: Instant::now(), owner });
         if idle.len() > self.capacity {
             idle.remove(0);
         }

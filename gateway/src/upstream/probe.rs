@@ -1,61 +1,70 @@
 //! The gateway's own requests to one server: health checks and fetching statistics.
 
-use http::{HeaderValue, StatusCode};
-use pingora::http::RequestHeader;
-use pingora::protocols::http::v1::client::HttpSession;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::error::describe;
+use http::{HeaderValue, StatusCode};
+
+use super::attempt::Attempt;
+use super::connection_auth::Sharing;
+use super::exchange::Timeouts;
+use super::permit::Permit;
+use super::request::OutboundRequest;
 use super::server::Server;
 use super::server_set::ServerSet;
+use super::settings::Protocol;
+use crate::app::http::Body;
 
 const MAX_BODY: usize = 1 << 20;
 
 /// Sends a GET on a new connection, and reads up to the final response head. The caller applies the timeout.
 pub(super) async fn get(
     server_set: &ServerSet,
-    server: &Server,
+    server: &Arc<Server>,
     path: &str,
     authorization: Option<&HeaderValue>,
-) -> Result<(StatusCode, HttpSession), String> {
-    let mut session = HttpSession::new(server_set.connect(server).await.map_err(|error| error.to_string())?);
-    let host = server_set.config.health_check.as_ref().and_then(|check| check.host.clone());
-    let exchange = async {
-        let mut head = RequestHeader::build("GET", path.as_bytes(), None)?;
-        head.insert_header("Host", host.unwrap_or_else(|| server.endpoint.configured.authority()))?;
-        head.insert_header("User-Agent", "levee")?;
-        head.insert_header("Connection", "close")?;
-        if let Some(authorization) = authorization {
-            head.insert_header("Authorization", authorization)?;
-        }
-        session.write_request_header(Box::new(head)).await?;
-        loop {
-            session.read_response().await?;
-            if let Some(status) = session.get_status().filter(|status| !status.is_informational()) {
-                return pingora::Result::<_>::Ok(status);
-            }
-        }
+) -> Result<(StatusCode, Body), String> {
+    let host = server_set.settings.base.health_check.as_ref().and_then(|check| check.host.clone());
+    let mut request = OutboundRequest::new("GET", &[path], 256);
+    request.append("Host", host.unwrap_or_else(|| server.endpoint.configured.authority()));
+    request.append("User-Agent", "levee");
+    if server_set.settings.protocol == Protocol::H1 {
+        request.append("Connection", "close");
+    }
+    if let Some(authorization) = authorization {
+        request.append("Authorization", authorization);
+    }
+    let mut attempt = Attempt {
+        server_set,
+        request: &mut request,
+        sharing: Sharing::Nobody,
+        timeouts: Timeouts { read: Duration::MAX, write: Duration::MAX, body: Duration::MAX },
+        permit: Permit::default(),
+        on_interim: &|_| {},
+        was_pooled: false,
+        has_consumed_body: false,
     };
-    let status = exchange.await.map_err(|error| describe(&error))?;
-    Ok((status, session))
+    let (head, body) = attempt.run(server, false).await.map_err(|error| error.to_string())?;
+    Ok((StatusCode::from_u16(head.status).map_err(|error| error.to_string())?, body))
 }
 
 /// Like [`get`], and returns the body. Any status other than 200 is an error.
 pub(super) async fn get_body(
     server_set: &ServerSet,
-    server: &Server,
+    server: &Arc<Server>,
     path: &str,
     authorization: Option<&HeaderValue>,
 ) -> Result<Vec<u8>, String> {
-    let (status, mut session) = get(server_set, server, path, authorization).await?;
+    let (status, mut body) = get(server_set, server, path, authorization).await?;
     if status != StatusCode::OK {
         return Err(format!("status {status}"));
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = session.read_body_ref().await.map_err(|error| describe(&error))? {
-        body.extend_from_slice(chunk);
-        if body.len() > MAX_BODY {
+    let mut bytes = Vec::new();
+    while let Some(data) = body.next_data().await.map_err(|_| "the answer was cut short")? {
+        bytes.extend_from_slice(&data);
+        if bytes.len() > MAX_BODY {
             return Err("the answer is over 1 MiB".into());
         }
     }
-    Ok(body)
+    Ok(bytes)
 }

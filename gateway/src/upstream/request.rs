@@ -1,30 +1,80 @@
-//! The head of a request to an upstream server.
+//! A request to an upstream server, with its head already serialised.
 
-use bytes::Bytes;
-use http::header::AUTHORIZATION;
-use pingora::http::RequestHeader;
+use httparse::Header;
 
 use super::connection_auth::is_connection_auth;
-use super::error::UpstreamError;
+use crate::app::http::{RequestBody, fields};
 
-/// Header names keep the letter case in which they are added.
-pub(crate) struct OutboundRequest(pub(crate) RequestHeader);
+const VERSION: &[u8] = b" HTTP/1.1\r\n";
+
+pub(crate) struct OutboundRequest {
+    /// The request line and the header lines. The transport adds the framing headers and the blank line.
+    head: Vec<u8>,
+    method_end: usize,
+    target_end: usize,
+    pub(super) uses_connection_auth: bool,
+    pub(super) expects_continue: bool,
+    pub body: RequestBody,
+    /// Set when an attempt ended without a response, though the server may have acted on the request.
+    pub is_outcome_unknown: bool,
+}
 
 impl OutboundRequest {
-    pub(crate) fn new(method: &str, target: &str, header_capacity: usize) -> Result<Self, UpstreamError> {
-        Ok(Self(RequestHeader::build(method, target.as_bytes(), Some(header_capacity))?))
+    /// The target is given in pieces. Neither it nor any header may hold a line ending.
+    pub(crate) fn new(method: &str, target: &[&str], capacity: usize) -> Self {
+        let mut head = Vec::with_capacity(capacity);
+        head.extend_from_slice(method.as_bytes());
+        head.push(b' ');
+        target.iter().for_each(|piece| head.extend_from_slice(piece.as_bytes()));
+        let (method_end, target_end) = (method.len(), head.len());
+        head.extend_from_slice(VERSION);
+        let (uses_connection_auth, expects_continue, body, is_outcome_unknown) = Default::default();
+        Self { head, method_end, target_end, uses_connection_auth, expects_continue, body, is_outcome_unknown }
     }
 
-    pub(crate) fn append(&mut self, name: impl Into<Bytes>, value: impl AsRef<[u8]>) -> Result<(), UpstreamError> {
-        self.0.append_header(name.into(), value.as_ref())?;
-        Ok(())
+    /// The name keeps its letter case.
+    pub(crate) fn append(&mut self, name: &str, value: impl AsRef<[u8]>) {
+        self.uses_connection_auth |= name.eq_ignore_ascii_case("authorization") && is_connection_auth(value.as_ref());
+        fields::write(&mut self.head, name, value.as_ref());
     }
 
     pub(crate) fn remove(&mut self, name: &str) {
-        self.0.remove_header(name);
+        let lines = self.head.split_off(self.target_end + VERSION.len());
+        self.uses_connection_auth = false;
+        for header in fields::read(&lines).filter(|header| !fields::is_same_name(header.name, name)) {
+            self.append(header.name, header.value);
+        }
     }
 
-    pub(super) fn uses_connection_auth(&self) -> bool {
-        self.0.headers.get_all(AUTHORIZATION).iter().any(|value| is_connection_auth(value.as_bytes()))
+    /// Holds a streamed body back until the server has answered 100, or has been silent for a moment.
+    pub(crate) fn expect_continue(&mut self) {
+        self.append("Expect", "100-continue");
+        self.expects_continue = true;
+    }
+
+    pub(super) fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    pub(super) fn method(&self) -> &[u8] {
+        &self.head[..self.method_end]
+    }
+
+    pub(super) fn target(&self) -> &[u8] {
+        &self.head[self.method_end + 1..self.target_end]
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = Header<'_>> {
+        fields::read(&self.head[self.target_end + VERSION.len()..])
+    }
+
+    /// Whether it may be sent again after a server may have acted on it (RFC 9110 §9.2.2).
+    pub(super) fn is_repeatable(&self) -> bool {
+        let has_body = match &self.body {
+            RequestBody::None | RequestBody::Upgrade(_) => false,
+            RequestBody::Whole(body) => !body.is_empty(),
+            RequestBody::Stream { .. } => true,
+        };
+        !has_body && matches!(self.method(), b"GET" | b"HEAD" | b"OPTIONS" | b"TRACE" | b"PUT" | b"DELETE")
     }
 }

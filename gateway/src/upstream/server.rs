@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use tokio::net::{TcpStream, UnixStream};
 
 use super::address::Address;
+use super::h2;
 use super::pool::Pool;
+use super::socket::Socket;
 
 /// A failing server is logged at most this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,13 +27,13 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) async fn dial(&self) -> io::Result<Stream> {
+    pub(super) async fn dial(&self) -> io::Result<Socket> {
         match (&self.configured, self.resolved) {
-            (Address::Unix(path), _) => Ok(UnixStream::connect(path).await?.into()),
+            (Address::Unix(path), _) => Ok(Socket::Right(Box::new(Stream::from(UnixStream::connect(path).await?)))),
             (Address::Tcp { .. }, Some(address)) => {
                 let stream = TcpStream::connect(address).await?;
                 stream.set_nodelay(true)?;
-                Ok(stream.into())
+                Ok(Socket::Left(stream))
             }
             (Address::Tcp { .. }, None) => Err(io::Error::other("the name does not resolve")),
         }
@@ -49,12 +51,13 @@ impl fmt::Display for Endpoint {
     }
 }
 
-pub(super) struct Server {
-    pub endpoint: Endpoint,
+pub(crate) struct Server {
+    pub(super) endpoint: Endpoint,
     /// A hash of the endpoint, so it is the same on every node.
     pub id: u64,
     pub backup: bool,
     pub pool: Pool,
+    pub(super) h2_pool: h2::Pool,
     upstream: String,
     up: AtomicBool,
     failures: Mutex<Failures>,
@@ -83,6 +86,7 @@ impl Server {
             endpoint,
             backup,
             pool,
+            h2_pool: h2::Pool::default(),
             upstream: upstream.to_owned(),
             up: AtomicBool::new(true),
             failures: Mutex::default(),
@@ -93,20 +97,20 @@ impl Server {
         self.up.load(Ordering::Relaxed)
     }
 
-    pub(super) fn mark_up(&self) {
+    pub(crate) fn mark_up(&self) {
         if !self.is_up() && !self.up.swap(true, Ordering::Relaxed) {
             tracing::info!(upstream = self.upstream, server = %self.endpoint, "server is up again");
         }
     }
 
-    pub(super) fn mark_down(&self, cause: &str) {
+    pub(crate) fn mark_down(&self, cause: &str) {
         if self.up.swap(false, Ordering::Relaxed) {
             tracing::warn!(upstream = self.upstream, server = %self.endpoint, cause, "server is down");
         }
         self.record_failure(cause);
     }
 
-    pub(super) fn record_failure(&self, cause: &str) {
+    pub(crate) fn record_failure(&self, cause: &str) {
         let mut failures = self.failures.lock();
         failures.count += 1;
         failures.last_error = Some(cause.to_owned());

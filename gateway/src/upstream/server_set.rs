@@ -9,29 +9,29 @@ use std::time::Duration;
 use anyhow::anyhow;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use futures::future::join_all;
-use pingora::protocols::Stream;
 use tokio::time::{sleep, timeout};
 
 use super::address::Address;
-use super::config::UpstreamConfig;
 use super::pool::Pool;
 use super::server::{Endpoint, Server};
+use super::settings::{Protocol, UpstreamSettings};
+use super::socket::Socket;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct ServerSet {
+pub(crate) struct ServerSet {
     pub name: String,
-    pub config: UpstreamConfig,
+    pub settings: UpstreamSettings,
     /// A server that is configured twice appears twice, which doubles its round-robin weight.
     pub servers: ArcSwap<Vec<Arc<Server>>>,
     tls: ArcSwapOption<rustls::ClientConfig>,
 }
 
 impl ServerSet {
-    pub(super) fn new(name: &str, config: &UpstreamConfig) -> anyhow::Result<Self> {
+    pub(super) fn new(name: &str, settings: &UpstreamSettings) -> anyhow::Result<Self> {
         let server_set = Self {
             name: name.to_owned(),
-            config: config.clone(),
+            settings: settings.clone(),
             servers: ArcSwap::default(),
             tls: ArcSwapOption::empty(),
         };
@@ -40,12 +40,15 @@ impl ServerSet {
     }
 
     pub(super) fn load_certificates(&self) -> anyhow::Result<()> {
-        if self.config.uses_tls() {
-            let config = self
-                .config
+        if self.settings.base.uses_tls() {
+            let mut config = self
+                .settings
+                .base
                 .tls
                 .client_config()
                 .map_err(|(key, cause)| anyhow!("upstreams.{}.{key}: {cause}", self.name))?;
+            let protocol = if self.settings.protocol == Protocol::H2 { "h2" } else { "http/1.1" };
+            config.alpn_protocols = vec![protocol.into()];
             self.tls.store(Some(Arc::new(config)));
         }
         Ok(())
@@ -56,23 +59,29 @@ impl ServerSet {
         self.servers.load().iter().filter(|server| seen.insert(server.id)).cloned().collect()
     }
 
-    pub(super) async fn connect(&self, server: &Server) -> io::Result<Stream> {
+    pub(crate) async fn connect(&self, server: &Server) -> io::Result<Socket> {
         let connecting = async {
-            let stream = server.endpoint.dial().await?;
-            match (&server.endpoint.configured, self.tls.load_full()) {
-                (Address::Tcp { host, tls: true, .. }, Some(config)) => {
-                    self.config.tls.handshake(config, host, stream).await
+            match (server.endpoint.dial().await?, &server.endpoint.configured, self.tls.load_full()) {
+                (Socket::Left(stream), Address::Tcp { host, tls: true, .. }, Some(config)) => {
+                    self.settings.base.tls.handshake(config, host, stream.into()).await.map(Socket::Right)
                 }
-                _ => Ok(Box::new(stream) as Stream),
+                (socket, ..) => Ok(socket),
             }
         };
+        self.within_connect_timeout(connecting).await
+    }
+
+    pub(super) async fn within_connect_timeout<T>(
+        &self,
+        connecting: impl Future<Output = io::Result<T>>,
+    ) -> io::Result<T> {
         let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "no connection within connect_timeout");
-        timeout(self.config.connect_timeout, connecting).await.map_err(timed_out)?
+        timeout(self.settings.base.connect_timeout, connecting).await.map_err(timed_out)?
     }
 
     pub(super) async fn resolve_periodically(self: Arc<Self>) {
         loop {
-            sleep(self.config.resolve_interval).await;
+            sleep(self.settings.base.resolve_interval).await;
             self.resolve().await;
         }
     }
@@ -80,18 +89,22 @@ impl ServerSet {
     pub(super) async fn sweep_pools_periodically(self: Arc<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
-            self.distinct().iter().for_each(|server| server.pool.sweep(self.config.idle_timeout));
+            for server in self.distinct() {
+                server.pool.sweep(self.settings.base.idle_timeout);
+                server.h2_pool.sweep(self.settings.base.idle_timeout);
+            }
         }
     }
 
     pub(super) async fn resolve(&self) {
-        let configured = self.config.servers.iter().chain(&self.config.backup);
+        let configured = self.settings.base.servers.iter().chain(&self.settings.base.backup);
         self.update_servers(join_all(configured.map(|address| self.look_up(address))).await);
     }
 
     async fn look_up(&self, address: &Address) -> io::Result<Vec<Option<SocketAddr>>> {
         let Address::Tcp { host, port, .. } = address else { return Ok(vec![None]) };
-        let found = timeout(self.config.connect_timeout, tokio::net::lookup_host((host.as_str(), *port))).await??;
+        let found =
+            timeout(self.settings.base.connect_timeout, tokio::net::lookup_host((host.as_str(), *port))).await??;
         let mut found: Vec<_> = found.map(Some).collect();
         found.sort();
         found.dedup();
@@ -103,9 +116,9 @@ impl ServerSet {
     fn update_servers(&self, lookups: Vec<io::Result<Vec<Option<SocketAddr>>>>) {
         let mut known = self.distinct();
         let mut servers = Vec::new();
-        let configured = self.config.servers.iter().chain(&self.config.backup);
+        let configured = self.settings.base.servers.iter().chain(&self.settings.base.backup);
         for (index, (configured, lookup)) in configured.zip(lookups).enumerate() {
-            let backup = index >= self.config.servers.len();
+            let backup = index >= self.settings.base.servers.len();
             let previous = known.iter().filter(|server| server.endpoint.configured == *configured);
             let previous: Vec<_> = previous.map(|server| server.endpoint.resolved).collect();
             let sockets = match &lookup {
@@ -116,7 +129,7 @@ impl ServerSet {
             for &resolved in sockets {
                 let endpoint = Endpoint { configured: configured.clone(), resolved };
                 let server = known.iter().find(|server| server.endpoint == endpoint).cloned().unwrap_or_else(|| {
-                    let pool = Pool::new(self.config.idle_connections);
+                    let pool = Pool::new(self.settings.base.idle_connections);
                     let server = Arc::new(Server::new(&self.name, endpoint, backup, pool));
                     if let Err(error) = &lookup {
                         server.mark_down(&error.to_string());
@@ -134,10 +147,11 @@ impl ServerSet {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::app::upstream::UpstreamConfig;
 
     #[test]
     fn servers_follow_dns_changes_and_survive_a_failed_lookup() {
-        let server_set = ServerSet::new("app", &UpstreamConfig::from_url("app.test:81").unwrap()).unwrap();
+        let server_set = ServerSet::new("app", &UpstreamConfig::from_url("app.test:81").unwrap().into()).unwrap();
         let lookup = |hosts: &[u8]| vec![Ok(hosts.iter().map(|&host| Some(([127, 0, 0, host], 81).into())).collect())];
         let failure = || vec![Err(io::Error::other("no such name"))];
         let seen = || {

@@ -36,7 +36,7 @@ impl UpstreamTls {
             .with_safe_default_protocol_versions()
             .map_err(|error| ("tls", error.to_string()))?
             .with_root_certificates(roots);
-        let mut config = match (&self.certificate, &self.key) {
+        Ok(match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (None, Some(_)) => return Err(("tls.key", "needs a `certificate` beside it".into())),
             (Some(certificate), key) => {
@@ -44,9 +44,7 @@ impl UpstreamTls {
                     pem::identity(certificate, key.as_deref()).map_err(|cause| ("tls.certificate", cause))?;
                 builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
             }
-        };
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(config)
+        })
     }
 
     pub(super) async fn handshake(

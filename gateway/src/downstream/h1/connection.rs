@@ -1,127 +1,171 @@
-//! Writes responses to an HTTP/1 connection.
+//! An HTTP/1 connection as a [`Sink`] for responses.
 
-use std::ops::Range;
-use std::os::fd::BorrowedFd;
+use std::future::poll_fn;
+use std::os::fd::AsFd;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Buf;
-use pingora::prelude::timeout;
-use pingora::protocols::Stream;
+use bytes::BytesMut;
 use rustix::net::{self, SendFlags};
 use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
 
-use crate::app::http::PreparedResponse;
-use crate::app::proxy::ClientConfig;
+use super::incoming::Incoming;
+use crate::app::downstream::sink::Sink;
+use crate::app::downstream::socket::Socket;
+use crate::app::http::h1::encode;
+use crate::app::http::{BodyError, Frame, PreparedResponse, Response, Timer, WriteBuffer};
+use crate::app::proxy::{Node, Pipeline};
 
 /// The usual size of a read or write buffer. One that has grown past twice this is shrunk between requests.
 pub(super) const BUFFER_SIZE: usize = 2048;
-/// A body of up to this size is copied behind its head, which costs less than a vectored write.
-const MAX_COPIED_BODY: usize = 2048;
-/// How long to keep reading before closing. Unread bytes would cause a TCP reset, which can destroy the response.
+/// Frames that are ready at the same time are sent in one write, up to about this size.
+const MAX_BATCH: usize = 16 * 1024;
+/// How long to keep reading before closing. Unread bytes would cause a TCP reset, which can destroy the response. A
+/// client that is still uploading gets longer, because it may not read the response until it has finished.
 const LINGER: Duration = Duration::from_secs(1);
+const UPLOAD_LINGER: Duration = Duration::from_secs(5);
 
-pub(super) struct Connection {
-    pub stream: Stream,
-    /// The response head that is being built.
-    pub out: Vec<u8>,
+pub(super) struct Connection<'a> {
+    node: &'a Node,
+    pub stream: Socket,
+    pub incoming: Incoming,
+    output: WriteBuffer,
+    pub send_timeout: Duration,
+    write_timer: Timer,
+    has_failed: bool,
+    /// These three describe the current request and its response.
+    pub is_http_10: bool,
+    pub closes: bool,
+    is_chunked: bool,
 }
 
-/// A response that is partly sent: the connection's `out` followed by `body`, of which `from` bytes have gone.
-pub(super) struct Unsent<'a> {
-    body: &'a [u8],
-    from: usize,
-    closes: bool,
-}
-
-impl Connection {
-    pub(super) fn new(stream: Stream) -> Self {
-        Self { stream, out: Vec::new() }
+impl<'a> Connection<'a> {
+    pub(super) fn new(node: &'a Node, stream: Socket) -> Self {
+        let (output, send_timeout, write_timer, has_failed, is_http_10, closes, is_chunked) = Default::default();
+        let incoming = Incoming::new();
+        Self { node, stream, incoming, output, send_timeout, write_timer, has_failed, is_http_10, closes, is_chunked }
     }
 
-    /// Ends the head in `out`, and sends it with the body. `None` if the connection cannot be used again.
-    pub(super) fn send(
-        &mut self,
-        body: &[u8],
-        closes: bool,
-        limits: &ClientConfig,
-    ) -> impl Future<Output = Option<()>> {
-        let unsent = self.end_head(body, closes);
-        self.finish(unsent, limits)
+    pub(super) fn has_unwritten(&self) -> bool {
+        self.output.has_unwritten()
     }
 
-    /// Like [`send`](Self::send), but writes only what a socket without TLS accepts without blocking. Returns `None` if
-    /// that was everything. Otherwise pass the result to [`finish`](Self::finish), which also reports any error.
-    pub(super) fn try_send<'a>(
-        &mut self,
-        response: &'a PreparedResponse,
-        range: Range<usize>,
-        closes: bool,
-    ) -> Option<Unsent<'a>> {
-        let mut unsent = self.end_head(&response.body[range.clone()], closes);
-        unsent.from = match (self.plain_socket(), &response.file) {
-            (Some(socket), _) if unsent.body.is_empty() => {
-                net::send(socket, &self.out, SendFlags::empty()).unwrap_or(0)
-            }
-            (Some(socket), Some(file)) => file.send(socket, &self.out, range),
-            _ => 0,
-        };
-        if closes || unsent.from < self.out.len() + unsent.body.len() {
-            return Some(unsent);
+    pub(super) fn is_ready_for_request(&self) -> bool {
+        !self.closes && self.incoming.is_done()
+    }
+
+    /// For a connection that is not ready for another request. `None` if it has been closed.
+    pub(super) async fn drain_or_close(&mut self, body_timeout: Duration) -> Option<()> {
+        if !self.closes && self.incoming.allows_reuse() {
+            return timeout(body_timeout, poll_fn(|cx| self.incoming.poll_drain(cx, &mut self.stream)))
+                .await
+                .ok()?
+                .ok();
         }
-        self.clear();
+        let _ = timeout(if self.incoming.is_done() { LINGER } else { UPLOAD_LINGER }, async {
+            AsyncWriteExt::shutdown(&mut self.stream).await?;
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+        })
+        .await;
         None
     }
 
-    /// The socket, unless the connection uses TLS. Pingora exposes only the raw descriptor.
-    #[expect(unsafe_code, reason = "docs/performance.md has what it gains")]
-    fn plain_socket(&self) -> Option<BorrowedFd<'_>> {
-        // SAFETY: every stream is an accepted socket, whose id is its descriptor, and closes it only when dropped.
-        self.stream.get_ssl_digest().is_none().then(|| unsafe { BorrowedFd::borrow_raw(self.stream.id()) })
+    /// Appends to `input` whatever was read of the next request.
+    pub(super) fn end_request(&mut self, input: &mut BytesMut) {
+        self.incoming.end(input);
+        self.output.bytes.shrink_to(2 * BUFFER_SIZE);
+        self.is_http_10 = false;
     }
 
-    fn end_head<'a>(&mut self, mut body: &'a [u8], closes: bool) -> Unsent<'a> {
-        self.out.extend_from_slice(if closes { b"Connection: close\r\n\r\n" } else { b"\r\n" });
-        if body.len() <= MAX_COPIED_BODY {
-            self.out.reserve_exact(body.len());
-            self.out.extend_from_slice(std::mem::take(&mut body));
+    fn end_head(&mut self) {
+        self.closes |= !self.incoming.allows_reuse() || self.node.is_draining();
+        self.output.bytes.extend_from_slice(match (self.closes, self.is_http_10) {
+            (true, _) => b"Connection: close\r\n\r\n",
+            (false, true) => b"Connection: keep-alive\r\n\r\n",
+            (false, false) => b"\r\n",
+        });
+    }
+}
+
+impl Sink for Connection<'_> {
+    fn send_interim(&mut self, interim: &PreparedResponse) {
+        if !self.is_http_10 {
+            self.output.bytes.extend_from_slice(&interim.head);
+            self.output.bytes.extend_from_slice(b"\r\n");
         }
-        Unsent { body, from: 0, closes }
     }
 
-    fn clear(&mut self) {
-        self.out.clear();
-        self.out.shrink_to(2 * BUFFER_SIZE);
+    /// Without TLS, this also writes what the socket takes at once. `poll_flush` sends the rest, and reports any error.
+    fn send_whole(&mut self, pipeline: &Pipeline<'_>, response: &Response) {
+        let (prepared, range) = (&response.prepared, response.body_range(pipeline.routed.request.method));
+        let is_next = self.output.bytes.is_empty();
+        pipeline.write_head(response, &mut self.output.bytes);
+        self.end_head();
+        let is_copied = range.len() <= WriteBuffer::MAX_COPIED;
+        if is_copied {
+            self.output.bytes.reserve_exact(range.len());
+            self.output.bytes.extend_from_slice(&prepared.body[range.clone()]);
+        } else {
+            self.output.tail = prepared.body.slice(range.clone());
+        }
+        let sent = match (&self.stream, &prepared.file) {
+            _ if !is_next => 0,
+            (Socket::Left(socket), _) if is_copied => {
+                net::send(socket, &self.output.bytes, SendFlags::empty()).unwrap_or(0)
+            }
+            (Socket::Left(socket), Some(file)) => file.send(socket.as_fd(), &self.output.bytes, range),
+            _ => 0,
+        };
+        self.output.mark_written(sent);
     }
 
-    pub(super) async fn finish(
-        &mut self,
-        Unsent { body, from, closes }: Unsent<'_>,
-        limits: &ClientConfig,
-    ) -> Option<()> {
-        let mut unsent = Buf::chain(self.out.as_slice(), body);
-        unsent.advance(from);
-        while unsent.has_remaining() {
-            let written = if body.is_empty() {
-                timeout(limits.send_timeout, self.stream.write(unsent.chunk()))
-                    .await
-                    .ok()?
-                    .inspect(|&count| unsent.advance(count))
-            } else {
-                timeout(limits.send_timeout, self.stream.write_buf(&mut unsent)).await.ok()?
+    fn send_head(&mut self, pipeline: &Pipeline<'_>, response: &Response) {
+        pipeline.write_head(response, &mut self.output.bytes);
+        if response.status() == 101 {
+            self.output.bytes.extend_from_slice(b"Connection: Upgrade\r\n\r\n");
+            self.closes = true;
+            return self.incoming.upgrade();
+        }
+        let has_length = response.prepared.length().is_some();
+        self.is_chunked = !has_length && !self.is_http_10;
+        self.closes |= !has_length && self.is_http_10;
+        if self.is_chunked {
+            self.output.bytes.extend_from_slice(b"Transfer-Encoding: chunked\r\n");
+        }
+        self.end_head();
+    }
+
+    fn has_room(&self) -> bool {
+        self.output.tail.is_empty() && self.output.bytes.len() < MAX_BATCH
+    }
+
+    fn push(&mut self, frame: Option<Frame>) {
+        self.incoming.note_progress();
+        encode(&mut self.output, frame, &mut self.is_chunked);
+    }
+
+    /// What is queued still goes out, and then the connection closes in the middle of the body.
+    fn abort(&mut self) {
+        self.closes = true;
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BodyError>> {
+        if !self.has_failed {
+            self.has_failed = match self.output.poll_flush(cx, &mut self.stream, &mut self.write_timer) {
+                Poll::Ready(flushed) => flushed.is_err(),
+                Poll::Pending => {
+                    self.incoming.note_progress();
+                    ready!(self.write_timer.poll_elapsed(cx, self.send_timeout));
+                    true
+                }
             };
-            written.ok().filter(|&count| count > 0)?;
+            self.write_timer.reset();
         }
-        timeout(limits.send_timeout, self.stream.flush()).await.ok()?.ok()?;
-        self.clear();
-        if closes {
-            let _ = Box::pin(tokio::time::timeout(LINGER, self.linger())).await;
-            return None;
-        }
-        Some(())
+        Poll::Ready(if self.has_failed { Err(BodyError::Broken) } else { Ok(()) })
     }
 
-    async fn linger(&mut self) -> std::io::Result<u64> {
-        AsyncWriteExt::shutdown(&mut self.stream).await?;
-        tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.incoming.poll_closed(cx, &mut self.stream)
     }
 }

@@ -1,8 +1,10 @@
-//! Parses a request's head in place, and decides whether it is plain enough to be served without a session.
+//! Parses a request's head in place, and decides whether it is plain enough to be served as it is.
 
 use std::mem::MaybeUninit;
 
+use bytes::BytesMut;
 use httparse::{Header, Status};
+use percent_encoding::{AsciiSet, percent_encode};
 
 use crate::app::downstream::check::{self, HEADERS_TOO_LARGE, TOO_MANY_HEADERS, URL_TOO_LONG};
 use crate::app::downstream::peer::Peer;
@@ -14,18 +16,21 @@ pub const MALFORMED: Problem = Problem::new(400, "The request is malformed.");
 
 /// An allowance for the method and the version in a request line.
 const REQUEST_LINE_OVERHEAD: u64 = 64;
+/// A number with this many digits cannot overflow.
+const MAX_LENGTH_DIGITS: usize = 18;
 
 #[derive(Debug)]
-pub enum Parsed<'a> {
+pub(crate) enum Parsed<'a> {
     Partial,
     Refused(Problem),
-    /// HTTP/1.1 with one host, no body and nothing to negotiate. `length` is that of its head.
+    /// HTTP/1.1 with one host, at most one `Content-Length` and nothing to negotiate. `length` is that of its head.
     Plain {
         request: Request<'a>,
         length: usize,
+        body_length: u64,
     },
-    /// A complete head that needs a session.
-    Other,
+    /// A complete head of this length, which needs Pingora's checks.
+    Unusual(usize),
 }
 
 pub(crate) fn parse<'a>(
@@ -52,31 +57,44 @@ pub(crate) fn parse<'a>(
         Err(_) => return Parsed::Refused(MALFORMED),
     };
     if !target.bytes().all(is_usual_in_a_url) {
-        // Refuse a `#`: a session would silently cut the URL there, while the origin might not.
-        return if target.contains('#') { Parsed::Refused(MALFORMED) } else { Parsed::Other };
+        // Refuse a `#`: Pingora would silently cut the URL there, while the origin might not.
+        return if target.contains('#') { Parsed::Refused(MALFORMED) } else { Parsed::Unusual(length) };
     }
     let headers: &'a [Header<'a>] = head.headers;
-    let is_plain = head.version == Some(1) && matches!(method, "GET" | "HEAD" | "POST");
-    match plain_host(headers).filter(|_| is_plain).map(|host| peer.request(method, host, target, headers)) {
-        Some(request) if check::request(&request, limits).is_ok() => Parsed::Plain { request, length },
-        _ => Parsed::Other,
+    let is_plain =
+        head.version == Some(1) && matches!(method, "GET" | "HEAD" | "POST" | "PUT" | "PATCH" | "DELETE" | "OPTIONS");
+    let Some((host, body_length)) = plain_framing(headers).filter(|_| is_plain) else { return Parsed::Unusual(length) };
+    let request = peer.request(method, host, target, headers);
+    match check::request(&request, limits) {
+        Ok(()) => Parsed::Plain { request, length, body_length },
+        Err(_) => Parsed::Unusual(length),
     }
+}
+
+/// If the request's target is not UTF-8, returns the input with the target's bytes outside ASCII percent-encoded. Old
+/// clients send a query in their own character set, such as GBK.
+pub(super) fn encode_raw_target(input: &[u8]) -> Option<BytesMut> {
+    let start = memchr::memchr(b' ', input)? + 1;
+    let (target, rest) = input[start..].split_at(memchr::memchr2(b' ', b'\n', &input[start..])?);
+    str::from_utf8(target).err()?;
+    let encoded = percent_encode(target, &AsciiSet::EMPTY).to_string();
+    Some(BytesMut::from([&input[..start], encoded.as_bytes(), rest].concat().as_slice()))
 }
 
 fn is_usual_in_a_url(byte: u8) -> bool {
     matches!(byte, b'!' | b'$'..=b';' | b'=' | b'?'..=b'[' | b']' | b'_' | b'a'..=b'z' | b'~')
 }
 
-/// The `Host`, if there is exactly one and no header announces a body, an upgrade or a close.
-fn plain_host<'a>(headers: &[Header<'a>]) -> Option<&'a str> {
-    let mut host = None;
+/// The `Host` and the body's length, unless either is ambiguous or a header asks for chunks, an upgrade or a close.
+fn plain_framing<'a>(headers: &[Header<'a>]) -> Option<(&'a str, u64)> {
+    let (mut host, mut length) = (None, None);
     for Header { name, value } in headers {
         let is_plain = if name.eq_ignore_ascii_case("host") {
             host.replace(*value).is_none()
         } else if name.eq_ignore_ascii_case("connection") {
             value.eq_ignore_ascii_case(b"keep-alive")
         } else if name.eq_ignore_ascii_case("content-length") {
-            *value == b"0"
+            value.len() <= MAX_LENGTH_DIGITS && length.replace(fields::number(value)?).is_none()
         } else {
             !fields::is_one_of(name, &["transfer-encoding", "expect", "upgrade"])
         };
@@ -84,5 +102,5 @@ fn plain_host<'a>(headers: &[Header<'a>]) -> Option<&'a str> {
             return None;
         }
     }
-    str::from_utf8(host?).ok()
+    Some((str::from_utf8(host?).ok()?, length.unwrap_or(0)))
 }

@@ -7,7 +7,8 @@ use bytes::BytesMut;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, Sleep};
 
-use super::connection::{BUFFER_SIZE, Connection};
+use super::connection::BUFFER_SIZE;
+use crate::app::downstream::socket::Socket;
 use crate::app::http::pages::Problem;
 use crate::app::proxy::ClientConfig;
 
@@ -50,7 +51,7 @@ impl<'a, F: Future> ReadDeadline<'a, F> {
     /// Reads until a partial head is worth parsing again. The error is `None` if the client disconnected.
     pub(super) async fn read_more(
         &mut self,
-        connection: &mut Connection,
+        stream: &mut Socket,
         input: &mut BytesMut,
         limits: &ClientConfig,
     ) -> Result<(), Option<Problem>> {
@@ -65,18 +66,14 @@ impl<'a, F: Future> ReadDeadline<'a, F> {
         let before = input.len();
         loop {
             let seen = input.len();
-            self.read(connection, input).await?;
+            self.read(stream, input).await?;
             if input[seen..].contains(&b'\n') || input.len() > before + 1024 {
                 return Ok(());
             }
         }
     }
 
-    pub(super) async fn read(
-        &mut self,
-        connection: &mut Connection,
-        input: &mut BytesMut,
-    ) -> Result<(), Option<Problem>> {
+    pub(super) async fn read(&mut self, stream: &mut Socket, input: &mut BytesMut) -> Result<(), Option<Problem>> {
         if input.is_empty() && input.capacity() > 2 * BUFFER_SIZE {
             *input = BytesMut::new();
         }
@@ -85,7 +82,7 @@ impl<'a, F: Future> ReadDeadline<'a, F> {
             let shutdown = futures::future::OptionFuture::from(self.shutdown.as_mut());
             tokio::select! {
                 biased;
-                read = connection.stream.read_buf(input) => return read.ok().filter(|&count| count > 0).map(drop).ok_or(None),
+                read = stream.read_buf(input) => return read.ok().filter(|&count| count > 0).map(drop).ok_or(None),
                 () = &mut self.timer => {
                     if Instant::now() >= self.deadline {
                         return Err(Some(Problem::new(408, "The request's head took longer than header_timeout.")));

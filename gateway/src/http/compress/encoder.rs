@@ -5,11 +5,16 @@ use std::mem::take;
 
 use bytes::Bytes;
 
+use super::Coding;
+
 /// A middle level in all three codings: most of the gain for little CPU time.
 const LEVEL: u8 = 5;
-const BROTLI_BUFFER: usize = 4096;
 /// A window of 512 KiB.
-const BROTLI_WINDOW_BITS: u32 = 19;
+const WINDOW_BITS: u32 = 19;
+/// A stream keeps its encoder for as long as its client takes, so it gets smaller tables and a window of 128 KiB.
+const STREAM_LEVEL: u8 = 3;
+const STREAM_WINDOW_BITS: u32 = 17;
+const BROTLI_BUFFER: usize = 4096;
 
 pub struct Encoder(Compressor);
 
@@ -21,17 +26,45 @@ enum Compressor {
 }
 
 impl Encoder {
-    pub(super) fn gzip() -> Self {
-        Self(Compressor::Gzip(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(LEVEL.into()))))
+    pub(super) fn new(coding: Coding) -> io::Result<Self> {
+        Self::with(coding, LEVEL, WINDOW_BITS)
     }
 
-    pub(super) fn zstd() -> io::Result<Self> {
-        Ok(Self(Compressor::Zstd(zstd::Encoder::new(Vec::new(), LEVEL.into())?)))
+    /// For a response that is compressed while its client waits.
+    pub(crate) fn for_stream(coding: Coding) -> io::Result<Self> {
+        Self::with(coding, STREAM_LEVEL, STREAM_WINDOW_BITS)
     }
 
-    pub(super) fn brotli() -> Self {
-        let writer = brotli::CompressorWriter::new(Vec::new(), BROTLI_BUFFER, LEVEL.into(), BROTLI_WINDOW_BITS);
-        Self(Compressor::Brotli(Some(Box::new(writer))))
+    /// About the most memory that such an encoder uses.
+    pub(super) fn stream_memory(coding: Coding) -> usize {
+        if coding == Coding::Gzip { 400 << 10 } else { 1200 << 10 }
+    }
+
+    fn with(coding: Coding, level: u8, window_bits: u32) -> io::Result<Self> {
+        Ok(Self(match coding {
+            Coding::Gzip => {
+                Compressor::Gzip(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(level.into())))
+            }
+            Coding::Zstd => {
+                let mut writer = zstd::Encoder::new(Vec::new(), level.into())?;
+                writer.window_log(window_bits)?;
+                Compressor::Zstd(writer)
+            }
+            Coding::Brotli => {
+                let writer = brotli::CompressorWriter::new(Vec::new(), BROTLI_BUFFER, level.into(), window_bits);
+                Compressor::Brotli(Some(Box::new(writer)))
+            }
+        }))
+    }
+
+    /// Returns the output that a decoder needs for all the input so far.
+    pub(super) fn flush(&mut self) -> io::Result<Bytes> {
+        match &mut self.0 {
+            Compressor::Gzip(writer) => writer.flush()?,
+            Compressor::Zstd(writer) => writer.flush()?,
+            Compressor::Brotli(open) => open.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.flush()?,
+        }
+        self.compress(b"", false)
     }
 
     /// Takes the next chunk and returns the output that is ready, which may be empty before the last chunk.

@@ -1,21 +1,23 @@
 //! The steps of a fill: take the fleet's lock, ask the origin, store the entry, and wake the waiters.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::buffer::BodyBuffer;
-use super::entry;
+use super::buffer::FillBuffer;
+use super::entry::NewEntry;
 use super::fill_lock::{self, LockOutcome};
 use super::state::{FillResult, FillState};
 use crate::app::cache::Entry;
-use crate::app::http::{Forward, PreparedResponse, Response, ResponseHead, Source};
+use crate::app::http::{Body, Forward, PreparedResponse, Response, ResponseHead, Source, conditions};
 use crate::app::proxy::cache_request::CacheRequest;
-use crate::app::proxy::coalescing::FillOutcome;
+use crate::app::proxy::coalescing::{FillOutcome, Leader};
 use crate::app::proxy::origin::{self, Purpose};
 use crate::app::proxy::origin_response::{Admitted, OriginResponse};
 use crate::app::upstream::UpstreamError;
+
+const ABANDONED_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Fetch<'a> {
     pub request: CacheRequest<'a>,
@@ -24,15 +26,16 @@ pub(super) struct Fetch<'a> {
 
 impl Fetch<'_> {
     /// `response` is given if the origin has already been asked.
-    pub(super) async fn run(mut self, response: Option<OriginResponse>) {
+    pub(super) async fn run(mut self, response: Option<(OriginResponse, Body)>) {
         if let Err(error) = self.try_run(response).await {
             self.state.wake_waiters(FillOutcome::Failed(error));
             self.state.answer_requester(Err(error));
         }
     }
 
-    async fn try_run(&mut self, response: Option<OriginResponse>) -> Result<(), UpstreamError> {
-        if self.state.leader.is_some() {
+    async fn try_run(&mut self, response: Option<(OriginResponse, Body)>) -> Result<(), UpstreamError> {
+        // A fill that replaces another would wait for the lock that the other one holds.
+        if self.state.leader.as_ref().is_some_and(|leader| !leader.is_replacement) {
             match fill_lock::acquire(&mut self.request).await {
                 LockOutcome::Fetch(lock) => self.state.lock = lock,
                 LockOutcome::Found(entry, source) => {
@@ -42,47 +45,62 @@ impl Fetch<'_> {
                 }
             }
         }
-        let (response, revalidated) = match response {
-            Some(response) => (response, None),
-            None => self.ask_origin().await?,
+        let mut stale = self.state.stale.clone().filter(|_| response.is_none());
+        let (mut response, mut body) = match response {
+            Some(response) => response,
+            None => self.ask_origin(&mut stale).await?,
         };
-        let owned_head = response.exchange.owned_head()?;
-        let head = owned_head.head();
-        match revalidated.filter(|_| head.status == 304) {
-            Some(stale) => self.renew(response, &head, &stale).await,
-            None => self.receive(response, head).await?,
+        if let Some(stale) = stale.filter(|_| response.head.status == 304) {
+            // A 304 with another tag confirms some other version than the stored one (RFC 9111 §4.3.4).
+            let tags = response.head.head().header("etag").zip(stale.content.response.header("etag"));
+            if tags.is_none_or(|(confirmed, stored)| conditions::lists_etag(confirmed, stored)) {
+                self.renew(&response, &stale).await;
+                return Ok(());
+            }
+            (response, body) = Box::pin(self.ask_origin(&mut None)).await?;
         }
-        Ok(())
+        self.receive(response, body).await
     }
 
-    /// Makes the request conditional if the stale entry has a validator, and then returns that entry too.
-    async fn ask_origin(&self) -> Result<(OriginResponse, Option<Arc<Entry>>), UpstreamError> {
+    /// Makes the request conditional on `stale`. If that is purged or has no validator, it is set to `None` instead.
+    async fn ask_origin(&mut self, stale: &mut Option<Arc<Entry>>) -> Result<(OriginResponse, Body), UpstreamError> {
         let (tiers, routed) = (&self.request.cache.tiers, self.request.routed);
-        let mut outbound = origin::build_request(routed, Purpose::Fill, &self.state.context)?;
+        let mut outbound = origin::build_request(routed, Purpose::Fill, &self.state.context);
         // Read the log's position before checking the stale entry. A purge then either fails that check or invalidates
         // the renewed entry; it cannot fall between the two.
         let start = tiers.start_fetch();
-        let mut revalidated = None;
-        if let Some(stale) = self.state.stale.as_ref().filter(|stale| tiers.is_unpurged(stale)) {
+        if let Some(entry) = stale.take().filter(|entry| tiers.is_unpurged(entry)) {
             for (validator, condition) in [("etag", "If-None-Match"), ("last-modified", "If-Modified-Since")] {
-                if let Some(value) = stale.content.response.header(validator) {
+                if let Some(value) = entry.content.response.header(validator) {
                     outbound.remove(condition);
-                    outbound.append(condition, value)?;
-                    revalidated = Some(stale.clone());
+                    outbound.append(condition, value);
+                    *stale = Some(entry.clone());
                 }
             }
         }
-        Ok((OriginResponse::fetch(routed, start, outbound, &self.state.context).await?, revalidated))
+        let FillState { context, requester, leader, .. } = &mut self.state;
+        // A fill that nobody waits for any more goes on for the cache's sake, unless other requests may need its place.
+        let abandoned = async {
+            let (requester, upstream) = requester.as_mut().zip(routed.route.upstream.as_ref())?;
+            requester.closed().await;
+            while leader.as_ref().is_some_and(Leader::has_waiters) || !upstream.is_busy() {
+                Box::pin(tokio::time::sleep(ABANDONED_CHECK_INTERVAL)).await;
+            }
+            Some(())
+        };
+        tokio::select! {
+            biased;
+            fetched = OriginResponse::fetch(routed, start, outbound, context) => fetched,
+            Some(()) = abandoned => Err(UpstreamError::Broken),
+        }
     }
 
     /// Handles a 304: the stale entry's body is stored again with updated headers (RFC 9111 §4.3.4).
-    async fn renew(&mut self, response: OriginResponse, not_modified: &ResponseHead<'_>, stale: &Entry) {
+    async fn renew(&mut self, response: &OriginResponse, stale: &Entry) {
         let (mut head, body) = (stale.head(), stale.content.response.body.clone());
-        head.update(not_modified);
+        head.update(&response.head.head());
         let forward = Forward { status: Some(304), ..self.state.reason.forward() };
-        let admitted = response.admit(&self.request, &head);
-        response.exchange.discard_body().await;
-        match admitted {
+        match response.admit(&self.request, &head) {
             Ok(admitted) => self.store(head, body, admitted, Some(stale), forward).await,
             Err(reason) => {
                 self.state.end_unstored(&self.request, head.status, reason).await;
@@ -94,23 +112,26 @@ impl Fetch<'_> {
     }
 
     /// Handles a full response.
-    async fn receive(&mut self, response: OriginResponse, head: ResponseHead<'_>) -> Result<(), UpstreamError> {
+    async fn receive(&mut self, response: OriginResponse, body: Body) -> Result<(), UpstreamError> {
+        let head = response.head.head();
         // A cacheable error must not replace an entry that `stale-if-error` would serve instead.
         let covers_errors =
             |stale: &Arc<Entry>| stale.allows_stale_if_error(&self.request.lookup.cache_control, true, Instant::now());
         let keeps_stale = head.status >= 500 && self.state.stale.as_ref().is_some_and(covers_errors);
-        match if keeps_stale { Err("status") } else { response.admit(&self.request, &head) } {
-            Ok(admitted) => {
-                let buffer = BodyBuffer::new(&mut self.state, &self.request, &head);
-                if let Some((body, tee)) = buffer.read(response.exchange).await? {
+        let admitted = if keeps_stale { Err("status") } else { response.admit(&self.request, &head) };
+        match admitted.and_then(|admitted| Ok((FillBuffer::reserve(&self.request, &head)?, admitted))) {
+            Ok((buffer, admitted)) => {
+                let filling =
+                    FillBuffer { state: &mut self.state, request: &self.request, head: &head, admitted: &admitted };
+                if let Some((body, readers)) = filling.read(body, buffer).await? {
                     self.store(head, body, admitted, None, self.state.reason.forward()).await;
                     // Only now, so that a client which has the whole body can rely on the entry being there.
-                    tee.end();
+                    readers.into_iter().for_each(|readers| readers.end(None));
                 }
             }
             Err(reason) => {
                 self.state.end_unstored(&self.request, head.status, reason).await;
-                self.state.answer_requester(Ok(FillResult::Uncacheable(response.exchange)));
+                self.state.answer_requester(Ok(FillResult::Uncacheable(response.head, body)));
             }
         }
         Ok(())
@@ -126,16 +147,18 @@ impl Fetch<'_> {
     ) {
         let CacheRequest { cache, routed, lookup } = &mut self.request;
         let had_age = head.header("age").is_some();
-        let (entry, extra_headers) = entry::build(head, body, admitted, routed.route.config.compress, renewed).await;
+        let mut new = NewEntry::new(head, Some(body), admitted, routed.route.config.compress);
+        new.compress(renewed, cache.tiers.budget()).await;
+        let (entry, extra_headers) = (Arc::new(new.entry), new.requester_only);
         cache.hit_for_miss.clear(lookup.hit_for_miss_key().as_bytes());
         lookup.key.select(&entry.content.vary, &routed.request);
         // An entry that was purged during the fetch is not stored, because it could replace a newer one. It can still
         // answer the requests that arrived before the purge.
         let stored = cache.tiers.is_unpurged(&entry);
-        if stored {
-            cache.tiers.store(&lookup.key, &entry).await;
-        }
         let response = entry.response(&routed.request, Source::Origin, entry.received);
+        if stored && !cache.tiers.store(&lookup.key, &entry).await {
+            self.state.release_other_nodes(&self.request);
+        }
         // `Age` would tell the client that the origin was not asked (RFC 9111 §5.1), so send it only if the origin did.
         let response = Response { extra_headers, age: response.age.filter(|_| had_age), ..response };
         self.complete(entry, Source::Origin, response.with_cache_status(Forward { stored, ..forward }));

@@ -1,20 +1,20 @@
 //! Wakes the requests that are waiting for a fill, when it completes or fails.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use levee_shared::Lock;
 use tokio::sync::oneshot;
 
+use super::fill_lock::FillLock;
 use crate::app::cache::Entry;
-use crate::app::http::{ForwardReason, Response};
+use crate::app::http::{Body, ForwardReason, Response};
 use crate::app::proxy::cache_request::CacheRequest;
 use crate::app::proxy::coalescing::{FillOutcome, Leader};
 use crate::app::proxy::origin::RequestContext;
-use crate::app::upstream::{Exchange, UpstreamError};
+use crate::app::upstream::{OwnedHead, UpstreamError};
 
-/// How long a hit-for-miss marker stays in Redis. It only has to reach the other nodes that are waiting for the lock.
-const SHARED_MARKER_TTL: Duration = Duration::from_secs(2);
+/// The reason for not storing a response while the memory budget is used up.
+pub(super) const NO_ROOM: &str = "no_room";
 
 pub(super) struct FillState {
     /// The entry that the fill will revalidate or replace.
@@ -24,7 +24,7 @@ pub(super) struct FillState {
     /// The requests on this node wait for this.
     pub leader: Option<Leader>,
     /// The other nodes wait for this lock in Redis.
-    pub lock: Option<Lock>,
+    pub lock: Option<Box<FillLock>>,
     /// The request that started the fill. `None` for a background refresh, and once it has been answered.
     pub requester: Option<oneshot::Sender<Result<FillResult, UpstreamError>>>,
 }
@@ -33,10 +33,7 @@ pub(super) struct FillState {
 pub(crate) enum FillResult {
     Response(Response),
     /// The response will not be stored. Its body is still unread.
-    Uncacheable(Box<Exchange>),
-    /// The body turned out too large or too slow to store, and cannot be streamed to a HEAD, range or conditional
-    /// request. The requester has to send its original request to the origin.
-    Refetch,
+    Uncacheable(OwnedHead, Body),
 }
 
 impl FillState {
@@ -47,22 +44,23 @@ impl FillState {
     pub(super) async fn end_unstored(&mut self, request: &CacheRequest<'_>, status: u16, reason: &'static str) {
         request.routed.route.metrics.not_stored(reason);
         // Errors are exempt. A failing origin needs coalescing most, and a client's bad request must not remove an entry.
-        if !matches!(status, 400 | 406 | 408 | 411..=431 | 500..) {
-            let (cache, marker) = (request.cache.clone(), request.lookup.hit_for_miss_key());
-            cache.hit_for_miss.mark(marker.as_bytes(), Instant::now());
+        if reason == NO_ROOM {
+            self.release_other_nodes(request);
+        } else if !matches!(status, 400 | 406 | 408 | 411..=431 | 500..) {
+            request.cache.hit_for_miss.mark(request.lookup.hit_for_miss_key().as_bytes(), Instant::now());
             if self.stale.take().is_some() {
-                cache.tiers.remove(&request.lookup.key).await;
+                request.cache.tiers.remove(&request.lookup.key).await;
             }
-            if let Some(lock) = self.lock.take() {
-                tokio::spawn(async move {
-                    if let Some(redis) = cache.tiers.redis() {
-                        redis.mark(marker.as_bytes(), SHARED_MARKER_TTL).await;
-                    }
-                    lock.release().await;
-                });
-            }
+            self.release_other_nodes(request);
         }
         self.wake_waiters(FillOutcome::Uncacheable { credentials: request.lookup.credentials, status });
+    }
+
+    /// For a response that other nodes will not find in Redis, or not soon.
+    pub(super) fn release_other_nodes(&mut self, request: &CacheRequest<'_>) {
+        if let Some(lock) = self.lock.take() {
+            lock.release_all(request.cache.clone());
+        }
     }
 
     /// Releases the lock in Redis, and gives the outcome to the waiters on this node.

@@ -1,44 +1,96 @@
 //! What a request to the origin needs to know about the client's request, besides its head.
 
-use tokio::sync::mpsc;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::Context;
+use std::time::Duration;
 
-use crate::app::http::{PreparedResponse, Request};
+use futures::task::AtomicWaker;
+use parking_lot::Mutex;
+
+use crate::app::http::{PreparedResponse, Request, ResponseHead};
 use crate::app::upstream::{Client, ConnectionId};
 
-pub(super) const MAX_INTERIM_RESPONSES: usize = 8;
+/// A client gets no more interim responses once those of one request add up to this many bytes.
+const MAX_INTERIM_BYTES: usize = 128 * 1024;
 
+/// A fill holds a clone, and may outlive the client.
 #[derive(Clone)]
-pub struct RequestContext {
-    /// Sent as `X-Request-Id`, and written to the access log.
-    pub request_id: String,
+pub struct RequestContext(Arc<Shared>);
+
+struct Shared {
+    request_id: String,
     connection: Option<ConnectionId>,
+    body_timeout: Duration,
+    /// The client has sent `Expect: 100-continue`, and has not had its 100 yet.
+    awaits_continue: AtomicBool,
     /// Carries interim responses, such as 103 Early Hints, to the waiting client.
-    interim: Option<mpsc::Sender<Box<PreparedResponse>>>,
+    interim: Mutex<InterimQueue>,
+    has_had_interim: AtomicBool,
+    client: AtomicWaker,
+}
+
+#[derive(Default)]
+struct InterimQueue {
+    responses: VecDeque<PreparedResponse>,
+    total_bytes: usize,
 }
 
 impl RequestContext {
-    pub fn new(request: &Request<'_>, connection: ConnectionId) -> Self {
-        Self { connection: Some(connection), ..Self::background(request) }
+    /// `connection` is the client's.
+    pub(crate) fn new(request: &Request<'_>, connection: Option<ConnectionId>, body_timeout: Duration) -> Self {
+        let expects = request.header("expect").is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue"));
+        let (request_id, awaits_continue) = (request_id(request), expects.into());
+        let (interim, has_had_interim, client) = Default::default();
+        Self(Arc::new(Shared {
+            request_id,
+            connection,
+            body_timeout,
+            awaits_continue,
+            interim,
+            has_had_interim,
+            client,
+        }))
     }
 
     /// For a fetch that no client is waiting for.
-    pub fn background(request: &Request<'_>) -> Self {
-        Self { request_id: request_id(request), connection: None, interim: None }
+    pub(crate) fn background(request: &Request<'_>) -> Self {
+        Self::new(request, None, Duration::MAX)
     }
 
-    /// Interim responses are dropped unless this is called.
-    pub fn receive_interim(&mut self) -> mpsc::Receiver<Box<PreparedResponse>> {
-        let (sender, receiver) = mpsc::channel(MAX_INTERIM_RESPONSES);
-        self.interim = Some(sender);
-        receiver
+    /// Sent as `X-Request-Id`, and written to the access log.
+    pub(crate) fn request_id(&self) -> &str {
+        &self.0.request_id
     }
 
-    pub(super) fn send_interim(&self, response: PreparedResponse) {
-        let _ = self.interim.as_ref().map(|client| client.try_send(Box::new(response)));
+    pub(crate) fn awaits_continue(&self) -> bool {
+        self.0.awaits_continue.load(Relaxed)
+    }
+
+    /// A 100 is passed on only once, and only to a client that asked for it.
+    pub(crate) fn send_interim(&self, head: &ResponseHead<'_>) {
+        if head.status == 100 && !self.0.awaits_continue.swap(false, Relaxed) {
+            return;
+        }
+        let (response, mut queue) = (PreparedResponse::without_body(head, None), self.0.interim.lock());
+        queue.total_bytes += response.head.len();
+        if queue.total_bytes <= MAX_INTERIM_BYTES {
+            queue.responses.push_back(response);
+            self.0.has_had_interim.store(true, Release);
+            self.0.client.wake();
+        }
+    }
+
+    /// The next interim response for the client. If there is none, the task is woken when one comes.
+    pub(crate) fn next_interim(&self, cx: &Context<'_>) -> Option<PreparedResponse> {
+        self.0.client.register(cx.waker());
+        self.0.has_had_interim.load(Acquire).then(|| self.0.interim.lock().responses.pop_front())?
     }
 
     pub(super) fn client(&self, request: &Request<'_>) -> Client {
-        Client { address: request.client, connection: self.connection }
+        Client { address: request.client, connection: self.0.connection, body_timeout: self.0.body_timeout }
     }
 }
 

@@ -3,12 +3,19 @@
 //! `cache::Key` has to treat each header as it is sent here. Otherwise requests that the origin can tell apart would
 //! share an entry.
 
-use bytes::Bytes;
+use std::net::IpAddr;
+
+use smallvec::SmallVec;
 
 use super::context::RequestContext;
-use crate::app::http::{Request, conditions, fields};
+use crate::app::http::{conditions, fields};
 use crate::app::route::{RoutedRequest, path};
-use crate::app::upstream::{OutboundRequest, UpstreamError};
+use crate::app::upstream::OutboundRequest;
+
+/// The headers that Levee writes itself, even for a request from a trusted proxy.
+const REWRITTEN: [&str; 3] = ["x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"];
+/// Room for the lines that Levee adds.
+const ADDED_SIZE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -20,73 +27,75 @@ pub(crate) enum Purpose {
     Fill,
 }
 
-pub(crate) fn build_request(
-    routed: &RoutedRequest<'_>,
-    purpose: Purpose,
-    context: &RequestContext,
-) -> Result<OutboundRequest, UpstreamError> {
+/// The caller adds the body, if there is one.
+pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, context: &RequestContext) -> OutboundRequest {
     let RoutedRequest { request, route, .. } = routed;
     let (policy, is_verbatim) = (&route.cache_policy, purpose == Purpose::PassThrough);
     let target = if is_verbatim { request.target.into() } else { policy.key_target(request.target) };
     let (raw_path, query) = target.split_at(request.path().len());
-    let target = [&path::strip(raw_path, &routed.path, route.config.prefix()), query].concat();
+    let path = path::strip(raw_path, &routed.path, route.config.prefix());
     let method = if purpose == Purpose::Fill { "GET" } else { request.method };
-    let mut outbound = OutboundRequest::new(method, &target, request.headers.len() + 8)?;
+    let size: usize = request.headers.iter().map(|header| header.name.len() + header.value.len() + 4).sum();
+    let mut outbound = OutboundRequest::new(method, &[&path, query], target.len() + size + ADDED_SIZE);
 
     // The cache key has the host in lower case, so the origin must see that spelling too.
-    let host = if is_verbatim { request.host.into() } else { request.host.to_ascii_lowercase() };
-    outbound.append("Host", &host)?;
+    let mut host = SmallVec::<[u8; 64]>::from_slice(request.host.as_bytes());
+    if !is_verbatim {
+        host.make_ascii_lowercase();
+    }
+    outbound.append("Host", &host);
     let is_trusted = policy.trusted_proxies.contains(request.peer);
     for header in request.headers {
         let name = header.name;
         let is_omitted = fields::is_hop_by_hop(name)
             || fields::is_for_levee(name)
             || fields::is_one_of(name, &["host", "cookie", "content-length", "expect", "x-request-id"])
-            || fields::is_one_of(name, &["x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"])
-            || !is_trusted && fields::is_forwarding(name)
-            || purpose == Purpose::Fill && fields::is_one_of(name, &conditions::HEADERS);
+            || fields::is_forwarding(name) && (!is_trusted || REWRITTEN.iter().any(|own| fields::is_same_name(name, own)))
+            || purpose == Purpose::Fill && fields::is_one_of(name, &conditions::HEADERS)
+            // Ask for uncompressed bytes. Levee makes every coding from that one copy.
+            || route.config.compress && fields::is_same_name(name, "accept-encoding");
         if !is_omitted {
-            outbound.append(Bytes::copy_from_slice(name.as_bytes()), header.value)?;
+            outbound.append(name, header.value);
         }
     }
     // HTTP/2 clients split their cookies over several lines, and HTTP/1.1 needs one (RFC 9113 §8.2.3).
     if request.header("cookie").is_some() {
-        outbound.append("Cookie", Vec::from_iter(request.lines("cookie")).join(b"; ".as_slice()))?;
-    }
-    if purpose != Purpose::Fill {
-        add_framing(request, &mut outbound)?;
+        outbound.append("Cookie", join(request.lines("cookie"), b"; "));
     }
 
-    let peer = request.peer.to_string();
-    let hops = request.lines("x-forwarded-for").filter(|_| is_trusted).chain([peer.as_bytes()]);
-    outbound.append("X-Forwarded-For", Vec::from_iter(hops).join(b", ".as_slice()))?;
-    outbound.append("X-Forwarded-Host", request.forwarded_host(&policy.trusted_proxies).unwrap_or(host.as_bytes()))?;
-    outbound.append("X-Forwarded-Proto", request.scheme)?;
-    outbound.append("X-Request-Id", &context.request_id)?;
-    outbound.append("Via", "1.1 levee")?;
-    if route.config.compress {
-        // Ask for uncompressed bytes. Levee makes every coding from that one copy.
-        outbound.remove("accept-encoding");
-    }
+    let peer = address_text(request.peer);
+    let hops = request.lines("x-forwarded-for").filter(|_| is_trusted).chain([peer.as_slice()]);
+    outbound.append("X-Forwarded-For", join(hops, b", "));
+    outbound.append("X-Forwarded-Host", request.forwarded_host(&policy.trusted_proxies).unwrap_or(&host));
+    outbound.append("X-Forwarded-Proto", request.scheme);
+    outbound.append("X-Request-Id", context.request_id());
+    outbound.append("Via", "1.1 levee");
     for (name, value) in &route.request_headers {
         outbound.remove(name);
         if !value.is_empty() {
-            outbound.append(name.clone(), value)?;
+            outbound.append(name, value);
         }
     }
-    Ok(outbound)
+    outbound
 }
 
-/// Writes new framing headers instead of copying the client's, so that an ambiguous request cannot be smuggled.
-fn add_framing(request: &Request<'_>, outbound: &mut OutboundRequest) -> Result<(), UpstreamError> {
-    if request.header("transfer-encoding").is_some() {
-        outbound.append("Transfer-Encoding", "chunked")?;
-    } else if let Some(length) = request.length() {
-        outbound.append("Content-Length", itoa::Buffer::new().format(length))?;
+fn join<'a>(lines: impl Iterator<Item = &'a [u8]>, separator: &[u8]) -> SmallVec<[u8; 256]> {
+    let mut joined = SmallVec::new();
+    for (index, line) in lines.enumerate() {
+        joined.extend_from_slice(if index == 0 { b"" } else { separator });
+        joined.extend_from_slice(line);
     }
-    if request.header("upgrade").is_some() {
-        outbound.append("Connection", "Upgrade")?;
-        outbound.append("Upgrade", "websocket")?;
+    joined
+}
+
+/// IPv4 is written with `itoa`, which is several times faster than `Display`.
+fn address_text(address: IpAddr) -> SmallVec<[u8; 16]> {
+    let IpAddr::V4(address) = address else { return address.to_string().into_bytes().into() };
+    let mut text = SmallVec::new();
+    for octet in address.octets() {
+        text.extend_from_slice(itoa::Buffer::new().format(octet).as_bytes());
+        text.push(b'.');
     }
-    Ok(())
+    text.pop();
+    text
 }

@@ -1,78 +1,85 @@
 //! Builds a response that does not come from an entry. A small body is read whole, and any other is streamed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::app::http::compress::{self, Coding, Encoder};
-use crate::app::http::{Body, BodyError, BodyStream, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source};
+use bytes::Bytes;
+
+use crate::app::http::compress::{self, Coding, Encoder, StreamEncoder};
+use crate::app::http::{Body, BodyError, Budget, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source};
 use crate::app::route::RoutedRequest;
-use crate::app::upstream::{self, Exchange, UpstreamError};
+
+/// How long a head waits for a small body of known length. One write then sends both, and a body that breaks in that
+/// time gives a clean 502.
+const SMALL_BODY_WAIT: Duration = Duration::from_millis(100);
 
 /// The head that the client will get, waiting for its body.
-pub(crate) struct ResponseBuilder {
-    prepared: PreparedResponse,
-    /// `None` if the length is unknown, which it also is for a body that is compressed on the fly.
+pub(crate) struct ResponseBuilder<'a> {
+    head: ResponseHead<'a>,
     length: Option<u64>,
-    encoder: Option<Encoder>,
     has_body: bool,
+    /// The coding in which this client should get the body.
+    coding: Option<Coding>,
+    budget: &'a Arc<Budget>,
+    source: Source,
 }
 
-impl ResponseBuilder {
-    pub(crate) fn new(routed: &RoutedRequest<'_>, mut head: ResponseHead<'_>) -> Self {
+impl<'a> ResponseBuilder<'a> {
+    pub(crate) fn new(
+        routed: &RoutedRequest<'_>,
+        mut head: ResponseHead<'a>,
+        budget: &'a Arc<Budget>,
+        source: Source,
+    ) -> Self {
+        let request = &routed.request;
         let length = head.length().filter(|_| !matches!(head.status, 101 | 204));
-        let has_body = routed.request.method != "HEAD" && !matches!(head.status, 204 | 304);
+        let has_body = request.method != "HEAD" && !matches!(head.status, 204 | 304);
         let is_compressible = routed.route.config.compress && compress::mark_if_compressible(&mut head, length);
-        match is_compressible.then(|| Coding::accepted_by(&routed.request)).flatten() {
-            Some(coding) => {
-                let prepared = coding.relabel(&head, |head| PreparedResponse::without_body(head, None));
-                Self { prepared, length: None, encoder: coding.encoder(), has_body }
-            }
-            None => Self { prepared: PreparedResponse::without_body(&head, length), length, encoder: None, has_body },
-        }
+        // A range always refers to the uncompressed body.
+        let coding = (is_compressible && request.header("range").is_none()).then(|| Coding::accepted_by(request));
+        Self { head, length, has_body, coding: coding.flatten(), budget, source }
     }
 
-    /// Takes the body from the origin. If the client `is_still_sending` its request, the connection is not reused.
-    pub(crate) async fn read(
-        self,
-        mut exchange: Box<Exchange>,
-        is_still_sending: bool,
-    ) -> Result<Response, UpstreamError> {
-        if self.is_streamed() {
-            exchange.release_permit();
-        }
-        let body = if is_still_sending || exchange.is_upgraded() {
-            Some(upstream::duplex_body(exchange))
-        } else if self.has_body {
-            Some(upstream::response_body(exchange))
-        } else {
-            exchange.discard_body().await;
-            None
+    pub(crate) async fn read(mut self, mut body: Body) -> Result<Response, BodyError> {
+        let whole = match self.length {
+            _ if !self.has_body || self.head.status == 101 => None,
+            Some(length) if length > SMALL_BODY as u64 => None,
+            Some(_) => body.collect(SMALL_BODY_WAIT).await?,
+            None => body.collect(Duration::ZERO).await?,
         };
-        Ok(self.with_body(body, Source::Origin).await?)
-    }
-
-    pub(crate) async fn with_body(mut self, body: Option<Body>, source: Source) -> Result<Response, BodyError> {
-        match body.filter(|_| self.has_body) {
-            Some(body) if self.is_streamed() => return Ok(self.streaming(body, source)),
-            Some(body) => {
-                self.prepared.body = BodyStream::new(body, None).collect(SMALL_BODY).await?.ok_or(BodyError::Broken)?;
-            }
-            None => {}
+        // HTTP/1 can carry trailers only after chunks.
+        self.length = self.length.filter(|_| !body.has_trailers());
+        match whole {
+            Some(whole) => self.whole(whole),
+            None => Ok(self.streaming(body)),
         }
-        Ok(Response::new(Arc::new(self.prepared), source))
     }
 
-    /// Streams the body, whatever its size.
-    pub(crate) fn streaming(self, body: Body, source: Source) -> Response {
-        let stream = Some(Box::new(BodyStream::new(body, self.encoder)));
-        Response { stream, ..Response::new(Arc::new(self.prepared), source) }
+    fn whole(self, body: Bytes) -> Result<Response, BodyError> {
+        let prepared = match self.coding {
+            Some(coding) => {
+                let compressed = Encoder::for_stream(coding).and_then(|mut encoder| encoder.compress(&body, true));
+                let compressed = compressed.map_err(|_| BodyError::Broken)?;
+                coding.relabel(&self.head, |head| PreparedResponse::new(head, compressed))
+            }
+            None => PreparedResponse::new(&self.head, body),
+        };
+        Ok(Response::new(prepared.into(), self.source))
     }
 
-    fn is_streamed(&self) -> bool {
-        self.has_body && self.length.is_none_or(|length| length > SMALL_BODY as u64)
+    /// Streams the body, whatever its size. It goes uncompressed if the budget has no room for an encoder.
+    pub(crate) fn streaming(self, body: Body) -> Response {
+        let (coding, stream) = match self.coding {
+            coding if !self.has_body => (coding, None),
+            coding => match coding.and_then(|coding| StreamEncoder::new(coding, self.budget)) {
+                Some(encoder) => (coding, Some(encoder.wrap(body))),
+                None => (None, Some(body)),
+            },
+        };
+        let prepared = match coding {
+            Some(coding) => coding.relabel(&self.head, |head| PreparedResponse::without_body(head, None)),
+            None => PreparedResponse::without_body(&self.head, self.length),
+        };
+        Response { stream: stream.map(Box::new), ..Response::new(prepared.into(), self.source) }
     }
-}
-
-/// Passes on the response of an exchange that has read its final head.
-pub(crate) async fn relay(routed: &RoutedRequest<'_>, exchange: Box<Exchange>) -> Result<Response, UpstreamError> {
-    ResponseBuilder::new(routed, exchange.head()?).read(exchange, false).await
 }

@@ -3,12 +3,14 @@
 
 mod encoder;
 
+use std::sync::Arc;
+
 use self::encoder::TextEncoder;
 use crate::app::http::Source;
 use crate::app::observe::Observer;
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
-use crate::app::upstream::UpstreamStatus;
+use crate::app::upstream::{Upstream, UpstreamStatus};
 
 pub(super) fn render(node: &Node, started_ms: u64) -> String {
     let mut out = TextEncoder::default();
@@ -18,7 +20,7 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     requests(&mut out, node.observer());
     cache(&mut out, node);
     guards(&mut out, &node.guards().status());
-    upstreams(&mut out, &node.upstreams().iter().map(|upstream| upstream.status()).collect::<Vec<_>>());
+    upstreams(&mut out, &node.upstreams());
     out.text
 }
 
@@ -59,6 +61,8 @@ fn cache(out: &mut TextEncoder, node: &Node) {
     out.gauge("levee_memory_capacity_bytes", "What they may weigh.").value(&[], memory.capacity);
     out.gauge("levee_memory_entries", "Entries in memory.").value(&[], memory.entries);
     out.counter("levee_memory_evictions_total", "Entries dropped for lack of room.").value(&[], memory.evictions);
+    out.gauge("levee_memory_buffered_bytes", "Large bodies and encoders that are in memory but not in the tier.")
+        .value(&[], node.buffered_bytes());
 
     if let Some(redis) = node.redis() {
         out.gauge("levee_redis_up", "Whether Redis answers.").value(&[], u8::from(redis.is_up()));
@@ -86,13 +90,18 @@ fn guards(out: &mut TextEncoder, guards: &[GuardStatus]) {
         .each("guard", each(|guard| guard.failed_downloads));
 }
 
-fn upstreams(out: &mut TextEncoder, upstreams: &[UpstreamStatus]) {
+fn upstreams(out: &mut TextEncoder, running: &[Arc<Upstream>]) {
+    let upstreams: Vec<_> = running.iter().map(|upstream| upstream.status()).collect();
     let each =
         |value: fn(&UpstreamStatus) -> u64| upstreams.iter().map(move |upstream| (&upstream.name, value(upstream)));
     out.gauge("levee_upstream_in_flight_requests", "Requests that the upstream is working on.")
         .each("upstream", each(|upstream| upstream.in_flight as u64));
     out.gauge("levee_upstream_max_in_flight_requests", "The cap on those.")
         .each("upstream", each(|upstream| upstream.max_in_flight as u64));
+    out.gauge("levee_upstream_streams", "Exchanges that wait for a slow client or may never end.").each(
+        "upstream",
+        upstreams.iter().zip(running).map(|(status, upstream)| (&status.name, upstream.streams() as u64)),
+    );
     out.gauge("levee_upstream_queued_requests", "Requests that wait for a place under the cap.")
         .each("upstream", each(|upstream| upstream.queued as u64));
     out.counter("levee_upstream_refusals_total", "Requests turned away because the queue was full or too slow.")

@@ -1,0 +1,134 @@
+//! Takes a request from its parsed head to its response, whichever way it came in.
+//!
+//! [`start`] answers everything that needs no I/O, without a future. Any other request goes on to [`finish`]. The end of a
+//! response may still be queued in the sink after either, and the caller flushes it.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use super::sink::Sink;
+use crate::app::http::{Body, BodyError, Frame, Request, RequestBody, Response, Source};
+use crate::app::proxy::{self, BODY_TOO_LARGE, ConfigSnapshot, Deferred, Pipeline, RequestContext};
+use crate::app::upstream::ConnectionId;
+
+/// The status in the log and the metrics for a client that hung up before its response, as in nginx.
+const CLIENT_CLOSED_REQUEST: u16 = 499;
+
+/// For a request that is answered before routing.
+pub(super) fn answer_unrouted(
+    snapshot: &ConfigSnapshot,
+    request: Request<'_>,
+    response: Response,
+    sink: &mut impl Sink,
+) {
+    send_whole(&Pipeline::unrouted(snapshot, request, Instant::now()), &response, None, sink);
+}
+
+/// Returns `None` if the request has been answered. `body_length` is zero if it is unknown.
+pub(super) fn start<'a>(pipeline: &'a Pipeline<'a>, body_length: u64, sink: &mut impl Sink) -> Option<Deferred<'a>> {
+    let is_too_large = body_length > 0 && body_length > pipeline.max_body_size();
+    match if is_too_large { Ok(Response::refusal(BODY_TOO_LARGE)) } else { pipeline.try_ready() } {
+        Ok(mut response) => {
+            pipeline.finalize(&mut response);
+            send_whole(pipeline, &response, None, sink);
+            None
+        }
+        Err(deferred) => Some(deferred),
+    }
+}
+
+/// Returns false if the client hung up before the response's head.
+pub(super) async fn finish<'a>(
+    pipeline: &'a Pipeline<'a>,
+    deferred: Deferred<'a>,
+    body: RequestBody,
+    connection: ConnectionId,
+    sink: &mut impl Sink,
+) -> bool {
+    let context =
+        RequestContext::new(&pipeline.routed.request, Some(connection), pipeline.client_config().body_timeout);
+    let (request_id, mut has_hung_up) = (Some(context.request_id()), false);
+    let response = {
+        let mut responding = pin!(proxy::respond(pipeline, deferred, body, &context));
+        poll_fn(|cx| {
+            let response = responding.as_mut().poll(cx);
+            while let Some(interim) = context.next_interim(cx) {
+                sink.send_interim(&interim);
+            }
+            if response.is_pending()
+                && (matches!(sink.poll_flush(cx), Poll::Ready(Err(_))) | sink.poll_closed(cx).is_ready())
+            {
+                has_hung_up = true;
+                if pipeline.is_cancellable() {
+                    return Poll::Ready(None);
+                }
+            }
+            response.map(Some)
+        })
+        .await
+    };
+    let Some(mut response) = response else {
+        pipeline.record(Source::Origin, CLIENT_CLOSED_REQUEST, 0, request_id);
+        sink.abort();
+        return false;
+    };
+    pipeline.finalize(&mut response);
+    if let Some(body) = response.stream.take() {
+        sink.send_head(pipeline, &response);
+        // Drop the response first. It is not needed while a slow client reads the body.
+        let (source, status) = (response.source, response.status());
+        drop(response);
+        let mut transfer = Transfer { body: *body, sent: 0 };
+        if poll_fn(|cx| transfer.poll(cx, sink)).await.is_err() {
+            sink.abort();
+        }
+        pipeline.record(source, status, transfer.sent, request_id);
+    } else {
+        send_whole(pipeline, &response, request_id, sink);
+    }
+    !has_hung_up
+}
+
+fn send_whole(pipeline: &Pipeline<'_>, response: &Response, request_id: Option<&str>, sink: &mut impl Sink) {
+    let bytes = response.body_range(pipeline.routed.request.method).len() as u64;
+    pipeline.record(response.source, response.status(), bytes, request_id);
+    sink.send_whole(pipeline, response);
+}
+
+/// A streamed body on its way to the client.
+struct Transfer {
+    body: Body,
+    sent: u64,
+}
+
+impl Transfer {
+    /// Ready once the whole body is queued in the sink.
+    fn poll(&mut self, cx: &mut Context<'_>, sink: &mut impl Sink) -> Poll<Result<(), BodyError>> {
+        loop {
+            let mut is_waiting_for_body = false;
+            while sink.has_room() && !is_waiting_for_body {
+                let Poll::Ready(frame) = self.body.poll_frame(cx)? else {
+                    is_waiting_for_body = true;
+                    continue;
+                };
+                if let Some(Frame::Data(data)) = &frame {
+                    self.sent += data.len() as u64;
+                }
+                let has_ended = frame.is_none();
+                sink.push(frame);
+                if has_ended {
+                    return Poll::Ready(Ok(()));
+                }
+            }
+            if sink.poll_flush(cx)?.is_ready() && !is_waiting_for_body {
+                continue;
+            }
+            if sink.poll_closed(cx).is_ready() {
+                return Poll::Ready(Err(BodyError::Broken));
+            }
+            return if is_waiting_for_body { Poll::Pending } else { self.body.poll_blocked(cx).map(Err) };
+        }
+    }
+}

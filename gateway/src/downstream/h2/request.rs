@@ -1,0 +1,85 @@
+//! Hands one HTTP/2 request to the driver.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use h2::RecvStream;
+use h2::server::SendResponse;
+use http::request::Parts;
+use httparse::Header;
+use smallvec::SmallVec;
+
+use super::stream::ResponseStream;
+use crate::app::downstream::peer::Peer;
+use crate::app::downstream::sink::Sink;
+use crate::app::downstream::{check, driver};
+use crate::app::http::h2::Receiver;
+use crate::app::http::{Body, Request, RequestBody};
+use crate::app::proxy::{ConfigSnapshot, Pipeline};
+
+/// A request that waits for I/O, or for its client's window. The result is false if the client reset it before the
+/// response's head.
+pub(super) type Waiting = BoxFuture<'static, bool>;
+
+/// Returns `None` if the whole response has been queued.
+pub(super) fn start(
+    snapshot: &Arc<ConfigSnapshot>,
+    request: http::Request<RecvStream>,
+    respond: SendResponse<Bytes>,
+    peer: Peer,
+    began: Instant,
+) -> Option<Waiting> {
+    let (parts, body) = request.into_parts();
+    let limits = &snapshot.config.client;
+    let mut stream = ResponseStream::new(respond, limits.send_timeout);
+    let (deferred, length) = {
+        let headers = headers(&parts);
+        let request = borrow(&parts, &headers, peer);
+        let length = (!body.is_end_stream()).then(|| request.length()).unwrap_or(Some(0));
+        if let Some(response) = check::early_response(&request, limits) {
+            driver::answer_unrouted(snapshot, request, response, &mut stream);
+            (None, length)
+        } else {
+            let pipeline = Pipeline::new(snapshot, request, began);
+            (driver::start(&pipeline, length.unwrap_or(0), &mut stream).map(|deferred| deferred.detach()), length)
+        }
+    };
+    let Some(deferred) = deferred else {
+        return stream.needs_flush().then(|| Box::pin(flush(stream, true)) as Waiting);
+    };
+    let body = match length {
+        Some(0) => RequestBody::None,
+        length => RequestBody::Stream { body: Body::new(Box::new(Receiver(body))), length },
+    };
+    let snapshot = snapshot.clone();
+    Some(Box::pin(async move {
+        // A pipeline borrows its request, so the one above could not move into this future.
+        let headers = headers(&parts);
+        let pipeline = Pipeline::new(&snapshot, borrow(&parts, &headers, peer), began);
+        let was_answered = driver::finish(&pipeline, deferred, body, peer.connection, &mut stream).await;
+        flush(stream, was_answered).await
+    }))
+}
+
+async fn flush(mut stream: ResponseStream, was_answered: bool) -> bool {
+    if poll_fn(|cx| stream.poll_flush(cx)).await.is_err() {
+        stream.abort();
+    }
+    was_answered
+}
+
+fn headers(parts: &Parts) -> SmallVec<[Header<'_>; 24]> {
+    parts.headers.iter().map(|(name, value)| Header { name: name.as_str(), value: value.as_bytes() }).collect()
+}
+
+/// The host is empty, which fails the checks, if `:authority` and `Host` disagree (RFC 9113 §8.3.1).
+fn borrow<'a>(parts: &'a Parts, headers: &'a [Header<'a>], peer: Peer) -> Request<'a> {
+    let stated = parts.headers.get_all(http::header::HOST).into_iter().map(|host| host.to_str().unwrap_or_default());
+    let mut hosts = parts.uri.authority().map(|authority| authority.as_str()).into_iter().chain(stated);
+    let host = hosts.next().filter(|first| hosts.all(|other| other.eq_ignore_ascii_case(first)));
+    let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
+    peer.request(parts.method.as_str(), host.unwrap_or_default(), target, headers)
+}

@@ -1,0 +1,33 @@
+//! What the driver needs from HTTP/1 or HTTP/2 in order to send one response.
+
+use std::task::{Context, Poll};
+
+use crate::app::http::{BodyError, Frame, PreparedResponse, Response};
+use crate::app::proxy::Pipeline;
+
+/// Its methods only queue output. [`poll_flush`](Self::poll_flush) sends it.
+pub(super) trait Sink {
+    /// Does nothing for a client that cannot take interim responses.
+    fn send_interim(&mut self, interim: &PreparedResponse);
+
+    /// For a response whose body is in memory.
+    fn send_whole(&mut self, pipeline: &Pipeline<'_>, response: &Response);
+
+    /// For a response whose body follows through [`push`](Self::push).
+    fn send_head(&mut self, pipeline: &Pipeline<'_>, response: &Response);
+
+    fn has_room(&self) -> bool;
+
+    /// Takes a frame, or the end of the body for `None`, while there is room.
+    fn push(&mut self, frame: Option<Frame>);
+
+    /// Ends the response so that the client can tell that it is incomplete.
+    fn abort(&mut self);
+
+    /// Fails if the client has gone, or has taken nothing for `send_timeout`.
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BodyError>>;
+
+    /// Ready once the client has hung up. It must be polled whenever the request waits, because for HTTP/1 this is also
+    /// what reads the request's body.
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+}
