@@ -60,9 +60,10 @@ pub fn is_one_of(name: &str, names: &[impl AsRef<str>]) -> bool {
     names.iter().any(|other| name.eq_ignore_ascii_case(other.as_ref()))
 }
 
-/// Whether an origin may read two header names as one.
+/// Whether an origin may read two header names as one. CGI, PHP and WSGI servers do not tell `_` from `-`.
 pub(crate) fn is_same_name(one: &str, other: &str) -> bool {
-    one.eq_ignore_ascii_case(other)
+    let fold = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+    one.len() == other.len() && one.bytes().map(fold).eq(other.bytes().map(fold))
 }
 
 pub fn has_prefix(name: &str, prefix: &str) -> bool {
@@ -95,7 +96,6 @@ pub fn is_for_levee(name: &str) -> bool {
 pub(crate) fn is_forwarding(name: &str) -> bool {
     const PREFIX: &str = "x-forwarded-";
     name.get(..PREFIX.len()).is_some_and(|start| is_same_name(start, PREFIX))
-        || has_prefix(name, "x_forwarded_")
         || ["forwarded", "x-real-ip", "x-original-url", "x-rewrite-url"].iter().any(|other| is_same_name(name, other))
 }
 

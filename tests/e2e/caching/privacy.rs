@@ -259,3 +259,23 @@ async fn a_304_with_a_shorter_vary_does_not_widen_an_entry() {
     })
     .await;
 }
+
+/// CGI, PHP and WSGI servers give an application `X_User` and `X-User` under one name.
+#[tokio::test]
+async fn a_header_that_is_spelt_with_an_underscore_counts_as_the_one_with_a_hyphen() {
+    every_way(async |way| {
+        let handler = |request: &ReceivedRequest| {
+            MockResponse::cacheable(request.header("x_user").unwrap_or("nobody").to_owned()).header("Vary", "X-User")
+        };
+        let keys = "bypass_headers = ['X-Preview']\nrequest_headers = { X-Role = '' }";
+        let (origin, gateway) = way.route(keys, handler).await;
+
+        assert_eq!(gateway.get("/").header("x_user", "alice").await.text(), "alice");
+        assert_eq!(gateway.get("/").await.text(), "nobody");
+        let forged = ["x_role", "x_forwarded_host", "x_real_ip"];
+        let request = forged.iter().fold(gateway.get("/"), |request, name| request.header(name, "forged"));
+        assert_eq!(request.header("x_preview", "1").await.cache_parameter("fwd"), Some("bypass"));
+        assert_eq!(forged.map(|name| origin.last().header(name).is_some()), [false; 3]);
+    })
+    .await;
+}
