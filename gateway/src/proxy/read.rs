@@ -70,7 +70,8 @@ impl<'a> CacheRead<'a> {
     /// Does nothing if a fill for the key is already running, or this request cannot start one.
     fn refresh_in_background(&self, stale: &Arc<Entry>) {
         let request = &self.request;
-        if request.may_fetch_whole()
+        if !request.lookup.cache_control.no_store
+            && request.may_fetch_whole()
             && let Role::Leader(leader) = request
                 .cache
                 .coalescer

@@ -5,7 +5,7 @@ mod property;
 mod recipe;
 
 use futures::future::join_all;
-use levee_tests::{Barrier, MockResponse, ReceivedRequest};
+use levee_tests::{Barrier, MockResponse, ReceivedRequest, eventually};
 
 use crate::site::{every_way, head, route, send_each, version};
 
@@ -276,6 +276,23 @@ async fn a_header_that_is_spelt_with_an_underscore_counts_as_the_one_with_a_hyph
         let request = forged.iter().fold(gateway.get("/"), |request, name| request.header(name, "forged"));
         assert_eq!(request.header("x_preview", "1").await.cache_parameter("fwd"), Some("bypass"));
         assert_eq!(forged.map(|name| origin.last().header(name).is_some()), [false; 3]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_that_says_no_store_does_not_refresh_an_entry() {
+    every_way(async |way| {
+        let handler = |request: &ReceivedRequest| match request.nth {
+            1 => MockResponse::ok("old").cache_control("max-age=100, stale-while-revalidate=3600").header("Age", "110"),
+            _ => MockResponse::cacheable(user(request)),
+        };
+        let (_origin, gateway) = way.plain(handler).await;
+        gateway.get("/").await;
+
+        assert_eq!(gateway.get("/").header("cookie", "alice").header("cache-control", "no-store").await.text(), "old");
+        eventually("the entry is refreshed", async || gateway.get("/").await.text() != "old").await;
+        assert_eq!(gateway.get("/").await.text(), "nobody");
     })
     .await;
 }
