@@ -6,6 +6,7 @@ mod rules;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use levee_tests::redis::TestRedis;
@@ -17,7 +18,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use self::case::{Case, ROUTES, Timing, case};
 use crate::site::{Handler, every_way, route, send_each};
 
-const CASES: usize = 1000;
+const CASES: usize = 1200;
 
 /// Answers `/ROUTE/N` as case `N` says, once its gate is open, and marks every part of the response with its owner.
 fn origin(cases: Arc<[(Case, Barrier)]>) -> impl Handler {
@@ -30,14 +31,15 @@ fn origin(cases: Arc<[(Case, Barrier)]>) -> impl Handler {
         }
         let owner = logged_in.lock().get(&request.connection).map_or(client, String::as_str).to_owned();
         // The validator is the same for everybody, so a careless revalidation would confirm another client's page.
-        let response = match request.header("if-modified-since").filter(|_| case.has_validator) {
-            Some(_) => MockResponse::status(304),
-            None => MockResponse::status(case.status).header("X-Owner", &owner).body(format!("page of {owner}")),
+        let is_confirmed = case.has_validator && request.header("if-modified-since").is_some();
+        let page = MockResponse::status(case.status).header("X-Owner", &owner);
+        let response = match case.timing {
+            _ if is_confirmed => MockResponse::status(304).after(barrier),
+            Timing::DuringBody => page.body_held("page of ", barrier, owner.clone()),
+            _ => page.body(format!("page of {owner}")).after(barrier),
         };
-        case.response_headers(&owner)
-            .into_iter()
-            .fold(response, |response, (name, value)| response.header(name, value))
-            .after(barrier)
+        let headers = case.response_headers(&owner).into_iter().filter(|(name, _)| !(is_confirmed && *name == "Vary"));
+        headers.fold(response, |response, (name, value)| response.header(name, value))
     }
 }
 
@@ -53,8 +55,12 @@ impl Fleet {
     async fn run(&self, number: usize, case: &Case, barrier: &Barrier) -> Response {
         let target = format!("/{}/{number}", case.route.name);
         let alice = case.alice.request(&self.alice, &target, "alice").spawn();
-        if case.timing == Timing::DuringFetch {
+        if matches!(case.timing, Timing::DuringFetch | Timing::DuringBody) {
             self.origin.wait_for(&target, 1).await;
+            if case.timing == Timing::DuringBody {
+                // Long enough for the gateway to start sharing the body. The rules are the same if it has not.
+                tokio::time::sleep(Duration::from_millis(150)).await;
+            }
             let mut bob = send_each(&self.nodes[0], [case.bob.head(&target, "bob")]).await;
             barrier.open();
             alice.await;
@@ -62,6 +68,9 @@ impl Fleet {
         }
         barrier.open();
         alice.await;
+        if case.timing == Timing::AfterRevalidation {
+            case.alice.request(&self.alice, &target, "alice").append_header("cache-control", "no-cache").await;
+        }
         let node = &self.nodes[usize::from(case.timing == Timing::OnAnotherNode)];
         case.bob.request(&node.client, &target, "bob").await
     }
@@ -101,7 +110,7 @@ async fn a_response_reaches_another_client_only_where_the_manual_allows() {
             }
         }
         assert!(leaks.is_empty(), "{} leaks:\n{}", leaks.len(), leaks.join("\n"));
-        for timing in [Timing::Afterwards, Timing::DuringFetch, Timing::OnAnotherNode] {
+        for timing in Timing::ALL {
             let count = shared.iter().filter(|shared| **shared == timing).count();
             assert!(count >= 20, "only {count} pages were shared {timing:?}, which tests too little");
         }

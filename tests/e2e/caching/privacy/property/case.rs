@@ -27,8 +27,17 @@ pub enum Timing {
     Afterwards,
     /// While the origin is still working on Alice's request.
     DuringFetch,
+    /// While Alice's body is still arriving.
+    DuringBody,
+    /// After Alice has asked a second time, which the origin may have answered with a 304 that has no `Vary`.
+    AfterRevalidation,
     /// Afterwards, on a node that shares only Redis with Alice's.
     OnAnotherNode,
+}
+
+impl Timing {
+    pub const ALL: [Self; 5] =
+        [Self::Afterwards, Self::DuringFetch, Self::DuringBody, Self::AfterRevalidation, Self::OnAnotherNode];
 }
 
 type Lines = Vec<(&'static str, &'static str)>;
@@ -77,8 +86,11 @@ impl Case {
     }
 
     pub fn response_headers(&self, owner: &str) -> Vec<(&'static str, String)> {
+        let is_targeted = self.control_header != "Cache-Control" && !self.directives.is_empty();
         let headers = [
             (!self.directives.is_empty(), self.control_header, self.directives.join(", ")),
+            // Only the targeted header counts, however much this one allows.
+            (is_targeted, "Cache-Control", "public, max-age=3600".to_owned()),
             (!self.vary.is_empty(), "Vary", self.vary.to_owned()),
             (self.sets_cookie, "Set-Cookie", format!("session={owner}")),
             (self.says(r#"private="x-secret""#), "X-Secret", owner.to_owned()),
@@ -122,12 +134,13 @@ fn directives() -> impl Strategy<Value = Vec<&'static str>> {
         one_of(0.3, &["must-revalidate", "proxy-revalidate"]),
         one_of(0.35, &["public", "public", "private", "no-store", r#"private="x-secret""#]),
         one_of(0.15, &["no-cache", "stale-while-revalidate=3600"]),
+        one_of(0.1, &["must-understand"]),
     ];
     groups.prop_map(|chosen| chosen.into_iter().flatten().collect())
 }
 
 pub fn case() -> impl Strategy<Value = Case> {
-    let timing = select(&[Timing::Afterwards, Timing::DuringFetch, Timing::OnAnotherNode]);
+    let timing = select(&Timing::ALL);
     let status = prop_oneof![9 => Just(200), 1 => select(&[302, 404, 500])];
     let control_header = prop_oneof![4 => Just("Cache-Control"), 1 => Just("CDN-Cache-Control")];
     let vary = prop_oneof![10 => Just(""), 4 => Just("Cookie"), 3 => Just("X-User"), 2 => Just("Authorization"), 1 => Just("*")];

@@ -23,7 +23,7 @@ pub fn may_share(case: &Case) -> Result<(), &'static str> {
 
     let rules = [
         ("a bypass", either(&bypasses)),
-        ("private or no-store", case.says("private") || case.says("no-store")),
+        ("private or no-store", case.says("private") || case.says("no-store") && !case.says("must-understand")),
         ("the request's no-store", case.alice.values("cache-control") == ["no-store"]),
         ("Set-Cookie", case.sets_cookie && !is_public && !route_has("ignore_set_cookie")),
         ("Vary", case.vary == "*" || as_received(&case.alice, case.vary) != as_received(&case.bob, case.vary)),
