@@ -3,5 +3,9 @@
 mod bounds;
 mod forwarding;
 mod framing;
+mod interim;
+pub mod site;
 mod streaming;
+mod trailers;
+mod uploads;
 mod websockets;
