@@ -3,9 +3,13 @@
 mod bounds;
 mod forwarding;
 mod framing;
+mod hang_ups;
 mod interim;
+mod origin_framing;
+mod pipelining;
 pub mod site;
 mod streaming;
 mod trailers;
+mod unusual;
 mod uploads;
 mod websockets;
