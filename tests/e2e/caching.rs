@@ -2,7 +2,9 @@
 
 mod collapsing;
 mod conditions;
+mod failed_fetch;
 mod freshness;
+mod growing;
 mod invalidation;
 #[cfg(target_os = "linux")]
 mod large;

@@ -2,6 +2,7 @@
 
 mod connection;
 mod drill;
+mod growing;
 mod lock;
 mod log;
 mod one_fetch;
