@@ -1,7 +1,9 @@
 //! What one node stores, for whom and for how long.
 
+mod codings;
 mod collapsing;
 mod conditions;
+mod conversion;
 mod failed_fetch;
 mod freshness;
 mod growing;

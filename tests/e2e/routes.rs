@@ -3,4 +3,5 @@
 mod actions;
 mod caching;
 mod compression;
+mod flushing;
 mod matching;
