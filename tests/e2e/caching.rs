@@ -1,5 +1,6 @@
 //! What one node stores, for whom and for how long.
 
+mod budget;
 mod codings;
 mod collapsing;
 mod conditions;
@@ -10,6 +11,7 @@ mod growing;
 mod invalidation;
 #[cfg(target_os = "linux")]
 mod large;
+mod metadata;
 mod privacy;
 mod stale;
 mod tiers;

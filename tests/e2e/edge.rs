@@ -5,6 +5,7 @@ mod files;
 mod floods;
 mod guards;
 mod id_lists;
+mod in_flight;
 mod limits;
 mod reference;
 mod shipped;

@@ -3,6 +3,7 @@
 mod connection;
 mod drill;
 mod growing;
+mod large_entries;
 mod lock;
 mod log;
 mod one_fetch;
