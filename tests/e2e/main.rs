@@ -25,6 +25,7 @@ mod caching;
 mod docs;
 mod edge;
 mod fleet;
+mod http2;
 mod lane;
 mod layers;
 mod proxy;
