@@ -19,4 +19,5 @@ export default [
       "prefer-const": "error",
     },
   },
+  { files: ["tests/grpc/*.js"], languageOptions: { globals: globals.node } },
 ];

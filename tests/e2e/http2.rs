@@ -22,6 +22,7 @@ macro_rules! on_both_transports {
 mod cleartext;
 mod floods;
 mod frames;
+mod grpc;
 mod message;
 mod mock_origin;
 mod origin_faults;
