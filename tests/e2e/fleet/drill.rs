@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use levee_tests::Cpu;
 use levee_tests::database::Engine;
 use levee_tests::drill::{Counts, Fault, Setup, Workload, check_freshness, run_faults};
 use levee_tests::redis::Topology;
@@ -39,6 +40,8 @@ async fn no_read_is_stale_on_a_cluster() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn without_acknowledgement_the_checker_finds_stale_reads() {
+    // A starved node gives up its lease, and then has nothing stale to serve.
+    Cpu::Core.reserve().await;
     let counts = check(Topology::Plain, false).await;
     assert!(counts.stale_reads > 0, "{counts:?}");
 }

@@ -7,7 +7,7 @@ use levee_tests::redis::TestRedis;
 use levee_tests::{Barrier, Cpu, Gateway, MockResponse, Origin, eventually_within};
 
 use super::site::{LONG_TIMEOUT, Site, wait_for_entries};
-use crate::site::{every_way, head, route, send_each};
+use crate::site::{Way, head, route, send_each};
 
 const SIZE: usize = 256 << 10;
 
@@ -18,8 +18,9 @@ async fn bytes_sent(redis: &TestRedis) -> usize {
 
 #[tokio::test]
 async fn a_stampede_on_a_cold_node_reads_the_entry_from_redis_once() {
-    Cpu::HalfCore.reserve().await;
-    every_way(async |way| {
+    Cpu::Core.reserve().await;
+    // One after another. Otherwise one way's work could keep another's Redis paused until its node lost the lease.
+    for way in [Way::HitLane, Way::Http1Session, Way::Http2] {
         let (redis, origin) =
             (TestRedis::plain().await, Origin::start(|_| MockResponse::cacheable(vec![7; SIZE])).await);
         let config = route("/{*rest}", &(redis.toml() + LONG_TIMEOUT));
@@ -38,9 +39,8 @@ async fn a_stampede_on_a_cold_node_reads_the_entry_from_redis_once() {
         for mut client in clients {
             assert_eq!(client.read(false).await.unwrap().body.len(), SIZE);
         }
-        assert_eq!(((bytes_sent(&redis).await - before) / SIZE, origin.total()), (1, 1), "reads and fetches");
-    })
-    .await;
+        assert_eq!(((bytes_sent(&redis).await - before) / SIZE, origin.total()), (1, 1), "reads and fetches, {way:?}");
+    }
 }
 
 /// Four nodes get a request for an entry that their Redis has no room for. The first node's fetch begins with `first`,
