@@ -35,16 +35,12 @@ impl PartialEq for Key {
 
 impl Key {
     pub(crate) fn new(policy: &CachePolicy, request: &Request<'_>) -> Self {
-        let mut text = SmallVec::new();
-        text.extend_from_slice(request.scheme.as_bytes());
-        text.extend_from_slice(b"://");
-        text.extend_from_slice(request.host.as_bytes());
-        text.make_ascii_lowercase();
-        text.extend_from_slice(policy.key_target(request.target).as_bytes());
+        // The upstream is in the key because a write purges only its own upstream's groups. A route that moves to another
+        // upstream must not find the entries that it stored from the old one.
+        let target = policy.key_target(request.target);
+        let mut text = concat([request.scheme, "://", request.host, &target, "\n:from=", &policy.upstream]);
+        text[request.scheme.len() + "://".len()..][..request.host.len()].make_ascii_lowercase();
         let mut key = Self { text, base: 0, is_trusted: policy.trusted_proxies.contains(request.peer), declined: None };
-        // A write purges only its own upstream's groups. So a route that moves to another upstream must not find the
-        // entries that it stored from the old one.
-        key.add_line(":from", policy.upstream.as_bytes());
         if !request.is_read() {
             key.add_line(":method", request.method.as_bytes());
         }
@@ -146,6 +142,16 @@ impl Key {
         key.add_line(":pass", &[b'0' + u8::from(credentials.cookie) + 2 * u8::from(credentials.authorization)]);
         key
     }
+}
+
+/// Sizes the text once, which is faster than extending a `SmallVec` piece by piece.
+fn concat<const N: usize>(pieces: [&str; N]) -> SmallVec<[u8; INLINE_LENGTH]> {
+    let (mut text, mut end) = (SmallVec::from_elem(0, pieces.iter().map(|piece| piece.len()).sum()), 0);
+    for piece in pieces {
+        text[end..][..piece.len()].copy_from_slice(piece.as_bytes());
+        end += piece.len();
+    }
+    text
 }
 
 #[cfg(test)]
