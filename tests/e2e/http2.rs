@@ -23,6 +23,7 @@ mod cleartext;
 mod floods;
 mod frames;
 mod grpc;
+mod heads;
 mod message;
 mod mock_origin;
 mod origin_faults;

@@ -21,10 +21,11 @@ use pingora::server::ShutdownWatch;
 use tokio::time::timeout;
 
 use self::request::Waiting;
+use self::stream::ResponseStream;
 use super::peer::Peer;
 use super::socket::Socket;
 use crate::app::http::Timer;
-use crate::app::http::h2::{BatchedIo, CONNECTION_WINDOW, MAX_STREAMS, SEND_BUFFER, STREAM_WINDOW};
+use crate::app::http::h2::{BatchedIo, CONNECTION_WINDOW, MAX_STREAMS, PendingFields, SEND_BUFFER, STREAM_WINDOW};
 use crate::app::proxy::{ClientConfig, Node};
 
 /// The most unfinished requests on a connection. `MAX_STREAMS` does not bound them, because a write goes on after its
@@ -44,6 +45,7 @@ struct Connection<'a> {
     limits: ClientConfig,
     protocol: h2::server::Connection<BatchedIo<Socket>, Bytes>,
     io: BatchedIo<Socket>,
+    fields: PendingFields,
     waiting: FuturesUnordered<Waiting>,
     reset_score: u32,
     state: State,
@@ -62,7 +64,8 @@ enum State {
 /// `preface` is what has already been read from the stream. Returns only when the connection and all its requests have
 /// ended, so that `max_connections` bounds both, and a shutdown waits for both.
 pub(crate) async fn serve(node: &Node, stream: Socket, preface: Bytes, peer: Peer, shutdown: &ShutdownWatch) {
-    let (limits, io) = (node.snapshot.load().config.client, BatchedIo::new(stream, preface));
+    let (limits, fields) = (node.snapshot.load().config.client, PendingFields::default());
+    let io = BatchedIo::new(stream, preface, Some(fields.clone()));
     let mut shutdown = shutdown.clone();
     let mut shutdown = pin!(shutdown.changed().fuse());
     let mut handshake = builder(&limits).handshake(io.handle());
@@ -79,7 +82,8 @@ pub(crate) async fn serve(node: &Node, stream: Socket, preface: Bytes, peer: Pee
 
     let (waiting, reset_score, idle_timer) = Default::default();
     let state = State::BeforeFirstRequest;
-    let mut connection = Connection { node, peer, limits, protocol, io, waiting, reset_score, state, idle_timer };
+    let mut connection =
+        Connection { node, peer, limits, protocol, io, fields, waiting, reset_score, state, idle_timer };
     let is_clean = poll_fn(|cx| {
         if shutdown.poll_unpin(cx).is_ready() {
             connection.close();
@@ -161,7 +165,8 @@ impl Connection<'_> {
                     continue;
                 }
                 let snapshot = snapshot.get_or_insert_with(|| self.node.snapshot.load_full());
-                match request::start(snapshot, request, respond, self.peer, Instant::now()) {
+                let stream = ResponseStream::new(respond, self.fields.clone(), snapshot.config.client.send_timeout);
+                match request::start(snapshot, request, stream, self.peer, Instant::now()) {
                     Some(waiting) => self.waiting.push(waiting),
                     None => self.score(true),
                 }

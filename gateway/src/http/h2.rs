@@ -3,6 +3,7 @@
 mod io;
 mod receiver;
 mod sender;
+mod splice;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -10,6 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 pub(crate) use self::io::BatchedIo;
 pub(crate) use self::receiver::Receiver;
 pub(crate) use self::sender::Sender;
+pub(crate) use self::splice::PendingFields;
 use super::fields;
 
 /// The most streams that are open at once on one connection.

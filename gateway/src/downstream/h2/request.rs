@@ -4,10 +4,8 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 use h2::RecvStream;
-use h2::server::SendResponse;
 use http::request::Parts;
 use httparse::Header;
 use smallvec::SmallVec;
@@ -24,19 +22,21 @@ use crate::app::proxy::{ConfigSnapshot, Pipeline};
 /// response's head.
 pub(super) type Waiting = BoxFuture<'static, bool>;
 
+type Headers<'a> = SmallVec<[Header<'a>; 24]>;
+
 /// Returns `None` if the whole response has been queued.
 pub(super) fn start(
     snapshot: &Arc<ConfigSnapshot>,
     request: http::Request<RecvStream>,
-    respond: SendResponse<Bytes>,
+    mut stream: ResponseStream,
     peer: Peer,
     began: Instant,
 ) -> Option<Waiting> {
     let (parts, body) = request.into_parts();
     let limits = &snapshot.config.client;
-    let mut stream = ResponseStream::new(respond, limits.send_timeout);
     let (deferred, length) = {
-        let headers = headers(&parts);
+        let mut headers = Headers::new();
+        headers.extend(list_headers(&parts));
         let request = borrow(&parts, &headers, peer);
         let length = (!body.is_end_stream()).then(|| request.length()).unwrap_or(Some(0));
         if let Some(response) = check::early_response(&request, limits) {
@@ -57,7 +57,7 @@ pub(super) fn start(
     let snapshot = snapshot.clone();
     Some(Box::pin(async move {
         // A pipeline borrows its request, so the one above could not move into this future.
-        let headers = headers(&parts);
+        let headers = Headers::from_iter(list_headers(&parts));
         let pipeline = Pipeline::new(&snapshot, borrow(&parts, &headers, peer), began);
         let was_answered = driver::finish(&pipeline, deferred, body, peer.connection, &mut stream).await;
         flush(stream, was_answered).await
@@ -71,8 +71,8 @@ async fn flush(mut stream: ResponseStream, was_answered: bool) -> bool {
     was_answered
 }
 
-fn headers(parts: &Parts) -> SmallVec<[Header<'_>; 24]> {
-    parts.headers.iter().map(|(name, value)| Header { name: name.as_str(), value: value.as_bytes() }).collect()
+fn list_headers(parts: &Parts) -> impl Iterator<Item = Header<'_>> {
+    parts.headers.iter().map(|(name, value)| Header { name: name.as_str(), value: value.as_bytes() })
 }
 
 /// The host is empty, which fails the checks, if `:authority` and `Host` disagree (RFC 9113 §8.3.1).

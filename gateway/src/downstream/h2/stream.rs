@@ -9,12 +9,17 @@ use h2::{Reason, SendStream};
 
 use super::heads;
 use crate::app::downstream::sink::Sink;
-use crate::app::http::h2::{SEND_BUFFER, Sender};
+use crate::app::http::h2::{PendingFields, SEND_BUFFER, Sender};
 use crate::app::http::{BodyError, Frame, PreparedResponse, Response, Timer};
 use crate::app::proxy::Pipeline;
 
+/// Room for the lines that each response adds to a prepared head.
+const ADDED_SIZE: usize = 128;
+
 pub(super) struct ResponseStream {
     respond: SendResponse<Bytes>,
+    /// `None` after an interim response, whose frame could otherwise get the final response's fields.
+    fields: Option<PendingFields>,
     /// `Some` for a body that was not handed to `h2` at once.
     sender: Option<Sender>,
     send_timeout: Duration,
@@ -23,8 +28,8 @@ pub(super) struct ResponseStream {
 }
 
 impl ResponseStream {
-    pub(super) fn new(respond: SendResponse<Bytes>, send_timeout: Duration) -> Self {
-        Self { respond, sender: None, send_timeout, timer: Timer::default(), has_failed: false }
+    pub(super) fn new(respond: SendResponse<Bytes>, fields: PendingFields, send_timeout: Duration) -> Self {
+        Self { respond, fields: Some(fields), sender: None, send_timeout, timer: Timer::default(), has_failed: false }
     }
 
     pub(super) fn needs_flush(&self) -> bool {
@@ -32,8 +37,16 @@ impl ResponseStream {
     }
 
     fn open(&mut self, pipeline: &Pipeline<'_>, response: &Response, ends: bool) -> Option<SendStream<Bytes>> {
-        let head = heads::of_response(pipeline, response);
+        let mut text = Vec::with_capacity(response.prepared.head.len() + ADDED_SIZE);
+        pipeline.write_head(response, &mut text);
+        let lines = heads::lines(&text);
+        let id = self.respond.stream_id().into();
+        let spliced = self.fields.take().filter(|fields| fields.push(id, lines));
+        let head = heads::build(response.status(), if spliced.is_some() { &[] } else { lines });
         let stream = head.and_then(|head| self.respond.send_response(head, ends).ok());
+        if let (None, Some(fields)) = (&stream, spliced) {
+            fields.take(id);
+        }
         self.has_failed = stream.is_none();
         stream
     }
@@ -41,8 +54,10 @@ impl ResponseStream {
 
 impl Sink for ResponseStream {
     fn send_interim(&mut self, interim: &PreparedResponse) {
+        self.fields = None;
         // It fails only if the client has gone, which `poll_closed` reports.
-        let _ = heads::of_text(interim.status, &interim.head).map(|head| self.respond.send_informational(head));
+        let _ =
+            heads::build(interim.status, heads::lines(&interim.head)).map(|head| self.respond.send_informational(head));
     }
 
     fn send_whole(&mut self, pipeline: &Pipeline<'_>, response: &Response) {

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::splice::{PendingFields, Splicer};
 use crate::app::http::timer::Timer;
 use crate::app::http::write_buffer::WriteBuffer;
 
@@ -30,14 +31,16 @@ struct Shared<S> {
     prefix: Bytes,
     /// The socket had nothing to read earlier in this poll. `h2` asks again for every request that it yields.
     is_read_pending: bool,
+    splicer: Option<Splicer>,
     output: WriteBuffer,
     write_timer: Timer,
 }
 
 impl<S: AsyncWrite + Unpin> BatchedIo<S> {
-    pub(crate) fn new(stream: S, prefix: Bytes) -> Self {
-        let (output, write_timer) = Default::default();
-        Self(Arc::new(Mutex::new(Shared { stream, prefix, is_read_pending: false, output, write_timer })))
+    /// `fields` is given for a connection from a client.
+    pub(crate) fn new(stream: S, prefix: Bytes, fields: Option<PendingFields>) -> Self {
+        let (splicer, (output, write_timer)) = (fields.map(Splicer::new), Default::default());
+        Self(Arc::new(Mutex::new(Shared { stream, prefix, is_read_pending: false, splicer, output, write_timer })))
     }
 
     pub(crate) fn handle(&self) -> Self {
@@ -100,7 +103,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for BatchedIo<S> {
         if shared.output.bytes.len() + bytes.len() > MAX_BUFFERED {
             ready!(shared.poll_write_out(cx))?;
         }
-        shared.output.bytes.extend_from_slice(bytes);
+        match &mut shared.splicer {
+            Some(splicer) => splicer.copy(bytes, &mut shared.output.bytes),
+            None => shared.output.bytes.extend_from_slice(bytes),
+        }
         Poll::Ready(Ok(bytes.len()))
     }
 

@@ -37,7 +37,7 @@ impl Connection {
     pub(crate) async fn handshake(stream: Socket, write_timeout: Duration) -> io::Result<Arc<Self>> {
         let not_http2 =
             |error: h2::Error| io::Error::other(format!("no HTTP/2 handshake, which protocol = \"h2\" needs: {error}"));
-        let io = BatchedIo::new(stream, Bytes::new());
+        let io = BatchedIo::new(stream, Bytes::new(), None);
         let mut builder = Builder::new();
         builder.enable_push(false).max_header_list_size(MAX_HEAD_SIZE as u32).max_send_buffer_size(SEND_BUFFER);
         builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
