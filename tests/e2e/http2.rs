@@ -20,6 +20,7 @@ macro_rules! on_both_transports {
 }
 
 mod cleartext;
+mod endings;
 mod floods;
 mod frames;
 mod grpc;

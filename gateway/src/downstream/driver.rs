@@ -55,7 +55,10 @@ pub(super) async fn finish<'a>(
         poll_fn(|cx| {
             let response = responding.as_mut().poll(cx);
             while let Some(interim) = context.next_interim(cx) {
-                sink.send_interim(&interim);
+                // `h2` would send it even on a stream that the client has reset, which RFC 9113 §5.1 forbids.
+                if sink.poll_closed(cx).is_pending() {
+                    sink.send_interim(&interim);
+                }
             }
             if response.is_pending()
                 && (matches!(sink.poll_flush(cx), Poll::Ready(Err(_))) | sink.poll_closed(cx).is_ready())

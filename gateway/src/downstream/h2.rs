@@ -18,6 +18,7 @@ use futures::{FutureExt, StreamExt};
 use h2::Reason;
 use h2::server::Builder;
 use pingora::server::ShutdownWatch;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use self::request::Waiting;
@@ -28,15 +29,19 @@ use crate::app::http::Timer;
 use crate::app::http::h2::{BatchedIo, CONNECTION_WINDOW, MAX_STREAMS, PendingFields, SEND_BUFFER, STREAM_WINDOW};
 use crate::app::proxy::{ClientConfig, Node};
 
-/// The most unfinished requests on a connection. `MAX_STREAMS` does not bound them, because a write goes on after its
-/// client has reset the stream.
+/// The most unfinished requests on a connection. `MAX_STREAMS` does not bound them, because a request such as POST goes
+/// on after its client has reset the stream.
 const MAX_REQUESTS: usize = 256;
-/// `h2` ends a connection whose streams are reset before they are accepted. One that is reset later has already cost the
-/// origin a request. Each of those adds this much to a score, and each other request takes one off.
+/// The defence against Rapid Reset (CVE-2023-44487). `h2` counts only streams that are reset before they are accepted, but
+/// one that is reset later has already cost the origin a request. Each of those adds this much to a score, and each other
+/// request takes one off. A score above [`MAX_RESET_SCORE`] closes the connection.
 const RESET_PENALTY: u32 = 4;
 const MAX_RESET_SCORE: u32 = 1024;
-/// How long to keep reading before closing. Unread bytes would cause a TCP reset, which can destroy the last frames.
+/// How long to wait for a client's last frames before closing. A frame that arrives later causes a TCP reset, which
+/// destroys whatever the kernel has yet to deliver.
 const LINGER: Duration = Duration::from_secs(1);
+/// The same after more than [`SEND_BUFFER`] bytes of bodies, which a slow client may still be reading.
+const DOWNLOAD_LINGER: Duration = Duration::from_secs(5);
 
 /// Keeps the timeouts that were configured when the connection began.
 struct Connection<'a> {
@@ -49,8 +54,10 @@ struct Connection<'a> {
     waiting: FuturesUnordered<Waiting>,
     reset_score: u32,
     state: State,
-    /// Runs while no request is waiting.
+    /// Runs while no request is waiting and no body is being sent.
     idle_timer: Timer,
+    /// The bytes of all bodies so far.
+    data_sent: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,10 +87,10 @@ pub(crate) async fn serve(node: &Node, stream: Socket, preface: Bytes, peer: Pee
     });
     let Ok(Some(protocol)) = timeout(limits.header_timeout, handshake).await else { return };
 
-    let (waiting, reset_score, idle_timer) = Default::default();
+    let (waiting, reset_score, idle_timer, data_sent) = Default::default();
     let state = State::BeforeFirstRequest;
     let mut connection =
-        Connection { node, peer, limits, protocol, io, fields, waiting, reset_score, state, idle_timer };
+        Connection { node, peer, limits, protocol, io, fields, waiting, reset_score, state, idle_timer, data_sent };
     let is_clean = poll_fn(|cx| {
         if shutdown.poll_unpin(cx).is_ready() {
             connection.close();
@@ -92,15 +99,24 @@ pub(crate) async fn serve(node: &Node, stream: Socket, preface: Bytes, peer: Pee
     })
     .await;
 
-    // Dropping the protocol resets every stream. That cancels the reads, and the writes go on as far as their purges.
-    let Connection { protocol, io, waiting, .. } = connection;
+    // Dropping the protocol resets every stream. That cancels safe requests such as GET. The others run on until their
+    // purges are done.
+    let Connection { protocol, io, waiting, data_sent, .. } = connection;
     drop(protocol);
+    let quiet = if data_sent > SEND_BUFFER as u64 { DOWNLOAD_LINGER } else { LINGER };
     let linger = async {
-        let Some(mut stream) = io.into_stream().filter(|_| is_clean) else { return };
-        let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+        let Some(stream) = io.into_stream().filter(|_| is_clean) else { return };
+        let _ = timeout(limits.send_timeout, linger(stream, quiet)).await;
     };
     let _in_flight = node.track_request();
     tokio::join!(linger, waiting.count());
+}
+
+/// Ends our side of the stream, and discards input until the client closes or has sent nothing for `quiet`.
+async fn linger(mut stream: Socket, quiet: Duration) {
+    let _ = timeout(quiet, stream.shutdown()).await;
+    let mut discarded = vec![0; 4096];
+    while let Ok(Ok(1..)) = timeout(quiet, stream.read(&mut discarded)).await {}
 }
 
 /// The limits on resets and on CONTINUATION frames are `h2`'s defaults. The latter follows from the header list's size.
@@ -115,29 +131,38 @@ fn builder(limits: &ClientConfig) -> Builder {
 }
 
 impl Connection<'_> {
-    /// Ready when the connection has ended, with whether its last frames were written.
+    /// Ready when the connection has ended, with whether the client may still be reading its last frames.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         let has_ended = self.poll_requests(cx).is_ready();
-        let Ok(has_written) = self.io.end_poll(cx, self.limits.send_timeout) else { return Poll::Ready(false) };
+        let Ok(output) = self.io.end_poll(cx, self.limits.send_timeout) else { return Poll::Ready(false) };
+        self.data_sent += output.data_bytes;
         if has_ended {
             return Poll::Ready(true);
         }
-        if !self.waiting.is_empty() {
+        // While the socket is full, `end_poll` applies the timeout.
+        if !self.waiting.is_empty() || output.is_blocked && self.state != State::BeforeFirstRequest {
             self.idle_timer.reset();
             return Poll::Pending;
         }
-        if !has_written {
+        if output.data_bytes > 0 {
+            self.idle_timer.reset();
+        } else if output.is_empty {
             self.io.shrink();
+        }
+        // With no request waiting, a stream is open only if the end of its body waits for the client's window.
+        let has_streams = self.protocol.has_streams();
+        if !has_streams && !output.is_blocked {
+            self.fields.clear();
         }
         let limit = match self.state {
             State::BeforeFirstRequest => self.limits.header_timeout,
+            _ if has_streams => self.limits.send_timeout,
             State::Open => self.limits.idle_timeout,
-            State::Closing if self.protocol.has_streams() => self.limits.send_timeout,
             State::Closing => LINGER,
         };
         ready!(self.idle_timer.poll_elapsed(cx, limit));
-        if self.state != State::Open {
-            return Poll::Ready(false);
+        if has_streams || self.state != State::Open {
+            return Poll::Ready(!has_streams && self.data_sent > SEND_BUFFER as u64);
         }
         self.close();
         cx.waker().wake_by_ref();

@@ -32,8 +32,10 @@ async fn twelve_early_hints_and_then_the_answer_reach_the_client() {
             for n in 0..12 {
                 let hint = client.read().await;
                 assert_eq!((hint.status, hint.header("link")), (103, Some(&*format!("</{n}.css>"))), "{target}");
+                assert_eq!(hint.header("cache-control"), None, "{target}");
             }
-            assert_eq!(client.read().await.text(), "v1", "{target}");
+            let answer = client.read().await;
+            assert_eq!((answer.text(), answer.header("cache-control")), ("v1", Some("max-age=3600")), "{target}");
         }
     })
     .await;

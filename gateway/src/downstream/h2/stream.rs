@@ -55,7 +55,7 @@ impl ResponseStream {
 impl Sink for ResponseStream {
     fn send_interim(&mut self, interim: &PreparedResponse) {
         self.fields = None;
-        // It fails only if the client has gone, which `poll_closed` reports.
+        // It fails only if the connection has ended, which `poll_closed` reports.
         let _ =
             heads::build(interim.status, heads::lines(&interim.head)).map(|head| self.respond.send_informational(head));
     }

@@ -31,32 +31,47 @@ struct Shared<S> {
     prefix: Bytes,
     /// The socket had nothing to read earlier in this poll. `h2` asks again for every request that it yields.
     is_read_pending: bool,
+    /// The last write was not taken, so `h2` still holds frames in its own buffer.
+    is_write_pending: bool,
     splicer: Option<Splicer>,
     output: WriteBuffer,
     write_timer: Timer,
 }
 
+/// What one poll of a connection has produced.
+pub(crate) struct Output {
+    pub is_empty: bool,
+    /// Some frames wait for room in the socket.
+    pub is_blocked: bool,
+    /// The size of its DATA frames. Counted only on a connection from a client.
+    pub data_bytes: u64,
+}
+
 impl<S: AsyncWrite + Unpin> BatchedIo<S> {
-    /// `fields` is given for a connection from a client.
+    /// With `fields`, response headers are spliced into the outgoing frames. Pass `None` for a connection to an origin.
     pub(crate) fn new(stream: S, prefix: Bytes, fields: Option<PendingFields>) -> Self {
-        let (splicer, (output, write_timer)) = (fields.map(Splicer::new), Default::default());
-        Self(Arc::new(Mutex::new(Shared { stream, prefix, is_read_pending: false, splicer, output, write_timer })))
+        let (is_read_pending, is_write_pending, output, write_timer) = Default::default();
+        let splicer = fields.map(Splicer::new);
+        let shared = Shared { stream, prefix, is_read_pending, is_write_pending, splicer, output, write_timer };
+        Self(Arc::new(Mutex::new(shared)))
     }
 
     pub(crate) fn handle(&self) -> Self {
         Self(self.0.clone())
     }
 
-    /// Must end every poll of the connection's task. Starts writing what `h2` has buffered, and returns whether there was
-    /// anything. Fails if the peer has taken nothing for `timeout`.
-    pub(crate) fn end_poll(&self, cx: &mut Context<'_>, timeout: Duration) -> io::Result<bool> {
+    /// Must end every poll of the connection's task. Starts writing what `h2` has buffered. Fails if the peer has taken
+    /// nothing for `timeout`.
+    pub(crate) fn end_poll(&self, cx: &mut Context<'_>, timeout: Duration) -> io::Result<Output> {
         let shared = &mut *self.0.lock();
         shared.is_read_pending = false;
-        let has_output = !shared.output.bytes.is_empty();
-        if shared.poll_write_out(cx)?.is_pending() && shared.write_timer.poll_elapsed(cx, timeout).is_ready() {
+        let is_empty = shared.output.bytes.is_empty();
+        let is_unwritten = shared.poll_write_out(cx)?.is_pending();
+        if is_unwritten && shared.write_timer.poll_elapsed(cx, timeout).is_ready() {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        Ok(has_output)
+        let data_bytes = shared.splicer.as_mut().map_or(0, Splicer::take_data_bytes);
+        Ok(Output { is_empty, is_blocked: is_unwritten || shared.is_write_pending, data_bytes })
     }
 
     /// Gives back the memory that a large response needed.
@@ -101,8 +116,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for BatchedIo<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let shared = &mut *self.0.lock();
         if shared.output.bytes.len() + bytes.len() > MAX_BUFFERED {
+            shared.is_write_pending = true;
             ready!(shared.poll_write_out(cx))?;
         }
+        shared.is_write_pending = false;
         match &mut shared.splicer {
             Some(splicer) => splicer.copy(bytes, &mut shared.output.bytes),
             None => shared.output.bytes.extend_from_slice(bytes),

@@ -1,8 +1,8 @@
 //! Adds a response's header fields to the HEADERS frame that `h2` writes for it.
 //!
-//! `h2` takes headers only as a map, which it then compresses. Building and compressing one costs a sixth of a hit. So
-//! `h2` is given the status alone, and the fields are appended to its frame on the way to the socket. They are literals
-//! that leave HPACK's table untouched (RFC 7541 §6.2.2), so `h2`'s own encoder stays in step with the client.
+//! `h2` takes headers only as a map, which it then compresses. That would take a sixth of the CPU time of a cache hit.
+//! So `h2` is given the status alone, and the fields are appended to its frame on the way to the socket. They are
+//! literals that leave HPACK's table untouched (RFC 7541 §6.2.2), so `h2`'s own encoder stays in step with the client.
 
 use std::sync::Arc;
 
@@ -12,10 +12,13 @@ use crate::app::http::fields;
 
 /// A frame's length (3 bytes), type, flags and stream (4 bytes): RFC 9113 §4.1.
 const FRAME_HEADER_SIZE: usize = 9;
+const DATA_FRAME: u8 = 0;
 const HEADERS_FRAME: u8 = 1;
+const END_STREAM: u8 = 1;
+const END_HEADERS: u8 = 4;
 /// Larger heads are left to `h2`, which compresses them and can split them over several frames.
 const MAX_LINES_SIZE: usize = 2048;
-/// A stream that is reset while its frame is queued keeps its place until the connection ends.
+/// The most blocks queued on a connection. Beyond it, headers go through `h2`.
 const MAX_PENDING: usize = 64;
 
 /// Encoded fields that wait for their frame, on one connection.
@@ -35,11 +38,14 @@ pub(super) struct Splicer {
     payload_left: usize,
     /// What to append to the current frame.
     suffix: Vec<u8>,
+    data_bytes: u64,
 }
 
 impl PendingFields {
     /// Queues serialised header lines for the next HEADERS frame of `stream`, which must carry only a status. If this
     /// returns false, the caller has to give the headers to `h2` instead.
+    ///
+    /// `lines` must be valid and free of hop-by-hop headers, because `h2`'s checks are bypassed.
     pub(crate) fn push(&self, stream: u32, lines: &[u8]) -> bool {
         let mut blocks = self.0.lock();
         let has_room = lines.len() <= MAX_LINES_SIZE && blocks.len() < MAX_PENDING;
@@ -49,17 +55,29 @@ impl PendingFields {
         has_room
     }
 
-    /// Also call this if the frame will not be sent after all.
+    /// Removes and returns the stream's fields: when its HEADERS frame is written, or when `h2` has refused the frame.
     pub(crate) fn take(&self, stream: u32) -> Option<Vec<u8>> {
         let mut blocks = self.0.lock();
         let index = blocks.iter().position(|block| block.stream == stream)?;
         Some(blocks.swap_remove(index).encoded)
     }
+
+    /// Drops the fields of streams that were reset before their frame was written. Call it only when `h2` has no open
+    /// stream and no buffered frame, or a response would go out without its headers.
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
 }
 
 impl Splicer {
     pub(super) fn new(pending: PendingFields) -> Self {
-        Self { pending, header: [0; FRAME_HEADER_SIZE], header_length: 0, payload_left: 0, suffix: Vec::new() }
+        let (header, header_length, payload_left, suffix, data_bytes) = Default::default();
+        Self { pending, header, header_length, payload_left, suffix, data_bytes }
+    }
+
+    /// The size of the DATA frames since the last call.
+    pub(super) fn take_data_bytes(&mut self) -> u64 {
+        std::mem::take(&mut self.data_bytes)
     }
 
     /// Copies the next bytes from `h2` to `out`. They may begin and end anywhere in a frame.
@@ -85,11 +103,15 @@ impl Splicer {
     }
 
     fn begin_frame(&mut self, out: &mut Vec<u8>) {
-        let [high, middle, low, kind, _flags, stream @ ..] = self.header;
+        let [high, middle, low, kind, flags, stream @ ..] = self.header;
         let length = u32::from_be_bytes([0, high, middle, low]);
         if kind == HEADERS_FRAME {
             self.suffix = self.pending.take(u32::from_be_bytes(stream)).unwrap_or_default();
+            // Appending is right only if the frame is a whole, unpadded block.
+            debug_assert!(self.suffix.is_empty() || length > 0 && flags & !END_STREAM == END_HEADERS);
             self.header[..3].copy_from_slice(&(length + self.suffix.len() as u32).to_be_bytes()[1..]);
+        } else if kind == DATA_FRAME {
+            self.data_bytes += u64::from(length);
         }
         out.extend_from_slice(&self.header);
         (self.header_length, self.payload_left) = (0, length as usize);
