@@ -6,9 +6,11 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+type Flights<T> = HashMap<Box<[u8]>, Arc<OnceCell<T>>>;
+
 /// A key is in the map only while somebody waits for it.
 #[derive(Default)]
-pub(super) struct SingleFlight<T>(Mutex<HashMap<Box<[u8]>, Arc<OnceCell<T>>>>);
+pub(super) struct SingleFlight<T>(Mutex<Flights<T>>);
 
 /// Removes the key when a caller has its result, or the last one is cancelled.
 struct Caller<'a, T> {

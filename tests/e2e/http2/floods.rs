@@ -108,7 +108,8 @@ async fn a_client_that_never_reads_does_not_grow_memory(transport: Transport) {
     let before = site.gateway.process.resident_bytes();
 
     let hit = header_block(transport, "GET", "/hit");
-    let floods: [(&str, &dyn Fn(u32) -> Vec<u8>); 3] = [
+    type NthFrame<'a> = &'a dyn Fn(u32) -> Vec<u8>;
+    let floods: [(&str, NthFrame); 3] = [
         ("PING", &|_| frame(PING, 0, 0, &[0; 8])),
         ("SETTINGS", &|_| frame(SETTINGS, 0, 0, &[])),
         ("requests", &|nth| request(nth, &hit)),

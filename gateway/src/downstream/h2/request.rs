@@ -38,7 +38,7 @@ pub(super) fn start(
         let mut headers = Headers::new();
         headers.extend(list_headers(&parts));
         let request = borrow(&parts, &headers, peer);
-        let length = (!body.is_end_stream()).then(|| request.length()).unwrap_or(Some(0));
+        let length = if body.is_end_stream() { Some(0) } else { request.length() };
         if let Some(response) = check::early_response(&request, limits) {
             driver::answer_unrouted(snapshot, request, response, &mut stream);
             (None, length)

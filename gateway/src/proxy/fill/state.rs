@@ -73,7 +73,9 @@ impl FillState {
 
     /// Only the first call has an effect.
     pub(super) fn answer_requester(&mut self, result: Result<FillResult, UpstreamError>) {
-        // Sending fails if the client has disconnected, which does not matter to the fill.
-        let _ = self.requester.take().map(|requester| requester.send(result));
+        if let Some(requester) = self.requester.take() {
+            // Sending fails if the client has disconnected, which does not matter to the fill.
+            let _ = requester.send(result);
+        }
     }
 }
