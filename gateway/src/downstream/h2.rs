@@ -5,7 +5,9 @@
 
 mod heads;
 mod request;
+mod reset_score;
 mod stream;
+mod upload;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -22,6 +24,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use self::request::Waiting;
+use self::reset_score::ResetScore;
 use self::stream::ResponseStream;
 use super::peer::Peer;
 use super::socket::Socket;
@@ -32,11 +35,6 @@ use crate::app::proxy::{ClientConfig, Node};
 /// The most unfinished requests on a connection. `MAX_STREAMS` does not bound them, because a request such as POST goes
 /// on after its client has reset the stream.
 const MAX_REQUESTS: usize = 256;
-/// The defence against Rapid Reset (CVE-2023-44487). `h2` counts only streams that are reset before they are accepted, but
-/// one that is reset later has already cost the origin a request. Each of those adds this much to a score, and each other
-/// request takes one off. A score above [`MAX_RESET_SCORE`] closes the connection.
-const RESET_PENALTY: u32 = 4;
-const MAX_RESET_SCORE: u32 = 1024;
 /// How long to wait for a client's last frames before closing. A frame that arrives later causes a TCP reset, which
 /// destroys whatever the kernel has yet to deliver.
 const LINGER: Duration = Duration::from_secs(1);
@@ -52,7 +50,7 @@ struct Connection<'a> {
     io: BatchedIo<Socket>,
     fields: PendingFields,
     waiting: FuturesUnordered<Waiting>,
-    reset_score: u32,
+    reset_score: ResetScore,
     state: State,
     /// Runs while no request is waiting and no body is being sent.
     idle_timer: Timer,
@@ -149,7 +147,7 @@ impl Connection<'_> {
         } else if output.is_empty {
             self.io.shrink();
         }
-        // With no request waiting, a stream is open only if the end of its body waits for the client's window.
+        // With no request waiting, an open stream is sending the end of its body, or briefly discarding an upload.
         let has_streams = self.protocol.has_streams();
         if !has_streams && !output.is_blocked {
             self.fields.clear();
@@ -203,10 +201,8 @@ impl Connection<'_> {
     }
 
     fn score(&mut self, was_answered: bool) {
-        let was_within_limit = self.reset_score <= MAX_RESET_SCORE;
-        self.reset_score =
-            if was_answered { self.reset_score.saturating_sub(1) } else { self.reset_score + RESET_PENALTY };
-        if was_within_limit && self.reset_score > MAX_RESET_SCORE {
+        if self.reset_score.record(was_answered, Instant::now) {
+            tracing::info!(client = %self.peer.address, "closing an HTTP/2 connection that cancels too many requests");
             self.protocol.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
         }
     }

@@ -1,12 +1,13 @@
 //! How streams and connections end: in a shutdown, at a timeout, and after a reset.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use levee_tests::{Barrier, MockResponse, Origin, Signal};
 use tokio::time::sleep;
 
 use super::frames::{
-    DATA, FrameConnection, HEADERS, PING, SETTINGS, WINDOW_UPDATE, cancellation, frame, header_block, request,
+    DATA, END_HEADERS, FrameConnection, HEADERS, PING, RST_STREAM, SETTINGS, WINDOW_UPDATE, cancellation, frame,
+    header_block, request,
 };
 use super::site::{Site, Transport};
 
@@ -15,6 +16,7 @@ on_both_transports!(
     a_small_body_is_sent_for_as_long_as_the_client_keeps_opening_its_window,
     a_client_that_never_opens_its_window_is_closed_at_the_send_timeout,
     a_stream_that_was_reset_gets_no_interim_response,
+    a_refused_upload_is_reset_only_after_a_pause,
 );
 
 /// Asks for a cached body of this length, with this initial window for the stream.
@@ -83,4 +85,16 @@ async fn a_stream_that_was_reset_gets_no_interim_response(transport: Transport) 
     .await;
     site.gateway.process.signal(Signal::SIGTERM);
     assert_eq!(connection.read_until(HEADERS).await, None);
+}
+
+/// Some clients lose a response that is followed at once by a reset.
+async fn a_refused_upload_is_reset_only_after_a_pause(transport: Transport) {
+    let origin = Origin::start(|_| MockResponse::ok("")).await;
+    let site = Site::start(&format!("max_body_size = '1KiB'\n{}", origin.upstream())).await;
+    let mut connection = FrameConnection::open(&site, transport).await;
+    let block = [&header_block(transport, "POST", "/")[..], b"\0\x0econtent-length\x0599999"].concat();
+    let began = Instant::now();
+    connection.send(&frame(HEADERS, END_HEADERS, 1, &block)).await;
+    assert!(connection.read_until(DATA).await.is_some() && connection.read_until(RST_STREAM).await.is_some());
+    assert!(began.elapsed() > Duration::from_millis(500) && origin.total() == 0);
 }

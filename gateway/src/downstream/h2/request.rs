@@ -11,10 +11,10 @@ use httparse::Header;
 use smallvec::SmallVec;
 
 use super::stream::ResponseStream;
+use super::upload::Upload;
 use crate::app::downstream::peer::Peer;
 use crate::app::downstream::sink::Sink;
 use crate::app::downstream::{check, driver};
-use crate::app::http::h2::Receiver;
 use crate::app::http::{Body, Request, RequestBody};
 use crate::app::proxy::{ConfigSnapshot, Pipeline};
 
@@ -33,12 +33,13 @@ pub(super) fn start(
     began: Instant,
 ) -> Option<Waiting> {
     let (parts, body) = request.into_parts();
+    let body = Upload::new(body);
     let limits = &snapshot.config.client;
     let (deferred, length) = {
         let mut headers = Headers::new();
         headers.extend(list_headers(&parts));
         let request = borrow(&parts, &headers, peer);
-        let length = if body.is_end_stream() { Some(0) } else { request.length() };
+        let length = if body.is_none() { Some(0) } else { request.length() };
         if let Some(response) = check::early_response(&request, limits) {
             driver::answer_unrouted(snapshot, request, response, &mut stream);
             (None, length)
@@ -50,9 +51,9 @@ pub(super) fn start(
     let Some(deferred) = deferred else {
         return stream.needs_flush().then(|| Box::pin(flush(stream, true)) as Waiting);
     };
-    let body = match length {
-        Some(0) => RequestBody::None,
-        length => RequestBody::Stream { body: Body::new(Box::new(Receiver(body))), length },
+    let body = match body.filter(|_| length != Some(0)) {
+        Some(body) => RequestBody::Stream { body: Body::new(Box::new(body)), length },
+        None => RequestBody::None,
     };
     let snapshot = snapshot.clone();
     Some(Box::pin(async move {
