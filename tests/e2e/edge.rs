@@ -3,7 +3,7 @@
 mod commands;
 mod files;
 mod floods;
-mod guards;
+pub mod guards;
 mod id_lists;
 mod in_flight;
 mod limits;

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::database::Database;
-use crate::{Client, Process, RequestBuilder, Response, binary, free_address, pinned};
+use crate::{Client, Process, RequestBuilder, Response, free_address, process::Launch};
 
 /// The admin token of every backend that the harness starts.
 pub const ADMIN_TOKEN: &str = "the-rigs-own-admin-token-0123456789";
@@ -23,7 +24,7 @@ pub struct BackendBuilder {
     config: String,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
-    core: Option<usize>,
+    launch: Launch,
 }
 
 impl BackendBuilder {
@@ -37,7 +38,7 @@ impl BackendBuilder {
             config: String::new(),
             arguments: Vec::new(),
             environment: Vec::new(),
-            core: None,
+            launch: Launch::default(),
         };
         builder.env("LEVEE_ADMIN_TOKEN", ADMIN_TOKEN).env("TZ", "UTC")
     }
@@ -63,14 +64,24 @@ impl BackendBuilder {
 
     /// Pins the process to one core.
     pub fn core(self, core: usize) -> Self {
-        Self { core: Some(core), ..self }
+        Self { launch: Launch { core: Some(core), ..self.launch }, ..self }
+    }
+
+    /// Runs the program in this folder instead of the workspace's.
+    pub fn binaries(self, binaries: Option<PathBuf>) -> Self {
+        Self { launch: Launch { binaries, ..self.launch }, ..self }
+    }
+
+    /// Runs shell commands first, such as `ulimit` or a redirection.
+    pub fn prelude(self, commands: &str) -> Self {
+        Self { launch: Launch { prelude: Some(commands.to_owned()), ..self.launch }, ..self }
     }
 
     /// Writes the configuration file and gives the whole command line.
     pub fn command(&self) -> Command {
         let file = format!("{}{}", self.config, self.redis);
         fs::write(self.folder.path().join("backend.toml"), file).expect("the folder is writable");
-        let mut command = pinned(binary("levee-backend"), self.core);
+        let mut command = self.launch.command("levee-backend");
         command.args(["--config", "backend.toml", "--database", &self.database, "--listen", &self.address.to_string()]);
         command.args(&self.arguments).envs(self.environment.iter().cloned()).current_dir(self.folder.path());
         command
@@ -141,7 +152,8 @@ impl Backend {
     }
 
     /// The last code for this phone in the log, with `--demo-data` or `login.log_codes`.
-    pub fn logged_code(&self, phone: &str) -> String {
+    pub async fn logged_code(&self, phone: &str) -> String {
+        self.process.wait_for_log(&format!("login code for {phone} is ")).await;
         let logs = self.process.logs();
         let (_, rest) = logs.rsplit_once(&format!("login code for {phone} is ")).expect("a code is in the log");
         rest[..6].to_owned()
@@ -149,8 +161,11 @@ impl Backend {
 
     /// Logs in by a code from the log, and gives the token.
     pub async fn log_in(&self, phone: &str) -> String {
+        let codes = || self.process.logs().matches(&format!("login code for {phone} is ")).count();
+        let before = codes();
         self.post(&format!("/user/code?phone={phone}")).await.data();
-        let login = json!({ "phone": phone, "code": self.logged_code(phone) });
+        self.process.wait_until("logs the code", async || codes() > before).await;
+        let login = json!({ "phone": phone, "code": self.logged_code(phone).await });
         self.post("/user/login").json(&login).await.data().as_str().expect("a token is text").to_owned()
     }
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::{
     Client, CommandOutput, Connection, Origin, Process, RawConnection, RequestBuilder, Signal, binary, free_address,
-    http2, pinned, run,
+    http2, process::Launch, run,
 };
 
 /// The `Host` of the harness's requests. It is part of the cache key, so all the nodes of a fleet must see the same
@@ -25,7 +25,7 @@ pub struct GatewayBuilder {
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
     token: Option<String>,
-    core: Option<usize>,
+    launch: Launch,
     /// The TLS listener, if the test's clients speak HTTP/2.
     http2_address: Option<SocketAddr>,
 }
@@ -40,7 +40,7 @@ impl GatewayBuilder {
             arguments: Vec::new(),
             environment: Vec::new(),
             token: None,
-            core: None,
+            launch: Launch::default(),
             http2_address: None,
         };
         builder.args(arguments)
@@ -91,7 +91,17 @@ impl GatewayBuilder {
 
     /// Pins the process to one core.
     pub fn core(self, core: usize) -> Self {
-        Self { core: Some(core), ..self }
+        Self { launch: Launch { core: Some(core), ..self.launch }, ..self }
+    }
+
+    /// Runs the program in this folder instead of the workspace's.
+    pub fn binaries(self, binaries: Option<PathBuf>) -> Self {
+        Self { launch: Launch { binaries, ..self.launch }, ..self }
+    }
+
+    /// Runs shell commands first, such as `ulimit` or a redirection.
+    pub fn prelude(self, commands: &str) -> Self {
+        Self { launch: Launch { prelude: Some(commands.to_owned()), ..self.launch }, ..self }
     }
 
     /// Writes a file, at a path relative to the configuration.
@@ -104,7 +114,7 @@ impl GatewayBuilder {
 
     /// The whole command line.
     pub fn command(&self) -> Command {
-        let mut command = pinned(binary("levee"), self.core);
+        let mut command = self.launch.command("levee");
         command.args(&self.arguments).envs(self.environment.iter().cloned());
         for (flag, address) in [("--listen", self.address), ("--admin", self.admin_address)] {
             if !self.arguments.iter().any(|argument| argument == flag) {

@@ -45,6 +45,26 @@ pub fn pinned(program: impl AsRef<OsStr>, core: Option<usize>) -> Command {
     taskset
 }
 
+/// How one of Levee's programs is started.
+#[derive(Default)]
+pub(crate) struct Launch {
+    pub core: Option<usize>,
+    /// The folder of another build.
+    pub binaries: Option<PathBuf>,
+    /// Shell commands that run first, in the same process.
+    pub prelude: Option<String>,
+}
+
+impl Launch {
+    pub(crate) fn command(&self, name: &str) -> Command {
+        let program = self.binaries.as_ref().map_or_else(|| binary(name), |folder| folder.join(name));
+        let Some(prelude) = &self.prelude else { return pinned(program, self.core) };
+        let mut shell = pinned("sh", self.core);
+        shell.arg("-ec").arg(format!("{prelude}\nexec \"$0\" \"$@\"")).arg(program);
+        shell
+    }
+}
+
 /// The exit code and output of a command.
 #[derive(Debug)]
 pub struct CommandOutput {

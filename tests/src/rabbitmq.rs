@@ -7,7 +7,7 @@ use lapin::{Connection, options::QueueDeclareOptions};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::{Process, WAIT_TIMEOUT, command, eventually_within, free_address, free_port};
+use crate::{Process, WAIT_TIMEOUT, command, eventually_within, free_address, free_port, run};
 
 /// Debian's `rabbitmq-server` is a wrapper that changes to the system's user and folders. This is what it wraps.
 const SERVER: &str = "/usr/lib/rabbitmq/bin/rabbitmq-server";
@@ -52,6 +52,16 @@ impl RabbitMq {
             connection.create_channel().await?.queue_declare(queue.into(), look, Default::default()).await
         };
         count.await.expect("RabbitMQ has the queue").message_count()
+    }
+
+    /// Raises or clears a memory alarm, under which RabbitMQ stops reading from any connection that publishes.
+    pub async fn set_memory_alarm(&self, is_raised: bool) {
+        let mut control = command(SERVER.replace("rabbitmq-server", "rabbitmqctl"));
+        control.args(["-n", "rabbit@localhost", "set_vm_memory_high_watermark", if is_raised { "0" } else { "0.9" }]);
+        control.env("HOME", self.folder.path()).env("ERL_EPMD_PORT", self.port_mapper_port.to_string());
+        control.env("RABBITMQ_CTL_ERL_ARGS", "+S 1 +sbwt none -kernel inet_dist_use_interface {127,0,0,1}");
+        let ended = run(control).await;
+        assert_eq!(ended.code, Some(0), "{ended:?}");
     }
 
     pub fn kill(&self) {

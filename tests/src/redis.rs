@@ -148,6 +148,18 @@ impl TestRedis {
         }
     }
 
+    /// The epoch of the gateways' purge log.
+    pub async fn epoch(&self) -> Option<u64> {
+        self.run(&["HGET", "levee:{gateways}:leases", "epoch"]).await
+    }
+
+    /// How often the first server has run this command, in scripts too.
+    pub async fn calls(&self, command: &str) -> u64 {
+        let stats: String = self.servers[0].run(&["INFO", "commandstats"]).await;
+        let calls = stats.split_once(&format!("cmdstat_{command}:calls=")).and_then(|(_, rest)| rest.split_once(','));
+        calls.map_or(0, |(count, _)| count.parse().expect("a count is a number"))
+    }
+
     pub async fn flush(&self) {
         self.run_everywhere(&["FLUSHALL"]).await;
     }

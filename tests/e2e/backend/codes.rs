@@ -36,7 +36,7 @@ async fn end_the_pause(site: &Site) {
 async fn a_code_works_once_and_only_for_its_phone() {
     let (site, backend) = start("").await;
     send(&backend, PHONE).await.data();
-    let code = backend.logged_code(PHONE);
+    let code = backend.logged_code(PHONE).await;
     assert!((60..=120).contains(&site.redis.run::<i64>(&["TTL", &format!("login:code:{PHONE}")]).await));
 
     assert_eq!(guess(&backend, "13800000002", &code).await.json()["errorMsg"], "验证码错误");
@@ -57,7 +57,7 @@ async fn five_wrong_tries_void_a_code() {
         for _ in 0..wrong_tries {
             assert_eq!(guess(&backend, phone, "wrong").await.error_code(), "bad_code");
         }
-        assert_eq!(guess(&backend, phone, &backend.logged_code(phone)).await.error_code(), outcome);
+        assert_eq!(guess(&backend, phone, &backend.logged_code(phone).await).await.error_code(), outcome);
     }
 }
 

@@ -107,6 +107,7 @@ async fn orders_that_hmdp_has_not_written_get_a_warning() {
     for (command, unwritten) in steps {
         site.redis.run::<()>(command).await;
         let backend = site.backend().start().await;
+        backend.process.wait_for_log("listening").await;
         assert_eq!(backend.process.logs().contains("stream.orders"), unwritten, "after {command:?}");
     }
 }

@@ -23,7 +23,7 @@ async fn a_login_works_on_every_backend_until_logout(kind: Topology) {
     let site = Site { database: Database::start(Engine::Sqlite).await, redis: TestRedis::start(kind).await };
     let (first, second) = tokio::join!(site.backend().config(LOG_CODES).start(), site.backend().start());
     first.post(&format!("/user/code?phone={PHONE}")).await.data();
-    let code = first.logged_code(PHONE);
+    let code = first.logged_code(PHONE).await;
     assert_eq!(site.redis.run::<String>(&["GET", &format!("login:code:{PHONE}")]).await, code);
 
     let login = second.post("/user/login").json(&json!({ "phone": PHONE, "code": code })).await;
@@ -101,7 +101,7 @@ async fn installations_under_different_prefixes_share_no_logins() {
     let token = other.log_in(PHONE).await;
     assert_eq!((me(&other, &token).await, me(&usual, &token).await), (200, 401));
     usual.post(&format!("/user/code?phone={PHONE}")).await.data();
-    let login = json!({ "phone": PHONE, "code": usual.logged_code(PHONE) });
+    let login = json!({ "phone": PHONE, "code": usual.logged_code(PHONE).await });
     assert_eq!(other.post("/user/login").json(&login).await.error_code(), "bad_code");
     let token = usual.log_in("13800000002").await;
     assert_eq!((me(&other, &token).await, me(&joined, &token).await), (401, 200));

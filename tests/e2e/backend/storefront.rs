@@ -40,7 +40,7 @@ impl Market {
         browser.fill("#phone", phone).await;
         browser.click("#send-code").await;
         browser.text("#login-note.notice").await;
-        browser.press(&format!("{}{}", self.backend.logged_code(phone), key::ENTER)).await;
+        browser.press(&format!("{}{}", self.backend.logged_code(phone).await, key::ENTER)).await;
         browser.text("#my-orders").await;
     }
 }

@@ -11,7 +11,7 @@ async fn a_dead_origin_gives_502_and_is_used_the_moment_that_it_is_back() {
     let address = free_address();
     let gateway = Gateway::start(&proxy_to(&[address], "")).await;
     assert_eq!(gateway.get("/").await.status, 502);
-    assert!(gateway.process.logs().contains("refused"));
+    gateway.process.wait_for_log("refused").await;
     let _origin = Origin::start_at(address, |_| MockResponse::ok("back")).await;
     assert_eq!(gateway.get("/").await.text(), "back");
 }
@@ -86,6 +86,7 @@ async fn a_malformed_response_gives_502_and_is_not_quoted_in_the_log() {
             .await;
     let gateway = Gateway::in_front_of(&origin).await;
     assert_eq!(gateway.get("/").await.status, 502);
+    gateway.process.wait_for_log("malformed").await;
     let logs = gateway.process.logs();
-    assert!(logs.contains("malformed") && !logs.contains("s3cret"), "{logs}");
+    assert!(!logs.contains("s3cret"), "{logs}");
 }

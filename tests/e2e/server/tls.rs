@@ -173,7 +173,7 @@ async fn an_upstream_is_used_only_if_its_certificate_is_trusted_and_for_its_name
         let gateway =
             builder.file("ca.pem", authority.pem()).file("other.pem", CertificateAuthority::new().pem()).start().await;
         assert_eq!(gateway.get("/").await.status, status, "{tls}");
-        assert!(gateway.process.logs().contains(logged), "{tls}");
+        gateway.process.wait_for_log(logged).await;
     }
     assert_eq!(origin.total(), 1);
 }

@@ -109,6 +109,29 @@ impl Server {
         self.process.lock().kill();
     }
 
+    /// Kills it, and deletes its data.
+    pub fn wipe(&self) {
+        self.kill();
+        // Either may be missing.
+        let _ = (
+            fs::remove_dir_all(self.folder.path().join("appendonlydir")),
+            fs::remove_file(self.folder.path().join("dump.rdb")),
+        );
+    }
+
+    /// Starts a replica of it. The first one changes a primary's replication id.
+    pub async fn add_replica(&self) -> Self {
+        let replica = Self::start(&format!("save \"\"\nreplicaof 127.0.0.1 {}\n", self.address.port()), &[]).await;
+        eventually("the replica is in sync", async || replica.is_synced_replica().await).await;
+        replica
+    }
+
+    /// Makes it a replica and promotes it again. To its clients that is a failover which takes no time.
+    pub async fn promote_anew(&self) {
+        self.run::<()>(&["REPLICAOF", "127.0.0.1", &free_address().port().to_string()]).await;
+        self.run::<()>(&["REPLICAOF", "NO", "ONE"]).await;
+    }
+
     /// Kills it if it still runs, and starts it on the same port and files.
     pub async fn restart(&self) {
         self.kill();
