@@ -1,4 +1,4 @@
-//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, and start-up helpers.
+//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, and process helpers.
 //!
 //! This crate exists for Levee's two programs, and is not meant as a library for others. The one supported entry of
 //! each program is its `cli::run`: `levee::cli::run` and `levee_backend::cli::run`.
@@ -6,11 +6,13 @@
 #![warn(unreachable_pub)]
 
 mod config;
+mod http_server;
 mod lock;
 mod log;
 mod logging;
 mod networks;
 mod redis;
+mod supervisor;
 mod token;
 
 pub use crate::config::{ConfigError, read_config};
@@ -22,3 +24,11 @@ pub use crate::logging::{LogConfig, LogFormat, LogLevel, init_logging};
 pub use crate::networks::Networks;
 pub use crate::redis::{Redis, RedisConfig, RedisFailure};
 pub use crate::token::{AdminToken, TokenError};
+// Only for the two programs, and free to change.
+#[doc(hidden)]
+pub use crate::{
+    http_server::serve_http,
+    logging::{dropped_log_lines, finish, flush_logs, start_logging},
+    redis::{RedisSettings, Script, ScriptInvocation},
+    supervisor::{restart_on_panic, supervise, task_restarts},
+};

@@ -6,12 +6,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use redis::{RedisResult, Script};
+use redis::RedisResult;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Redis;
+use crate::{Redis, Script};
 
 static EXTEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lock/extend.lua")));
 

@@ -5,7 +5,9 @@ mod failure;
 mod health;
 mod inspect;
 mod reconnect;
+mod script;
 mod sentinels;
+mod settings;
 mod topology;
 
 use std::sync::Arc;
@@ -15,12 +17,14 @@ use std::{fmt, io};
 use redis::aio::ConnectionLike;
 use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 use thread_local::ThreadLocal;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::config::RedisConfig;
 pub use self::failure::RedisFailure;
 use self::health::Health;
 use self::reconnect::{Reconnector, SharedConnection};
+pub use self::script::{Script, ScriptInvocation};
+pub use self::settings::RedisSettings;
 use self::topology::{Connection, Topology};
 
 /// A handle to Redis. Cheap to clone.
@@ -121,11 +125,19 @@ impl Redis {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let deadline = Instant::now() + self.timeout;
+        let mut deadline = Instant::now() + self.timeout;
         let mut may_retry = true;
         loop {
             let shared = self.connection()?;
             let replies = shared.replies();
+            if !shared.is_connected() {
+                // Connecting takes two round trips. If they counted against the command's time, a slow Redis would fail
+                // the first command on each connection, and so have that connection replaced too.
+                if timeout(2 * self.timeout, shared.connected()).await.is_err() {
+                    return Err(self.timed_out(&shared, true));
+                }
+                deadline = Instant::now() + self.timeout;
+            }
             let Ok(reply) = timeout_at(deadline, async { send(shared.connected().await?).await }).await else {
                 return Err(self.timed_out(&shared, shared.replies() == replies));
             };

@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use super::inspect::{self, Settings};
 use super::topology::{Connection, Topology, address};
 use super::{RedisConfig, RedisFailure};
+use crate::restart_on_panic;
 
 const MONITOR_EVERY: Duration = Duration::from_millis(100);
 const READ_SETTINGS_EVERY: Duration = Duration::from_secs(30);
@@ -82,7 +83,8 @@ impl Health {
     pub(super) fn ensure_monitor(self: &Arc<Self>) {
         let mut task = self.monitor.lock();
         if task.as_ref().is_none_or(JoinHandle::is_finished) {
-            *task = Some(tokio::spawn(monitor(Arc::downgrade(self))));
+            let health = Arc::downgrade(self);
+            *task = Some(tokio::spawn(restart_on_panic("Redis monitor", move || monitor(health.clone()))));
         }
     }
 }

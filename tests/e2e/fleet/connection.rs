@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use levee_shared::{Audience, Group, Lock, PurgeLog, Record, Redis, RedisConfig};
+use levee_shared::{Audience, Group, Lock, PurgeLog, Record, Redis, RedisConfig, Script};
 use levee_tests::redis::{TestRedis, TlsFiles, Topology};
 use levee_tests::{Signal, WAIT_TIMEOUT, eventually, free_port};
-use redis::{AsyncTypedCommands, Script};
+use redis::AsyncTypedCommands;
 
 fn connect(config: RedisConfig) -> Redis {
     Redis::new(&config).unwrap()
