@@ -19,16 +19,23 @@
 //! A node that is frozen or cut off never acknowledges. The appender then waits out its lease, after which that node no
 //! longer trusts its caches. It cannot use a new lease until it has caught up with the log.
 //!
-//! If Redis may have lost records, `epoch.lua` starts a new *epoch*, which invalidates every entry.
+//! # When Redis restarts
+//!
+//! If Redis may have lost records, `epoch.lua` starts a new *epoch*. Every process then reports how far the old one had
+//! got ([`membership`]). A node keeps its entries if this [`roll_call`] shows that it has missed no purge ([`epochs`]).
 //! `docs/consistency.md` has the guarantees and their limits.
 
 mod appender;
+mod epochs;
 mod index;
 mod latency;
+mod legacy;
 mod member;
+mod membership;
 mod node;
 mod position;
 mod record;
+mod roll_call;
 mod stream;
 
 use std::sync::Arc;
@@ -41,10 +48,12 @@ use self::member::Member;
 use self::node::NodeState;
 pub use self::position::{Position, Stamp};
 pub use self::record::{Audience, Event, Group, Record};
-use crate::{Redis, RedisConfig};
+use crate::{Redis, RedisConfig, RedisFailure};
 
 /// How long a node may serve from its caches after it asked Redis for a lease.
 pub const LEASE: Duration = Duration::from_secs(1);
+
+const RENEW_EVERY: Duration = Duration::from_millis(200);
 
 /// A node remembers this many purged groups for each record that the log keeps.
 const GROUPS_PER_RECORD: usize = 2;
@@ -67,7 +76,7 @@ pub struct LogStatus {
     pub behind: u64,
     /// How many nodes held a lease at the last renewal.
     pub nodes: u64,
-    /// Whether the node has stopped renewing because Redis answers it slowly.
+    /// Whether the node gets no lease because Redis answers it slowly, and others quickly.
     pub slow: bool,
     /// Why the last renewal failed.
     pub error: Option<String>,
@@ -82,10 +91,45 @@ impl PurgeLog {
     }
 
     /// Joins the log in Redis. Returns once the node has a lease, or its first try for one has failed. Background tasks
-    /// on the caller's runtime then renew the lease and tail the log.
+    /// on the caller's runtime then renew the lease and tail the log. Every new epoch invalidates all entries.
     pub async fn join(redis: Redis, audience: Audience, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self::join_with(redis, audience, false, on_event).await
+    }
+
+    /// Like [`join`](Self::join), but with `roll_call` it keeps entries over a new epoch where that is safe. It fails if
+    /// Redis answers, but refuses the log's scripts.
+    #[doc(hidden)]
+    pub async fn start(
+        redis: Redis,
+        audience: Audience,
+        roll_call: bool,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<Self, RedisFailure> {
+        let log = Self::join_with(redis, audience, roll_call, on_event).await;
+        match log.member.as_ref().and_then(|member| member.error()) {
+            // Passing conditions, such as `LOADING` and `CLUSTERDOWN`, have codes of their own.
+            Some(error) if matches!(error.code(), Some("ERR" | "NOPERM")) => Err(RedisFailure::Misconfigured(format!(
+                "Redis refuses the purge log's script. It must allow EVAL and EVALSHA, and INFO and TIME inside a \
+                 script: {error}"
+            ))),
+            _ => Ok(log),
+        }
+    }
+
+    async fn join_with(
+        redis: Redis,
+        audience: Audience,
+        roll_call: bool,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Self {
         let node = Arc::new(NodeState::new(GROUPS_PER_RECORD * redis.config().log_length, on_event));
-        Self { member: Some(Arc::new(Member::join(node.clone(), redis, audience).await)), node }
+        Self { member: Some(Arc::new(Member::join(node.clone(), redis, audience, roll_call).await)), node }
+    }
+
+    /// Whether a process of release 0.1 that can append to this log has been running in the last few seconds.
+    #[doc(hidden)]
+    pub fn has_legacy_peer(&self) -> bool {
+        self.member.as_ref().is_some_and(|member| member.legacy.has_seen_one_since(Instant::now()))
     }
 
     /// How far this node has applied the log. Read it before a fetch begins, and stamp the fetched entry with it.

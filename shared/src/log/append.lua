@@ -1,12 +1,13 @@
 -- Appends records. With none, it only reports how far the log is acknowledged. It runs after epoch.lua.
--- ARGV: 2 the approximate length to trim the stream to, 3 and on the records.
--- Returns the epoch, the head, and the last record that every lease holder has applied.
+-- ARGV: 3 the approximate length to trim the stream to, 4 and on the records.
+-- Returns the epoch, the head, the last record that every lease holder has applied, and the time.
 -- A retry appends the records again, which is harmless.
-for i = 3, #ARGV do
+for i = 4, #ARGV do
   head = head + 1
-  redis.call('XADD', stream, 'MAXLEN', '~', ARGV[2], epoch .. '-' .. digits(head), 'record', ARGV[i])
+  redis.call('XADD', stream, 'MAXLEN', '~', ARGV[3], epoch .. '-' .. digits(head), 'record', ARGV[i])
 end
-if #ARGV > 2 then
+if #ARGV > 3 then
   redis.call('HSET', state, 'head', digits(head))
+  register()
 end
-return { epoch, head, (acknowledged()) }
+return { epoch, head, (acknowledged()), now }

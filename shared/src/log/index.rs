@@ -1,6 +1,10 @@
-//! A node's index of one epoch of the log: for each group, the sequence number of its last purge.
+//! A node's index of the log: for each group, where it was last purged.
+//!
+//! After a successful roll call the index spans several epochs. So it numbers records by their *offset*, which runs on
+//! from one epoch to the next, and has a meaning only on this node.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -10,11 +14,21 @@ use super::{Group, Position, Stamp};
 
 /// The buckets take 64 KiB, small enough to stay in a CPU cache.
 const BUCKETS: usize = 8192;
+/// An entry that has outlived this many epochs is fetched again.
+const MAX_EARLIER_EPOCHS: usize = 16;
 
 /// Any thread may read, but only one may write at a time. The writer publishes its changes by storing `applied`.
 pub(super) struct PurgeIndex {
     epoch: u64,
+    /// The offset of this epoch's sequence number 0.
+    start: u64,
     applied: AtomicU64,
+    /// The epochs whose entries were kept, newest first: how far each was applied, and its `start`.
+    earlier: Vec<(Position, u64)>,
+    purges: Arc<Purges>,
+}
+
+struct Purges {
     /// Every entry stamped before this is invalid. A purge of everything raises it, and so do missed records.
     floor: AtomicU64,
     /// For each hash bucket, the last purge of any group in it. An entry that is newer than this is valid, so most
@@ -34,18 +48,25 @@ struct RecentPurges {
 
 impl PurgeIndex {
     pub(super) fn new(epoch: u64, capacity: usize) -> Self {
-        Self {
-            epoch,
-            applied: AtomicU64::new(0),
-            floor: AtomicU64::new(0),
-            buckets: (0..BUCKETS).map(|_| AtomicU64::new(0)).collect(),
-            recent: RwLock::new(RecentPurges {
-                last_purge: HashMap::new(),
-                oldest_first: VecDeque::new(),
-                capacity,
-                evicted_up_to: 0,
-            }),
-        }
+        let recent =
+            RecentPurges { last_purge: HashMap::new(), oldest_first: VecDeque::new(), capacity, evicted_up_to: 0 };
+        let buckets = (0..BUCKETS).map(|_| AtomicU64::new(0)).collect();
+        let purges = Arc::new(Purges { floor: AtomicU64::new(0), buckets, recent: RwLock::new(recent) });
+        Self { epoch, start: 0, applied: AtomicU64::new(0), earlier: Vec::new(), purges }
+    }
+
+    /// The index for the next epoch, in which the entries that are valid now stay valid.
+    pub(super) fn followed_by(&self, epoch: u64) -> Self {
+        let end = self.position();
+        let earlier = [(end, self.start)].into_iter().chain(self.earlier.iter().copied()).take(MAX_EARLIER_EPOCHS);
+        let (start, purges) = (self.start + end.seq + 1, self.purges.clone());
+        Self { epoch, start, applied: AtomicU64::new(0), earlier: earlier.collect(), purges }
+    }
+
+    /// The same index, in which only entries of the present epoch are valid.
+    pub(super) fn without_earlier_epochs(&self) -> Self {
+        let applied = AtomicU64::new(self.position().seq);
+        Self { applied, earlier: Vec::new(), purges: self.purges.clone(), ..*self }
     }
 
     pub(super) fn position(&self) -> Position {
@@ -57,32 +78,55 @@ impl PurgeIndex {
         if stamped.covers(current) {
             return true;
         }
-        let is_valid = stamped.epoch == self.epoch
-            && stamped.seq >= self.floor.load(Relaxed)
-            && !groups.iter().any(|group| self.is_purged_after(*group, stamped.seq));
+        if stamped.epoch != self.epoch {
+            return self.is_valid_from_earlier_epoch(stamp, groups, self.start + current.seq);
+        }
+        let is_valid = !self.purges.has_any_after(self.start + stamped.seq, groups);
         if is_valid {
             stamp.advance(current.seq);
         }
         is_valid
     }
 
-    fn is_purged_after(&self, group: Group, seq: u64) -> bool {
-        self.bucket(group).load(Relaxed) > seq && {
-            let recent = self.recent.read();
-            recent.last_purge.get(&group).copied().unwrap_or(recent.evicted_up_to) > seq
+    fn is_valid_from_earlier_epoch(&self, stamp: &Stamp, groups: &[Group], current: u64) -> bool {
+        let stamped = stamp.position();
+        let Some((end, start)) = self.earlier.iter().find(|(end, _)| end.epoch == stamped.epoch) else { return false };
+        // Another node's stamp can be beyond the end, by records that were never acknowledged.
+        let offset = stamp.carried_to().max(start + stamped.seq.min(end.seq));
+        if offset >= current {
+            return true;
         }
+        let is_valid = !self.purges.has_any_after(offset, groups);
+        if is_valid {
+            stamp.carry_to(current);
+        }
+        is_valid
     }
 
     pub(super) fn apply(&self, seq: u64, groups: impl IntoIterator<Item = Group>) {
+        let (purges, offset) = (&*self.purges, self.start + seq);
         for group in groups {
             if group == Group::ALL {
-                self.floor.store(seq, Relaxed);
+                purges.floor.store(offset, Relaxed);
             } else {
-                self.recent.write().insert(group, seq);
-                self.bucket(group).store(seq, Relaxed);
+                purges.recent.write().insert(group, offset);
+                purges.bucket(group).store(offset, Relaxed);
             }
         }
         self.applied.store(seq, Release);
+    }
+}
+
+impl Purges {
+    fn has_any_after(&self, offset: u64, groups: &[Group]) -> bool {
+        offset < self.floor.load(Relaxed) || groups.iter().any(|group| self.is_purged_after(*group, offset))
+    }
+
+    fn is_purged_after(&self, group: Group, offset: u64) -> bool {
+        self.bucket(group).load(Relaxed) > offset && {
+            let recent = self.recent.read();
+            recent.last_purge.get(&group).copied().unwrap_or(recent.evicted_up_to) > offset
+        }
     }
 
     fn bucket(&self, group: Group) -> &AtomicU64 {
@@ -91,7 +135,7 @@ impl PurgeIndex {
 }
 
 impl RecentPurges {
-    fn insert(&mut self, group: Group, seq: u64) {
+    fn insert(&mut self, group: Group, offset: u64) {
         if self.oldest_first.len() >= self.capacity
             && let Some((oldest, purged)) = self.oldest_first.pop_front()
             && self.last_purge.get(&oldest) == Some(&purged)
@@ -99,8 +143,8 @@ impl RecentPurges {
             self.last_purge.remove(&oldest);
             self.evicted_up_to = purged;
         }
-        self.last_purge.insert(group, seq);
-        self.oldest_first.push_back((group, seq));
+        self.last_purge.insert(group, offset);
+        self.oldest_first.push_back((group, offset));
     }
 }
 
@@ -122,7 +166,7 @@ mod tests {
             assert!(seq % 50 != 0 || index.is_valid(&hot, &groups));
         }
         assert!(!index.is_valid(&cold, &groups));
-        assert_eq!(index.recent.read().last_purge.len(), 100);
+        assert_eq!(index.purges.recent.read().last_purge.len(), 100);
     }
 
     #[test]
@@ -131,6 +175,19 @@ mod tests {
         index.apply(1, [Group::ALL]);
         assert!(!index.is_valid(&Stamp::new(Position { epoch: 1, seq: 9 }), &[]));
         assert!(index.is_valid(&Stamp::new(Position { epoch: 2, seq: 9 }), &[]));
+    }
+
+    #[test]
+    fn a_kept_entry_is_invalid_once_its_epoch_is_dropped_even_if_it_has_been_used_since() {
+        let old = PurgeIndex::new(1, 100);
+        let (kept, ahead) = (Stamp::new(old.position()), Stamp::new(Position { epoch: 1, seq: 9 }));
+        let index = old.followed_by(2);
+        let (fetched_since, groups) = (Stamp::new(index.position()), [Group::from_bits(1)]);
+        index.apply(1, groups);
+        assert!(index.is_valid(&kept, &[]) && !index.is_valid(&ahead, &groups));
+
+        let index = index.without_earlier_epochs();
+        assert!(!index.is_valid(&kept, &[]) && index.is_valid(&fetched_since, &[]));
     }
 
     /// A few groups that share three buckets, so that they collide. One of them is `Group::ALL`.
@@ -144,13 +201,17 @@ mod tests {
         #[test]
         fn a_purged_entry_is_never_valid_and_others_are_while_the_index_has_room(
             steps in vec((vec(group(), 0..3), vec(group(), 0..3), any::<bool>()), 1..40),
+            epoch_length in 3..40usize,
             capacity in prop_oneof![1..10usize, Just(1000)],
         ) {
-            let index = PurgeIndex::new(1, capacity);
+            let mut index = PurgeIndex::new(1, capacity);
             let mut entries = Vec::new();
-            for (seq, (member_of, purged, check)) in (1..).zip(steps) {
+            for (step, (member_of, purged, check)) in (1..).zip(steps) {
                 entries.push((Stamp::new(index.position()), member_of, false));
-                index.apply(seq, purged.iter().copied());
+                if step % epoch_length == 0 {
+                    index = index.followed_by(index.position().epoch + 1);
+                }
+                index.apply(index.position().seq + 1, purged.iter().copied());
                 for (stamp, groups, is_purged) in &mut entries {
                     *is_purged |= purged.iter().any(|group| *group == Group::ALL || groups.contains(group));
                     if check && (*is_purged || capacity == 1000) {

@@ -1,5 +1,5 @@
 //! Decides whether a node's round trips to Redis are fast enough for it to hold a lease. Every purge waits for the
-//! slowest lease holder, so a slow node stops renewing.
+//! slowest lease holder, so Redis grants none to a slow node while there is a fast one.
 
 use std::time::Duration;
 
@@ -7,22 +7,47 @@ const SLOW_ROUND_TRIP: Duration = Duration::from_millis(100);
 /// How many slow round trips in a row mark a node as slow, and how many fast ones clear that.
 const STREAK: u8 = 5;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Speed {
+    Fast,
+    /// There has been no round trip yet, or the last one was slow. When Redis itself slows down, every node passes
+    /// through this state, so the first to turn slow finds no fast one.
+    Unsure,
+    Slow,
+}
+
+impl Speed {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Fast => "fast",
+            Self::Unsure => "unsure",
+            Self::Slow => "slow",
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct LatencyMonitor {
+    was_last_fast: bool,
     is_slow: bool,
     /// How many round trips in a row have contradicted `is_slow`.
     streak: u8,
 }
 
 impl LatencyMonitor {
-    pub(super) fn is_slow(&self) -> bool {
-        self.is_slow
+    pub(super) fn speed(&self) -> Speed {
+        match (self.is_slow, self.was_last_fast) {
+            (true, _) => Speed::Slow,
+            (false, true) => Speed::Fast,
+            (false, false) => Speed::Unsure,
+        }
     }
 
     pub(super) fn record(&mut self, round_trip: Duration) {
-        self.streak = if (round_trip > SLOW_ROUND_TRIP) == self.is_slow { 0 } else { self.streak + 1 };
+        self.was_last_fast = round_trip <= SLOW_ROUND_TRIP;
+        self.streak = if self.was_last_fast == self.is_slow { self.streak + 1 } else { 0 };
         if self.streak == STREAK {
-            *self = Self { is_slow: !self.is_slow, streak: 0 };
+            (self.is_slow, self.streak) = (!self.is_slow, 0);
         }
     }
 }
@@ -36,7 +61,7 @@ mod tests {
         let mut latency = LatencyMonitor::default();
         let mut after = |millis: &[u64]| {
             millis.iter().for_each(|millis| latency.record(Duration::from_millis(*millis)));
-            latency.is_slow()
+            latency.speed() == Speed::Slow
         };
         assert!(!after(&[300, 300, 300, 300, 1, 300, 300, 300, 300]));
         assert!(after(&[300]));

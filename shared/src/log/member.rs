@@ -1,39 +1,42 @@
-//! A node's two background tasks: one renews its lease, and the other tails the log and acknowledges each record.
+//! A node's background tasks: one renews its lease, and another tails the log and acknowledges each record.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use redis::RedisError;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout_at};
 
+use super::epochs::EpochTracker;
 use super::latency::LatencyMonitor;
-use super::node::NodeState;
-use super::stream::{BLOCK, Stream};
-use super::{Appender, Audience, LEASE, LogStatus, Position};
-use crate::Redis;
+use super::legacy::LegacyWatch;
+use super::membership::Membership;
+use super::node::{Grant, NodeState};
+use super::stream::BLOCK;
+use super::{Appender, Audience, LEASE, LogStatus, Position, RENEW_EVERY};
+use crate::{Redis, supervise};
 
-const RENEW_EVERY: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// How long joining waits for the node to catch up with the log.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A node's membership of a log in Redis. Dropping it ends the tasks.
+/// A node that follows a log in Redis. Dropping it ends the tasks.
 pub(super) struct Member {
     pub appender: Appender,
+    pub legacy: Arc<LegacyWatch>,
     follower: Arc<Follower>,
     tasks: Mutex<JoinSet<()>>,
 }
 
-/// The state that the two tasks share.
+/// The state that the tasks share.
 struct Follower {
     node: Arc<NodeState>,
-    stream: Stream,
-    /// A connection for renewals only, so that they never queue behind large cache entries.
     redis: Redis,
-    /// This node's field in the log's state hash.
-    lease_id: String,
+    membership: Arc<Membership>,
+    legacy: Arc<LegacyWatch>,
+    epochs: Mutex<EpochTracker>,
     renewals: Mutex<RenewalStatus>,
     renew_now: Notify,
 }
@@ -43,23 +46,30 @@ struct RenewalStatus {
     latency: LatencyMonitor,
     head: Option<Position>,
     nodes: u64,
-    error: Option<String>,
+    /// Redis granted no lease, because this node is slow.
+    is_refused: bool,
+    error: Option<RedisError>,
 }
 
 impl Member {
-    pub(super) async fn join(node: Arc<NodeState>, redis: Redis, audience: Audience) -> Self {
+    pub(super) async fn join(node: Arc<NodeState>, redis: Redis, audience: Audience, roll_call: bool) -> Self {
+        let membership = Arc::new(Membership::new(&redis, audience));
+        let legacy = Arc::new(LegacyWatch::new(&redis, audience));
         let follower = Arc::new(Follower {
             node,
-            stream: Stream::new(&redis, audience),
-            redis: redis.dedicated(),
-            lease_id: format!("lease:{:016x}", rand::random::<u64>()),
+            redis: redis.clone(),
+            membership: membership.clone(),
+            legacy: legacy.clone(),
+            epochs: Mutex::new(EpochTracker::new(roll_call)),
             renewals: Mutex::default(),
             renew_now: Notify::new(),
         });
-        follower.renew().await;
-        let mut tasks = JoinSet::new();
-        tasks.spawn(follower.clone().keep_renewing());
-        tasks.spawn(follower.clone().tail());
+        tokio::join!(follower.renew(), legacy.poll());
+        let (mut tasks, renewing, tailing, watch) =
+            (JoinSet::new(), follower.clone(), follower.clone(), legacy.clone());
+        tasks.spawn(supervise("lease renewal", move || renewing.clone().keep_renewing()));
+        tasks.spawn(supervise("purge log", move || tailing.clone().tail()));
+        tasks.spawn(supervise("watch for release 0.1", move || watch.clone().keep_polling()));
         let deadline = Instant::now() + JOIN_TIMEOUT;
         while !follower.node.is_leased(Instant::now())
             && follower.renewals.lock().error.is_none()
@@ -67,7 +77,12 @@ impl Member {
         {
             sleep(Duration::from_millis(2)).await;
         }
-        Self { appender: Appender::new(redis, audience), follower, tasks: Mutex::new(tasks) }
+        Self { appender: Appender::of(redis, membership), legacy, follower, tasks: Mutex::new(tasks) }
+    }
+
+    /// Why the last renewal failed.
+    pub(super) fn error(&self) -> Option<RedisError> {
+        self.follower.renewals.lock().error.clone()
     }
 
     pub(super) fn fill_status(&self, status: &mut LogStatus) {
@@ -75,58 +90,60 @@ impl Member {
         status.shared = true;
         status.behind = renewals.head.map_or(0, |head| head.seq.saturating_sub(status.position.seq));
         status.nodes = renewals.nodes;
-        status.slow = renewals.latency.is_slow();
-        status.error = renewals.error.clone();
+        status.slow = renewals.is_refused;
+        status.error = renewals.error.as_ref().map(RedisError::to_string);
     }
 
     pub(super) async fn leave(&self) {
-        let Follower { node, stream, redis, lease_id, .. } = &*self.follower;
-        node.leave();
+        self.follower.node.leave();
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
         tasks.shutdown().await;
-        // If Redis is unreachable, the lease expires by itself.
-        let _ = stream.release(&mut redis.clone(), lease_id).await;
+        self.follower.membership.leave().await;
     }
 }
 
 impl Follower {
+    /// The interval includes the round trip, so that a slow Redis leaves no gap between two leases.
     async fn keep_renewing(self: Arc<Self>) {
+        let mut began = tokio::time::Instant::now();
         loop {
-            let _ = timeout(RENEW_EVERY, self.renew_now.notified()).await;
+            let _ = timeout_at(began + RENEW_EVERY, self.renew_now.notified()).await;
+            began = tokio::time::Instant::now();
             self.renew().await;
         }
     }
 
-    /// A slow node still runs the script, but takes no lease. That is how it notices a new epoch, and that it is fast
-    /// again.
     async fn renew(&self) {
-        let wants_lease = !self.renewals.lock().latency.is_slow();
-        let requested_at = Instant::now();
-        let reply = self.stream.renew(&mut self.redis.clone(), &self.lease_id, wants_lease, self.node.position()).await;
-        if let Ok((head, _)) = reply {
-            self.node.on_renewal(head, wants_lease.then_some(requested_at));
-        }
-        let mut renewals = self.renewals.lock();
-        match reply {
-            Ok((head, nodes)) => {
-                if renewals.head.replace(head).is_some_and(|before| before.epoch != head.epoch) {
-                    tracing::warn!(
-                        "the purge log has a new epoch, as after a Redis restart, failover or flush: caches start cold"
-                    );
-                }
-                renewals.nodes = nodes;
-                renewals.error = None;
-                renewals.latency.record(requested_at.elapsed());
-                if wants_lease && renewals.latency.is_slow() {
-                    tracing::warn!("Redis answers too slowly for this node to hold a lease");
-                }
-            }
+        let (speed, requested_at) = (self.renewals.lock().latency.speed(), Instant::now());
+        let mut renewal = match self.membership.renew(Some(speed), self.node.position()).await {
+            Ok(renewal) => renewal,
             Err(error) => {
-                if renewals.error.replace(error.to_string()).is_none() {
+                if self.renewals.lock().error.replace(error.clone()).is_none() {
                     tracing::warn!("the lease cannot be renewed, and ends within {LEASE:?}: {error}");
                 }
+                return;
             }
+        };
+        let round_trip = requested_at.elapsed();
+        let is_calling = self.epochs.lock().is_calling();
+        if is_calling {
+            // The verdict must not rest on a poll from before the new epoch.
+            self.legacy.poll().await;
         }
+        // The node may be about to leave its epoch, and the report has to cover what it applied there.
+        self.membership.record_seen(self.node.position());
+        self.epochs.lock().on_renewal(&self.node, &mut renewal, &self.legacy);
+        if renewal.has_lease {
+            self.node.on_grant(Grant { head: renewal.head, requested_at, granted_at: renewal.now });
+        }
+
+        let mut renewals = self.renewals.lock();
+        if !renewal.has_lease && !renewals.is_refused {
+            tracing::warn!("Redis answers too slowly for this node to hold a lease");
+        }
+        (renewals.head, renewals.nodes) = (Some(renewal.head), renewal.nodes);
+        (renewals.is_refused, renewals.error) = (!renewal.has_lease, None);
+        renewals.latency.record(round_trip);
     }
 
     /// Reads and applies records forever. Each read also acknowledges the records applied since the previous one.
@@ -135,8 +152,8 @@ impl Follower {
         let mut acknowledged = Position::default();
         loop {
             let applied = self.node.position();
-            let lease_id = (applied != acknowledged).then_some(self.lease_id.as_str());
-            let Ok(records) = self.stream.read(&mut redis, applied, lease_id).await else {
+            let member = (applied != acknowledged).then_some(self.membership.id.as_str());
+            let Ok(records) = self.membership.stream.read(&mut redis, applied, member).await else {
                 sleep(RETRY_AFTER).await;
                 continue;
             };

@@ -1,5 +1,6 @@
 //! One node's copy of the log, and its lease. No I/O.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -13,10 +14,11 @@ use super::{Event, Group, LEASE, Position, Record, Stamp};
 
 /// The value of `leased_until` for a lease that never expires.
 const FOREVER: u64 = u64::MAX;
+/// More than are granted within one lease's length.
+const MAX_PENDING_GRANTS: usize = 8;
 
 pub(super) struct NodeState {
     index: ArcSwap<PurgeIndex>,
-    capacity: usize,
     started: Instant,
     /// When the lease ends, in nanoseconds since `started`. 0 means no lease.
     leased_until: AtomicU64,
@@ -27,10 +29,23 @@ pub(super) struct NodeState {
 
 #[derive(Default)]
 struct Writer {
-    /// A lease that Redis has granted but the node may not use yet: the head that it must apply first, and the lease's
-    /// end.
-    pending_lease: Option<(Position, u64)>,
+    /// The leases that the node may not use yet, oldest first. A later one does not replace an earlier one, or a node
+    /// that is always a little behind the head would never get to use any.
+    pending: VecDeque<Grant>,
+    /// [`Grant::granted_at`] of the last lease that the node used in this epoch.
+    leased_at: Option<u64>,
+    is_in_roll_call: bool,
     has_left: bool,
+}
+
+/// A lease that Redis has granted.
+pub(super) struct Grant {
+    /// The node has to apply the log up to here first.
+    pub head: Position,
+    /// The lease runs from this moment, so it ends here before it ends in Redis.
+    pub requested_at: Instant,
+    /// In microseconds, by Redis's clock.
+    pub granted_at: u64,
 }
 
 impl NodeState {
@@ -38,7 +53,6 @@ impl NodeState {
     pub(super) fn new(capacity: usize, on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self {
             index: ArcSwap::from_pointee(PurgeIndex::new(rand::random_range(1..1 << 48), capacity)),
-            capacity,
             started: Instant::now(),
             leased_until: AtomicU64::new(0),
             writer: Mutex::default(),
@@ -63,18 +77,46 @@ impl NodeState {
         self.leased_until.store(FOREVER, Release);
     }
 
-    /// Handles Redis's reply to a renewal. `head` is the end of the log, and `requested_at` is when the node asked for
-    /// a lease, if it did. The lease runs from that moment, so it ends here before it ends in Redis.
-    pub(super) fn on_renewal(&self, head: Position, requested_at: Option<Instant>) {
+    pub(super) fn on_grant(&self, grant: Grant) {
         let mut writer = self.writer.lock();
-        if head.epoch != self.position().epoch {
-            self.leased_until.store(0, Release);
-            self.index.store(Arc::new(PurgeIndex::new(head.epoch, self.capacity)));
-            (self.on_event)(Event::Gap);
+        if writer.pending.len() == MAX_PENDING_GRANTS {
+            writer.pending.pop_front();
         }
-        writer.pending_lease = requested_at
-            .map(|requested_at| (head, (requested_at + LEASE).duration_since(self.started).as_nanos() as u64));
+        writer.pending.push_back(grant);
         self.activate_lease(&mut writer);
+    }
+
+    /// Moves to a new epoch, in which the node uses no lease until the roll call ends. Returns how far it had applied the
+    /// old one, and when its last lease there was granted.
+    pub(super) fn begin_roll_call(&self, epoch: u64) -> (Position, Option<u64>) {
+        let mut writer = self.writer.lock();
+        let old = (self.position(), writer.leased_at.take());
+        writer.is_in_roll_call = true;
+        writer.pending.clear();
+        self.leased_until.store(0, Release);
+        self.index.store(Arc::new(self.index.load().followed_by(epoch)));
+        old
+    }
+
+    /// Keeps the entries from before the roll call.
+    pub(super) fn end_roll_call(&self) {
+        let mut writer = self.writer.lock();
+        writer.is_in_roll_call = false;
+        self.activate_lease(&mut writer);
+    }
+
+    /// Invalidates the entries from before the present epoch, and ends any roll call.
+    pub(super) fn drop_earlier_epochs(&self) {
+        let writer = self.writer.lock();
+        self.index.store(Arc::new(self.index.load().without_earlier_epochs()));
+        (self.on_event)(Event::Gap);
+        drop(writer);
+        self.end_roll_call();
+    }
+
+    pub(super) fn begin_cold_epoch(&self, epoch: u64) {
+        self.begin_roll_call(epoch);
+        self.drop_earlier_epochs();
     }
 
     /// Applies a record from Redis; `None` is one that could not be decoded. A missed or undecodable record might have
@@ -116,12 +158,13 @@ impl NodeState {
         self.index.load().apply(seq, record.purged());
     }
 
-    /// Starts using the pending lease, if the node has applied the log up to that lease's head.
+    /// Starts using the latest pending lease whose head the node has applied.
     fn activate_lease(&self, writer: &mut Writer) {
-        if let Some((_, until)) = writer.pending_lease.take_if(|(head, _)| self.position().covers(*head))
-            && !writer.has_left
-        {
-            self.leased_until.store(until, Release);
+        let (applied, is_barred) = (self.position(), writer.has_left || writer.is_in_roll_call);
+        while let Some(grant) = writer.pending.pop_front_if(|grant| !is_barred && applied.covers(grant.head)) {
+            let until = (grant.requested_at + LEASE).duration_since(self.started);
+            self.leased_until.store(until.as_nanos() as u64, Release);
+            writer.leased_at = Some(grant.granted_at);
         }
     }
 }
@@ -140,11 +183,42 @@ mod tests {
         Position { epoch, seq }
     }
 
+    fn grant(node: &NodeState, head: Position, requested_at: Instant) {
+        if head.epoch != node.position().epoch {
+            node.begin_cold_epoch(head.epoch);
+        }
+        node.on_grant(Grant { head, requested_at, granted_at: 5 });
+    }
+
+    #[test]
+    fn a_node_that_stays_one_renewal_behind_the_head_uses_the_earlier_lease() {
+        let (node, _) = node();
+        let requested_at = Instant::now();
+        grant(&node, at(1, 1), requested_at);
+        grant(&node, at(1, 2), requested_at + LEASE / 2);
+        node.apply(at(1, 1), Some(Record::default()));
+        assert!(node.is_leased(requested_at) && !node.is_leased(requested_at + LEASE));
+    }
+
+    #[test]
+    fn a_roll_call_suspends_the_lease_and_keeps_entries_and_guards() {
+        let (node, events) = node();
+        let requested_at = Instant::now();
+        grant(&node, at(1, 0), requested_at);
+        let stamp = Stamp::new(node.position());
+        assert_eq!(node.begin_roll_call(2), (at(1, 0), Some(5)));
+        grant(&node, at(2, 0), requested_at);
+        assert!(!node.is_leased(requested_at));
+        node.end_roll_call();
+        assert!(node.is_leased(requested_at) && node.is_valid(&stamp, &[]));
+        assert_eq!(*events.lock(), [Event::Gap]);
+    }
+
     #[test]
     fn a_lease_counts_once_its_head_is_applied_and_runs_from_when_it_was_asked_for() {
         let (node, _) = node();
         let requested_at = Instant::now();
-        node.on_renewal(at(1, 2), Some(requested_at));
+        grant(&node, at(1, 2), requested_at);
         node.apply(at(1, 1), Some(Record::default()));
         assert!(!node.is_leased(requested_at));
         node.apply(at(1, 2), Some(Record::default()));
@@ -156,9 +230,9 @@ mod tests {
     fn a_new_epoch_ends_the_lease_and_every_entry() {
         let (node, events) = node();
         let requested_at = Instant::now();
-        node.on_renewal(at(1, 0), Some(requested_at));
+        grant(&node, at(1, 0), requested_at);
         let stamp = Stamp::new(node.position());
-        node.on_renewal(at(2, 1), Some(requested_at));
+        grant(&node, at(2, 1), requested_at);
         node.apply(at(1, 1), Some(Record::default()));
         assert!(!node.is_leased(requested_at) && !node.is_valid(&stamp, &[]));
         assert_eq!(*events.lock(), [Event::Gap, Event::Gap]);
@@ -168,7 +242,7 @@ mod tests {
     fn a_missed_or_unreadable_record_purges_everything() {
         for (seq, record) in [(2, Some(Record::default())), (1, None)] {
             let (node, events) = node();
-            node.on_renewal(at(1, 0), None);
+            node.begin_cold_epoch(1);
             let stamp = Stamp::new(node.position());
             node.apply(at(1, seq), record);
             assert!(!node.is_valid(&stamp, &[]));
@@ -190,7 +264,7 @@ mod tests {
         let (node, _) = node();
         let requested_at = Instant::now();
         node.leave();
-        node.on_renewal(at(1, 0), Some(requested_at));
+        grant(&node, at(1, 0), requested_at);
         assert!(!node.is_leased(requested_at));
     }
 }

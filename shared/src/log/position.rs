@@ -26,11 +26,13 @@ impl Position {
 pub struct Stamp {
     epoch: u64,
     seq: AtomicU64,
+    /// Advances in place of `seq` once the node has moved to a later epoch. It is an offset in that node's index.
+    carried_to: AtomicU64,
 }
 
 impl Stamp {
     pub fn new(position: Position) -> Self {
-        Self { epoch: position.epoch, seq: AtomicU64::new(position.seq) }
+        Self { epoch: position.epoch, seq: AtomicU64::new(position.seq), carried_to: AtomicU64::new(0) }
     }
 
     pub fn position(&self) -> Position {
@@ -41,10 +43,18 @@ impl Stamp {
     pub(super) fn advance(&self, seq: u64) {
         self.seq.store(seq, Relaxed);
     }
+
+    pub(super) fn carried_to(&self) -> u64 {
+        self.carried_to.load(Relaxed)
+    }
+
+    pub(super) fn carry_to(&self, offset: u64) {
+        self.carried_to.store(offset, Relaxed);
+    }
 }
 
 impl Clone for Stamp {
     fn clone(&self) -> Self {
-        Self::new(self.position())
+        Self { carried_to: AtomicU64::new(self.carried_to()), ..Self::new(self.position()) }
     }
 }

@@ -113,11 +113,11 @@ async fn a_node_that_missed_trimmed_records_drops_its_entries() {
 async fn a_slow_node_gives_up_its_lease_until_it_is_quick_again() {
     let server = TestRedis::plain().await;
     let link = Link::to(server.address()).await;
-    let node = Node::behind(&link).await;
+    let (node, _fast) = (Node::behind(&link).await, Node::join(&server.config()).await);
     link.slow(Duration::from_millis(70));
     eventually(
         "the node stops renewing",
-        async || matches!(node.log.status(), status if status.slow && !status.leased && status.nodes == 0),
+        async || matches!(node.log.status(), status if status.slow && !status.leased && status.nodes == 1),
     )
     .await;
     link.restore();
@@ -191,4 +191,24 @@ async fn the_log_goes_on_after_its_slot_has_moved() {
     let purged = appender.purge(&record("a")).await.unwrap();
     assert!(!node.would_serve(&stamp, "a"));
     eventually("the node follows", async || node.log.position().covers(purged)).await;
+}
+
+#[tokio::test]
+async fn a_purge_that_redis_dies_under_is_not_acknowledged() {
+    let server = TestRedis::plain().await;
+    let appender = settled_appender(server.config()).await;
+    // A lease that outlasts the test, whose holder applies nothing.
+    server.run::<()>(&["HSET", "levee:{gateways}:leases", "lease:stuck", "9999999999999999 0"]).await;
+    let link = Link::to(server.address()).await;
+    let node = Node::behind(&link).await;
+    let (stamp, record) = (node.stamp(), record("a"));
+    let kill = async {
+        eventually("the record is appended", async || !node.log.is_valid(&stamp, &record.groups)).await;
+        server.kill();
+        Instant::now()
+    };
+    let began = Instant::now();
+    let (purged, killed) = tokio::join!(appender.purge(&record), kill);
+    // On a starved machine the wait may have run out first.
+    assert!(purged.is_err() || killed - began > LEASE / 2, "{purged:?}");
 }
