@@ -65,6 +65,7 @@ async fn guard_ids(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     };
     let costs = [("time until ready", "s"), ("CPU a refusal", "µs"), ("memory", "MiB")];
     let [.., mebibytes] = compare(report, (1_000_000, "guard ids"), costs, measure).await?;
+    report.find("time until ready").at_most(12.0, Some(10.0));
     let detail = "10 million ids at 0.1% false positives".to_owned();
     report.add("memory of a guard for each id", mebibytes * MIB / 1e7, " bytes", detail).at_most(2.5, Some(2.0));
     Ok(())

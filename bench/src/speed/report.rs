@@ -78,6 +78,11 @@ impl Report {
         self.add(what, ours.ratio_to(theirs), "×", detail)
     }
 
+    /// The measurement whose name begins like this.
+    pub fn find(&mut self, start: &str) -> &mut Measurement {
+        self.measurements.iter_mut().find(|it| it.what.starts_with(start)).expect("it has been measured")
+    }
+
     pub fn missed(&self) -> usize {
         self.measurements.iter().filter(|measurement| measurement.is_missed()).count()
     }

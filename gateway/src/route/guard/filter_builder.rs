@@ -7,10 +7,10 @@ use std::hash::BuildHasher;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::time::Instant;
 
-use bloomfilter::Bloom;
 use foldhash::quality::RandomState;
 use tempfile::SpooledTempFile;
 
+use super::bloom::Bloom;
 use super::id_set::Filter;
 use super::ids::{self, Ids};
 
@@ -82,12 +82,11 @@ impl FilterBuilder {
         spool.rewind()?;
         let mut spool = BufReader::new(spool);
         let capacity = MIN_CAPACITY.max(self.count as usize);
-        let mut bloom = Bloom::new_for_fp_rate_with_seed(capacity, false_positive_rate, &rand::random())
-            .map_err(io::Error::other)?;
+        let mut bloom = Bloom::new(capacity, false_positive_rate);
         let mut fingerprint = [0; 8];
         for _ in 0..self.count {
             spool.read_exact(&mut fingerprint)?;
-            bloom.set(&u64::from_ne_bytes(fingerprint));
+            bloom.insert(u64::from_ne_bytes(fingerprint));
         }
         Ok(Filter { bloom, ids: self.count, built: Instant::now() })
     }
@@ -156,7 +155,7 @@ mod tests {
         let mut builder = FilterBuilder::new(Ids::Integer, u64::MAX, hasher.clone());
         (0..100_000).for_each(|id| builder.feed(format!("{id}\n").as_bytes()).unwrap());
         let filter = builder.into_filter(0.001).unwrap();
-        let holds = |id: &u32| filter.bloom.check(&hasher.hash_one(id.to_string().as_str()));
+        let holds = |id: &u32| filter.bloom.contains(hasher.hash_one(id.to_string().as_str()));
         assert_eq!((0..100_000).filter(holds).count(), 100_000);
         let false_positives = (100_000..200_000).filter(holds).count();
         assert!(false_positives < 200, "{false_positives}");
@@ -178,7 +177,7 @@ mod tests {
             let filter = read(Ids::Integer, text.as_bytes(), chunk_size, &hasher).unwrap();
             prop_assert_eq!(filter.ids, lines.len() as u64);
             for (_, id, _) in lines {
-                prop_assert!(filter.bloom.check(&hasher.hash_one(id.to_string().as_str())));
+                prop_assert!(filter.bloom.contains(hasher.hash_one(id.to_string().as_str())));
             }
         }
     }

@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use bloomfilter::Bloom;
 use foldhash::HashMap;
+
+use super::bloom::Bloom;
 
 /// The most added ids that are kept outside the filter.
 const MAX_ADDED: usize = 100_000;
 
 pub(super) struct Filter {
-    pub bloom: Bloom<u64>,
+    pub bloom: Bloom,
     pub ids: u64,
     pub built: Instant,
 }
@@ -40,7 +41,7 @@ pub(super) struct IdSet {
 
 impl IdSet {
     pub(super) fn is_absent(&self, id: u64) -> bool {
-        self.filter.as_ref().is_some_and(|filter| !filter.bloom.check(&id) && !self.added.contains_key(&id))
+        self.filter.as_ref().is_some_and(|filter| !filter.bloom.contains(id) && !self.added.contains_key(&id))
     }
 
     pub(super) fn add(&mut self, id: u64) -> AddOutcome {
@@ -87,7 +88,7 @@ impl IdSet {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let filter = self.filter.as_ref().map_or(0, |filter| filter.bloom.as_slice().len());
+        let filter = self.filter.as_ref().map_or(0, |filter| filter.bloom.bytes());
         filter + self.added.capacity() * size_of::<(u64, DownloadId)>()
     }
 }
@@ -97,8 +98,8 @@ mod tests {
     use super::*;
 
     fn filter_of(ids: &[u64]) -> Filter {
-        let mut bloom = Bloom::new_with_seed(1024, 100, &std::array::from_fn(|at| at as u8)).unwrap();
-        ids.iter().for_each(|id| bloom.set(id));
+        let mut bloom = Bloom::new(1000, 0.000_001);
+        ids.iter().for_each(|&id| bloom.insert(id));
         Filter { bloom, ids: ids.len() as u64, built: Instant::now() }
     }
 
