@@ -59,9 +59,8 @@ impl ConfigSnapshot {
                 touches.push(old.unwrap_or_else(|| Arc::new(Touch::new(wanted))));
             }
         }
-        shared.guards.configure(&config.guards);
 
-        let SharedState { guards, observer, .. } = &shared;
+        let (guards, observer) = (&shared.guards.stage(&config.guards), &shared.observer);
         let trusted_proxies = &config.trusted_proxies;
         let resources = RouteResources {
             upstreams: &upstreams,
@@ -72,6 +71,9 @@ impl ConfigSnapshot {
             trusted_proxies,
         };
         let router = Router::new(&config.routes, &resources)?;
+
+        // Nothing can fail from here on, and nothing above has changed the running configuration.
+        shared.guards.adopt(guards);
         upstreams.values().for_each(|upstream| upstream.apply_limits());
         observer.set_access_log(config.log.access, config.log.format);
         Ok(Self { config, shared, router, upstreams, limits, touches })

@@ -1,5 +1,6 @@
 //! Guards: bloom filters of the ids that exist, used to refuse requests for other ids without asking the origin.
 
+mod bloom;
 mod config;
 mod filter_builder;
 mod id_set;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::quality::RandomState;
-use levee_shared::{AdminToken, Event};
+use levee_shared::{AdminToken, Event, supervise};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -32,13 +33,16 @@ pub struct Guards {
 
 struct RunningGuard {
     guard: Arc<Guard>,
-    _loader: AbortOnDropHandle<()>,
+    /// `None` in a [staged](Guards::stage) set.
+    loader: Option<AbortOnDropHandle<()>>,
 }
 
 impl Drop for RunningGuard {
     /// Requests may still hold the guard. It no longer receives new ids, so it must stop refusing.
     fn drop(&mut self) {
-        self.guard.id_set.write().invalidate();
+        if self.loader.is_some() {
+            self.guard.id_set.write().invalidate();
+        }
     }
 }
 
@@ -47,21 +51,37 @@ impl Guards {
         Arc::new(Guards { token, running: RwLock::default(), configured: AtomicBool::new(false) })
     }
 
+    /// The guards that `configs` describes, for building routes. Nothing changes until they are [adopted](Self::adopt).
+    pub(crate) fn stage(&self, configs: &BTreeMap<String, GuardConfig>) -> Guards {
+        let is_reload = self.configured.load(Ordering::Relaxed);
+        let staged = configs.iter().map(|(name, config)| {
+            let unchanged = self.get(name).filter(|old| old.config == *config);
+            let guard = unchanged.unwrap_or_else(|| Arc::new(Guard::new(name, config, is_reload)));
+            (name.clone(), RunningGuard { guard, loader: None })
+        });
+        Guards { token: None, running: RwLock::new(staged.collect()), configured: AtomicBool::new(false) }
+    }
+
     /// Starts the guards that are new or changed, and stops those that were removed. The rest keep their filters.
     ///
     /// Call this only after the purge log has begun delivering to [`Guards::apply`]. Otherwise an id added during the
     /// first download could be missed.
-    pub fn configure(&self, configs: &BTreeMap<String, GuardConfig>) {
-        let is_reload = self.configured.swap(true, Ordering::Relaxed);
-        let mut running = self.running.write();
-        running.retain(|name, old| configs.get(name) == Some(&old.guard.config));
-        for (name, config) in configs {
+    pub(crate) fn adopt(&self, staged: &Guards) {
+        self.configured.store(true, Ordering::Relaxed);
+        let (mut running, staged) = (self.running.write(), staged.running.read());
+        running.retain(|name, old| staged.get(name).is_some_and(|new| Arc::ptr_eq(&new.guard, &old.guard)));
+        for (name, RunningGuard { guard, .. }) in staged.iter() {
             running.entry(name.clone()).or_insert_with(|| {
-                let guard = Arc::new(Guard::new(name, config, is_reload));
-                let loader = tokio::spawn(loader::keep_loaded(guard.clone(), self.token.clone()));
-                RunningGuard { guard, _loader: AbortOnDropHandle::new(loader) }
+                let (loaded, token) = (guard.clone(), self.token.clone());
+                let loader = supervise("guard loader", move || loader::keep_loaded(loaded.clone(), token.clone()));
+                RunningGuard { guard: guard.clone(), loader: Some(AbortOnDropHandle::new(tokio::spawn(loader))) }
             });
         }
+    }
+
+    /// Stages and adopts in one step.
+    pub fn configure(&self, configs: &BTreeMap<String, GuardConfig>) {
+        self.adopt(&self.stage(configs));
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Guard>> {

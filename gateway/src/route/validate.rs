@@ -37,9 +37,11 @@ pub(crate) fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pat
     for (status, file) in &config.error_pages {
         let is_error = status.parse().is_ok_and(|status: u16| (400..600).contains(&status));
         require(is_error, "error_pages", || format!("{status:?} is not a status from 400 to 599"))?;
-        let found = file.metadata().map_err(|error| ("error_pages", format!("{}: {error}", file.display())))?;
+        let unreadable = |error| ("error_pages", format!("{}: {error}", file.display()));
+        let found = file.metadata().map_err(unreadable)?;
         let fits = found.is_file() && found.len() <= MAX_ERROR_PAGE_BYTES;
         require(fits, "error_pages", || format!("{} is not a file of at most 1 MiB", file.display()))?;
+        std::fs::read(file).map_err(unreadable)?;
     }
     Ok(pattern)
 }

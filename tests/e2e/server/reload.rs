@@ -5,6 +5,7 @@ use levee_tests::{
 use super::startup::assert_refused;
 use super::traffic::Traffic;
 use super::{origin_named, proxy_to};
+use crate::edge::guards::{guarded, is_refused, origin_with};
 
 const TARGETS: &[&str] = &["/cached", "/uncached"];
 
@@ -143,4 +144,19 @@ async fn a_route_that_moves_to_another_upstream_does_not_serve_the_old_upstreams
     reload(&gateway, &proxy_to(&[green.address], "").replace("app", "green")).await;
     gateway.post("/write").await;
     assert_eq!(gateway.get("/page").await.text(), "green");
+}
+
+#[tokio::test]
+async fn an_unreadable_error_page_fails_the_check_and_the_whole_reload() {
+    let origin = origin_with(|_| MockResponse::ok("1\n")).await;
+    let config = |keys: &str| origin.upstream() + &guarded(&origin, keys);
+    let gateway = Gateway::start(&config("")).await;
+    // It is a small file, and not even root can read it.
+    let page = "[[routes]]\npath = '/page'\nupstream = 'origin'\nerror_pages = { 502 = '/proc/self/mem' }";
+    gateway.reload(&config(&format!("before_redis = true\n{page}")));
+    gateway.process.wait_for_log("reload failed").await;
+
+    assert!(is_refused(&gateway, 2).await);
+    let check = gateway.builder.check().await;
+    assert!(check.code == Some(1) && check.stderr.contains("error_pages"), "{check:?}");
 }
