@@ -126,7 +126,7 @@ pub mod groups {
     use crate::compat::route::{Route, Routed};
 
     pub fn of_url(route: &Route, host: &str, target: &str) -> Group {
-        groups::of_url(&route.cache_policy(), host, target)
+        groups::of_url(&route.cache_policy(), host, target)[0]
     }
 
     pub fn of_entry(routed: &Routed<'_>, head: &ResponseHead<'_>) -> Result<Vec<Group>, &'static str> {

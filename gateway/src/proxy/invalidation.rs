@@ -44,10 +44,10 @@ pub(super) fn implied_purges(router: &Router, routed: &RoutedRequest<'_>, head: 
     own_url(routed).into_iter().chain(targets.flat_map(|target| router.groups_of_url(request.host, &target))).collect()
 }
 
-/// The group of the request's own URL, on a route that caches.
-pub(super) fn own_url(routed: &RoutedRequest<'_>) -> Option<Group> {
+/// The groups of the request's own URL, on a route that caches.
+pub(super) fn own_url(routed: &RoutedRequest<'_>) -> Vec<Group> {
     let (request, policy) = (&routed.request, &routed.route.cache_policy);
-    policy.enabled.then(|| groups::of_url(policy, request.host, request.target))
+    if policy.enabled { groups::of_url(policy, request.host, request.target) } else { Vec::new() }
 }
 
 /// Resolves a URL reference against the request, and returns its path and query. `None` if it is on another host.

@@ -62,7 +62,7 @@ async fn write(
     let Pipeline { snapshot, routed } = pipeline;
     let tiers = &snapshot.shared.cache.tiers;
     let start = routed.route.config.repeat_refusals.then(|| tiers.start_fetch());
-    let own_url = || Record { groups: invalidation::own_url(routed).into_iter().collect(), added: Vec::new() };
+    let own_url = || Record { groups: invalidation::own_url(routed), added: Vec::new() };
     let mut if_cancelled = PurgeOnDrop { purger: &snapshot.shared.purger, record: pipeline.is_grpc().then(own_url) };
     let sent = origin::send(routed, outbound, context).await;
     // If an attempt got no response, the origin may still have made the change.

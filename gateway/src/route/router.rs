@@ -56,13 +56,14 @@ impl Router {
         RoutedRequest { request, route: &self.unrouted, path: "/".into(), began }
     }
 
-    /// The groups to purge for a URL. There are two if its HTTP and HTTPS routes treat the query differently.
+    /// The groups to purge for a URL. Its HTTP and HTTPS routes may treat the query differently, so both count.
     pub(crate) fn groups_of_url(&self, host: &str, target: &str) -> Vec<Group> {
-        let group = |scheme| {
+        let of_scheme = |scheme| {
             let routed = self.route(Request::plain(scheme, host, target), Instant::now());
             groups::of_url(&routed.route.cache_policy, host, target)
         };
-        let mut groups = vec![group("http"), group("https")];
+        let mut groups = ["http", "https"].map(of_scheme).concat();
+        groups.sort_unstable();
         groups.dedup();
         groups
     }
