@@ -31,6 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use levee_shared::supervise;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tokio::task::JoinSet;
@@ -101,9 +102,10 @@ impl Upstream {
         let server_set = Arc::new(ServerSet::new(name, settings)?);
         server_set.resolve().await;
         let mut tasks = JoinSet::new();
-        tasks.spawn(server_set.clone().resolve_periodically());
-        tasks.spawn(server_set.clone().sweep_pools_periodically());
-        tasks.spawn(health::monitor(server_set.clone()));
+        let [resolved, swept, checked] = [(); 3].map(|()| server_set.clone());
+        tasks.spawn(supervise("DNS refresh", move || resolved.clone().resolve_periodically()));
+        tasks.spawn(supervise("closing idle connections", move || swept.clone().sweep_pools_periodically()));
+        tasks.spawn(supervise("health checks", move || health::monitor(checked.clone())));
         Ok(Arc::new(Self {
             server_set,
             balancer: Balancer::default(),
@@ -227,6 +229,7 @@ impl Upstream {
         loop {
             let error = match attempt.run(server, is_first).await {
                 Ok(response) => {
+                    server.record_response();
                     if self.config().health_check.is_none() && !attempt.was_pooled {
                         server.mark_up();
                     }
@@ -241,7 +244,7 @@ impl Upstream {
                     return Err(error);
                 }
                 AttemptError::Connect(cause) => {
-                    server.mark_down(&cause.to_string());
+                    server.record_connect_error(cause);
                     return Err(error);
                 }
                 _ => attempt.request.is_outcome_unknown |= !is_unprocessed,
@@ -249,7 +252,12 @@ impl Upstream {
             // A server may close a pooled connection, or decline a stream, at any time. That is no failure, so try once
             // more on a new connection.
             if !(std::mem::take(&mut is_first) && (attempt.was_pooled || is_unprocessed) && attempt.may_retry(&error)) {
-                server.record_failure(&error.to_string());
+                // A health check decides by itself, and taking out the only server would gain nothing.
+                if self.config().health_check.is_none() && self.server_set.servers.load().len() > 1 {
+                    server.record_no_response(&error.to_string());
+                } else {
+                    server.record_failure(&error.to_string());
+                }
                 return Err(error);
             }
         }

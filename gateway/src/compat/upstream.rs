@@ -92,7 +92,7 @@ impl Upstream {
             let socket = match pooled.take() {
                 Some(connection) => connection.stream,
                 None => self.server_set.connect(server).await.map_err(|error| {
-                    server.mark_down(&error.to_string());
+                    server.record_connect_error(&error);
                     let has_timed_out = error.kind() == std::io::ErrorKind::TimedOut;
                     (if has_timed_out { Failure::TimedOut } else { Failure::Unreachable }, true)
                 })?,

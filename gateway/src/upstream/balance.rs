@@ -57,6 +57,9 @@ impl Balancer {
         let mut best = smallvec::SmallVec::<[&Arc<Server>; 8]>::new();
         let mut best_rank = (true, true);
         for server in servers.iter().filter(|server| !tried.contains(&server.id)) {
+            if !server.backup && server.take_trial() {
+                return Some(server.clone());
+            }
             let rank = (!server.is_up(), server.backup);
             if rank < best_rank {
                 best.clear();

@@ -7,6 +7,7 @@ use http::{HeaderValue, StatusCode};
 
 use super::attempt::Attempt;
 use super::connection_auth::Sharing;
+use super::error::AttemptError;
 use super::exchange::Timeouts;
 use super::permit::Permit;
 use super::request::OutboundRequest;
@@ -23,7 +24,7 @@ pub(super) async fn get(
     server: &Arc<Server>,
     path: &str,
     authorization: Option<&HeaderValue>,
-) -> Result<(StatusCode, Body), String> {
+) -> Result<(StatusCode, Body), AttemptError> {
     let host = server_set.settings.base.health_check.as_ref().and_then(|check| check.host.clone());
     let mut request = OutboundRequest::new("GET", &[path], 256);
     request.append("Host", host.unwrap_or_else(|| server.endpoint.configured.authority()));
@@ -44,8 +45,8 @@ pub(super) async fn get(
         was_pooled: false,
         has_consumed_body: false,
     };
-    let (head, body) = attempt.run(server, false).await.map_err(|error| error.to_string())?;
-    Ok((StatusCode::from_u16(head.status).map_err(|error| error.to_string())?, body))
+    let (head, body) = attempt.run(server, false).await?;
+    Ok((StatusCode::from_u16(head.status).map_err(|_| AttemptError::Malformed("its status is invalid"))?, body))
 }
 
 /// Like [`get`], and returns the body. Any status other than 200 is an error.
@@ -55,7 +56,7 @@ pub(super) async fn get_body(
     path: &str,
     authorization: Option<&HeaderValue>,
 ) -> Result<Vec<u8>, String> {
-    let (status, mut body) = get(server_set, server, path, authorization).await?;
+    let (status, mut body) = get(server_set, server, path, authorization).await.map_err(|error| error.to_string())?;
     if status != StatusCode::OK {
         return Err(format!("status {status}"));
     }

@@ -1,12 +1,13 @@
 //! One server of an upstream: where it is, whether it is up, and its idle connections.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use parking_lot::Mutex;
 use pingora::protocols::l4::stream::Stream;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpStream, UnixStream};
 
@@ -17,6 +18,8 @@ use super::socket::Socket;
 
 /// A failing server is logged at most this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
+/// A server that leaves this many requests in a row without a response counts as silent.
+const MAX_UNANSWERED: u32 = 3;
 
 /// One socket address of a configured server. A host name can resolve to several.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +63,10 @@ pub(crate) struct Server {
     pub(super) h2_pool: h2::Pool,
     upstream: String,
     up: AtomicBool,
+    /// Requests in a row that it took and did not answer.
+    unanswered: AtomicU32,
+    /// It is silent, and is due to get one client's request all the same.
+    is_on_trial: AtomicBool,
     failures: Mutex<Failures>,
 }
 
@@ -89,12 +96,47 @@ impl Server {
             h2_pool: h2::Pool::default(),
             upstream: upstream.to_owned(),
             up: AtomicBool::new(true),
+            unanswered: AtomicU32::new(0),
+            is_on_trial: AtomicBool::new(false),
             failures: Mutex::default(),
         }
     }
 
     pub(super) fn is_up(&self) -> bool {
         self.up.load(Ordering::Relaxed)
+    }
+
+    /// Whether it was marked down for not answering. That it accepts a connection then proves nothing.
+    pub(super) fn is_silent(&self) -> bool {
+        self.unanswered.load(Ordering::Relaxed) >= MAX_UNANSWERED
+    }
+
+    pub(super) fn begin_trial(&self) {
+        self.is_on_trial.store(true, Ordering::Relaxed);
+    }
+
+    /// True once for each [`begin_trial`](Self::begin_trial).
+    pub(super) fn take_trial(&self) -> bool {
+        !self.is_up() && self.is_on_trial.swap(false, Ordering::Relaxed)
+    }
+
+    pub(super) fn record_response(&self) {
+        if self.unanswered.load(Ordering::Relaxed) > 0 && self.unanswered.swap(0, Ordering::Relaxed) >= MAX_UNANSWERED {
+            self.mark_up();
+        }
+    }
+
+    pub(super) fn record_no_response(&self, cause: &str) {
+        self.unanswered.fetch_add(1, Ordering::Relaxed);
+        if self.is_silent() { self.mark_down(cause) } else { self.record_failure(cause) }
+    }
+
+    pub(crate) fn record_connect_error(&self, error: &io::Error) {
+        if is_local_shortage(error) {
+            self.record_failure(&format!("this node cannot open a connection: {error}"));
+        } else {
+            self.mark_down(&error.to_string());
+        }
     }
 
     pub(crate) fn mark_up(&self) {
@@ -130,6 +172,11 @@ impl Server {
             last_error: failures.last_error.clone(),
         }
     }
+}
+
+/// Whether this node has run out of file descriptors or memory, which says nothing about the server.
+pub(super) fn is_local_shortage(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
 }
 
 /// A hash that is the same on every node and in every release, so that the whole fleet picks the same server for a

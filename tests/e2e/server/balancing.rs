@@ -154,3 +154,42 @@ async fn a_request_is_refused_when_it_has_queued_too_long() {
     assert_eq!(gateway.get("/second").await.status, 503);
     assert_eq!(origin.total(), 1);
 }
+
+#[tokio::test]
+async fn a_server_that_accepts_and_never_answers_is_left_out_until_it_answers() {
+    let barrier = Barrier::new();
+    let held = barrier.clone();
+    let (hung, well) = (Origin::start(move |_| MockResponse::ok("a").after(&held)).await, origin_named("b").await);
+    let gateway = Gateway::start(&proxy_to(&[hung.address, well.address], "read_timeout = '2s'")).await;
+    futures::future::join_all((0..6).map(|page| gateway.get(&format!("/{page}")).spawn())).await;
+    // That the server accepts connections must not bring it back.
+    tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
+    assert_eq!(responding_servers(&gateway, 4).await, "bbbb");
+
+    barrier.open();
+    eventually("the server is used again", async || responding_servers(&gateway, 4).await == "aabb").await;
+}
+
+#[tokio::test]
+async fn running_out_of_file_descriptors_marks_no_server_down() {
+    for keys in ["", "health_check = { interval = '50ms', timeout = '30s' }"] {
+        let origin = origin_named("page").await;
+        let builder = GatewayBuilder::config(&proxy_to(&[origin.address], keys)).args(&["--threads", "1"]);
+        let gateway = builder.prelude("ulimit -n 64").start().await;
+        let mut clients = Vec::new();
+        for _ in 0..100 {
+            clients.push(gateway.raw().await);
+        }
+        // A health check can free a descriptor just then, so ask on new connections to the origin until one fails.
+        let handshake = "GET / HTTP/1.1\r\nHost: levee.test\r\nAuthorization: NTLM abc\r\n\r\n";
+        gateway.process.wait_for_log("cannot accept a connection").await;
+        let mut accepted = clients.iter_mut();
+        while accepted.next().unwrap().round_trip(handshake).await.status != 502 {}
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+
+        drop(clients);
+        gateway.process.wait_for_log("this node cannot open a connection").await;
+        eventually("it serves again", async || gateway.get("/").await.status == 200).await;
+        assert!(!gateway.process.logs().contains("server is down"), "{keys}");
+    }
+}
