@@ -48,6 +48,8 @@ pub(crate) struct Cache {
     redis: Option<RedisTier>,
     /// The oldest entry that a node may serve while it has no lease, and so cannot hear of purges.
     cut_off_ttl: Duration,
+    /// The same when the origin fails too.
+    stale_if_cut_off: Option<Duration>,
     max_object_size: usize,
     budget: Arc<Budget>,
 }
@@ -66,10 +68,15 @@ impl Cache {
             log,
             memory: MemoryTier::new(memory_size, budget.clone()),
             cut_off_ttl: redis.as_ref().map_or(Duration::ZERO, |redis| redis.config().cut_off_ttl),
+            stale_if_cut_off: None,
             redis: redis.map(|redis| RedisTier::new(redis, budget.clone())),
             max_object_size,
             budget,
         }
+    }
+
+    pub(crate) fn with_stale_if_cut_off(self, stale_if_cut_off: Option<Duration>) -> Self {
+        Self { stale_if_cut_off, ..self }
     }
 
     pub(crate) fn log(&self) -> &PurgeLog {
@@ -107,6 +114,11 @@ impl Cache {
         let is_recent = |fetch: Instant| began.saturating_duration_since(fetch) <= self.cut_off_ttl;
         // Check the lease first. It guarantees that the log, as read afterwards, has every acknowledged purge.
         (self.log.is_leased(began) || entry.fetch_began.is_some_and(is_recent)) && self.is_unpurged(entry)
+    }
+
+    /// Whether an entry that may have missed a purge is still better than an error.
+    pub(crate) fn allows_stale_if_cut_off(&self, entry: &Entry, now: Instant) -> bool {
+        self.stale_if_cut_off.is_some_and(|oldest| entry.age(now) <= oldest) && self.is_unpurged(entry)
     }
 
     /// Whether none of the purges that this node has received invalidates the entry.

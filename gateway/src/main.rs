@@ -4,11 +4,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match levee::cli::run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("levee: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    levee_shared::finish("levee", levee::cli::run())
 }

@@ -41,25 +41,31 @@ pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
         () = signals.stop() => return Ok(()),
     };
     let handed_over = loop {
-        match (signals.next().await, &server.process.upgrade_socket) {
+        let signal = tokio::select! {
+            signal = signals.next() => signal,
+            // These tasks own their sockets, so only a new process can replace one.
+            _ = server.accepting.join_next() => break Err(anyhow!("a listener has stopped accepting connections")),
+            _ = server.admin.join_next() => break Err(anyhow!("the admin API has stopped")),
+        };
+        match (signal, &server.process.upgrade_socket) {
             (SignalAction::Reload, _) => match server.reload().await {
                 Ok(()) => tracing::info!("configuration reloaded"),
                 Err(error) => tracing::error!("reload failed, so the old configuration stays: {error:#}"),
             },
             (SignalAction::HandOver, Some(path)) => match handover::hand_over(path, &server.listeners).await {
-                Ok(()) => break true,
+                Ok(()) => break Ok(true),
                 Err(error) => tracing::error!("upgrade failed, so this process goes on: {error:#}"),
             },
-            (SignalAction::Stop | SignalAction::HandOver, _) => break false,
+            (SignalAction::Stop | SignalAction::HandOver, _) => break Ok(false),
         }
     };
     tokio::select! {
-        () = server.drain(handed_over) => {}
+        () = server.drain(matches!(handed_over, Ok(true))) => {}
         () = signals.stop() => tracing::warn!("stopping at once"),
     }
     server.node.stop().await;
     tracing::info!("stopped");
-    Ok(())
+    handed_over.map(drop)
 }
 
 struct Server {
@@ -83,7 +89,7 @@ impl Server {
         let upgrade_socket =
             upgrading.then(|| handover::prepare(config.process.upgrade_socket.as_deref())).transpose()?;
         let mut listeners = listeners::bind_all(&config.listeners(), upgrading)?;
-        levee_shared::init_logging(&config.log);
+        levee_shared::start_logging(&config.log);
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use levee_shared::{Group, PurgeError, PurgeLog, Record};
+use levee_shared::{Group, PurgeError, PurgeLog, Record, restart_on_panic};
 use parking_lot::Mutex;
 
 use crate::app::observe::Observer;
@@ -48,7 +48,8 @@ impl Purger {
         pending.add(record);
         if !std::mem::replace(&mut pending.is_retrying, true) {
             tracing::warn!(%error, "a write's purge failed, and is tried again until Redis takes it");
-            tokio::spawn(self.clone().retry());
+            let purger = self.clone();
+            tokio::spawn(restart_on_panic("retrying purges", move || purger.clone().retry()));
         }
         false
     }

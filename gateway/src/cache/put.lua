@@ -1,6 +1,8 @@
 #!lua
 -- Stores an entry, and keeps its shard within its capacity by evicting the entries closest to expiry. Safe to run twice.
 -- The first line makes a full Redis refuse the whole script.
+-- Returns the keys of the evicted entries, for the caller to delete: some hosts forbid a script to touch a key that it
+-- has not declared.
 local entry, by_expiry, sizes = KEYS[1], KEYS[2], KEYS[3]
 local shard, name, value = ARGV[1], ARGV[2], ARGV[3]
 local ttl, size, capacity = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
@@ -24,6 +26,7 @@ unindex(name)
 for _, expired in ipairs(redis.call('ZRANGE', by_expiry, '-inf', '(' .. now, 'BYSCORE', 'LIMIT', 0, 4)) do
   unindex(expired)
 end
+local evicted = {}
 while total > capacity do
   local soonest = redis.call('ZRANGE', by_expiry, 0, 0)[1]
   if not soonest then
@@ -31,7 +34,7 @@ while total > capacity do
     break
   end
   unindex(soonest)
-  redis.call('UNLINK', shard .. soonest)
+  evicted[#evicted + 1] = shard .. soonest
 end
 
 redis.call('SET', entry, value, 'PX', ARGV[4])
@@ -41,3 +44,4 @@ if redis.call('PTTL', sizes) < ttl then
   redis.call('PEXPIRE', by_expiry, ARGV[4])
   redis.call('PEXPIRE', sizes, ARGV[4])
 end
+return evicted

@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use levee_shared::{Lock, Redis};
-use redis::{RedisResult, Script};
+use levee_shared::{Lock, Redis, Script};
+use redis::RedisResult;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::entry::Stored;
@@ -113,12 +113,15 @@ impl RedisTier {
             return false;
         }
         let (shard, name) = self.locate(key);
-        let mut put = PUT.prepare_invoke();
-        for key in [&name, "by-expiry", "sizes"] {
-            put.key([shard, key].concat());
-        }
+        let mut put = PUT.key([shard, &name].concat());
+        put.key([shard, "by-expiry"].concat()).key([shard, "sizes"].concat());
         put.arg(shard).arg(&*name).arg(bytes).arg(ttl.as_millis() as u64).arg(size).arg(shard_capacity);
-        let written = put.invoke_async::<()>(&mut self.redis.clone()).await;
+        let written = put.invoke_async::<Vec<String>>(&mut self.redis.clone()).await;
+        if let Ok(evicted @ [_, ..]) = written.as_deref() {
+            // In a task, so that it is not cancelled with its request. If it fails, the entries expire by themselves.
+            let (unlink, mut redis) = (redis::cmd("UNLINK").arg(evicted).clone(), self.redis.clone());
+            tokio::spawn(async move { unlink.exec_async(&mut redis).await });
+        }
         written.inspect_err(|error| tracing::debug!(%error, "an entry was not written to Redis")).is_ok()
     }
 

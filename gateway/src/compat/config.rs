@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig};
+use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, RedisSettings};
 use serde::Deserialize;
 
 pub use crate::app::cache::MemoryConfig;
@@ -39,7 +39,7 @@ pub struct Config {
 
 /// Builds one of the two types from the other.
 macro_rules! convert {
-    ($config:expr => $to:ident, $upstream:expr) => {{
+    ($config:expr => $to:ident, $upstream:expr, $redis:expr) => {{
         let config = $config;
         $to {
             listen: config.listen,
@@ -51,7 +51,7 @@ macro_rules! convert {
             admin: config.admin,
             log: config.log,
             memory: config.memory,
-            redis: config.redis,
+            redis: config.redis.map($redis),
             client: config.client,
             upstreams: config.upstreams.into_iter().map(|(name, upstream)| (name, $upstream(upstream))).collect(),
             guards: config.guards,
@@ -65,8 +65,10 @@ impl TryFrom<Current> for Config {
     type Error = &'static str;
 
     fn try_from(config: Current) -> Result<Self, Self::Error> {
-        let is_released = config.upstreams.values().all(|upstream| *upstream == upstream.base.clone().into());
-        is_released.then(|| Self::of(config)).ok_or("`protocol` and `max_streams` work only through `levee::cli::run`")
+        let is_released = config.upstreams.values().all(|upstream| *upstream == upstream.base.clone().into())
+            && config.redis.iter().all(|redis| *redis == redis.base.clone().into());
+        let newer = "`protocol`, `max_streams`, `roll_call` and `stale_if_cut_off` work only through `levee::cli::run`";
+        is_released.then(|| Self::of(config)).ok_or(newer)
     }
 }
 
@@ -78,11 +80,11 @@ impl Default for Config {
 
 impl Config {
     fn of(config: Current) -> Self {
-        convert!(config => Self, |upstream: UpstreamSettings| upstream.base)
+        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base)
     }
 
     pub(super) fn current(&self) -> Current {
-        convert!(self.clone() => Current, UpstreamSettings::from)
+        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from)
     }
 
     pub fn load(path: &Path) -> Result<Self, ConfigError> {

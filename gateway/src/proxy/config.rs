@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use levee_shared::{LogConfig, Networks, RedisConfig};
+use levee_shared::{LogConfig, Networks, RedisSettings};
 use serde::Deserialize;
 
 use crate::app::cache::MemoryConfig;
@@ -19,7 +19,7 @@ pub(crate) struct ProxyConfig {
     pub trusted_proxies: Networks,
     pub log: LogConfig,
     pub memory: MemoryConfig,
-    pub redis: Option<RedisConfig>,
+    pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,

@@ -223,8 +223,12 @@ impl<'m, 'a> Miss<'m, 'a> {
         };
         let CacheRequest { cache, routed, lookup } = &*self.request;
         let forward = Forward { status, detail: Some(detail), ..ForwardReason::Stale.forward() };
-        (entry.allows_stale_if_error(&lookup.cache_control, status.is_some(), now)
-            && cache.tiers.is_current(entry, routed.began))
-        .then(|| entry.response(&routed.request, Source::Memory, now).with_cache_status(forward))
+        let is_in_window = entry.allows_stale_if_error(&lookup.cache_control, status.is_some(), now);
+        let may_serve = if cache.tiers.is_current(entry, routed.began) {
+            is_in_window
+        } else {
+            (is_in_window || entry.ttl(now) > 0) && cache.tiers.allows_stale_if_cut_off(entry, now)
+        };
+        may_serve.then(|| entry.response(&routed.request, Source::Memory, now).with_cache_status(forward))
     }
 }

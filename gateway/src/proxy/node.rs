@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use http::Uri;
 use levee_shared::{AdminToken, Audience, Group, PurgeLog, Record, Redis};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::config::ProxyConfig;
@@ -22,6 +24,7 @@ use crate::app::upstream::Upstream;
 
 /// How long a stopping node waits for Redis to accept its pending purges.
 const PENDING_PURGES_TIMEOUT: Duration = Duration::from_secs(3);
+const ACCESS_LOG_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Node {
     pub snapshot: ArcSwap<ConfigSnapshot>,
@@ -46,11 +49,13 @@ pub enum PurgeRequestError {
 impl Node {
     /// Background tasks are spawned on the calling runtime.
     pub(crate) async fn start(config: ProxyConfig, token: Option<AdminToken>) -> anyhow::Result<Arc<Self>> {
-        let redis = config.redis.as_ref().map(Redis::new).transpose()?;
+        let redis = config.redis.as_ref().map(|redis| Redis::new(&redis.base)).transpose()?;
         let (guards, observer) = (Guards::new(token.clone()), Arc::new(Observer::new()));
-        let log = join_purge_log(redis.as_ref(), guards.clone()).await?;
+        let roll_call = config.redis.as_ref().is_some_and(|redis| redis.roll_call);
+        let log = join_purge_log(redis.as_ref(), roll_call, guards.clone()).await?;
         let MemoryConfig { size, max_object_size } = config.memory;
-        let tiers = Cache::new(log.clone(), redis.clone(), size.as_u64(), max_object_size.as_u64() as usize);
+        let tiers = Cache::new(log.clone(), redis.clone(), size.as_u64(), max_object_size.as_u64() as usize)
+            .with_stale_if_cut_off(config.redis.as_ref().and_then(|redis| redis.stale_if_cut_off));
         let (cache, purger) = (ReadThroughCache::over(tiers), Purger::new(log, observer.clone()));
         let shared = SharedState { cache, purger, guards, observer, redis };
         let snapshot = ArcSwap::from_pointee(ConfigSnapshot::new(config, shared.clone(), None).await?);
@@ -108,7 +113,9 @@ impl Node {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         self.log().leave().await;
-        self.shared.observer.flush();
+        // Standard error may be blocked, which must not delay the exit for long.
+        let observer = self.shared.observer.clone();
+        let _ = timeout(ACCESS_LOG_TIMEOUT, spawn_blocking(move || observer.flush())).await;
     }
 
     /// If any URL is invalid, nothing is purged.
@@ -177,7 +184,7 @@ impl Node {
 }
 
 /// Joins the fleet's purge log, or makes a local one if there is no Redis. The guards get their new ids from it.
-async fn join_purge_log(redis: Option<&Redis>, guards: Arc<Guards>) -> anyhow::Result<PurgeLog> {
+async fn join_purge_log(redis: Option<&Redis>, roll_call: bool, guards: Arc<Guards>) -> anyhow::Result<PurgeLog> {
     let on_event = move |event| guards.apply(&event);
     let Some(redis) = redis else { return Ok(PurgeLog::in_memory(on_event)) };
     match redis.probe().await {
@@ -187,13 +194,14 @@ async fn join_purge_log(redis: Option<&Redis>, guards: Arc<Guards>) -> anyhow::R
     }
     // The log gets its own thread, so that other work cannot delay a lease renewal and a purge wakes only one thread.
     let thread = threads::start("purge-log".into())?;
-    Ok(thread.spawn(PurgeLog::join(redis.clone(), Audience::Gateways, on_event)).await?)
+    Ok(thread.spawn(PurgeLog::start(redis.clone(), Audience::Gateways, roll_call, on_event)).await??)
 }
 
 /// The scheme, host and target of an absolute URL.
 fn split_url(url: &str) -> Result<(&'static str, String, String), String> {
     let wrong = |cause: &dyn std::fmt::Display| format!("{url:?} is not a URL such as http://shop.test/a?b=1: {cause}");
-    let uri: Uri = url.trim().parse().map_err(|error| wrong(&error))?;
+    let advice = if url.is_ascii() { "" } else { " (write a host name that is not ASCII in its xn-- form)" };
+    let uri: Uri = url.trim().parse().map_err(|error| wrong(&format!("{error}{advice}")))?;
     let scheme = ["http", "https"].into_iter().find(|&scheme| uri.scheme_str() == Some(scheme));
     let (scheme, host) = scheme.zip(uri.authority()).ok_or_else(|| wrong(&"it must start with http:// or https://"))?;
     if host.as_str().contains('@') {

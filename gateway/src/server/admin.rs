@@ -12,6 +12,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
+use levee_shared::serve_http;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -20,13 +21,15 @@ use self::error::ApiError;
 use super::dashboard::{self, Dashboard};
 use crate::app::proxy::Node;
 
+const MAX_CONNECTIONS: u64 = 256;
+
 /// `public_port` is part of this node's name on the dashboard.
 pub(crate) async fn serve(listener: TcpListener, node: Arc<Node>, public_port: u16, stop: CancellationToken) {
     let dashboard = dashboard::start(node.clone(), public_port);
     let router = router(node, &dashboard);
-    if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await {
-        tracing::error!(%error, "the admin API stopped");
-    }
+    // An eighth at most, so that its clients cannot use up the site's file descriptors.
+    let open_files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
+    serve_http(listener, router, (open_files / 8).clamp(4, MAX_CONNECTIONS) as usize, stop).await;
     dashboard.shut_down().await;
 }
 

@@ -63,6 +63,7 @@ pub fn run() -> anyhow::Result<()> {
     let outcome = runtime.block_on(dispatch(cli));
     // Do not wait for blocking tasks, so that a hung DNS lookup cannot delay the exit.
     runtime.shutdown_background();
+    levee_shared::flush_logs();
     outcome
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, read_config};
+use levee_shared::{ConfigError, LogConfig, Networks, RedisSettings, read_config};
 use serde::Deserialize;
 
 pub use self::admin::AdminConfig;
@@ -40,7 +40,7 @@ pub(crate) struct Config {
     pub admin: AdminConfig,
     pub log: LogConfig,
     pub memory: MemoryConfig,
-    pub redis: Option<RedisConfig>,
+    pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
@@ -120,7 +120,7 @@ impl Config {
     fn resolve_paths(&mut self, folder: &Path) {
         self.process.resolve_paths(folder);
         self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
-        self.redis.iter_mut().for_each(|redis| redis.resolve_paths(folder));
+        self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
         self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
         for path in self.routes.iter_mut().flat_map(|route| route.root.iter_mut().chain(route.error_pages.values_mut()))
         {
@@ -142,7 +142,7 @@ impl Config {
         self.memory.validate().map_err(within("memory"))?;
         self.client.validate().map_err(within("client"))?;
         self.tls.iter().try_for_each(TlsConfig::validate).map_err(within("tls"))?;
-        self.redis.iter().try_for_each(RedisConfig::validate).map_err(within("redis"))?;
+        self.redis.iter().try_for_each(|redis| redis.base.validate()).map_err(within("redis"))?;
         for (name, upstream) in &self.upstreams {
             upstream.validate().map_err(within(format!("upstreams.{name}")))?;
         }

@@ -18,6 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use levee_shared::{restart_on_panic, supervise};
+use parking_lot::Mutex;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -50,11 +52,16 @@ pub(crate) struct Reports {
 pub(crate) fn start(node: Arc<Node>, public_port: u16) -> Dashboard {
     let mut reporter = Reporter::new(node.clone(), public_port);
     let upstream_stats = Arc::new(UpstreamStatsPoller::default());
-    let polling = AbortOnDropHandle::new(tokio::spawn(upstream_stats.clone().poll(node.clone())));
+    let (poller, polled) = (upstream_stats.clone(), node.clone());
+    let polling = supervise("upstream statistics", move || poller.clone().poll(polled.clone()));
+    let polling = AbortOnDropHandle::new(tokio::spawn(polling));
     let fleet = node.redis().map(ReportStore::new);
     let reports = Arc::new(Reports { own: ArcSwap::from_pointee(reporter.report()), node, fleet, upstream_stats });
     let (stop, reporting) = (CancellationToken::new(), TaskTracker::new());
-    reporting.spawn(report_periodically(reports.clone(), reporter, stop.clone()));
+    let (reported, reporter, stopped) = (reports.clone(), Mutex::new(reporter), stop.clone());
+    reporting.spawn(async move {
+        restart_on_panic("reports", || report_periodically(&reported, &reporter, &stopped)).await
+    });
     reporting.close();
     Dashboard { reports, stop, reporting, _polling: polling }
 }
@@ -88,13 +95,13 @@ impl Reports {
     }
 }
 
-async fn report_periodically(reports: Arc<Reports>, mut reporter: Reporter, stop: CancellationToken) {
+async fn report_periodically(reports: &Reports, reporter: &Mutex<Reporter>, stop: &CancellationToken) {
     let mut ticks = interval(REPORT_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let mut published_slot = None;
     loop {
         let has_left = stop.run_until_cancelled(ticks.tick()).await.is_none();
-        let mut own = reporter.report();
+        let mut own = reporter.lock().report();
         own.report.has_left = has_left;
         let own = Arc::new(own);
         reports.own.store(own.clone());

@@ -55,7 +55,7 @@ impl Settings {
         config.admin.listen = self.admin.unwrap_or(config.admin.listen);
         config.threads = self.threads.map(usize::from).or(config.threads);
         if let Some(url) = &self.redis {
-            let redis = config.redis.get_or_insert_with(|| RedisConfig::from_url(url));
+            let redis = &mut config.redis.get_or_insert_with(|| RedisConfig::from_url(url).into()).base;
             redis.set_url(url);
             redis.validate().map_err(|(_, cause)| anyhow!("--redis: {cause}"))?;
         }

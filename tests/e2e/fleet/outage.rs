@@ -7,7 +7,7 @@ use levee_tests::redis::TestRedis;
 use levee_tests::{Cpu, GatewayBuilder, eventually};
 use serde_json::json;
 
-use super::site::{Site, assert_all_serve, entry_keys, purge_url, wait_for_entries, warm};
+use super::site::{NO_STALE_READS, Site, assert_all_serve, entry_keys, purge_url, wait_for_entries, warm};
 
 async fn reads_go_on(redis: &TestRedis, fail: impl Fn(), recover: impl AsyncFn()) {
     Cpu::HalfCore.reserve().await;
@@ -107,4 +107,24 @@ async fn a_gateway_says_that_its_password_is_wrong_without_saying_the_password()
     assert!(!refused.process.logs().contains("secret"));
 
     builder("right-secret").start().await.purge(json!({ "all": true })).await;
+}
+
+#[tokio::test]
+async fn with_redis_and_the_origin_both_away_a_page_is_served_only_under_stale_if_cut_off() {
+    let site = Site::with(|_, page| page.cache_control("max-age=1, stale-if-error=3600")).await;
+    let redis = TestRedis::plain().await;
+    let start = async |keys| site.gateway(&format!("{}{NO_STALE_READS}{keys}", redis.toml())).await;
+    let gateways = [start("").await, start("stale_if_cut_off = '1ms'").await, start("stale_if_cut_off = '1h'").await];
+    for gateway in &gateways {
+        warm(gateway, "/kept").await;
+        warm(gateway, "/purged").await;
+    }
+    purge_url(&gateways[2], "/purged").await;
+    redis.kill();
+    site.origin.stop().await;
+
+    for (gateway, status) in gateways.iter().zip([502, 502, 200]) {
+        eventually("its lease ends", async || gateway.metric("levee_purge_log_leased", &[]).await == 0.0).await;
+        assert_eq!((gateway.get("/kept").await.status, gateway.get("/purged").await.status), (status, 502));
+    }
 }

@@ -4,8 +4,8 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use levee_shared::Redis;
-use redis::{RedisResult, Script};
+use levee_shared::{Redis, Script};
+use redis::RedisResult;
 use tokio::sync::Semaphore;
 
 use super::config::LimitConfig;

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use levee_shared::Redis;
-use redis::{RedisResult, Script};
+use levee_shared::{Redis, Script};
+use redis::RedisResult;
 
 use super::history;
 use super::report::NodeSnapshot;

@@ -17,6 +17,10 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     out.gauge("levee_build_info", "The running version.").value(&[("version", env!("CARGO_PKG_VERSION"))], 1);
     out.gauge("levee_start_time_seconds", "When the process started.").value(&[], started_ms / 1_000);
     out.gauge("levee_ready", "Whether /readyz answers 200.").value(&[], u8::from(node.is_ready()));
+    out.counter("levee_task_restarts_total", "Background tasks that panicked or ended, and were restarted.")
+        .value(&[], levee_shared::task_restarts());
+    out.counter("levee_log_dropped_lines_total", "Log lines, other than the access log's, that could not be written.")
+        .value(&[], levee_shared::dropped_log_lines());
     requests(&mut out, node.observer());
     cache(&mut out, node);
     guards(&mut out, &node.guards().status());

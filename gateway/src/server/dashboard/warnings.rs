@@ -41,7 +41,8 @@ pub(super) fn of_node(
         if let Some(cause) = redis.outage() {
             warnings.push(Severity::Critical.of(format!("Redis is down: {cause}. Purges fail. {effect}")));
         } else if !log.leased {
-            let otherwise = if log.slow { "Redis answers too slowly" } else { "it is catching up" };
+            let otherwise =
+                if log.slow { "Redis answers too slowly" } else { "it is catching up, or holding a roll call" };
             let cause = log.error.as_deref().unwrap_or(otherwise);
             warnings.push(Severity::Critical.of(format!("No lease on the purge log: {cause}. {effect}")));
         }
@@ -51,6 +52,12 @@ pub(super) fn of_node(
     warnings.extend(guards.iter().filter_map(of_guard));
     if node.observer().dropped_log_lines() > 0 {
         warnings.push(Severity::Advice.of("Access log lines were dropped: standard error is read too slowly."));
+    }
+    if levee_shared::dropped_log_lines() > 0 {
+        warnings.push(Severity::Advice.of("Log lines were dropped: standard error is closed, full or not being read."));
+    }
+    if levee_shared::task_restarts() > 0 {
+        warnings.push(Severity::Warning.of("A background task has failed and was restarted. The log has the cause."));
     }
     warnings
 }
