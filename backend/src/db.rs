@@ -1,16 +1,22 @@
 //! The database: SQLite or MySQL behind one handle, and a macro that writes a query once for both.
 
+pub(crate) mod failover;
+mod lenient;
+mod migrate;
 mod number;
 mod open;
+mod timestamp;
 
 use std::{io, time::Duration};
 
+pub(crate) use lenient::{Lenient, readable};
 pub(crate) use number::{Id, Int};
 pub(crate) use open::open;
 use sqlx::{
     MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction, mysql::MySqlQueryResult,
     sqlite::SqliteQueryResult,
 };
+pub(crate) use timestamp::Timestamp;
 
 /// sqlx sets no TCP keepalive, so without this timeout a statement would wait forever for a host that has vanished.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);

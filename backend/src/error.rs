@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use sqlx::mysql::MySqlDatabaseError;
 
+use crate::db::failover;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A refusal by a business rule, such as "sold out". It is sent with status 200, because hmdp's web client shows the
@@ -29,6 +31,9 @@ pub(crate) enum Error {
     /// A dependency is down. The client is told which one; the cause is only logged.
     #[error("{what} is unavailable: {cause}")]
     Unavailable { what: &'static str, cause: String },
+    /// A row holds a value of the wrong type. The cause is only logged.
+    #[error("{0}")]
+    UnreadableRow(String),
     /// An unexpected error, such as a bug. The cause is only logged.
     #[error("{0}")]
     Internal(String),
@@ -56,13 +61,15 @@ impl From<redis::RedisError> for Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+        use sqlx::Error::{ColumnDecode, Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
 
         let is_transient = match &error {
+            ColumnDecode { .. } => return Self::UnreadableRow(error.to_string()),
             Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => true,
             Database(cause) => match cause.try_downcast_ref::<MySqlDatabaseError>() {
-                // Too many connections, shutting down, lock timeout, deadlock, read only, interrupted, killed.
-                Some(mysql) => matches!(mysql.number(), 1040 | 1053 | 1205 | 1213 | 1290 | 1317 | 1927),
+                Some(mysql) if failover::retire_connections_if_read_only(mysql.number()) => true,
+                // Too many connections, shutting down, lock timeout, deadlock, interrupted, killed.
+                Some(mysql) => matches!(mysql.number(), 1040 | 1053 | 1205 | 1213 | 1317 | 1927),
                 // SQLITE_BUSY, and the same during recovery.
                 None => matches!(cause.code().as_deref(), Some("5" | "261")),
             },

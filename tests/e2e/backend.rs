@@ -8,6 +8,7 @@ use serde_json::Value;
 
 mod behind_gateway;
 mod codes;
+mod databases;
 mod hmdp;
 mod login;
 mod outbox;

@@ -4,20 +4,18 @@ use std::{io, str::FromStr, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use sqlx::{
-    ConnectOptions, Connection, MySqlConnection,
-    migrate::Migrator,
+    ConnectOptions, Connection,
     mysql::{MySqlConnectOptions, MySqlPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions},
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::{Db, Int};
+use super::{Db, failover, migrate};
 
 /// How long a request waits for a connection, when the pool is exhausted or the database is down.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
-const SQLITE_MIGRATION_TRIES: u32 = 5;
 
 /// Connects and migrates. No error quotes the URL, which may contain a password.
 pub(crate) async fn open(url: &str, connections: u32) -> anyhow::Result<Db> {
@@ -37,17 +35,7 @@ async fn open_sqlite(url: &str, connections: u32) -> anyhow::Result<Db> {
     let file = options.get_filename().display().to_string();
     let pool = SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
     let pool = pool.acquire_timeout(SQLITE_LOCK_TIMEOUT).connect_lazy_with(options);
-
-    // sqlx takes no lock while it migrates SQLite. If two backends start together, one of them fails and has to retry.
-    let migrator = ignore_newer_migrations(sqlx::migrate!("./migrations/sqlite"));
-    let mut tries = 1;
-    while let Err(error) = migrator.run(&pool).await {
-        if tries == SQLITE_MIGRATION_TRIES {
-            bail!("cannot open the database {file}: {error}");
-        }
-        sleep(Duration::from_millis(100) * tries).await;
-        tries += 1;
-    }
+    migrate::sqlite(&pool).await.map_err(|error| anyhow!("cannot open the database {file}: {error}"))?;
     Ok(Db::Sqlite(pool))
 }
 
@@ -59,10 +47,11 @@ async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
 
     // Connect once without the pool, which would retry a refused connection and then report only a timeout.
     let mut first = match timeout(CONNECT_TIMEOUT, options.connect()).await {
-        Ok(connected) => connected.map_err(|error| anyhow!("cannot connect to the database {address}: {error}"))?,
+        Ok(connected) => connected
+            .map_err(|error| anyhow!("cannot connect to the database {address}: {error}{}", tls_advice(&error)))?,
         Err(_) => bail!("cannot connect to the database {address}: no answer in {CONNECT_TIMEOUT:?}"),
     };
-    let migrated = migrate_mysql(&mut first).await;
+    let migrated = migrate::mysql(&mut first).await;
     migrated.map_err(|error| anyhow!("cannot migrate the database {address}: {error}"))?;
     first.close().await?;
 
@@ -71,21 +60,20 @@ async fn open_mysql(url: &str, connections: u32) -> anyhow::Result<Db> {
     let pool = pool.after_release(|connection, _| {
         Box::pin(async { timeout(ACQUIRE_TIMEOUT, connection.ping()).await.map_err(io::Error::from)?.map(|()| true) })
     });
+    let pool = pool.before_acquire(|_, metadata| Box::pin(async move { Ok(!failover::is_retired(metadata.age)) }));
     Ok(Db::MySql(pool.connect_lazy_with(options)))
 }
 
-/// Migrates under a lock of our own, which is released when the connection closes. sqlx's built-in lock uses a timeout
-/// of -1, and with that MariaDB does not lock at all.
-async fn migrate_mysql(connection: &mut MySqlConnection) -> anyhow::Result<()> {
-    let lock = sqlx::query_scalar::<_, Option<Int>>("SELECT GET_LOCK('levee_migrations', 3600)");
-    if lock.fetch_one(&mut *connection).await? != Some(Int(1)) {
-        bail!("another backend has been migrating for an hour");
+/// Stock MySQL 5.7 offers TLS, but only with ciphers that rustls refuses. A failed handshake arrives as an I/O error.
+fn tls_advice(error: &sqlx::Error) -> &'static str {
+    let is_handshake = match error {
+        sqlx::Error::Io(error) => matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof),
+        error => matches!(error, sqlx::Error::Tls(_)),
+    };
+    if is_handshake {
+        ". If the server offers only old kinds of TLS, as MySQL 5.7 does, give it TLS 1.2 with ECDHE ciphers or, on a \
+         trusted network, add ?ssl-mode=disabled to the URL"
+    } else {
+        ""
     }
-    Ok(ignore_newer_migrations(sqlx::migrate!("./migrations/mysql")).set_locking(false).run(connection).await?)
-}
-
-/// Migrations only add, so during a rolling upgrade an older backend may start on a newer schema.
-fn ignore_newer_migrations(mut migrator: Migrator) -> Migrator {
-    migrator.set_ignore_missing(true);
-    migrator
 }

@@ -2,10 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use chrono::{DateTime, Utc};
-use levee_shared::Redis;
+use levee_shared::{Redis, Script};
 use parking_lot::Mutex;
-use redis::Script;
 use sqlx::{AssertSqlSafe, FromRow};
 
 use super::{
@@ -13,7 +11,7 @@ use super::{
     refusal::{ENDED, NOT_FOUND},
 };
 use crate::{
-    db::{Db, Id, Int, Tx, sql},
+    db::{Db, Id, Int, Lenient, Timestamp, Tx, readable, sql},
     error::{Refusal, Result},
     time::TimeZones,
 };
@@ -25,16 +23,20 @@ const ONE: &str = "SELECT voucher_id FROM levee_sale WHERE voucher_id = ?
 const LIVE: &str = "SELECT voucher_id FROM levee_sale WHERE live = 1";
 
 /// A sale in the database, joined from `tb_voucher`, `tb_seckill_voucher` and `levee_sale`.
-#[derive(Clone, FromRow)]
+///
+/// An unreadable status or time takes the sale off sale, and does not keep its orders from being written. Any other
+/// unreadable value fails the row, and its orders wait.
+#[derive(Clone, PartialEq, FromRow)]
 pub(crate) struct SaleRow {
     pub voucher: Id,
+    #[sqlx(try_from = "Lenient<String>")]
     pub title: Option<String>,
     /// 1 while the voucher is listed.
-    status: Option<Int>,
+    status: Lenient<Int>,
     /// `None` if the row in `tb_seckill_voucher` has been deleted.
     pub stock: Option<Int>,
-    begin_time: Option<DateTime<Utc>>,
-    end_time: Option<DateTime<Utc>>,
+    begin_time: Lenient<Timestamp>,
+    end_time: Lenient<Timestamp>,
     captcha: Int,
     /// Only orders admitted in this generation may be written. It is 0 until the first rebuild.
     pub generation: Int,
@@ -82,12 +84,16 @@ impl SaleRow {
     /// The sale's settings, or a refusal if it is missing, delisted or over at `now`. hmdp's zero date (`0000-00-00`)
     /// counts as a time long past.
     pub(crate) fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
-        if self.stock.is_none() || self.status != Some(Int(1)) {
+        if self.stock.is_none() || self.status != Lenient::Value(Int(1)) {
             return Err(NOT_FOUND);
         }
-        let millis = |time: Option<_>| time.map_or(0, |time| zones.read(time).epoch_millis());
+        let millis = |time| match time {
+            Lenient::Value(Timestamp(time)) => Ok(zones.read(time).epoch_millis()),
+            Lenient::Null => Ok(0),
+            Lenient::Unreadable => Err(NOT_FOUND),
+        };
         let settings =
-            SaleSettings { begin: millis(self.begin_time), end: millis(self.end_time), captcha: self.captcha.0 };
+            SaleSettings { begin: millis(self.begin_time)?, end: millis(self.end_time)?, captcha: self.captcha.0 };
         if now > settings.end { Err(ENDED) } else { Ok(settings) }
     }
 }
@@ -145,7 +151,8 @@ impl SaleReader {
 
     /// Reads the sales that may have keys in Redis, newest first, and caches the result.
     pub(super) async fn live_sales(&self) -> Result<Arc<[SaleRow]>> {
-        let rows: Arc<[SaleRow]> = sql!(self.db, |conn| sqlx::query_as(select(LIVE)).fetch_all(conn).await?).into();
+        let rows: Arc<[SaleRow]> =
+            sql!(self.db, |conn| readable(sqlx::query(select(LIVE)).fetch_all(conn).await?)).into();
         *self.last_live_sales.lock() = rows.clone();
         Ok(rows)
     }
@@ -153,6 +160,12 @@ impl SaleReader {
     /// The last result of [`Self::live_sales`], without a query.
     pub(super) fn cached_live_sales(&self) -> Arc<[SaleRow]> {
         self.last_live_sales.lock().clone()
+    }
+
+    /// Applies `read` to the sale's row among the cached live sales, if it is there.
+    pub(super) fn with_cached<T>(&self, voucher: Id, read: impl FnOnce(&SaleRow) -> T) -> Option<T> {
+        let rows = self.last_live_sales.lock();
+        rows.binary_search_by(|row| voucher.cmp(&row.voucher)).ok().map(|index| read(&rows[index]))
     }
 
     pub(super) async fn snapshot(&self, voucher: Id) -> Result<RedisSnapshot> {

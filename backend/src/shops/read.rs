@@ -1,13 +1,12 @@
 //! Reads shops and types from the database.
 
-use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sqlx::FromRow;
 
 use super::nearby::{self, Coordinates};
 use crate::{
     app::App,
-    db::{Db, Id, Int, sql},
+    db::{Db, Id, Int, Timestamp, readable, sql},
     error::Result,
     time::{Time, TimeZones},
 };
@@ -39,9 +38,9 @@ struct Row {
     score: Int,
     open_hours: Option<String>,
     #[serde(skip)]
-    create_time: Option<DateTime<Utc>>,
+    create_time: Option<Timestamp>,
     #[serde(skip)]
-    update_time: Option<DateTime<Utc>>,
+    update_time: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
@@ -57,14 +56,14 @@ pub(super) struct Shop {
 
 impl Shop {
     fn new(row: Row, zones: TimeZones) -> Self {
-        let read = |stored: Option<_>| stored.map(|stored| zones.read(stored));
+        let read = |stored: Option<Timestamp>| stored.map(|stored| zones.read(stored.0));
         Self { create_time: read(row.create_time), update_time: read(row.update_time), distance: None, row }
     }
 }
 
 macro_rules! select_shops {
     ($rest:literal) => {
-        sqlx::query_as::<_, Row>(concat!(
+        sqlx::query(concat!(
             "SELECT id, name, type_id, images, area, address, x, y, avg_price, sold, comments, score, open_hours, ",
             "create_time, update_time FROM tb_shop ",
             $rest
@@ -73,25 +72,30 @@ macro_rules! select_shops {
 }
 
 pub(super) async fn shop(app: &App, id: Id) -> Result<Option<Shop>> {
-    let row = sql!(app.db, |conn| select_shops!("WHERE id = ?").bind(id).fetch_optional(conn).await?);
+    let row = sql!(app.db, |conn| {
+        select_shops!("WHERE id = ?").bind(id).fetch_optional(conn).await?.as_ref().map(Row::from_row).transpose()?
+    });
     Ok(row.map(|row| Shop::new(row, app.zones)))
 }
 
 /// Pages count from 1.
 pub(super) async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
-    let rows = match list {
+    let rows: Vec<Row> = match list {
         List::OfType(type_id) => sql!(app.db, |conn| {
             let query = select_shops!("WHERE type_id = ? ORDER BY id LIMIT ? OFFSET ?");
-            query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(conn).await?
+            readable(query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(conn).await?)
         }),
         List::Named(name) => sql!(app.db, |conn| {
             let query = select_shops!("WHERE name LIKE ? ESCAPE '!' ORDER BY id LIMIT ? OFFSET ?");
-            query.bind(like_pattern(name)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE).fetch_all(conn).await?
+            let query = query.bind(like_pattern(name)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE);
+            readable(query.fetch_all(conn).await?)
         }),
         List::Near(type_id, centre) => {
             let mut shops = Vec::new();
             for (id, metres) in nearby::find(&app.db, *type_id, *centre, TYPE_PAGE, (page - 1) * TYPE_PAGE).await? {
-                shops.extend(shop(app, id).await?.map(|shop| Shop { distance: Some(metres), ..shop }));
+                let rows: Vec<Row> =
+                    sql!(app.db, |conn| readable(select_shops!("WHERE id = ?").bind(id).fetch_all(conn).await?));
+                shops.extend(rows.into_iter().map(|row| Shop { distance: Some(metres), ..Shop::new(row, app.zones) }));
             }
             return Ok(shops);
         }
@@ -114,5 +118,5 @@ pub(super) struct ShopType {
 
 pub(super) async fn types(db: &Db) -> Result<Vec<ShopType>> {
     let select = "SELECT id, name, icon, sort FROM tb_shop_type ORDER BY sort, id";
-    Ok(sql!(db, |conn| sqlx::query_as(select).fetch_all(conn).await?))
+    Ok(sql!(db, |conn| readable(sqlx::query(select).fetch_all(conn).await?)))
 }

@@ -77,7 +77,7 @@ impl From<Error> for ApiResponse {
                 let message = format!("{what} is unavailable; try again shortly");
                 Self::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", &message)
             }
-            Error::Internal(_) => {
+            Error::UnreadableRow(_) | Error::Internal(_) => {
                 tracing::error!("{error}");
                 Self::failure(StatusCode::INTERNAL_SERVER_ERROR, "internal", "服务器异常")
             }

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, extract::State, routing::get};
-use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
 use levee_shared::Redis;
 use serde_json::json;
@@ -13,7 +12,7 @@ use super::list_group;
 use crate::{
     app::App,
     cache::{CacheConfig, LocalCache},
-    db::{Db, Id, Int, sql},
+    db::{Db, Id, Int, Lenient, Timestamp, readable, sql},
     error::Result,
     sale::{keys::Keys, purge::sale_group},
     time::{Time, TimeZones},
@@ -33,8 +32,8 @@ struct Voucher {
     actual_value: Int,
     kind: Int,
     sale: Option<Id>,
-    begin_time: Option<DateTime<Utc>>,
-    end_time: Option<DateTime<Utc>>,
+    begin_time: Option<Timestamp>,
+    end_time: Option<Timestamp>,
     captcha: Option<Int>,
 }
 
@@ -46,7 +45,7 @@ async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> R
                       LEFT JOIN tb_seckill_voucher s ON s.voucher_id = v.id
                       LEFT JOIN levee_sale l ON l.voucher_id = v.id
                       WHERE v.shop_id = ? AND v.status = 1 ORDER BY v.id";
-        Ok(sql!(lists.db, |conn| sqlx::query_as(select).bind(shop).fetch_all(conn).await?).into())
+        Ok(sql!(lists.db, |conn| readable(sqlx::query(select).bind(shop).fetch_all(conn).await?)).into())
     };
     let mut groups = vec![list_group(shop)];
     let vouchers = lists.cache.get(shop, &groups, load).await?;
@@ -54,7 +53,7 @@ async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> R
     let stocks = try_join_all(on_sale.iter().copied().map(|sale| lists.stock(sale))).await?;
 
     let items = vouchers.iter().zip(stocks).map(|(voucher, stock)| {
-        let [begin, end] = [voucher.begin_time, voucher.end_time].map(|time| time.map(|time| lists.zones.read(time)));
+        let [begin, end] = [voucher.begin_time, voucher.end_time].map(|time| time.map(|time| lists.zones.read(time.0)));
         json!({
             "id": voucher.id,
             "shopId": shop,
@@ -109,8 +108,8 @@ impl VoucherLists {
             return Ok(Some(stock));
         }
         let select = "SELECT stock FROM tb_seckill_voucher WHERE voucher_id = ?";
-        let stock: Option<Int> =
+        let stock: Option<Lenient<Int>> =
             sql!(self.db, |conn| sqlx::query_scalar(select).bind(voucher).fetch_optional(conn).await?);
-        Ok(Some(stock.unwrap_or_default().0.max(0)))
+        Ok(Some(stock.and_then(Option::<Int>::from).unwrap_or_default().0.max(0)))
     }
 }
