@@ -9,7 +9,7 @@ use std::{
 use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use levee_shared::{AdminToken, ConfigError, init_logging, read_config};
+use levee_shared::{AdminToken, ConfigError, flush_logs, read_config, start_logging};
 
 use crate::{config::Config, server};
 
@@ -75,8 +75,11 @@ pub fn run() -> anyhow::Result<()> {
         None => {
             let demo_data = cli.demo_data;
             let config = cli.into_config()?;
-            init_logging(&config.log);
-            tokio::runtime::Runtime::new()?.block_on(server::run(config, AdminToken::from_env()?, demo_data))?;
+            start_logging(&config.log);
+            let outcome =
+                tokio::runtime::Runtime::new()?.block_on(server::run(config, AdminToken::from_env()?, demo_data));
+            flush_logs();
+            outcome?;
         }
     }
     Ok(())
@@ -84,7 +87,7 @@ pub fn run() -> anyhow::Result<()> {
 
 fn load(path: &Path) -> Result<Config, ConfigError> {
     let mut config: Config = read_config(path)?;
-    config.redis.resolve_paths(path.parent().unwrap_or(path));
+    config.redis.base.resolve_paths(path.parent().unwrap_or(path));
     config.validate().map_err(|(key, cause)| ConfigError::at(path, &key, cause))?;
     Ok(config)
 }
@@ -95,7 +98,7 @@ impl Cli {
         config.listen = self.listen.unwrap_or(config.listen);
         config.database = self.database.unwrap_or(config.database);
         if let Some(url) = &self.redis {
-            config.redis.set_url(url);
+            config.redis.base.set_url(url);
         }
         config.sale.amqp = self.amqp.or(config.sale.amqp);
         config.login.log_codes |= self.demo_data;

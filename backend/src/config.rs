@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::Context;
 use chrono_tz::Tz;
-use levee_shared::{LogConfig, Networks, RedisConfig};
+use levee_shared::{LogConfig, Networks, RedisConfig, RedisSettings};
 use serde::Deserialize;
 
 use crate::{cache::CacheConfig, sale::SaleConfig, time::TimeZones, users::LoginConfig};
@@ -23,7 +23,7 @@ pub(crate) struct Config {
     pub database_time_zone: Option<Tz>,
     /// The gateways, whose `X-Forwarded-For` is trusted. By default loopback.
     pub trusted_proxies: Networks,
-    pub redis: RedisConfig,
+    pub redis: RedisSettings,
     pub log: LogConfig,
     pub cache: CacheConfig,
     pub login: LoginConfig,
@@ -39,7 +39,7 @@ impl Default for Config {
             time_zone: None,
             database_time_zone: None,
             trusted_proxies: vec!["127.0.0.0/8".to_owned(), "::1".to_owned()].try_into().unwrap_or_default(),
-            redis: RedisConfig::from_url("redis://127.0.0.1:6379"),
+            redis: RedisConfig::from_url("redis://127.0.0.1:6379").into(),
             log: LogConfig::default(),
             cache: CacheConfig::default(),
             login: LoginConfig::default(),
@@ -55,7 +55,7 @@ impl Config {
         if self.database_connections < 2 {
             return Err(("database_connections".into(), "must be at least 2".into()));
         }
-        self.redis.validate().map_err(under("redis"))?;
+        self.redis.base.validate().map_err(under("redis"))?;
         self.cache.validate().map_err(under("cache"))?;
         self.sale.validate().map_err(under("sale"))?;
         self.login.validate().map_err(under("login"))
@@ -70,8 +70,17 @@ impl Config {
     }
 }
 
-/// `TZ` overrides the machine's setting, as it does for other programs.
+/// `TZ` overrides the machine's setting, as it does for other programs. It holds a zone's name or file, perhaps after a
+/// colon, or a fixed offset in whole hours such as `CST-8`. An empty one means UTC.
 fn machine_zone() -> anyhow::Result<Tz> {
-    let name = std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone())?;
+    let variable = std::env::var("TZ").ok();
+    let name = match variable.as_deref().map(|text| text.trim_start_matches(':')) {
+        None | Some("/etc/localtime") => iana_time_zone::get_timezone()?,
+        Some("") => return Ok(Tz::UTC),
+        Some(text) => text.rsplit_once("/zoneinfo/").map_or(text, |(_, name)| name).to_owned(),
+    };
+    // `Etc/GMT-8` has the same sign as POSIX's `CST-8`.
+    let hours = name.trim_start_matches(|letter: char| letter.is_ascii_alphabetic()).parse::<i8>();
+    let name = hours.map_or(name, |hours| format!("Etc/GMT{hours:+}"));
     name.parse().with_context(|| format!("{name:?} is not a name like Asia/Shanghai"))
 }

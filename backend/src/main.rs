@@ -4,11 +4,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match levee_backend::cli::run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("levee-backend: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    levee_shared::finish("levee-backend", levee_backend::cli::run())
 }

@@ -42,7 +42,7 @@ impl Outbox {
         Self {
             db,
             backends,
-            gateways: Appender::new(redis, Audience::Gateways),
+            gateways: Appender::join(redis, Audience::Gateways),
             steps: Mutex::default(),
             overdue: metrics.register("outbox_overdue", help, Gauge::default()),
         }
@@ -94,6 +94,11 @@ impl Outbox {
         self.backends.purge(&purge.for_backends()).await.map_err(unavailable)?;
         self.gateways.purge(&purge.for_gateways()).await.map_err(unavailable)?;
         Ok(())
+    }
+
+    /// Leaves the gateways' purge log, so that no roll call waits for this backend.
+    pub(crate) async fn leave(&self) {
+        self.gateways.leave().await;
     }
 
     /// How many purges were overdue at the relay's last poll.

@@ -25,10 +25,12 @@
 //! admitted it, and the database rejects an order from any other. So a rebuild cannot sell a unit twice.
 //!
 //! The [`loader`] starts a rebuild when a request finds a sale missing from Redis. Once a second the [`sweep`] reads
-//! both sides ([`state`]) and has [`reconcile`] repair any difference. An administrator sees both through [`audit`].
+//! both sides ([`state`]) of the [`busy`] sales and of a few others, and has [`reconcile`] repair any difference. An
+//! administrator sees both through [`audit`].
 
 mod admission;
 mod audit;
+mod busy;
 mod captcha;
 mod clock;
 mod config;
@@ -43,6 +45,7 @@ mod purge;
 mod queue;
 mod rabbitmq;
 mod rebuild;
+mod recent_orders;
 mod reconcile;
 mod refusal;
 mod state;
@@ -59,12 +62,14 @@ use axum::Router;
 use self::{
     admission::{Admission, RefusalCache, ScriptRunner},
     audit::Audit,
+    busy::BusySales,
     loader::SaleLoader,
     order_ids::OrderIds,
     polling::Polling,
     queue::OrderQueue,
     rabbitmq::RabbitMq,
     rebuild::Rebuilder,
+    recent_orders::RecentOrders,
     reconcile::Reconciler,
     state::SaleReader,
     sweep::Sweeper,
@@ -96,6 +101,8 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
     let metrics = Arc::new(SaleMetrics::new(&app.metrics));
     let ids = Arc::new(OrderIds::new(db.clone()));
     let reader = Arc::new(SaleReader::new(db.clone(), redis.clone()));
+    let busy = Arc::new(BusySales::new(app.redis.clone(), app.caches.log.clone(), reader.clone()));
+    let recent = Arc::new(RecentOrders::new());
     let queue = Arc::new(OrderQueue::new(bulk_redis.clone()));
     let writer = Arc::new(OrderWriter { db: db.clone(), redis: bulk_redis.clone(), metrics: metrics.clone() });
     let rebuilder = Arc::new(Rebuilder {
@@ -115,24 +122,38 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
 
     outbox.register_step(purge::SYNC_STEP, move |voucher| loader.clone().sync(voucher));
     for _ in 0..config.writers {
-        tasks.spawn(Worker { queue: queue.clone(), writer: writer.clone() }.run(rabbitmq.clone()));
+        let (worker, rabbitmq) = (Worker { queue: queue.clone(), writer: writer.clone() }, rabbitmq.clone());
+        tasks.supervise("order writer", move || worker.clone().run(rabbitmq.clone()));
     }
-    tasks.spawn(ids.clone().keep_topped_up());
+    let topped_up = ids.clone();
+    tasks.supervise("reserving order ids", move || topped_up.clone().keep_topped_up());
     let sweeper = Sweeper {
         db: db.clone(),
+        log: app.caches.log.clone(),
         reader: reader.clone(),
+        busy: busy.clone(),
         queue: queue.clone(),
         reconciler: Arc::new(Reconciler { zones, reader: reader.clone(), writer, rebuilder, outbox: outbox.clone() }),
         metrics: metrics.clone(),
         tasks: tasks.clone(),
         writes_orders: config.writers > 0,
     };
-    tasks.spawn(sweeper.run());
+    tasks.supervise("checking sales", move || sweeper.clone().run());
 
+    let admission = Admission {
+        refusals,
+        ids,
+        scripts: scripts.clone(),
+        queue,
+        reader: reader.clone(),
+        busy: busy.clone(),
+        recent: recent.clone(),
+        metrics: metrics.clone(),
+    };
     let routes = Router::new()
-        .merge(Admission { refusals, ids, scripts: scripts.clone(), queue, metrics: metrics.clone() }.routes())
+        .merge(admission.routes())
         .merge(captcha::routes(redis.clone(), scripts))
-        .merge(Polling { db: db.clone(), redis, reader: reader.clone() }.routes())
+        .merge(Polling { db: db.clone(), redis, reader: reader.clone(), busy, recent }.routes())
         .merge(Audit { db: db.clone(), zones, reader }.routes())
         .merge(clock::routes(app.redis.clone()))
         .merge(vouchers::routes(app));

@@ -1,17 +1,16 @@
 //! Starts the features, serves their routes, and shuts down gracefully.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use axum::{
     Router,
     extract::{Request, State},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    serve::ListenerExt,
 };
 use http::{HeaderValue, StatusCode, header};
-use levee_shared::{AdminToken, Audience, PurgeLog, Redis};
+use levee_shared::{AdminToken, Audience, PurgeLog, Redis, serve_http};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -37,6 +36,7 @@ use crate::{
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long shutdown waits for requests, and then again for background tasks.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: u64 = 16_384;
 
 pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: bool) -> anyhow::Result<()> {
     let listener =
@@ -47,25 +47,26 @@ pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_da
         demo::fill(&app).await.context("cannot add the demo data")?;
     }
     let router = router(&app, sales, &config).await?;
-    app.tasks.spawn(Relay::new(app.outbox.clone()).run());
+    let outbox = app.outbox.clone();
+    app.tasks.supervise("outbox relay", move || Relay::new(outbox.clone()).run());
 
-    serve(listener, router).await?;
+    let served = serve(listener, router).await;
 
     let finish = async {
         app.tasks.shut_down().await;
-        app.caches.log.leave().await;
+        tokio::join!(app.caches.log.leave(), app.outbox.leave());
         app.db.close().await;
     };
     if timeout(DRAIN_TIMEOUT, finish).await.is_err() {
         tracing::warn!("background work did not end in {DRAIN_TIMEOUT:?}; another backend will take it over");
     }
-    Ok(())
+    served
 }
 
 async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Result<Arc<App>> {
     let zones = config.zones()?;
     let db = db::open(&config.database, config.database_connections).await?;
-    let redis = Redis::new(&config.redis)?;
+    let redis = Redis::new(&config.redis.base)?;
     match redis.probe().await {
         Ok(()) => redis.warnings().iter().for_each(|warning| tracing::warn!("{warning}")),
         Err(error) if error.is_misconfigured() => return Err(error.into()),
@@ -75,7 +76,7 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
         tracing::warn!("LEVEE_ADMIN_TOKEN is not set, so admin routes and the id lists are refused");
     }
     let metrics = Metrics::default();
-    let log = PurgeLog::join(redis.clone(), Audience::Backends, |_| {}).await;
+    let log = PurgeLog::start(redis.clone(), Audience::Backends, config.redis.roll_call, |_| {}).await?;
     Ok(Arc::new(App {
         caches: Caches::new(config.cache.clone(), log.clone(), &metrics),
         outbox: Arc::new(Outbox::new(db.clone(), redis.clone(), log, &metrics)),
@@ -141,21 +142,20 @@ async fn wrap_request(State(state): State<Arc<MiddlewareState>>, request: Reques
 async fn serve(listener: TcpListener, router: Router) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!("listening on http://{}", listener.local_addr()?);
-    // Setting `TCP_NODELAY` fails only if the connection is already closed.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let draining = CancellationToken::new();
-    let server = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>())
-        .with_graceful_shutdown(draining.clone().cancelled_owned());
-    let server = tokio::spawn(server.into_future());
+    // Half of the file descriptors at most, so that clients cannot take those that the database and Redis need.
+    let open_files = rlimit::increase_nofile_limit(u64::MAX).or_else(|_| rlimit::Resource::NOFILE.get_soft())?;
+    let (max_connections, draining) = ((open_files / 2).min(MAX_CONNECTIONS) as usize, CancellationToken::new());
+    let mut server = tokio::spawn(serve_http(listener, router, max_connections, draining.clone()));
 
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
+        _ = &mut server => bail!("the listener has stopped accepting connections"),
     }
     tracing::info!("stopping");
     draining.cancel();
     match timeout(DRAIN_TIMEOUT, server).await {
-        Ok(ended) => ended??,
+        Ok(ended) => ended?,
         Err(_) => tracing::warn!("some requests were still open after {DRAIN_TIMEOUT:?}"),
     }
     Ok(())

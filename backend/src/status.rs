@@ -1,6 +1,9 @@
 //! Health probes, the Prometheus endpoint, and statistics for a gateway's dashboard.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
@@ -21,17 +24,21 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) fn routes(app: &Arc<App>, sales: Arc<SaleMetrics>) -> Router {
     Router::new()
         .route("/healthz", get(async || ApiResponse::data(())))
-        .route("/readyz", get(ready))
+        .route("/readyz", get(ready).with_state((app.clone(), sales.clone())))
         .route("/metrics", get(metrics))
         .route("/internal/stats", get(stats).with_state((app.clone(), sales)))
         .with_state(app.clone())
 }
 
-/// The backend is ready if the database responds. Redis's state is only reported, since browsing works without it.
-async fn ready(State(app): State<Arc<App>>) -> ApiResponse {
+/// The backend is ready if the database responds and orders are being written. Redis's state is only reported, since
+/// browsing works without it.
+async fn ready(State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)>) -> ApiResponse {
     let ping = async { sql!(app.db, |conn| sqlx::query("SELECT 1").execute(conn).await.map(drop)) };
     if !matches!(timeout(PROBE_TIMEOUT, ping).await, Ok(Ok(()))) {
         return ApiResponse::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the database does not answer");
+    }
+    if !sales.is_writing.load(Relaxed) {
+        return ApiResponse::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "orders are not being written");
     }
     ApiResponse::data(json!({ "redis": app.redis.is_up() }))
 }
@@ -47,6 +54,12 @@ async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)
     let mut warnings = Vec::new();
     if !app.redis.is_up() {
         warnings.push("The backend cannot reach Redis: logins and sales fail.".to_owned());
+    }
+    if let stuck @ 1.. = sales.stuck.get() {
+        warnings.push(format!("Orders are not being written, and {stuck} are waiting. The backends' logs say why."));
+    }
+    if levee_shared::task_restarts() > 0 {
+        warnings.push("A backend's background task has failed and was restarted. Its log has the cause.".to_owned());
     }
     let ([queued, dead_letters], table) = sales.dashboard();
     let gauges = [queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];

@@ -1,5 +1,6 @@
 //! Background tasks that run until the backend shuts down.
 
+use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// Cheap to clone.
@@ -11,8 +12,16 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     /// Spawns a task. Shutdown cancels it at whichever `await` it has reached, so it must be cancel-safe.
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn(self.shutdown.clone().run_until_cancelled_owned(task));
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<Option<()>> {
+        self.tracker.spawn(self.shutdown.clone().run_until_cancelled_owned(task))
+    }
+
+    /// Like [`Self::spawn`], for a task that should never end. It is started again if it does, or if it panics.
+    pub(crate) fn supervise<F>(&self, name: &'static str, start: impl FnMut() -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.spawn(levee_shared::supervise(name, start));
     }
 
     /// Cancels every task, and waits until all have ended.

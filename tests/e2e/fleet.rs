@@ -3,6 +3,7 @@
 mod connection;
 mod drill;
 mod growing;
+mod hosts;
 mod large_entries;
 mod lock;
 mod log;
@@ -10,4 +11,5 @@ mod one_fetch;
 mod outage;
 mod purges;
 mod races;
+mod roll_call;
 pub mod site;

@@ -28,6 +28,7 @@ mod fleet;
 mod http2;
 mod lane;
 mod layers;
+mod programs;
 mod proxy;
 mod released;
 mod routes;

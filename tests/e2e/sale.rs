@@ -6,6 +6,7 @@ mod dead_letters;
 mod edge;
 mod faults;
 mod rabbitmq;
+mod sweep;
 mod vouchers;
 
 use std::{collections::BTreeSet, ops::Range};

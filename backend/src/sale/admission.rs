@@ -11,18 +11,21 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use redis::Script;
+use levee_shared::Script;
 
 pub(super) use self::{
     refusal_cache::RefusalCache,
     script_runner::{ScriptRunner, buyer_script},
 };
 use super::{
+    busy::BusySales,
     metrics::SaleMetrics,
     order_ids::OrderIds,
     purge::sale_group,
     queue::OrderQueue,
+    recent_orders::RecentOrders,
     refusal::{SOLD_OUT, TimedRefusal},
+    state::SaleReader,
 };
 use crate::{
     db::Id,
@@ -41,6 +44,9 @@ pub(super) struct Admission {
     pub ids: Arc<OrderIds>,
     pub scripts: Arc<ScriptRunner>,
     pub queue: Arc<OrderQueue>,
+    pub reader: Arc<SaleReader>,
+    pub busy: Arc<BusySales>,
+    pub recent: Arc<RecentOrders>,
     pub metrics: Arc<SaleMetrics>,
 }
 
@@ -71,10 +77,18 @@ impl Admission {
         let (mut call, keys) = self.scripts.prepare(&ADMIT, voucher, buyer);
         call.key(keys.buyers()).key(keys.pending()).key(keys.stream()).key(keys.of_buyer("path", buyer));
         call.arg(buyer.0).arg(order.0).arg(voucher.0).arg(path);
-        Ok(self.scripts.run(&call, voucher, buyer).await?.map(|()| {
-            self.queue.notify(voucher);
-            order
-        }))
+        // Marking first means that other backends find the order even if this one dies. A made-up id gets no mark.
+        if self.reader.with_cached(voucher, |_| ()).is_some() {
+            self.busy.mark(voucher).await;
+        }
+        if let Err(refused) = self.scripts.run(&call, voucher, buyer).await? {
+            return Ok(Err(refused));
+        }
+        self.queue.notify(voucher);
+        self.recent.insert(order, voucher);
+        // The sale may be new, or the first mark may have been removed while the script waited for a rebuild.
+        self.busy.mark(voucher).await;
+        Ok(Ok(order))
     }
 }
 

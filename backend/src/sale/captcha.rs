@@ -14,8 +14,7 @@ use axum::{
     routing::{get, post},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
-use levee_shared::Redis;
-use redis::Script;
+use levee_shared::{Redis, Script};
 use serde::Deserialize;
 
 use super::{

@@ -3,8 +3,7 @@
 use std::sync::LazyLock;
 
 use axum::{Router, extract::State, routing::get};
-use levee_shared::Redis;
-use redis::Script;
+use levee_shared::{Redis, Script};
 
 use crate::{error::Result, web::ApiResponse};
 

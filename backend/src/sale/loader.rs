@@ -2,15 +2,15 @@
 
 use std::{
     collections::HashMap,
+    panic::AssertUnwindSafe,
     sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
 use futures::future::{BoxFuture, FutureExt, Shared};
-use levee_shared::Redis;
+use levee_shared::{Redis, Script};
 use parking_lot::Mutex;
-use redis::Script;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{
     keys::Keys,
@@ -51,13 +51,16 @@ impl SaleLoader {
         let start = || {
             let loader = self.clone();
             let task = tokio::spawn(async move {
-                let loaded = loader.load(voucher).await;
+                // Even after a panic the load has to leave `in_flight`, or every later buyer would get its error.
+                let loaded = AssertUnwindSafe(loader.load(voucher)).catch_unwind().await;
                 loader.in_flight.lock().remove(&voucher);
-                loaded.map(drop)
+                loaded.map_err(|_| Error::internal("loading a sale panicked"))?.map(drop)
             });
             async { task.await.map_err(Error::internal)? }.boxed().shared()
         };
-        self.in_flight.lock().entry(voucher).or_insert_with(start).clone()
+        let load = self.in_flight.lock().entry(voucher).or_insert_with(start).clone();
+        // The load itself can wait much longer, as for a locked row.
+        timeout(LOAD_TIMEOUT, load).map(move |loaded| loaded.unwrap_or_else(|_| Err(still_rebuilding(voucher))))
     }
 
     /// The outbox step. Returns once Redis has the sale, including every restock that was committed before the call.
@@ -86,11 +89,15 @@ impl SaleLoader {
                 return Ok(row);
             }
             if started.elapsed() > LOAD_TIMEOUT {
-                return Err(Error::unavailable("the sale", format!("sale {voucher} is still being rebuilt")));
+                return Err(still_rebuilding(voucher));
             }
             if !self.rebuilder.rebuild(voucher, None).await? {
                 sleep(POLL_INTERVAL).await;
             }
         }
     }
+}
+
+fn still_rebuilding(voucher: Id) -> Error {
+    Error::unavailable("the sale", format!("sale {voucher} is still being rebuilt"))
 }

@@ -1,5 +1,7 @@
 //! The Prometheus metrics of sales, and their part of the dashboard.
 
+use std::sync::atomic::AtomicBool;
+
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use serde_json::{Value, json};
@@ -14,6 +16,10 @@ pub(crate) struct SaleMetrics {
     attempts: Family<[(&'static str, &'static str); 1], Counter>,
     stock: Family<[(&'static str, i64); 1], Gauge>,
     queued: Gauge,
+    /// The queued orders of the sales that have had none written for a while.
+    pub stuck: Gauge,
+    /// False while orders are stuck, and no sale has any written.
+    pub is_writing: AtomicBool,
     pub written: Counter,
     pub dead_letters: Gauge,
     pub rebuilds: Counter,
@@ -26,6 +32,8 @@ impl SaleMetrics {
             attempts: metrics.register("sale_attempts", "Attempts to buy, by outcome", Family::default()),
             stock: metrics.register("sale_stock", "Units left in the newest live sales", Family::default()),
             queued: metrics.register("orders_queued", "Accepted orders not yet in the database", Gauge::default()),
+            stuck: metrics.register("orders_stuck", "Queued orders that are not being written", Gauge::default()),
+            is_writing: AtomicBool::new(true),
             written: metrics.register("orders_written", "Orders that this backend wrote", Counter::default()),
             dead_letters: metrics.register("dead_letters", "Failed orders and malformed messages", Gauge::default()),
             rebuilds: metrics.register("sale_rebuilds", "Generations that this backend began", Counter::default()),

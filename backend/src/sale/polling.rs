@@ -3,7 +3,7 @@
 //! They read the pending hashes in Redis first and the database second. An order leaves its pending hash only after it
 //! is committed, so one that is written between the two reads is still found.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use axum::{Router, extract::State, routing::get};
 use futures::future::try_join_all;
@@ -11,11 +11,7 @@ use levee_shared::Redis;
 use serde::{Serialize, Serializer};
 use sqlx::{AssertSqlSafe, FromRow};
 
-use super::{
-    keys::Keys,
-    order::Order,
-    state::{SaleReader, SaleRow},
-};
+use super::{busy::BusySales, keys::Keys, order::Order, recent_orders::RecentOrders, state::SaleReader};
 use crate::{
     db::{Db, Id, sql},
     error::Result,
@@ -42,17 +38,19 @@ fn as_text<S: Serializer>(id: &Id, out: S) -> Result<S::Ok, S::Error> {
 }
 
 async fn by_id(user: User, PathId(id): PathId, State(polling): State<Arc<Polling>>) -> Result<ApiResponse> {
-    let cached = polling.reader.cached_live_sales();
-    let mut found = polling.find(&cached, user.id, id).await?;
-    if found.is_none() {
-        // The order may belong to a sale that was created after the list was cached.
-        found = polling.find(&polling.reader.live_sales().await?, user.id, id).await?;
-    }
+    let sales = match polling.recent.sale_of(id) {
+        Some(voucher) => [voucher].into(),
+        None => polling.busy.list().await,
+    };
+    let found = match polling.queued(sales, user.id).await?.into_iter().find(|order| order.id == id) {
+        None => polling.recorded(user.id, id, id).await?.into_iter().next(),
+        queued => queued,
+    };
     Ok(ApiResponse::data(found.unwrap_or(OrderStatus { id, voucher_id: None, title: None, state: "unknown" })))
 }
 
 async fn list_own(user: User, State(polling): State<Arc<Polling>>) -> Result<ApiResponse> {
-    let queued = polling.queued(&polling.reader.live_sales().await?, user.id).await?;
+    let queued = polling.queued(polling.busy.list().await, user.id).await?;
     let mut orders = polling.recorded(user.id, Id(0), Id(i64::MAX)).await?;
     orders.extend(queued);
     // An order may be in both lists. The sort is stable, so the database's state comes first and is the one kept.
@@ -66,6 +64,8 @@ pub(super) struct Polling {
     pub db: Db,
     pub redis: Redis,
     pub reader: Arc<SaleReader>,
+    pub busy: Arc<BusySales>,
+    pub recent: Arc<RecentOrders>,
 }
 
 impl Polling {
@@ -76,30 +76,22 @@ impl Polling {
             .with_state(Arc::new(self))
     }
 
-    async fn find(&self, live: &[SaleRow], buyer: Id, id: Id) -> Result<Option<OrderStatus>> {
-        match self.queued(live, buyer).await?.into_iter().find(|order| order.id == id) {
-            None => Ok(self.recorded(buyer, id, id).await?.into_iter().next()),
-            queued => Ok(queued),
-        }
+    /// The buyer's pending orders in these sales. It costs one Redis command for each sale.
+    async fn queued(&self, sales: BTreeSet<Id>, buyer: Id) -> Result<Vec<OrderStatus>> {
+        let lookups: Vec<_> = sales.into_iter().map(|voucher| self.queued_in(voucher, buyer)).collect();
+        Ok(try_join_all(lookups).await?.into_iter().flatten().collect())
     }
 
-    /// The buyer's pending orders in these sales. It costs one Redis command for each sale.
-    async fn queued(&self, live: &[SaleRow], buyer: Id) -> Result<Vec<OrderStatus>> {
-        let mut lookups = Vec::new();
-        for row in live {
-            lookups.push(async move {
-                let mut get = redis::cmd("HGET");
-                get.arg(Keys::new(&self.redis, row.voucher).pending()).arg(buyer.0);
-                let message: Option<Vec<u8>> = get.query_async(&mut self.redis.clone()).await?;
-                redis::RedisResult::Ok(message.as_deref().and_then(Order::parse).map(|order| OrderStatus {
-                    id: order.id,
-                    voucher_id: Some(row.voucher),
-                    title: row.title.clone(),
-                    state: "queued",
-                }))
-            });
-        }
-        Ok(try_join_all(lookups).await?.into_iter().flatten().collect())
+    async fn queued_in(&self, voucher: Id, buyer: Id) -> Result<Option<OrderStatus>> {
+        let mut get = redis::cmd("HGET");
+        get.arg(Keys::new(&self.redis, voucher).pending()).arg(buyer.0);
+        let message: Option<Vec<u8>> = get.query_async(&mut self.redis.clone()).await?;
+        let Some(order) = message.as_deref().and_then(Order::parse) else { return Ok(None) };
+        let title = match self.reader.with_cached(voucher, |row| row.title.clone()) {
+            Some(title) => title,
+            None => self.reader.row(voucher).await.ok().and_then(|row| row.title),
+        };
+        Ok(Some(OrderStatus { id: order.id, voucher_id: Some(voucher), title, state: "queued" }))
     }
 
     /// The buyer's newest created and failed orders with ids from `first` to `last`.

@@ -5,9 +5,8 @@
 
 use std::{collections::VecDeque, sync::LazyLock, time::Duration};
 
-use levee_shared::Redis;
+use levee_shared::{Redis, Script};
 use parking_lot::Mutex;
-use redis::Script;
 use tokio::{sync::Notify, time::sleep};
 
 use super::{keys::Keys, order::MAX_BATCH};

@@ -10,8 +10,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use levee_shared::{Lock, Redis};
-use redis::{Script, ToRedisArgs};
+use levee_shared::{Lock, Redis, Script};
+use redis::ToRedisArgs;
 
 use super::{
     keys::Keys,
@@ -53,7 +53,12 @@ impl Rebuilder {
     /// Returns false, having done nothing, if another rebuild holds the lock.
     pub(super) async fn rebuild(&self, voucher: Id, bad_generation: Option<Int>) -> Result<bool> {
         let keys = Keys::new(&self.redis, voucher);
-        let Some(lock) = Lock::try_acquire(&self.redis, keys.lock()).await? else { return Ok(false) };
+        let lock = match Lock::try_acquire(&self.redis, keys.lock()).await {
+            Ok(None) => return Ok(false),
+            // A full Redis refuses the lock. Go on without it for a sale that is over, since removing that frees memory.
+            Err(error) if error.code() == Some("OOM") && self.is_over(voucher).await? => None,
+            lock => lock?,
+        };
         let (row, snapshot) = (self.reader.row(voucher).await?, self.reader.snapshot(voucher).await?);
         let already_removed = row.live == Int(0) && row.settings(self.zones, snapshot.now).is_err();
         if !already_removed && (bad_generation == Some(row.generation) || !snapshot.matches(&row, self.zones)) {
@@ -70,8 +75,14 @@ impl Rebuilder {
             self.writer.flush_pending(voucher).await?;
             self.start_generation(&row, generation, snapshot.now).await?;
         }
-        lock.release().await;
+        if let Some(lock) = lock {
+            lock.release().await;
+        }
         Ok(true)
+    }
+
+    async fn is_over(&self, voucher: Id) -> Result<bool> {
+        Ok(self.reader.row(voucher).await?.settings(self.zones, self.reader.snapshot(voucher).await?.now).is_err())
     }
 
     /// Steps 3 and 4. Does nothing if another rebuild has changed the generation since `old` was read.

@@ -19,6 +19,13 @@ pub(super) struct Reconciler {
 }
 
 impl Reconciler {
+    /// Whether [`Self::reconcile`] would certainly find nothing to repair in a sale that is not stalled. No I/O.
+    pub(super) fn agrees(&self, row: &SaleRow, snapshot: RedisSnapshot) -> bool {
+        snapshot.matches(row, self.zones)
+            && (snapshot.restocked, row.needs_rebuild) == (row.restocked.0, Int(0))
+            && (snapshot.stock..=snapshot.stock + snapshot.pending).contains(&row.units())
+    }
+
     /// `row` must have been read before `snapshot`. `stalled` says that the messages of the sale's pending orders seem
     /// to be lost.
     pub(super) async fn reconcile(&self, row: &SaleRow, snapshot: RedisSnapshot, stalled: bool) -> Result<()> {

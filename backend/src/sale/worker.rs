@@ -20,6 +20,7 @@ use super::{
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
 pub(super) struct Worker {
     pub queue: Arc<OrderQueue>,
     pub writer: Arc<OrderWriter>,
@@ -49,27 +50,18 @@ impl Worker {
         }
     }
 
-    /// Publishes and consumes at the same time on one connection, and reconnects when either fails.
+    /// Publishes and consumes on separate connections. Under a memory or disk alarm RabbitMQ stops reading from any
+    /// connection that publishes, and the consumers are what ends the alarm.
     async fn run_through(&self, rabbitmq: &RabbitMq) {
-        let mut failures = FailureLog::new("passing orders through RabbitMQ");
-        loop {
-            let Err(error) = async {
-                let session = rabbitmq.connect().await?;
-                failures.record(anyhow::Ok(()));
-                tokio::select! {
-                    ended = self.publish(&session) => ended,
-                    ended = self.consume(&session) => ended,
-                }
-            }
-            .await;
-            failures.record(Err(format!("{error:#}")));
-            sleep(RETRY_AFTER).await;
-        }
+        tokio::join!(
+            stay_connected("passing orders to RabbitMQ", rabbitmq, |session| self.publish(session)),
+            stay_connected("taking orders from RabbitMQ", rabbitmq, |session| self.consume(session)),
+        );
     }
 
     /// From the streams to RabbitMQ. Returns only when RabbitMQ fails; the unconfirmed batch then stays in its stream,
     /// to be claimed again.
-    async fn publish(&self, session: &Session) -> anyhow::Result<Infallible> {
+    async fn publish(&self, session: Session) -> anyhow::Result<Infallible> {
         let mut failures = FailureLog::new("relaying orders");
         loop {
             let relayed = match self.queue.take().await {
@@ -86,7 +78,7 @@ impl Worker {
     }
 
     /// From RabbitMQ to the database. Returns only when RabbitMQ fails.
-    async fn consume(&self, session: &Session) -> anyhow::Result<Infallible> {
+    async fn consume(&self, session: Session) -> anyhow::Result<Infallible> {
         let mut batches = session.consume(MAX_BATCH as u16).await?.try_ready_chunks(MAX_BATCH);
         let mut failures = FailureLog::new("writing orders");
         while let Some(batch) = batches.next().await {
@@ -101,5 +93,23 @@ impl Worker {
             sleep(LINGER).await;
         }
         bail!("RabbitMQ cancelled the consumer")
+    }
+}
+
+/// Runs `work` on a new connection each time that it fails.
+async fn stay_connected<F>(job: &'static str, rabbitmq: &RabbitMq, work: impl Fn(Session) -> F)
+where
+    F: Future<Output = anyhow::Result<Infallible>>,
+{
+    let mut failures = FailureLog::new(job);
+    loop {
+        let Err(error) = async {
+            let session = rabbitmq.connect().await?;
+            failures.record(anyhow::Ok(()));
+            work(session).await
+        }
+        .await;
+        failures.record(Err(format!("{error:#}")));
+        sleep(RETRY_AFTER).await;
     }
 }

@@ -2,8 +2,7 @@
 
 use std::{sync::LazyLock, time::Duration};
 
-use levee_shared::Redis;
-use redis::Script;
+use levee_shared::{Redis, Script};
 use serde::Serialize;
 use serde_json::json;
 

@@ -3,8 +3,7 @@
 use std::{net::IpAddr, sync::LazyLock};
 
 use ipnet::Ipv6Net;
-use levee_shared::Redis;
-use redis::Script;
+use levee_shared::{Redis, Script};
 
 use super::{LoginConfig, phone::Phone};
 use crate::error::{Error, Refusal, Result};

@@ -78,6 +78,7 @@ async fn a_request_is_logged_under_its_id_and_counted_by_its_route() {
     backend.get("/shop/7").header("x-request-id", r#"id "with" quotes"#).await;
     backend.get("/no/such/route").await;
 
+    backend.process.wait_for_log(r#""route":"other""#).await;
     let lines: Vec<Value> = backend.process.logs().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let line = lines.iter().find(|line| line["span"]["request_id"] == r#"id "with" quotes"#).unwrap();
     assert_eq!((line["span"]["route"].as_str(), line["status"].as_u64()), (Some("/shop/{id}"), Some(200)));
@@ -124,4 +125,21 @@ async fn while_the_database_is_away_reads_answer_503_and_then_recover() {
 
     site.database.restart().await;
     eventually("the shop is read again", async || backend.get("/shop/1").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn tz_may_be_empty_or_name_a_file() {
+    let site = Site::start(Engine::Sqlite).await;
+    site.backend().env("TZ", ":/etc/localtime").start().await.create_shop("Tea").await;
+    site.database.execute("UPDATE tb_shop SET create_time = '2024-05-01 00:00:00'").await;
+    for (zone, hour) in [
+        ("", "00"),
+        (":Asia/Shanghai", "08"),
+        ("CST-8", "08"),
+        ("UTC0", "00"),
+        ("/usr/share/zoneinfo/Europe/Berlin", "02"),
+    ] {
+        let backend = site.backend().env("TZ", zone).start().await;
+        assert_eq!(backend.get("/shop/1").await.data()["createTime"], format!("2024-05-01T{hour}:00:00"));
+    }
 }

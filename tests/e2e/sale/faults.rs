@@ -235,3 +235,14 @@ async fn a_full_redis_admits_no_order_and_its_queued_orders_are_still_written() 
     shop.order(&sale, &buyers[1]).await;
     shop.assert_orders_and_stock(&sale, 2, 3).await;
 }
+
+#[tokio::test]
+async fn a_buyer_waits_only_briefly_for_a_rebuild_that_the_database_holds_up() {
+    let shop = Shop::open(Engine::Sqlite).await;
+    let (sale, buyer) = (shop.sale(5).await, shop.buyer(1).await);
+    shop.database.execute("UPDATE levee_sale SET live = 0").await;
+    shop.database.stop().await;
+    shop.redis.run::<()>(&["DEL", &sale.key()]).await;
+    assert_eq!(sale.buy(&shop.backend.client, &buyer).await.status, 503);
+    shop.backend.process.wait_for_log("is still being rebuilt").await;
+}

@@ -44,6 +44,22 @@ async fn orders_pass_through_rabbitmq_and_survive_its_faults() {
     shop.assert_stored(&waiting).await;
     assert_eq!(shop.database.texts("SELECT reason FROM levee_dead_letter").await, ["malformed"]);
     eventually("the queue is empty", async || rabbitmq.waiting("levee:orders").await == 0).await;
+
+    // A memory alarm stops the publishers, and the consumers go on.
+    let (sale, later) = (shop.sale(20).await, shop.sale(10).await);
+    shop.database.stop().await;
+    buy_all(&clients[..1], &sale, &buyers[..20]).await;
+    eventually("the orders have left Redis", async || in_stream(&shop.redis, &sale).await == 0).await;
+    rabbitmq.set_memory_alarm(true).await;
+    let logged = shop.backend.process.logs().len();
+    buy_all(&clients[..1], &later, &buyers[..10]).await;
+    let new_logs = || shop.backend.process.logs().split_off(logged);
+    eventually("a publisher gives up", async || new_logs().contains("RabbitMQ confirms nothing")).await;
+    shop.database.restart().await;
+    eventually("a consumer goes on", async || new_logs().contains("writing orders works again")).await;
+    shop.assert_orders_and_stock(&sale, 20, 0).await;
+    rabbitmq.set_memory_alarm(false).await;
+    shop.assert_orders_and_stock(&later, 10, 0).await;
 }
 
 #[tokio::test]

@@ -7,8 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use levee_shared::Redis;
-use redis::{Script, ScriptInvocation};
+use levee_shared::{Redis, Script, ScriptInvocation};
 
 use super::refusal_cache::{self, RefusalCache};
 use crate::{
