@@ -1,14 +1,13 @@
 //! The freshness checker, the fault drill and the soak, with their tables.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use clap::{Subcommand, ValueEnum};
 use indicatif::{HumanBytes, ProgressBar};
-use levee_tests::drill::{self, Fault, Outcome, Setup, Workload};
+use levee_tests::drill::{self, Fault, Outcome, Setup, WARM_PAGES, Workload};
 use levee_tests::redis::Topology;
-
-const RECOVERY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +39,12 @@ enum Part {
         #[arg(long, default_value_t = SEED)]
         seed: u64,
     },
+    /// Upgrade a running fleet one process at a time. `./dev drill upgrade --from COMMIT` builds the old programs
+    Upgrade {
+        /// The folder that holds the old `levee` and `levee-backend`
+        #[arg(long, value_name = "FOLDER")]
+        binaries: PathBuf,
+    },
     /// Watch memory, descriptors and Redis keys under mixed load
     Soak {
         #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=10_000))]
@@ -57,6 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             freshness(Setup { redis, acknowledge: !no_acknowledgement, ..Setup::default() }, reads, writes).await
         }
         Some(Part::Faults { faults: named, seed }) => faults(&named, seed).await,
+        Some(Part::Upgrade { binaries }) => upgrade(&binaries).await,
         Some(Part::Soak { minutes }) => soak(minutes).await,
         None => freshness(Setup::default(), READS, WRITES).await.and(faults(&[], SEED).await),
     }
@@ -79,7 +85,7 @@ async fn freshness(setup: Setup, reads: u64, writes: u64) -> anyhow::Result<()> 
 
 async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
     println!(
-        "{:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>9}{:>8}{:>10}{:>13}{:>10}",
+        "{:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>9}{:>8}{:>10}{:>13}{:>10}{:>32}",
         "fault",
         "reads",
         "writes",
@@ -90,13 +96,14 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
         "orders",
         "oversold",
         "lost orders",
-        "recovery"
+        "recovery",
+        "origin requests after recovery"
     );
     let mut broken = Vec::new();
     drill::run_faults(if named.is_empty() { Fault::value_variants() } else { named }, seed, |outcome| {
-        let Outcome { fault, counts, audit, recovery } = &outcome;
+        let Outcome { fault, counts, audit, recovery, origin_requests } = &outcome;
         println!(
-            "{fault:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>8.2}s{:>8}{:>10}{:>13}{:>9.1}s",
+            "{fault:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>8.2}s{:>8}{:>10}{:>13}{:>9.1}s{origin_requests:>25} of {WARM_PAGES}",
             counts.reads,
             counts.writes,
             counts.failed_reads,
@@ -108,12 +115,36 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
             audit.lost,
             recovery.as_secs_f64()
         );
-        if !outcome.is_correct() || *recovery > RECOVERY {
+        if !outcome.is_correct() || !outcome.is_as_warm_as_expected() || *recovery > fault.max_recovery() {
             broken.push(outcome);
         }
     })
     .await;
     ensure!(broken.is_empty(), "promises were broken, with --seed {seed}: {broken:#?}");
+    Ok(())
+}
+
+async fn upgrade(binaries: &Path) -> anyhow::Result<()> {
+    let is_complete = ["levee", "levee-backend"].iter().all(|name| binaries.join(name).is_file());
+    ensure!(is_complete, "{} does not hold both `levee` and `levee-backend`", binaries.display());
+    println!(
+        "{:<38}{:>8}{:>8}{:>14}{:>13}{:>17}{:>16}",
+        "step", "reads", "writes", "failed reads", "stale reads", "origin requests", "orders crossed"
+    );
+    let mut broken = Vec::new();
+    let audit = drill::upgrade(&binaries.canonicalize()?, |step| {
+        let drill::Counts { reads, writes, failed_reads, stale_reads, .. } = step.counts;
+        let crossed = if step.orders_crossed { "yes" } else { "no" };
+        let (name, origin_requests) = (step.name, step.origin_requests);
+        println!("{name:<38}{reads:>8}{writes:>8}{failed_reads:>14}{stale_reads:>13}{origin_requests:>10} of {WARM_PAGES}{crossed:>16}");
+        broken.extend((!step.is_correct()).then_some(step));
+    })
+    .await;
+    println!("the sale: {} orders, {} oversold, {} lost", audit.stored, audit.oversold, audit.lost);
+    ensure!(
+        broken.is_empty() && audit.is_consistent() && audit.lost == 0,
+        "promises were broken: {broken:#?} {audit:?}"
+    );
     Ok(())
 }
 

@@ -8,6 +8,8 @@ mod round;
 mod sale;
 mod soak;
 mod stack;
+mod upgrade;
+mod warm_pages;
 
 use std::time::Duration;
 
@@ -19,6 +21,8 @@ pub use self::sale::SaleAudit;
 pub use self::soak::{Usage, soak};
 pub use self::stack::Setup;
 use self::stack::Stack;
+pub use self::upgrade::{UpgradeStep, upgrade};
+pub use self::warm_pages::WARM_PAGES;
 
 /// The size and pace of a freshness check.
 #[derive(Clone, Copy)]

@@ -1,14 +1,16 @@
 //! The faults, and how each is caused and ended.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
 use super::load::Load;
 use super::stack::{BACKENDS, GATEWAYS, Setup, Stack};
-use crate::Signal;
+use super::warm_pages::WARM_PAGES;
 use crate::redis::Topology;
+use crate::{Signal, eventually};
 
 /// Longer than a lease and a lock's expiry.
 const FAULT_DURATION: Duration = Duration::from_secs(3);
@@ -21,8 +23,10 @@ const LOG_SLOT: &str = "{gateways}";
 pub enum Fault {
     RedisHung,
     RedisRestarted,
+    RedisWiped,
     RedisFlushed,
     RedisFull,
+    FirstReplica,
     GatewayCutOff,
     GatewaySlowed,
     GatewayKilled,
@@ -36,6 +40,9 @@ pub enum Fault {
     SentinelFailover,
     ClusterFailover,
     SlotMigration,
+    SilentMember,
+    MissedPurge,
+    TwoFailovers,
 }
 
 impl Fault {
@@ -50,7 +57,24 @@ impl Fault {
 
     /// Whether Redis itself may lose what it had accepted.
     pub(super) fn loses_data(self) -> bool {
-        matches!(self, Self::RedisFlushed | Self::SentinelFailover | Self::ClusterFailover)
+        matches!(self, Self::RedisWiped | Self::RedisFlushed | Self::SentinelFailover | Self::ClusterFailover)
+    }
+
+    /// How many origin requests the warm pages may cost afterwards: few, or where a cache has to start cold, nearly all.
+    pub(super) fn origin_requests(self) -> RangeInclusive<u64> {
+        match self {
+            Self::RedisFlushed | Self::SilentMember | Self::MissedPurge | Self::TwoFailovers => {
+                WARM_PAGES * 9 / 10..=u64::MAX
+            }
+            // A new gateway can use Redis's entries only if the drill's short log still reaches back to them.
+            Self::GatewayKilled => 0..=u64::MAX,
+            _ => 0..=WARM_PAGES / 10,
+        }
+    }
+
+    /// The longest that the fleet may take to recover. A roll call waits five seconds for a silent member.
+    pub fn max_recovery(self) -> Duration {
+        Duration::from_secs(if self == Self::SilentMember { 10 } else { 5 })
     }
 
     /// Returns when the server is back, or its replica has taken over. `pick` chooses the node.
@@ -64,10 +88,38 @@ impl Fault {
                 sleep(FAULT_DURATION).await;
                 redis.resume();
             }
-            Self::RedisRestarted => {
-                redis.kill();
+            Self::RedisRestarted | Self::RedisWiped => {
+                if self == Self::RedisWiped {
+                    redis.servers[0].wipe()
+                } else {
+                    redis.kill()
+                }
                 sleep(FAULT_DURATION).await;
                 redis.restart().await;
+            }
+            Self::FirstReplica => {
+                let _replica = redis.servers[0].add_replica().await;
+                sleep(FAULT_DURATION).await;
+            }
+            Self::SilentMember => {
+                let dead = backends.remove(backend);
+                dead.kill();
+                redis.restart().await;
+                backends.insert(backend, dead.restart().await);
+            }
+            Self::MissedPurge => {
+                let link = link.expect("a single server has links");
+                link.cut();
+                sleep(FAULT_DURATION).await;
+                redis.restart().await;
+                link.restore();
+            }
+            Self::TwoFailovers => {
+                for _ in 0..2 {
+                    let epoch = redis.epoch().await;
+                    redis.servers[0].promote_anew().await;
+                    eventually("a new epoch begins", async || redis.epoch().await != epoch).await;
+                }
             }
             Self::RedisFlushed => redis.flush().await,
             Self::RedisFull => {

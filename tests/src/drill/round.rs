@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use super::load::{CACHED_PAGE, Load, is_acknowledged};
 use super::sale::{RunningSale, SaleAudit};
 use super::stack::{BACKENDS, GATEWAYS, Stack, as_admin};
+use super::warm_pages::WarmPages;
 use super::{Counts, Fault};
 use crate::eventually;
 
@@ -29,10 +30,16 @@ pub struct Outcome {
     pub audit: SaleAudit,
     /// From the server's return until every node holds a lease, writes are acknowledged and an order is stored.
     pub recovery: Duration,
+    /// What reading the warm pages cost the origin after that.
+    pub origin_requests: u64,
 }
 
 impl Outcome {
-    /// Whether every guarantee held. The recovery time is checked separately.
+    pub fn is_as_warm_as_expected(&self) -> bool {
+        self.fault.origin_requests().contains(&self.origin_requests)
+    }
+
+    /// Whether every guarantee held. The recovery time and the caches' warmth are checked separately.
     pub fn is_correct(&self) -> bool {
         self.counts.is_within_bounds()
             && self.audit.is_consistent()
@@ -58,6 +65,7 @@ async fn round(stack: &mut Stack, load: &Load, fault: Fault, random: &mut StdRng
     if matches!(fault, Fault::SentinelFailover | Fault::ClusterFailover) {
         stack.redis.wait_until_able_to_fail_over().await;
     }
+    let pages = WarmPages::load(&stack.gateways).await;
     let sale = RunningSale::open(stack, STOCK).await;
     sleep(Duration::from_millis(random.random_range(500..1000))).await;
     fault.inject(stack, load, random.random_range(0..GATEWAYS * BACKENDS)).await;
@@ -67,11 +75,12 @@ async fn round(stack: &mut Stack, load: &Load, fault: Fault, random: &mut StdRng
     let recovery = returned.elapsed();
 
     let (audit, ()) = tokio::join!(sale.close(stack), sleep(AFTER_RECOVERY));
+    let origin_requests = pages.origin_requests(&stack.gateways).await;
     stack.redis.restart_dead().await;
-    Outcome { fault, counts: load.take_counts(), audit, recovery }
+    Outcome { fault, counts: load.take_counts(), audit, recovery, origin_requests }
 }
 
-async fn wait_for_caches(stack: &Stack) {
+pub(super) async fn wait_for_caches(stack: &Stack) {
     let change = json!({ "id": 2, "name": "recovered" });
     join_all(stack.gateways.iter().map(async |gateway| {
         let admin = as_admin(&gateway.client);
@@ -79,6 +88,7 @@ async fn wait_for_caches(stack: &Stack) {
             let written = admin.request("PUT", "/shop").json(&change).await;
             is_acknowledged(&written)
                 && written.cache_parameter("detail") != Some("purge-pending")
+                && gateway.metric("levee_purge_log_leased", &[]).await == 1.0
                 && gateway.get(CACHED_PAGE).await.source() == "memory"
         })
         .await;

@@ -44,6 +44,7 @@ pub struct RunningSale {
     sale: Sale,
     /// Nobody buys here until the fault is over.
     spare: Sale,
+    spare_orders: usize,
     stock: u64,
     buyers: Vec<Buyer>,
     accepted: Accepted,
@@ -57,7 +58,7 @@ impl RunningSale {
         let buyers = log_in(&stack.redis.client(), 1..1 + stock + EXTRA_BUYERS).await;
         let (accepted, mut buying) = (Accepted::default(), JoinSet::new());
         buying.spawn(keep_buying(sale.clone(), stack.clients(), buyers.clone(), accepted.clone()));
-        Self { sale, spare, stock, buyers, accepted, buying }
+        Self { sale, spare, spare_orders: 0, stock, buyers, accepted, buying }
     }
 
     /// Returns when an order that was placed after the call is in the database.
@@ -70,6 +71,23 @@ impl RunningSale {
             stack.database.number(&stored).await > 0
         })
         .await;
+    }
+
+    /// Orders at each backend, and waits until the orders are stored. Returns false if another backend did not know of one.
+    pub async fn order_at_each_backend(&mut self, stack: &Stack) -> bool {
+        let mut was_known = true;
+        for backend in &stack.backends {
+            self.spare_orders += 1;
+            let buyer = &self.buyers[self.spare_orders];
+            let order = self.spare.buy(&backend.client, buyer).await.data();
+            let order = order.as_str().expect("an order id is a string");
+            for other in &stack.backends {
+                was_known &= matches!(&*self.spare.state(&other.client, buyer, order).await, "queued" | "created");
+            }
+            let stored = format!("SELECT COUNT(*) FROM tb_voucher_order WHERE id = {order}");
+            eventually("the order is stored", async || stack.database.number(&stored).await == 1).await;
+        }
+        was_known
     }
 
     /// Lets the buyers, logged in again if Redis has forgotten them, take what is left.

@@ -1,5 +1,6 @@
 //! The fleet under test.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -54,6 +55,11 @@ pub struct Stack {
 
 impl Stack {
     pub async fn start(setup: Setup) -> Self {
+        Self::start_from(setup, None).await
+    }
+
+    /// `binaries` is the folder of another build of the two programs.
+    pub async fn start_from(setup: Setup, binaries: Option<PathBuf>) -> Self {
         Cpu::HalfCore.reserve().await;
         let (redis, database, rabbitmq) = tokio::join!(
             TestRedis::start_with(setup.redis, "maxmemory-policy noeviction", TestRedis::DURABLE),
@@ -78,11 +84,11 @@ impl Stack {
             if let Some(rabbitmq) = &rabbitmq {
                 builder = builder.args(&["--amqp", &rabbitmq.url()]);
             }
-            backends.push(builder.start().await);
+            backends.push(builder.binaries(binaries.clone()).start().await);
         }
         let gateways = join_all((0..GATEWAYS).map(|index| {
             let config = gateway_config(&backends, index) + &redis_table(links.first().filter(|_| index == 0));
-            GatewayBuilder::config(&config).token(ADMIN_TOKEN).start()
+            GatewayBuilder::config(&config).token(ADMIN_TOKEN).binaries(binaries.clone()).start()
         }))
         .await;
         Self { gateways, backends, links, rabbitmq, database, redis }
