@@ -1,25 +1,35 @@
 # The demo stack. It has not been run: see docs/install.md.
 #
-#   LEVEE_ADMIN_TOKEN=$(openssl rand -hex 16) docker compose up --build
+#   (umask 077; echo "LEVEE_ADMIN_TOKEN=$(openssl rand -hex 16)" >> .env)   # once; every compose command reads it
+#   docker compose up --build
 #
-# The three share Redis's network, as in a pod, so the files in config/ work as they are and Redis stays on loopback.
+# The services share one network, as in a pod, so the files in config/ work as they are and Redis stays on loopback.
 name: levee
 
 x-program: &program
   build: .
-  network_mode: service:redis
+  network_mode: service:network
   environment:
-    LEVEE_ADMIN_TOKEN: ${LEVEE_ADMIN_TOKEN:?set it to a long random value}
+    LEVEE_ADMIN_TOKEN: ${LEVEE_ADMIN_TOKEN:?put a long random value for it in .env}
   stop_grace_period: 35s
   restart: unless-stopped
 
 services:
-  redis:
+  # Only holds the network. If a real service did, its restart would cut off the others.
+  network:
     image: redis:7-bookworm
-    command: redis-server --bind 127.0.0.1 --appendonly yes --appendfsync always
+    entrypoint: sleep infinity
+    init: true
+    user: nobody
     ports:
       - 127.0.0.1:8080:8080 # the gateway
       - 127.0.0.1:8090:8090 # its dashboard
+    restart: unless-stopped
+
+  redis:
+    image: redis:7-bookworm
+    command: redis-server --bind 127.0.0.1 --appendonly yes --appendfsync always
+    network_mode: service:network
     volumes:
       - redis:/data
     healthcheck:
