@@ -34,9 +34,12 @@ impl Bloom {
         Self { blocks, bits_per_id, hasher: RandomState::default() }
     }
 
-    pub(super) fn insert(&mut self, id: u64) {
-        let (index, mask) = self.locate(id);
-        self.blocks[index].0.iter_mut().zip(mask.0).for_each(|(word, bits)| *word |= bits);
+    /// All the ids are hashed before any block is touched, so that the CPU can wait for many cache misses at once.
+    pub(super) fn insert(&mut self, ids: impl IntoIterator<Item = u64>) {
+        let located: Vec<_> = ids.into_iter().map(|id| self.locate(id)).collect();
+        for (index, mask) in located {
+            self.blocks[index].0.iter_mut().zip(mask.0).for_each(|(word, bits)| *word |= bits);
+        }
     }
 
     pub(super) fn contains(&self, id: u64) -> bool {
@@ -84,7 +87,7 @@ mod tests {
     fn a_full_filter_keeps_close_to_its_rate() {
         for (rate, trials, most_bytes_an_id) in [(0.5, 10_000, 0.2), (0.01, 50_000, 1.3), (0.001, 500_000, 2.0)] {
             let mut bloom = Bloom::new(50_000, rate);
-            (0..50_000).for_each(|id| bloom.insert(id));
+            bloom.insert(0..50_000);
             assert!((0..50_000).all(|id| bloom.contains(id)));
             let found = (50_000..50_000 + trials).filter(|&id| bloom.contains(id)).count() as f64 / trials as f64;
             assert!((0.6..1.4).contains(&(found / rate)), "{found} for {rate}");

@@ -20,6 +20,8 @@ const SPOOL_MEMORY: usize = 1 << 20;
 const MAX_LINE: usize = 4 * ids::MAX_LENGTH;
 /// The false-positive rate of a very small filter varies widely, so a filter is sized for at least this many ids.
 const MIN_CAPACITY: usize = 1000;
+/// How many ids are inserted at once.
+const BATCH: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ListError {
@@ -83,10 +85,11 @@ impl FilterBuilder {
         let mut spool = BufReader::new(spool);
         let capacity = MIN_CAPACITY.max(self.count as usize);
         let mut bloom = Bloom::new(capacity, false_positive_rate);
-        let mut fingerprint = [0; 8];
-        for _ in 0..self.count {
-            spool.read_exact(&mut fingerprint)?;
-            bloom.insert(u64::from_ne_bytes(fingerprint));
+        let mut batch = [[0; 8]; BATCH];
+        for done in (0..self.count as usize).step_by(BATCH) {
+            let batch = &mut batch[..BATCH.min(self.count as usize - done)];
+            spool.read_exact(batch.as_flattened_mut())?;
+            bloom.insert(batch.iter().copied().map(u64::from_ne_bytes));
         }
         Ok(Filter { bloom, ids: self.count, built: Instant::now() })
     }

@@ -99,7 +99,7 @@ mod tests {
 
     fn filter_of(ids: &[u64]) -> Filter {
         let mut bloom = Bloom::new(1000, 0.000_001);
-        ids.iter().for_each(|&id| bloom.insert(id));
+        bloom.insert(ids.iter().copied());
         Filter { bloom, ids: ids.len() as u64, built: Instant::now() }
     }
 
