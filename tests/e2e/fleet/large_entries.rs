@@ -21,16 +21,23 @@ async fn a_stampede_on_a_cold_node_reads_the_entry_from_redis_once() {
     Cpu::Core.reserve().await;
     // One after another. Otherwise one way's work could keep another's Redis paused until its node lost the lease.
     for way in [Way::HitLane, Way::Http1Session, Way::Http2] {
-        let (redis, origin) =
-            (TestRedis::plain().await, Origin::start(|_| MockResponse::cacheable(vec![7; SIZE])).await);
+        let redis = TestRedis::plain().await;
+        let origin = Origin::start(|request| match request.path() {
+            "/" => MockResponse::cacheable(vec![7; SIZE]),
+            _ => MockResponse::ok(""),
+        })
+        .await;
         let config = route("/{*rest}", &(redis.toml() + LONG_TIMEOUT));
         let (warm, cold) = tokio::join!(way.builder(&config, &origin).start(), way.builder(&config, &origin).start());
         warm.get("/").await;
         wait_for_entries(&redis, 1).await;
         let before = bytes_sent(&redis).await;
 
-        // Connect first, so that the pause is far shorter than a lease.
+        // Finish every handshake first, so that the pause is far shorter than a lease.
         let mut clients = join_all((0..20).map(|_| cold.connect())).await;
+        for client in &mut clients {
+            client.round_trip(head("OPTIONS", "/other", "")).await;
+        }
         redis.pause();
         join_all(clients.iter_mut().map(|client| client.send(head("GET", "/", "")))).await;
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -39,7 +46,8 @@ async fn a_stampede_on_a_cold_node_reads_the_entry_from_redis_once() {
         for mut client in clients {
             assert_eq!(client.read(false).await.unwrap().body.len(), SIZE);
         }
-        assert_eq!(((bytes_sent(&redis).await - before) / SIZE, origin.total()), (1, 1), "reads and fetches, {way:?}");
+        let reads = (bytes_sent(&redis).await - before) / SIZE;
+        assert_eq!((reads, origin.count("/")), (1, 1), "reads and fetches, {way:?}");
     }
 }
 

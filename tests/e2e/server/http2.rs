@@ -91,12 +91,13 @@ async fn requests_that_a_client_cancels_cannot_pile_up_without_bound() {
     .await;
     let site = Site::start(&origin, "").await;
     let mut client = site.client().await;
-    let mut ask =
-        |path| client.send_request(Request::get(format!("https://a.test{path}")).body(()).unwrap(), true).unwrap().0;
-    for cancelled in 0..400 {
-        // Once the later request is answered, the gateway has taken up the earlier one.
-        let _slow = ask("/slow");
-        if with_timeout("the request is answered or refused", ask("/quick")).await.is_err() {
+    let mut ask = |path| client.send_request(Request::get(format!("https://a.test{path}")).body(()).unwrap(), true);
+    // In batches, because up to 100 cancellations a second are allowed, and a busy machine manages few round trips.
+    for cancelled in (0..400).step_by(40) {
+        // Once the later request is answered, the gateway has taken up the earlier ones.
+        let _slow: Vec<_> = (0..40).map(|_| ask("/slow")).collect();
+        let quick = async { ask("/quick")?.0.await };
+        if with_timeout("the request is answered or refused", quick).await.is_err() {
             return assert!(cancelled >= 100, "refused after only {cancelled}");
         }
     }
