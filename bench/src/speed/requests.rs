@@ -172,6 +172,6 @@ pub async fn zipf(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     add_comparison(report, "a million keys (Zipf), 100 MiB of cache", &series)?.at_least(1.05, 1.3);
     let hits = |series: &Series| 100.0 - 100.0 * series.median(|sample| sample.origin_share);
     let peers: Vec<String> = series[1..].iter().map(|series| format!("{} {:.1}%", series.name, hits(series))).collect();
-    report.add("hits among those requests", hits(&series[0]), "%", peers.join(", "));
+    report.add("hits among the requests for a million keys", hits(&series[0]), "%", peers.join(", "));
     Ok(())
 }
