@@ -7,7 +7,7 @@ use levee_tests::database::Engine;
 use levee_tests::drill::{Counts, Fault, Setup, Workload, check_freshness, run_faults};
 use levee_tests::redis::Topology;
 
-/// Without acknowledgement, this lag gives about one stale read for every three or four writes.
+/// Without acknowledgement, this lag gives about one stale read for every write.
 const WORKLOAD: Workload =
     Workload { reads: 2000, writes: 100, pause: Duration::from_millis(10), lag: Duration::from_millis(15) };
 

@@ -140,6 +140,10 @@ impl Shared {
         true
     }
 
+    async fn read_everywhere(&self, target: &str) {
+        futures::future::join_all((0..GATEWAYS).map(|gateway| self.read(gateway, target))).await;
+    }
+
     /// Gives the answer if the write was acknowledged.
     async fn write(&self, call: impl FnOnce(Client) -> RequestBuilder) -> Option<Response> {
         let response = call(as_admin(&self.gateways[rand::random_range(0..GATEWAYS)])).try_send().await;
@@ -156,6 +160,11 @@ impl Shared {
             let change = json!({ "id": shop, "name": format!("drill {version}") });
             if self.write(|admin| admin.request("PUT", "/shop").json(&change)).await.is_some() {
                 self.history.lock().wrote(shop, version, Instant::now());
+                // A stale read is most likely right after a write, and this also caches the page for the next write.
+                // Only one writer does it, so that the others go on while a gateway is frozen.
+                if shop == self.shops[0] {
+                    self.read_everywhere(&format!("/shop/{shop}")).await;
+                }
             }
             sleep(BETWEEN_WRITES).await;
         }
@@ -166,8 +175,7 @@ impl Shared {
             let shop = json!({ "name": "new", "typeId": 1, "x": 120.15, "y": 30.33 });
             if let Some(response) = self.write(|admin| admin.post("/shop").json(&shop)).await {
                 self.history.lock().counts.created += 1;
-                let target = format!("/shop/{}", response.data());
-                futures::future::join_all((0..GATEWAYS).map(|gateway| self.read(gateway, &target))).await;
+                self.read_everywhere(&format!("/shop/{}", response.data())).await;
             }
             sleep(BETWEEN_CREATIONS).await;
         }
