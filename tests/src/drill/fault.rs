@@ -66,8 +66,6 @@ impl Fault {
             Self::RedisFlushed | Self::SilentMember | Self::MissedPurge | Self::TwoFailovers => {
                 WARM_PAGES * 9 / 10..=u64::MAX
             }
-            // A new gateway can use Redis's entries only if the drill's short log still reaches back to them.
-            Self::GatewayKilled => 0..=u64::MAX,
             _ => 0..=WARM_PAGES / 10,
         }
     }

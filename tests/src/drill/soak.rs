@@ -17,6 +17,8 @@ use crate::{Client, Process};
 
 const SAMPLES: u32 = 21;
 const SCANNERS_PER_GATEWAY: usize = 2;
+/// So short that the log reaches its bound early in the run.
+const LOG_LENGTH: usize = 2000;
 /// What a gateway may use besides its entries.
 const OVERHEAD: u64 = 40 << 20;
 
@@ -33,7 +35,7 @@ pub struct Usage {
 
 /// Fails if the last third of the run peaks clearly above the middle third, or a configured bound is passed.
 pub async fn soak(length: Duration, mut report: impl FnMut(Duration, Usage)) -> anyhow::Result<Counts> {
-    let stack = Stack::start(Setup::default()).await;
+    let stack = Stack::start(Setup { log_length: Some(LOG_LENGTH), ..Setup::default() }).await;
     let load = Load::start(&stack, BETWEEN_READS).await;
     let _sale = RunningSale::open(&stack, 25 * length.as_secs()).await;
     let mut scanners = JoinSet::new();

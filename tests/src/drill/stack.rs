@@ -18,7 +18,6 @@ pub const CUT_OFF_TTL: Duration = Duration::from_secs(1);
 /// Small bounds, which ten minutes of load reach many times over.
 pub const MEMORY_SIZE: u64 = 8 << 20;
 pub const REDIS_SIZE: u64 = 8 << 20;
-pub const LOG_LENGTH: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setup {
@@ -29,6 +28,8 @@ pub struct Setup {
     pub acknowledge: bool,
     /// For a busy machine: Redis gets ten seconds to answer, and a node that loses its lease serves nothing old.
     pub tolerates_slow_machine: bool,
+    /// `redis.log_length`, if it is not the default.
+    pub log_length: Option<usize>,
 }
 
 impl Default for Setup {
@@ -39,6 +40,7 @@ impl Default for Setup {
             rabbitmq: false,
             acknowledge: true,
             tolerates_slow_machine: false,
+            log_length: None,
         }
     }
 }
@@ -75,7 +77,10 @@ impl Stack {
             if setup.tolerates_slow_machine {
                 table += "timeout = \"10s\"\ncut_off_ttl = \"0s\"\n";
             }
-            format!("{table}acknowledge = {}\nsize = \"{REDIS_SIZE}\"\nlog_length = {LOG_LENGTH}\n", setup.acknowledge)
+            if let Some(records) = setup.log_length {
+                table += &format!("log_length = {records}\n");
+            }
+            format!("{table}acknowledge = {}\nsize = \"{REDIS_SIZE}\"\n", setup.acknowledge)
         };
 
         let mut backends = Vec::new();
