@@ -20,6 +20,8 @@ const DOUBTFUL: &[(&str, &str)] = &[
     ("GET", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nokXX0\r\n\r\n"),
     ("GET", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\nok\r\n0\r\n\r\n"),
     ("GET", "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
+    ("GET", "HTTP/1.1 200 OK\r\nTransfer-Encoding: identity, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
+    ("GET", "HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nContent-Length: 2\r\n\r\nok"),
     ("GET", "HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
     ("GET", "HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\nok"),
     ("GET", "HTTP/1.1 200 OK\r\nConnection: x-other, Close\r\nContent-Length: 2\r\n\r\nok"),
@@ -81,7 +83,7 @@ async fn a_connection_whose_response_ended_cleanly_is_reused() {
 }
 
 #[tokio::test]
-async fn a_transfer_coding_other_than_chunked_gives_502_and_is_not_stored() {
+async fn a_transfer_coding_that_compresses_gives_502_and_is_not_stored() {
     every_way(async |way| {
         let handler = |request: &ReceivedRequest| {
             let Some(codings) = request.header("x-codings") else { return MockResponse::cacheable("mended") };
@@ -98,13 +100,36 @@ async fn a_transfer_coding_other_than_chunked_gives_502_and_is_not_stored() {
         let (_origin, gateway) = start(way, "", handler).await;
 
         // A bar separates two header lines.
-        for codings in ["gzip, chunked", "gzip|chunked", "GZIP,chunked", "gzip"] {
+        for codings in ["gzip, chunked", "gzip|chunked", "GZIP,chunked", "gzip", "x-gzip", "gzip;q=1", "identity, gzip"]
+        {
             for (method, target) in [("GET", "/"), ("GET", "/pass/"), ("POST", "/write")] {
                 let response = gateway.request(method, target).header("x-codings", codings).await;
                 assert_eq!(response.status, 502, "{codings} for {method} {target}");
             }
         }
         assert_eq!(gateway.get("/").await.text(), "mended");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_transfer_encoding_that_names_no_coding_is_ignored() {
+    every_way(async |way| {
+        let handler = |request: &ReceivedRequest| {
+            let codings = request.header("x-codings").unwrap();
+            let body = if codings.ends_with("chunked") { "4\r\npage\r\n0\r\n\r\n" } else { "page" };
+            let head =
+                format!("HTTP/1.1 200 OK\r\nCache-Control: max-age=3600\r\nTransfer-Encoding: {codings}\r\n\r\n");
+            MockResponse::raw(head + body)
+        };
+        let (_origin, gateway) = start(way, "", handler).await;
+
+        for (case, codings) in ["identity", "Binary", "identity, chunked"].into_iter().enumerate() {
+            for source in ["origin", "memory"] {
+                let response = gateway.get(&format!("/{case}")).header("x-codings", codings).await;
+                assert_eq!((response.status, response.text(), response.source()), (200, "page", source), "{codings}");
+            }
+        }
     })
     .await;
 }

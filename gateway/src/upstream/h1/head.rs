@@ -80,14 +80,14 @@ fn interpret(response: &httparse::Response<'_, '_>, length: usize, is_head: bool
 struct Framing {
     content_length: Option<u64>,
     is_chunked: bool,
-    /// The length is stated more than once, or beside `Transfer-Encoding`.
+    /// The length is stated more than once, or beside `Transfer-Encoding`, or that header has an unknown word.
     is_doubtful: bool,
     says_close: bool,
     says_keep_alive: bool,
 }
 
 fn framing(headers: &[Header<'_>]) -> Result<Framing, &'static str> {
-    let mut framing = Framing::default();
+    let (mut framing, mut has_transfer_encoding) = (Framing::default(), false);
     for Header { name, value } in headers {
         if name.eq_ignore_ascii_case("content-length") {
             for member in value.split(|&byte| byte == b',') {
@@ -99,10 +99,14 @@ fn framing(headers: &[Header<'_>]) -> Result<Framing, &'static str> {
                 framing.content_length = length;
             }
         } else if name.eq_ignore_ascii_case("transfer-encoding") {
-            if framing.is_chunked || !value.eq_ignore_ascii_case(b"chunked") {
-                return Err("its Transfer-Encoding is not just chunked");
+            for coding in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+                if framing.is_chunked || !is_chunked_or_no_coding(coding) {
+                    return Err("it has a transfer coding besides chunked");
+                }
+                framing.is_chunked = coding.eq_ignore_ascii_case(b"chunked");
+                framing.is_doubtful |= !framing.is_chunked;
             }
-            framing.is_chunked = true;
+            has_transfer_encoding = true;
         } else if name.eq_ignore_ascii_case("connection") {
             for option in fields::members(value) {
                 framing.says_close |= option.eq_ignore_ascii_case(b"close");
@@ -110,6 +114,20 @@ fn framing(headers: &[Header<'_>]) -> Result<Framing, &'static str> {
             }
         }
     }
-    framing.is_doubtful |= framing.is_chunked && framing.content_length.is_some();
+    if has_transfer_encoding && framing.content_length.is_some() {
+        if !framing.is_chunked {
+            return Err("it has a Content-Length beside a Transfer-Encoding that is not chunked");
+        }
+        framing.is_doubtful = true;
+    }
     Ok(framing)
+}
+
+/// Some servers put a word such as `identity` or `binary` in `Transfer-Encoding`, and send the body as it is. A coding
+/// that compresses is different: the header is not passed on, so clients could not decode the body.
+fn is_chunked_or_no_coding(name: &[u8]) -> bool {
+    const COMPRESSING: [&[u8]; 5] = [b"br", b"compress", b"deflate", b"gzip", b"zstd"];
+    !name.is_empty()
+        && name.iter().all(u8::is_ascii_alphanumeric)
+        && !COMPRESSING.iter().any(|coding| coding.eq_ignore_ascii_case(name))
 }
