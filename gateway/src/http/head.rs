@@ -101,7 +101,9 @@ impl<'a> ResponseHead<'a> {
     ///
     /// `Vary` only grows. The body was made for the headers that it first named, whatever the 304 leaves out.
     pub fn update(&mut self, not_modified: &ResponseHead<'a>) {
-        let updates = |name: &str| !fields::is_one_of(name, &["content-encoding", "content-length", "etag", "vary"]);
+        const KEPT: [&str; 7] =
+            ["content-digest", "content-encoding", "content-length", "content-md5", "content-range", "etag", "vary"];
+        let updates = |name: &str| !fields::is_one_of(name, &KEPT);
         self.remove("date");
         self.headers.retain(|header| !(updates(header.name) && not_modified.header(header.name).is_some()));
         self.headers.extend(not_modified.headers.iter().filter(|header| updates(header.name)));

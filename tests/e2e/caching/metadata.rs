@@ -50,6 +50,28 @@ async fn a_304_with_another_strong_etag_does_not_renew_the_old_body_in_the_backg
 }
 
 #[tokio::test]
+async fn a_304_leaves_the_headers_that_describe_the_stored_bytes() {
+    const NAMES: [&str; 3] = ["Content-MD5", "Content-Digest", "Content-Range"];
+    every_way(async |way| {
+        let handler = |request: &ReceivedRequest| {
+            let (response, value) = match request.header("if-none-match") {
+                Some(_) => (MockResponse::status(304), "of the 304"),
+                None => (MockResponse::cacheable("page").header("ETag", "\"a\""), "of the page"),
+            };
+            NAMES.iter().fold(response, |response, name| response.header(name, value))
+        };
+        let (_origin, gateway) = way.plain(handler).await;
+        gateway.get("/").await;
+
+        let renewed = gateway.get("/").header("cache-control", "no-cache").await;
+
+        assert_eq!(renewed.cache_parameter("fwd-status"), Some("304"));
+        assert_eq!(NAMES.map(|name| renewed.header(name)), [Some("of the page"); 3]);
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn the_origins_date_is_kept_on_a_miss_a_hit_and_a_bypass() {
     // A date in the past would make the response too old to store.
     const DATE: &str = "Fri, 01 Jan 2100 00:00:00 GMT";
