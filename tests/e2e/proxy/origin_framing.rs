@@ -83,7 +83,7 @@ async fn a_connection_whose_response_ended_cleanly_is_reused() {
 }
 
 #[tokio::test]
-async fn a_transfer_coding_that_compresses_gives_502_and_is_not_stored() {
+async fn a_transfer_coding_other_than_chunked_gives_502_and_is_not_stored() {
     every_way(async |way| {
         let handler = |request: &ReceivedRequest| {
             let Some(codings) = request.header("x-codings") else { return MockResponse::cacheable("mended") };
@@ -100,8 +100,16 @@ async fn a_transfer_coding_that_compresses_gives_502_and_is_not_stored() {
         let (_origin, gateway) = start(way, "", handler).await;
 
         // A bar separates two header lines.
-        for codings in ["gzip, chunked", "gzip|chunked", "GZIP,chunked", "gzip", "x-gzip", "gzip;q=1", "identity, gzip"]
-        {
+        for codings in [
+            "gzip, chunked",
+            "gzip|chunked",
+            "GZIP,chunked",
+            "gzip",
+            "x-gzip",
+            "identity, gzip",
+            "xz, chunked",
+            "chunk",
+        ] {
             for (method, target) in [("GET", "/"), ("GET", "/pass/"), ("POST", "/write")] {
                 let response = gateway.request(method, target).header("x-codings", codings).await;
                 assert_eq!(response.status, 502, "{codings} for {method} {target}");

@@ -28,7 +28,7 @@ fn framed_body() -> impl Strategy<Value = (String, Vec<u8>, Decoded)> {
 
 /// Places in a message, and what to put there instead of the next 0 to 2 bytes.
 fn edits() -> impl Strategy<Value = Vec<(Index, usize, &'static str)>> {
-    const WORDS: [&str; 14] = [
+    const WORDS: [&str; 16] = [
         "",
         "\r",
         "\n",
@@ -42,6 +42,8 @@ fn edits() -> impl Strategy<Value = Vec<(Index, usize, &'static str)>> {
         "\r\nContent-Length: 3",
         "\r\nTransfer-Encoding: chunked",
         "\r\nTransfer-Encoding: gzip",
+        "\r\nTransfer-Encoding: identity",
+        "identity, ",
         "\r\nConnection: close",
     ];
     prop::collection::vec((any::<Index>(), 0..3usize, select(&WORDS[..])), 1..3)

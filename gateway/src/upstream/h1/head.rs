@@ -80,7 +80,7 @@ fn interpret(response: &httparse::Response<'_, '_>, length: usize, is_head: bool
 struct Framing {
     content_length: Option<u64>,
     is_chunked: bool,
-    /// The length is stated more than once, or beside `Transfer-Encoding`, or that header has an unknown word.
+    /// The length is stated more than once, or beside `Transfer-Encoding`, or that header says more than `chunked`.
     is_doubtful: bool,
     says_close: bool,
     says_keep_alive: bool,
@@ -123,11 +123,9 @@ fn framing(headers: &[Header<'_>]) -> Result<Framing, &'static str> {
     Ok(framing)
 }
 
-/// Some servers put a word such as `identity` or `binary` in `Transfer-Encoding`, and send the body as it is. A coding
-/// that compresses is different: the header is not passed on, so clients could not decode the body.
-fn is_chunked_or_no_coding(name: &[u8]) -> bool {
-    const COMPRESSING: [&[u8]; 5] = [b"br", b"compress", b"deflate", b"gzip", b"zstd"];
-    !name.is_empty()
-        && name.iter().all(u8::is_ascii_alphanumeric)
-        && !COMPRESSING.iter().any(|coding| coding.eq_ignore_ascii_case(name))
+/// Some servers say in `Transfer-Encoding` that the body is sent as it is. Any other word may be a real coding, which
+/// clients could not undo, because the header is not passed on.
+fn is_chunked_or_no_coding(word: &[u8]) -> bool {
+    const ACCEPTED: [&[u8]; 6] = [b"chunked", b"identity", b"none", b"binary", b"7bit", b"8bit"];
+    ACCEPTED.iter().any(|accepted| accepted.eq_ignore_ascii_case(word))
 }
