@@ -51,7 +51,7 @@ async fn a_304_with_another_strong_etag_does_not_renew_the_old_body_in_the_backg
 
 #[tokio::test]
 async fn a_304_leaves_the_headers_that_describe_the_stored_bytes() {
-    const NAMES: [&str; 3] = ["Content-MD5", "Content-Digest", "Content-Range"];
+    const NAMES: [&str; 5] = ["Content-MD5", "Content-Digest", "Repr-Digest", "Digest", "Content-Range"];
     every_way(async |way| {
         let handler = |request: &ReceivedRequest| {
             let (response, value) = match request.header("if-none-match") {
@@ -66,7 +66,7 @@ async fn a_304_leaves_the_headers_that_describe_the_stored_bytes() {
         let renewed = gateway.get("/").header("cache-control", "no-cache").await;
 
         assert_eq!(renewed.cache_parameter("fwd-status"), Some("304"));
-        assert_eq!(NAMES.map(|name| renewed.header(name)), [Some("of the page"); 3]);
+        assert_eq!(NAMES.map(|name| renewed.header(name)), [Some("of the page"); 5]);
     })
     .await;
 }
