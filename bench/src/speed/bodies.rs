@@ -29,7 +29,7 @@ pub async fn slow_readers(bench: &Bench, report: &mut Report) -> anyhow::Result<
         let unread = try_join_all((0..CLIENTS).map(|id| client.get(&format!("/huge/{id}")).send_streaming())).await?;
         ensure!(unread.iter().all(|response| response.status() == 200), "a client was refused");
         sleep(STALL).await;
-        Ok(format!("{CLIENTS} clients that do not read distinct bodies of 6 MiB"))
+        Ok(format!("{CLIENTS} clients that each request another body of 6 MiB and do not read it"))
     })
     .await
 }
