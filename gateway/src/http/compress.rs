@@ -82,8 +82,8 @@ impl Coding {
         let weak = head.header("etag").filter(|etag| !etag.starts_with(b"W/")).map(|etag| [b"W/", etag].concat());
         let mut head = head.clone();
         head.set("Content-Encoding", self.token().as_bytes());
-        head.headers
-            .retain(|header| !fields::is_one_of(header.name, &["accept-ranges", "content-digest", "repr-digest"]));
+        head.remove("accept-ranges");
+        head.headers.retain(|header| !fields::is_one_of(header.name, &fields::DIGESTS));
         if let Some(weak) = &weak {
             head.set("ETag", weak);
         }

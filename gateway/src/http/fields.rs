@@ -5,6 +5,9 @@ use std::time::SystemTime;
 use http::HeaderMap;
 use httparse::Header;
 
+/// The headers that hold a hash of the body. They are wrong for any other bytes.
+pub(crate) const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-digest"];
+
 /// The value of every line called `name`.
 pub fn lines<'a, 'h, 'n>(
     headers: &'h [Header<'a>],

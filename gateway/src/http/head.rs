@@ -102,8 +102,7 @@ impl<'a> ResponseHead<'a> {
     /// `Vary` only grows. The body was made for the headers that it first named, whatever the 304 leaves out.
     pub fn update(&mut self, not_modified: &ResponseHead<'a>) {
         const KEPT: [&str; 5] = ["content-encoding", "content-length", "content-range", "etag", "vary"];
-        const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-digest"];
-        let updates = |name: &str| !fields::is_one_of(name, &KEPT) && !fields::is_one_of(name, &DIGESTS);
+        let updates = |name: &str| !fields::is_one_of(name, &KEPT) && !fields::is_one_of(name, &fields::DIGESTS);
         self.remove("date");
         self.headers.retain(|header| !(updates(header.name) && not_modified.header(header.name).is_some()));
         self.headers.extend(not_modified.headers.iter().filter(|header| updates(header.name)));

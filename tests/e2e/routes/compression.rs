@@ -85,3 +85,21 @@ async fn nothing_is_compressed_unasked_or_in_vain() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_digest_of_the_plain_bytes_does_not_go_with_the_compressed_ones() {
+    const DIGESTS: [&str; 4] = ["Content-MD5", "Digest", "Content-Digest", "Repr-Digest"];
+    every_way(async |way| {
+        let with_digests = |request: &ReceivedRequest| {
+            DIGESTS.iter().fold(handler(request), |response, name| response.header(name, "of the plain bytes"))
+        };
+        let (_origin, gateway) = way.route("compress = true", with_digests).await;
+
+        for target in ["/", "/", "/private"] {
+            let compressed = gateway.get(target).header("accept-encoding", "gzip").await;
+            assert_eq!(DIGESTS.map(|name| compressed.header(name)), [None; 4], "{target}");
+        }
+        assert_eq!(gateway.get("/").await.header("digest"), Some("of the plain bytes"));
+    })
+    .await;
+}
