@@ -14,6 +14,14 @@ const VERDICTS = {
   open: "passes, as everything does while the guard is open",
 };
 
+/** @type {Record<string, string>} */
+const PURGE_EXAMPLES = {
+  urls: "http://shop.example/api/shop/1",
+  prefixes: "http://shop.example/img/",
+  hosts: "shop.example",
+  groups: "shop-1",
+};
+
 /** @type {(text: string) => Element} */
 const code = (text) => html("code", {}, text);
 
@@ -40,7 +48,7 @@ export function initTools() {
   });
 
   const [kind, what] = [find("#purge-kind", HTMLSelectElement), find("#purge-what", HTMLInputElement)];
-  kind.addEventListener("change", () => (what.placeholder = kind.value === "urls" ? url.placeholder : "shop-1"));
+  kind.addEventListener("change", () => (what.placeholder = PURGE_EXAMPLES[kind.value]));
   onSubmit("#purge", () => purge({ [kind.value]: [what.value.trim()] }, what.value.trim()));
 
   const dialog = find("#confirm", HTMLDialogElement);
@@ -56,8 +64,10 @@ export function initTools() {
 async function purge(request, what) {
   show("#purge-result", `Purging ${what}…`);
   try {
-    await call("purge", request);
-    show("#purge-result", state("good", "Purged"), ` ${what} at ${clock(Date.now())}.`);
+    const { purged } = /** @type {{purged: {folders?: string[]}}} */ (await call("purge", request));
+    // A prefix may stand for a wider folder than was typed.
+    const extent = purged.folders ? `everything under ${purged.folders.join(", ")}` : what;
+    show("#purge-result", state("good", "Purged"), ` ${extent} at ${clock(Date.now())}.`);
   } catch (error) {
     show("#purge-result", failure("The purge was not acknowledged", error));
   }

@@ -10,6 +10,7 @@ mod mask;
 mod route;
 mod sampler;
 mod shards;
+mod throttle;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,8 +23,10 @@ use self::access_log::AccessLog;
 pub(crate) use self::counts::Counts;
 pub use self::counts::RequestOutcome;
 pub(crate) use self::histogram::Histogram;
+pub(crate) use self::mask::Masked;
 pub use self::route::RouteMetrics;
 use self::sampler::Sampler;
+use self::throttle::Throttle;
 use crate::app::http::Request;
 
 #[derive(Default)]
@@ -32,6 +35,7 @@ pub struct Observer {
     purges: Mutex<PurgeMetrics>,
     sampler: Sampler,
     access_log: AccessLog,
+    warnings: Throttle,
 }
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
@@ -63,6 +67,11 @@ impl Observer {
         if self.access_log.is_enabled() {
             self.access_log.append(route.name(), request, &outcome);
         }
+    }
+
+    /// Logs a warning that a flood of requests could repeat, unless there have just been many.
+    pub(crate) fn warn(&self, message: std::fmt::Arguments<'_>) {
+        self.warnings.warn(message);
     }
 
     /// Counts one attempt to purge.

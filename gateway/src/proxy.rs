@@ -8,7 +8,7 @@
 //! 4. Any other request goes to `pass_through`, with its body (`upload`). If it is a write, the purges that its response
 //!    asks for (`invalidation`) are acknowledged by every node before the client gets that response.
 //!
-//! `node` and `snapshot` own the state that these steps use.
+//! A `purge_request`, such as `PURGE /a`, takes none of these steps. `node` and `snapshot` own the state that they use.
 
 mod cache_request;
 mod coalescing;
@@ -26,6 +26,8 @@ mod origin_response;
 mod pass_through;
 mod pending;
 mod pipeline;
+mod purge;
+mod purge_request;
 mod read;
 mod read_through;
 mod repeat;
@@ -33,9 +35,10 @@ mod shared_body;
 mod snapshot;
 pub(crate) mod threads;
 mod upload;
+mod url;
 
 pub use self::config::ClientConfig;
-pub(crate) use self::config::ProxyConfig;
+pub(crate) use self::config::{ProxyConfig, PurgeRequestsConfig};
 pub use self::explain::Explanation;
 pub(crate) use self::explain::explain_request;
 pub use self::invalidation::requested_purges;
@@ -44,6 +47,7 @@ pub use self::node::PurgeRequestError;
 pub(crate) use self::origin::RequestContext;
 pub(crate) use self::pending::respond;
 pub(crate) use self::pipeline::{Deferred, Pipeline};
+pub(crate) use self::purge::Purge;
 pub(crate) use self::read::CacheRead;
 pub use self::read_through::ReadThroughCache;
 pub(crate) use self::repeat::{Repeat, find_repeat};

@@ -3,6 +3,7 @@
 mod config;
 pub(crate) mod expiry_table;
 pub(crate) mod files;
+mod folder;
 pub(crate) mod guard;
 pub(crate) mod limit;
 pub(crate) mod path;
@@ -21,12 +22,13 @@ use anyhow::Context;
 use http::HeaderValue;
 use levee_shared::Networks;
 
-pub use self::config::RouteConfig;
+pub(crate) use self::config::RouteConfig;
 use self::files::Root;
+pub(crate) use self::folder::Folder;
 use self::guard::{Guard, Guards};
 use self::limit::Limit;
 pub use self::pattern::{ParameterPosition, Pattern};
-pub(crate) use self::redirect::Redirect;
+pub(crate) use self::redirect::{Redirect, RedirectConfig};
 pub(crate) use self::routed::RoutedRequest;
 pub(crate) use self::router::Router;
 pub use self::table::RouteTable;
@@ -52,6 +54,8 @@ pub(crate) struct Route {
     pub request_headers: Vec<(String, HeaderValue)>,
     pub response_headers: HeaderOverrides,
     pub error_pages: BTreeMap<u16, Arc<PreparedResponse>>,
+    /// Whether the applications' tag headers are kept from clients, as they are with `[purge_requests]`.
+    pub hides_tags: bool,
 }
 
 /// A guard as one route uses it.
@@ -113,6 +117,7 @@ impl Route {
             request_headers: request_headers.collect::<Result<_, _>>()?,
             response_headers,
             error_pages: config.error_pages.iter().map(error_page).collect::<Result<_, _>>()?,
+            hides_tags: false,
             config: config.clone(),
         })
     }

@@ -24,16 +24,28 @@ impl Networks {
         if !self.contains(peer) {
             return peer;
         }
-        let hops = forwarded_for.into_iter().flat_map(|line| line.split(|byte| *byte == b','));
-        let hops = hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty());
         // This goes left to right, to the same effect: a trusted hop keeps the candidate before it, an untrusted hop
         // replaces it, and a malformed hop discards it.
-        let client = hops.fold(None, |client, hop| {
+        let client = hops(forwarded_for).fold(None, |client, hop| {
             let hop = parse_hop(hop)?;
             if self.contains(hop) { client.or(Some(hop)) } else { Some(hop) }
         });
         client.unwrap_or(peer)
     }
+
+    /// Whether `X-Forwarded-For` begins with an address, and every hop after it is in this list, as is `peer`.
+    #[doc(hidden)]
+    pub fn forwarded_all_the_way<'a>(&self, peer: IpAddr, forwarded_for: impl IntoIterator<Item = &'a [u8]>) -> bool {
+        let mut hops = hops(forwarded_for).map(parse_hop);
+        self.contains(peer)
+            && hops.next().flatten().is_some()
+            && hops.all(|hop| hop.is_some_and(|hop| self.contains(hop)))
+    }
+}
+
+fn hops<'a>(lines: impl IntoIterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    let hops = lines.into_iter().flat_map(|line| line.split(|byte| *byte == b','));
+    hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty())
 }
 
 fn parse_hop(hop: &[u8]) -> Option<IpAddr> {

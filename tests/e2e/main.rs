@@ -30,6 +30,7 @@ mod lane;
 mod layers;
 mod programs;
 mod proxy;
+mod purging;
 mod released;
 mod routes;
 mod sale;

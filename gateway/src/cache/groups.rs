@@ -9,6 +9,17 @@ use crate::app::http::{Request, ResponseHead};
 
 const MAX_GROUPS: usize = 16_384;
 
+/// The headers in which applications that were written for Varnish list a response's tags. Each is paired with the
+/// name that it is given to keep it from clients.
+pub(crate) const TAG_HEADERS: [(&str, &str); 6] = [
+    ("surrogate-key", "Levee-Surrogate-Key"),
+    ("cache-tags", "Levee-Cache-Tags"),
+    ("purge-cache-tags", "Levee-Purge-Cache-Tags"),
+    ("x-cache-tags", "Levee-X-Cache-Tags"),
+    ("x-magento-tags", "Levee-X-Magento-Tags"),
+    ("xkey", "Levee-Xkey"),
+];
+
 /// The groups that hold every variant of one URL, under both schemes.
 ///
 /// The first is for the URL as it is spelt, and is the only one that release 0.1 knows. If decoding changes the URL, a
@@ -35,15 +46,25 @@ fn decode(target: &str, sort_query: bool) -> Vec<u8> {
 /// stored, because a purge could miss it.
 pub fn names(head: &ResponseHead<'_>) -> Option<Vec<String>> {
     let mut names = head.joined("cache-groups").map_or(Some(Vec::new()), |field| parse_strings(&field))?;
-    let keys = head.lines("surrogate-key").flat_map(|line| line.split(u8::is_ascii_whitespace));
+    let lines = |(name, hidden)| head.lines(name).chain(head.lines(hidden));
+    let [surrogate_key, others @ ..] = TAG_HEADERS;
+    let keys = lines(surrogate_key).flat_map(|line| line.split(u8::is_ascii_whitespace));
     let tags = head.lines("cache-tag").flat_map(|line| line.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
-    for tag in keys.chain(tags).filter(|tag| !tag.is_empty()) {
-        // Origins mix up the two headers' separators. So a tag with the other one in it also counts as its parts.
-        let parts = tag.split(|&byte| byte == b',' || byte.is_ascii_whitespace());
-        let parts = parts.filter(|part| !part.is_empty() && part.len() < tag.len());
-        names.extend([tag].into_iter().chain(parts).map(|name| String::from_utf8_lossy(name).into_owned()));
-    }
+    names
+        .extend(keys.chain(tags).chain(others.into_iter().flat_map(lines).flat_map(split_tags)).flat_map(names_of_tag));
     (names.len() <= MAX_GROUPS).then_some(names)
+}
+
+/// Applications separate tags with commas, spaces or both, and not all in the same way for the same header.
+fn split_tags(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|&byte| byte == b',' || byte.is_ascii_whitespace()).filter(|tag| !tag.is_empty())
+}
+
+/// Origins mix up the separators. So a tag with one in it counts both whole and as its parts.
+pub(crate) fn names_of_tag(tag: &[u8]) -> impl Iterator<Item = String> {
+    let parts = split_tags(tag).filter(|part| part.len() < tag.len());
+    let whole = Some(tag).filter(|tag| !tag.is_empty());
+    whole.into_iter().chain(parts).map(|name| String::from_utf8_lossy(name).into_owned())
 }
 
 /// The groups of an entry made from this response. The error is the reason for not storing it.
@@ -51,14 +72,14 @@ pub(crate) fn of_entry(
     policy: &CachePolicy,
     request: &Request<'_>,
     head: &ResponseHead<'_>,
-    guard_id: Option<Group>,
+    by_path: impl Iterator<Item = Group>,
 ) -> Result<Vec<Group>, &'static str> {
     let mut groups = of_url(policy, request.host, request.target);
     for name in names(head).ok_or("bad_groups")? {
         // The admin API purges a name on all upstreams, while a write's response purges it on its own upstream only.
         groups.extend([Group::named(&name), Group::of_upstream(&policy.upstream, &name)]);
     }
-    groups.extend(guard_id);
+    groups.extend(by_path);
     groups.shrink_to_fit();
     Ok(groups)
 }

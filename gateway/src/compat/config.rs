@@ -5,16 +5,18 @@ use std::path::Path;
 use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, RedisSettings};
 use serde::Deserialize;
 
+use super::route::RouteConfig;
 pub use crate::app::cache::MemoryConfig;
 pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
 pub use crate::app::proxy::ClientConfig;
-use crate::app::route::RouteConfig;
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
 use crate::app::server::Settings;
 use crate::app::server::config::Config as Current;
 pub use crate::app::server::config::{AdminConfig, ProcessConfig};
 use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
+
+pub(super) const NEWER_KEY: &str = "a key that release 0.1 did not have works only through `levee::cli::run`";
 
 /// A file with a newer key is refused, as release 0.1 would refuse it, because this type cannot hold the key.
 #[derive(Clone, Debug, Deserialize)]
@@ -39,7 +41,7 @@ pub struct Config {
 
 /// Builds one of the two types from the other.
 macro_rules! convert {
-    ($config:expr => $to:ident, $upstream:expr, $redis:expr) => {{
+    ($config:expr => $to:ident, $upstream:expr, $redis:expr, $route:expr $(, $rest:expr)?) => {{
         let config = $config;
         $to {
             listen: config.listen,
@@ -56,7 +58,8 @@ macro_rules! convert {
             upstreams: config.upstreams.into_iter().map(|(name, upstream)| (name, $upstream(upstream))).collect(),
             guards: config.guards,
             limits: config.limits,
-            routes: config.routes,
+            routes: config.routes.into_iter().map($route).collect(),
+            $(..$rest)?
         }
     }};
 }
@@ -66,9 +69,10 @@ impl TryFrom<Current> for Config {
 
     fn try_from(config: Current) -> Result<Self, Self::Error> {
         let is_released = config.upstreams.values().all(|upstream| *upstream == upstream.base.clone().into())
-            && config.redis.iter().all(|redis| *redis == redis.base.clone().into());
-        let newer = "`protocol`, `max_streams`, `roll_call` and `stale_if_cut_off` work only through `levee::cli::run`";
-        is_released.then(|| Self::of(config)).ok_or(newer)
+            && config.redis.iter().all(|redis| *redis == redis.base.clone().into())
+            && config.routes.iter().all(|route| RouteConfig::try_from(route.clone()).is_ok())
+            && config.purge_requests.is_none();
+        is_released.then(|| Self::of(config)).ok_or(NEWER_KEY)
     }
 }
 
@@ -80,11 +84,11 @@ impl Default for Config {
 
 impl Config {
     fn of(config: Current) -> Self {
-        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base)
+        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base, RouteConfig::of)
     }
 
     pub(super) fn current(&self) -> Current {
-        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from)
+        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from, |route| route.current(), Current::default())
     }
 
     pub fn load(path: &Path) -> Result<Self, ConfigError> {

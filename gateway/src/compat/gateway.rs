@@ -6,8 +6,8 @@ use levee_shared::{AdminToken, PurgeLog, Redis};
 use super::config::Config;
 pub use crate::app::cache::MemoryStatus;
 use crate::app::observe::Observer;
-use crate::app::proxy::Node;
 pub use crate::app::proxy::{Explanation, PurgeRequestError as PurgeFailure};
+use crate::app::proxy::{Node, Purge};
 use crate::app::route::guard::Guards;
 use crate::app::upstream::Upstream;
 
@@ -59,7 +59,8 @@ impl Gateway {
     }
 
     pub async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeFailure> {
-        self.node.purge(urls, groups, all).await
+        let purge = Purge { urls: urls.to_vec(), groups: groups.to_vec(), all, ..Purge::default() };
+        self.node.purge(&purge, [127, 0, 0, 1].into(), "Rust interface").await
     }
 
     pub async fn add_ids(&self, name: &str, ids: &[String]) -> Result<(), PurgeFailure> {

@@ -1,3 +1,5 @@
+mod config;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,6 +8,7 @@ use std::time::Instant;
 use http::HeaderValue;
 use levee_shared::Networks;
 
+pub use self::config::RouteConfig;
 use crate::app::cache::CachePolicy;
 pub use crate::app::cache::matches_any as is_listed;
 use crate::app::http::{HeaderOverrides, PreparedResponse, Request};
@@ -14,10 +17,9 @@ use crate::app::route::files::Root;
 use crate::app::route::limit::Limit;
 use crate::app::route::touch::Touch;
 pub use crate::app::route::validate::NamedTables as Named;
-use crate::app::route::{self, Redirect, RoutedRequest, validate};
+use crate::app::route::{self, Redirect, RoutedRequest};
 pub use crate::app::route::{
-    ParameterPosition as Place, Pattern, RouteConfig, RouteGuard as Guarded, RouteResources as Parts,
-    RouteTable as Table,
+    ParameterPosition as Place, Pattern, RouteGuard as Guarded, RouteResources as Parts, RouteTable as Table,
 };
 use crate::app::upstream::Upstream;
 
@@ -43,11 +45,11 @@ pub struct Route {
 
 impl Route {
     pub fn new(config: &RouteConfig, pattern: &Pattern, parts: &Parts<'_>) -> anyhow::Result<Self> {
-        let route = route::Route::new(config, pattern, parts)?;
+        let route = route::Route::new(&config.current(), pattern, parts)?;
         Ok(Self {
             figures: route.metrics,
             trusted_proxies: route.cache_policy.trusted_proxies,
-            config: route.config,
+            config: config.clone(),
             upstream: route.upstream,
             root: route.root,
             fixed: route.fixed,
@@ -65,7 +67,8 @@ impl Route {
         Arc::new(route::Route {
             cache_policy: self.cache_policy(),
             metrics: self.figures.clone(),
-            config: self.config.clone(),
+            config: self.config.current(),
+            hides_tags: false,
             upstream: self.upstream.clone(),
             root: self.root.clone(),
             fixed: self.fixed.clone(),
@@ -80,7 +83,7 @@ impl Route {
     }
 
     pub(super) fn cache_policy(&self) -> CachePolicy {
-        self.config.cache_policy(&self.trusted_proxies)
+        self.config.current().cache_policy(&self.trusted_proxies)
     }
 
     pub fn keyed<'a>(&self, target: &'a str) -> Cow<'a, str> {
@@ -106,9 +109,9 @@ impl<'a> Routed<'a> {
     }
 }
 
-impl RouteConfig {
-    pub fn validate(&self, named: &Named<'_>) -> Result<Pattern, (&'static str, String)> {
-        validate::route(self, named)
+impl Table {
+    pub fn insert(&mut self, route: usize, config: &RouteConfig, pattern: &Pattern) -> Result<(), usize> {
+        self.add(route, &config.current(), pattern)
     }
 }
 

@@ -21,8 +21,13 @@ impl Problem {
     }
 
     pub(crate) fn prepare(self) -> Arc<PreparedResponse> {
-        Arc::new(page(self.status, "text/plain; charset=utf-8", format!("{}\n", self.cause).into()))
+        text(self.status, self.cause)
     }
+}
+
+/// One line of plain text.
+pub(crate) fn text(status: u16, line: &str) -> Arc<PreparedResponse> {
+    Arc::new(page(status, "text/plain; charset=utf-8", format!("{line}\n").into()))
 }
 
 pub const NOT_FOUND: Problem = Problem::new(404, "Not found.");

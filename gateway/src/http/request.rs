@@ -48,6 +48,11 @@ impl<'a> Request<'a> {
         !self.is_read() && !matches!(self.method, "OPTIONS" | "TRACE")
     }
 
+    /// Whether the method is one of those with which applications purge Varnish.
+    pub(crate) fn is_purge(&self) -> bool {
+        matches!(self.method, "PURGE" | "BAN" | "PURGEKEYS")
+    }
+
     /// The host without its port or a final dot.
     pub fn host_name(&self) -> &'a str {
         let port = self.host.rsplit_once(':').filter(|(_, port)| !port.contains(']'));

@@ -12,7 +12,7 @@ const SECRET_SUBSTRINGS: [&str; 10] =
 const SECRET_SUFFIXES: [&str; 9] = ["key", "auth", "sig", "sign", "code", "pass", "pwd", "otp", "ticket"];
 
 /// A URL or target that displays with the values of secret parameters as `***`.
-pub(super) struct Masked<'a>(pub &'a str);
+pub(crate) struct Masked<'a>(pub &'a str);
 
 impl fmt::Display for Masked<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

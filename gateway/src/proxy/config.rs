@@ -21,10 +21,19 @@ pub(crate) struct ProxyConfig {
     pub memory: MemoryConfig,
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
+    pub purge_requests: Option<PurgeRequestsConfig>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitConfig>,
     pub routes: Vec<RouteConfig>,
+}
+
+/// The `[purge_requests]` table. With it, Levee itself answers `PURGE`, `BAN` and `PURGEKEYS`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PurgeRequestsConfig {
+    /// The clients that may purge.
+    pub allow: Networks,
 }
 
 /// The `[client]` table: what a client may send, and how long it may take.

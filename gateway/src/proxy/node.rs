@@ -1,21 +1,23 @@
 //! One running gateway: its current configuration, its readiness, and the operations of the admin API.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use http::Uri;
-use levee_shared::{AdminToken, Audience, Group, PurgeLog, Record, Redis};
+use levee_shared::{AdminToken, Audience, PurgeLog, Record, Redis};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::config::ProxyConfig;
 use super::explain::{Explanation, explain_request};
+use super::purge::Purge;
 use super::read_through::ReadThroughCache;
 use super::snapshot::{ConfigSnapshot, SharedState};
 use super::threads;
+use super::url::split_url;
 use crate::app::cache::{Cache, MemoryConfig, MemoryStatus, Purger};
 use crate::app::http::Request;
 use crate::app::observe::Observer;
@@ -118,15 +120,12 @@ impl Node {
         let _ = timeout(ACCESS_LOG_TIMEOUT, spawn_blocking(move || observer.flush())).await;
     }
 
-    /// If any URL is invalid, nothing is purged.
-    pub(crate) async fn purge(&self, urls: &[String], groups: &[String], all: bool) -> Result<(), PurgeRequestError> {
-        let mut record = Record::default();
-        for url in urls {
-            let (_, host, target) = split_url(url).map_err(PurgeRequestError::Invalid)?;
-            record.groups.extend(self.snapshot.load().router.groups_of_url(&host, &target));
-        }
-        record.groups.extend(groups.iter().map(Group::named).chain(all.then_some(Group::ALL)));
-        self.append(&record).await
+    /// If any item is invalid, nothing is purged. `client` and `via` are for the log.
+    pub(crate) async fn purge(&self, purge: &Purge, client: IpAddr, via: &str) -> Result<(), PurgeRequestError> {
+        let record = purge.to_record(&self.snapshot.load().router).map_err(PurgeRequestError::Invalid)?;
+        let appended = self.append(&record).await;
+        purge.log(client, via, appended.is_ok());
+        appended
     }
 
     /// Adds ids to a guard on every node.
@@ -195,18 +194,4 @@ async fn join_purge_log(redis: Option<&Redis>, roll_call: bool, guards: Arc<Guar
     // The log gets its own thread, so that other work cannot delay a lease renewal and a purge wakes only one thread.
     let thread = threads::start("purge-log".into())?;
     Ok(thread.spawn(PurgeLog::start(redis.clone(), Audience::Gateways, roll_call, on_event)).await??)
-}
-
-/// The scheme, host and target of an absolute URL.
-fn split_url(url: &str) -> Result<(&'static str, String, String), String> {
-    let wrong = |cause: &dyn std::fmt::Display| format!("{url:?} is not a URL such as http://shop.test/a?b=1: {cause}");
-    let advice = if url.is_ascii() { "" } else { " (write a host name that is not ASCII in its xn-- form)" };
-    let uri: Uri = url.trim().parse().map_err(|error| wrong(&format!("{error}{advice}")))?;
-    let scheme = ["http", "https"].into_iter().find(|&scheme| uri.scheme_str() == Some(scheme));
-    let (scheme, host) = scheme.zip(uri.authority()).ok_or_else(|| wrong(&"it must start with http:// or https://"))?;
-    if host.as_str().contains('@') {
-        return Err("a URL cannot hold a user or a password".into());
-    }
-    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    Ok((scheme, host.to_string(), format!("{}{query}", uri.path())))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 pub(crate) use self::context::RequestContext;
 pub(crate) use self::request::{Purpose, build_request};
 pub(crate) use self::response::ResponseBuilder;
+use crate::app::cache::groups;
 use crate::app::http::pages::{self, Problem};
 use crate::app::http::{Body, ForwardReason, Request, Response, Source};
 use crate::app::route::RoutedRequest;
@@ -21,7 +22,12 @@ pub(super) async fn send(
     context: &RequestContext,
 ) -> Result<(OwnedHead, Body), ExchangeError> {
     let upstream = routed.route.upstream.as_ref().ok_or(ExchangeError::Origin(UpstreamError::Unreachable))?;
-    upstream.send(outbound, context.client(&routed.request), &|interim| context.send_interim(&interim.head())).await
+    let on_interim = |interim: &OwnedHead| context.send_interim(&interim.head());
+    let (mut head, body) = upstream.send(outbound, context.client(&routed.request), &on_interim).await?;
+    if routed.route.hides_tags {
+        head.rename(&groups::TAG_HEADERS);
+    }
+    Ok((head, body))
 }
 
 /// What the client gets when the origin gave no response.

@@ -9,6 +9,7 @@ use levee_shared::Record;
 
 use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::pipeline::Pipeline;
+use super::purge::Purge;
 use super::repeat::Repeat;
 use super::{invalidation, upload};
 use crate::app::cache::Purger;
@@ -84,9 +85,17 @@ async fn write(
     if repeat.is_none() && !head.header("content-type").is_some_and(fields::is_grpc) {
         record.groups.extend(invalidation::implied_purges(&snapshot.router, routed, &head));
     }
+    let (asked, has_purge) = (invalidation::asked_for(&head), !record.is_empty());
     // The purge completes even if reading the body fails, because the write has already happened.
     let reading = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin).read(body);
     let (response, acknowledged) = tokio::join!(reading, if_cancelled.purge(record));
+    let (client, via) = (routed.request.client, routed.request.method);
+    if asked != Purge::default() {
+        asked.log(client, via, acknowledged);
+    } else if has_purge {
+        // Nobody asked for this one, and any visitor's POST causes it.
+        tracing::debug!(%client, via, acknowledged, "purge by the write to {:?}", routed.request.path());
+    }
     let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..reason.forward() };
     let mut response = response.map_err(origin_error)?.with_cache_status(forward);
     if let Some(repeat) = repeat.filter(|_| acknowledged) {

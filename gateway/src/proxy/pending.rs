@@ -1,9 +1,9 @@
 //! The steps that need I/O: fleet-wide limits, static files, Redis and the origin.
 
 use super::origin::{RequestContext, ResponseBuilder};
-use super::pass_through;
 use super::pipeline::{Deferred, Pipeline};
 use super::read::CacheRead;
+use super::{pass_through, purge_request};
 use crate::app::http::pages::{NOT_FOUND, Problem};
 use crate::app::http::{ForwardReason, RequestBody, Response, Source};
 use crate::app::route::{files, path};
@@ -19,7 +19,10 @@ pub(crate) async fn respond<'a>(
         Ok(response) => return response,
         Err(deferred) => deferred,
     };
-    let routed = &pipeline.routed;
+    let Pipeline { snapshot, routed } = pipeline;
+    if let Some(config) = snapshot.config.purge_requests.as_ref().filter(|_| routed.request.is_purge()) {
+        return Box::pin(purge_request::respond(snapshot, config, &routed.request)).await;
+    }
     let has_body = matches!(body, RequestBody::Whole(_) | RequestBody::Stream { .. });
     if routed.route.root.is_some()
         && !(has_body && routed.route.upstream.is_some())

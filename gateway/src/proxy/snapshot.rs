@@ -70,7 +70,7 @@ impl ConfigSnapshot {
             observer,
             trusted_proxies,
         };
-        let router = Router::new(&config.routes, &resources)?;
+        let router = Router::new(&config.routes, &resources, config.purge_requests.is_some())?;
 
         // Nothing can fail from here on, and nothing above has changed the running configuration.
         shared.guards.adopt(guards);

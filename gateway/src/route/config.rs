@@ -15,7 +15,7 @@ use crate::app::http::FixedResponse;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct RouteConfig {
+pub(crate) struct RouteConfig {
     /// The route's label in metrics and logs. By default its first host and its path.
     pub name: Option<String>,
     /// The path pattern. Each segment is a literal or `{name}`. The last may be the catch-all `{*name}`, which also
@@ -141,12 +141,12 @@ impl Default for RouteConfig {
 }
 
 impl RouteConfig {
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         self.name.clone().unwrap_or_else(|| format!("{}{}", self.host.first().map_or("", String::as_str), self.path))
     }
 
     /// `strip_prefix` without a trailing slash, so that the stripped path still starts with one.
-    pub fn prefix(&self) -> &str {
+    pub(crate) fn prefix(&self) -> &str {
         self.strip_prefix.trim_end_matches('/')
     }
 

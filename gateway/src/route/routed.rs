@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use levee_shared::{Group, PurgeLog};
 
-use super::{Route, RouteGuard};
+use super::{Route, RouteGuard, folder};
 use crate::app::cache::groups;
 use crate::app::http::{CacheStatus, Request, Response, ResponseHead, Source};
 
@@ -37,6 +37,7 @@ impl RoutedRequest<'_> {
         let guard_id = self.route.guard.as_ref().and_then(|RouteGuard { guard, id, .. }| {
             Some(Group::guard_id(guard.name(), guard.canonical(id.value(&self.path))?.as_bytes()))
         });
-        groups::of_entry(&self.route.cache_policy, &self.request, head, guard_id)
+        let by_path = folder::groups_of(&self.request, &self.path).into_iter().chain(guard_id);
+        groups::of_entry(&self.route.cache_policy, &self.request, head, by_path)
     }
 }

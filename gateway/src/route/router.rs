@@ -18,22 +18,31 @@ pub(crate) struct Router {
     routes: Vec<Arc<Route>>,
     /// Used for requests that match no route, or that are refused before routing.
     unrouted: Arc<Route>,
+    /// Under which purge requests are counted and logged. `None` if they are routed like any other request.
+    purge_requests: Option<Arc<Route>>,
     trusted_proxies: Networks,
 }
 
 impl Router {
-    pub(crate) fn new(configs: &[RouteConfig], resources: &RouteResources<'_>) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        configs: &[RouteConfig],
+        resources: &RouteResources<'_>,
+        takes_purges: bool,
+    ) -> anyhow::Result<Self> {
         let (mut table, mut routes) = (RouteTable::default(), Vec::new());
         for (index, config) in configs.iter().enumerate() {
             let pattern = Pattern::parse(&config.path).map_err(anyhow::Error::msg)?;
-            table.insert(index, config, &pattern).map_err(|_| anyhow::anyhow!("two routes match {}", config.path))?;
-            routes.push(Arc::new(Route::new(config, &pattern, resources)?));
+            table.add(index, config, &pattern).map_err(|_| anyhow::anyhow!("two routes match {}", config.path))?;
+            routes.push(Arc::new(Route { hides_tags: takes_purges, ..Route::new(config, &pattern, resources)? }));
         }
         let not_found =
             FixedResponse { status: 404, content_type: "text/plain".into(), body: "No route matches.\n".into() };
         let unrouted = RouteConfig { name: Some("none".into()), respond: Some(not_found), ..RouteConfig::default() };
         let unrouted = Arc::new(Route::new(&unrouted, &Pattern(Vec::new()), resources)?);
-        Ok(Self { table, routes, unrouted, trusted_proxies: resources.trusted_proxies.clone() })
+        let purges = RouteConfig { name: Some("purge_requests".into()), ..RouteConfig::default() };
+        let purge_requests =
+            takes_purges.then(|| Route::new(&purges, &Pattern(Vec::new()), resources).map(Arc::new)).transpose()?;
+        Ok(Self { table, routes, unrouted, purge_requests, trusted_proxies: resources.trusted_proxies.clone() })
     }
 
     /// Finds the request's route. Behind a trusted proxy, the client's address and scheme are first taken from
@@ -47,6 +56,9 @@ impl Router {
             request.scheme = scheme.unwrap_or(request.scheme);
         }
         let path = path::normalise(request.path());
+        if let Some(route) = self.purge_requests.as_ref().filter(|_| request.is_purge()) {
+            return RoutedRequest { request, route, path, began };
+        }
         let found = self.table.find(request.scheme, || request.host_name(), &path);
         RoutedRequest { request, route: found.map_or(&self.unrouted, |index| &self.routes[index]), path, began }
     }

@@ -34,7 +34,7 @@ struct Leaf {
 
 impl RouteTable {
     /// If another route already matches the same requests, the error is its index.
-    pub fn insert(&mut self, route: usize, config: &RouteConfig, pattern: &Pattern) -> Result<(), usize> {
+    pub(crate) fn add(&mut self, route: usize, config: &RouteConfig, pattern: &Pattern) -> Result<(), usize> {
         let dotted = |extension: &String| format!(".{}", extension.trim_start_matches('.').to_ascii_lowercase());
         let leaf = || Leaf {
             route,
@@ -125,7 +125,7 @@ mod tests {
         let mut table = RouteTable::default();
         for (index, keys) in routes.iter().enumerate() {
             let config: RouteConfig = toml::from_str(keys).unwrap();
-            table.insert(index, &config, &Pattern::parse(&config.path).unwrap())?;
+            table.add(index, &config, &Pattern::parse(&config.path).unwrap())?;
         }
         Ok(table)
     }

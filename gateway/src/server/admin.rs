@@ -1,6 +1,7 @@
 //! The admin API, which has its own listener.
 
 mod auth;
+mod body;
 mod error;
 mod inspect;
 mod purge;
@@ -37,7 +38,7 @@ fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
     let protected = Router::new()
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
-        .layer(DefaultBodyLimit::max(purge::MAX_BODY))
+        .layer(DefaultBodyLimit::max(body::MAX_BODY))
         .route("/explain", get(inspect::explain))
         .with_state(node.clone())
         .route("/stats", get(inspect::stats))

@@ -45,7 +45,7 @@ struct Cli {
 enum Command {
     /// Check a configuration and the files that it names, without starting
     Check(Settings),
-    /// Purge URLs, groups or everything, on every node
+    /// Purge URLs, prefixes, hosts, groups or everything, on every node
     Purge(purge::Args),
     /// Fill the cache from a file of URLs
     Warm(warm::Args),

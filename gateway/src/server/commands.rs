@@ -1,4 +1,5 @@
 //! Commands that talk to a running gateway.
 
+mod admin_client;
 pub mod purge;
 pub mod warm;

@@ -15,7 +15,7 @@ pub use self::process::ProcessConfig;
 use crate::app::cache::MemoryConfig;
 use crate::app::downstream::listeners::Role;
 use crate::app::downstream::tls::{self, TlsConfig};
-use crate::app::proxy::{ClientConfig, ProxyConfig};
+use crate::app::proxy::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
 use crate::app::route::validate::{self, NamedTables};
@@ -42,6 +42,7 @@ pub(crate) struct Config {
     pub memory: MemoryConfig,
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
+    pub purge_requests: Option<PurgeRequestsConfig>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitConfig>,
@@ -65,6 +66,7 @@ impl Default for Config {
             memory: MemoryConfig::default(),
             redis: None,
             client: ClientConfig::default(),
+            purge_requests: None,
             upstreams: BTreeMap::new(),
             guards: BTreeMap::new(),
             limits: BTreeMap::new(),
@@ -111,9 +113,33 @@ impl Config {
     }
 
     pub(crate) fn proxy_config(&self) -> ProxyConfig {
-        let Self { hit_lane, trusted_proxies, log, memory, redis, client, upstreams, guards, limits, routes, .. } =
-            self.clone();
-        ProxyConfig { hit_lane, trusted_proxies, log, memory, redis, client, upstreams, guards, limits, routes }
+        let Self {
+            hit_lane,
+            trusted_proxies,
+            log,
+            memory,
+            redis,
+            client,
+            purge_requests,
+            upstreams,
+            guards,
+            limits,
+            routes,
+            ..
+        } = self.clone();
+        ProxyConfig {
+            hit_lane,
+            trusted_proxies,
+            log,
+            memory,
+            redis,
+            client,
+            purge_requests,
+            upstreams,
+            guards,
+            limits,
+            routes,
+        }
     }
 
     /// Paths in the file are relative to its folder.
@@ -160,7 +186,7 @@ impl Config {
         let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
             let pattern = validate::route(route, &named).map_err(within(format!("routes.{index}")))?;
-            table.insert(index, route, &pattern).map_err(|other| {
+            table.add(index, route, &pattern).map_err(|other| {
                 (
                     format!("routes.{index}.path"),
                     format!("the route {:?} matches the same requests", self.routes[other].label()),

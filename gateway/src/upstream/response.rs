@@ -38,6 +38,19 @@ impl OwnedHead {
         ResponseHead { status: self.status, reason: str::from_utf8(reason).unwrap_or_default(), headers }
     }
 
+    /// Gives each header that has the first name of a pair the second.
+    pub(crate) fn rename(&mut self, pairs: &[(&str, &'static str)]) {
+        let (mut head, mut has_any) = (self.head(), false);
+        for header in &mut head.headers {
+            if let Some((_, new)) = pairs.iter().find(|(old, _)| header.name.eq_ignore_ascii_case(old)) {
+                (header.name, has_any) = (new, true);
+            }
+        }
+        if has_any {
+            *self = Self::new(head);
+        }
+    }
+
     /// False for an interim (1xx) response, after which another head follows.
     pub(crate) fn is_final(&self) -> bool {
         matches!(self.status, 101 | 200..)

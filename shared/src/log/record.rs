@@ -11,6 +11,11 @@ impl Group {
     /// The group that every entry belongs to implicitly.
     pub const ALL: Self = Self(0);
 
+    /// Add this to a record whose other groups release 0.1 does not give to its entries. Such a node would acknowledge
+    /// the record and purge nothing. With this, it cannot decode the record, and so purges everything.
+    #[doc(hidden)]
+    pub const UNKNOWN_TO_0_1: Self = Self(1);
+
     /// The group of this name in every upstream.
     pub fn named(name: impl AsRef<[u8]>) -> Self {
         Self::hash(b'n', b"", name.as_ref())
@@ -23,6 +28,12 @@ impl Group {
     /// Every variant of one URL, under both schemes.
     pub fn url(host: impl AsRef<[u8]>, target: impl AsRef<[u8]>) -> Self {
         Self::hash(b'l', host.as_ref(), target.as_ref())
+    }
+
+    /// Every URL of a host whose path is in `folder`, which ends in a slash.
+    #[doc(hidden)]
+    pub fn folder(host: impl AsRef<[u8]>, folder: impl AsRef<[u8]>) -> Self {
+        Self::hash(b'f', host.as_ref(), folder.as_ref())
     }
 
     /// The entries that become wrong when this id is added to this guard, such as a cached "not found".
@@ -58,6 +69,8 @@ pub struct Record {
 
 /// A large record is split into parts of about this many bytes, so that limiting the log's length also limits its size.
 const PART_SIZE: usize = 512;
+/// Written only with [`Group::UNKNOWN_TO_0_1`]. A part of a later version cannot be decoded.
+const VERSION: u8 = 2;
 const GROUP_SIZE: usize = "18446744073709551615,".len();
 
 impl Record {
@@ -72,7 +85,11 @@ impl Record {
     /// The record as JSON, in one or more parts. Each part becomes one entry of the stream.
     pub fn encode(&self) -> Vec<String> {
         let part = |groups: &[Group], added: &[(String, String)]| {
-            serde_json::json!({ "groups": groups, "added": added }).to_string()
+            let mut part = serde_json::json!({ "groups": groups, "added": added });
+            if groups.contains(&Group::UNKNOWN_TO_0_1) {
+                part["version"] = VERSION.into();
+            }
+            part.to_string()
         };
         let longest = self.added.iter().map(|(guard, id)| guard.len() + id.len()).max().unwrap_or(0);
         let added =
@@ -81,7 +98,15 @@ impl Record {
     }
 
     pub fn decode(part: &[u8]) -> Option<Self> {
-        serde_json::from_slice(part).ok()
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        struct Part {
+            groups: Vec<Group>,
+            added: Vec<(String, String)>,
+            version: u8,
+        }
+        let Part { groups, added, version } = serde_json::from_slice(part).ok()?;
+        (version <= VERSION).then_some(Self { groups, added })
     }
 }
 
@@ -122,10 +147,23 @@ mod tests {
             Group::url("a", "b"),
             Group::url("ab", ""),
             Group::guard_id("a", "b"),
+            Group::folder("a", "b"),
         ];
         groups.sort();
         groups.dedup();
-        assert_eq!(groups.len(), 7);
+        assert_eq!(groups.len(), 8);
+    }
+
+    #[test]
+    fn release_0_1_cannot_decode_a_record_that_it_could_not_apply() {
+        // That release decodes a part as `Record` itself does with serde.
+        let is_read_by_0_1 = |record: &Record| serde_json::from_str::<Record>(&record.encode()[0]).is_ok();
+        let mut record = Record { groups: vec![Group::folder("a", "/")], added: Vec::new() };
+        assert!(is_read_by_0_1(&record));
+        record.groups.push(Group::UNKNOWN_TO_0_1);
+        assert!(!is_read_by_0_1(&record));
+        assert_eq!(Record::decode(record.encode()[0].as_bytes()), Some(record));
+        assert_eq!(Record::decode(br#"{"groups":[],"version":3}"#), None);
     }
 
     proptest! {

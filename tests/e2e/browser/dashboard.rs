@@ -106,7 +106,16 @@ async fn a_url_is_explained_and_purged_on_every_node() {
     page.press(&[key::ENTER, key::TAB, key::ENTER].concat()).await;
     page.wait_for_text("#purge-result", "Purged everything").await;
     assert_eq!(versions().await, ["version 4", "version 3"]);
-    page.wait_for_text("#purges", "3 purges acknowledged").await;
+
+    page.click("#purge-kind option[value=prefixes]").await;
+    page.fill("#purge-what", &format!("http://levee.test/item/2{}", key::ENTER)).await;
+    page.wait_for_text("#purge-result", "Purged everything under levee.test/item/ at").await;
+    assert_eq!(versions().await, ["version 5", "version 4"]);
+    page.click("#purge-kind option[value=hosts]").await;
+    page.fill("#purge-what", &format!("levee.test{}", key::ENTER)).await;
+    page.wait_for_text("#purge-result", "Purged everything under levee.test/ at").await;
+    assert_eq!(versions().await, ["version 6", "version 5"]);
+    page.wait_for_text("#purges", "5 purges acknowledged").await;
     assert_eq!(page.problems().await, [""; 0]);
 }
 

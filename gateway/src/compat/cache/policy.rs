@@ -7,7 +7,7 @@ pub use crate::app::cache::Credentials;
 pub use crate::app::cache::storability::{FetchContext as Receipt, JITTER};
 use crate::app::cache::{Freshness, storability};
 use crate::app::http::{Request, ResponseHead};
-use crate::app::route::RouteConfig;
+use crate::compat::route::RouteConfig;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Terms {
@@ -59,7 +59,7 @@ impl Terms {
 
 impl Credentials {
     pub fn of(request: &Request<'_>, route: &RouteConfig) -> Self {
-        route.cache_policy(&Networks::default()).credentials(request)
+        route.current().cache_policy(&Networks::default()).credentials(request)
     }
 }
 
@@ -69,6 +69,6 @@ pub fn decide(
     receipt: impl FnOnce() -> Receipt,
 ) -> Result<Storable, &'static str> {
     let storability::Storable { freshness, age, vary, withheld } =
-        storability::decide(head, &route.cache_policy(&Networks::default()), receipt)?;
+        storability::decide(head, &route.current().cache_policy(&Networks::default()), receipt)?;
     Ok(Storable { terms: Terms::of(freshness), age, vary, withheld })
 }

@@ -1,30 +1,20 @@
 //! The two routes that write to the purge log: `/purge` and `/guards/{name}/ids`. One invalid item rejects the whole
 //! request.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
-use axum::extract::{Path, State};
+use axum::extract::{ConnectInfo, Path, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::body::{MAX_ITEMS, parse, too_large};
 use super::error::ApiError;
-use crate::app::proxy::Node;
-
-pub(super) const MAX_BODY: usize = 1 << 20;
-const MAX_ITEMS: usize = 10_000;
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Purge {
-    urls: Vec<String>,
-    groups: Vec<String>,
-    all: bool,
-}
+use crate::app::proxy::{Node, Purge};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,16 +31,26 @@ enum Id {
 
 pub(super) async fn purge(
     State(node): State<Arc<Node>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    let Purge { urls, groups, all } = parse(body)?;
-    check_count(urls.len() + groups.len() + usize::from(all), "give \"urls\", \"groups\" or \"all\": true")?;
+    let purge: Purge = parse(body)?;
+    let Purge { urls, prefixes, hosts, groups, all } = &purge;
+    let count = urls.len() + prefixes.len() + hosts.len() + groups.len() + usize::from(*all);
+    check_count(count, r#"give "urls", "prefixes", "hosts", "groups" or "all": true"#)?;
     // A blank name usually comes from an unset variable in a script. A 200 would hide that nothing was purged.
     if groups.iter().any(|name| name.trim().is_empty()) {
         return Err(ApiError::new(StatusCode::BAD_REQUEST, "a group's name is blank"));
     }
-    node.purge(&urls, &groups, all).await?;
-    Ok(Json(json!({ "purged": { "urls": urls.len(), "groups": groups.len(), "all": all } })))
+    let folders = purge.folders().map_err(|cause| ApiError::new(StatusCode::BAD_REQUEST, cause))?;
+    node.purge(&purge, peer.ip().to_canonical(), "admin API").await?;
+    let mut purged = json!({ "urls": urls.len(), "groups": groups.len(), "all": all });
+    if !folders.is_empty() {
+        purged["prefixes"] = prefixes.len().into();
+        purged["hosts"] = hosts.len().into();
+        purged["folders"] = folders.iter().map(ToString::to_string).collect();
+    }
+    Ok(Json(json!({ "purged": purged })))
 }
 
 pub(super) async fn add_ids(
@@ -69,30 +69,10 @@ pub(super) async fn add_ids(
     Ok(Json(json!({ "added": ids.len() })))
 }
 
-/// Parses the body as JSON regardless of `Content-Type`, because `curl -d` labels it as a form.
-fn parse<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, ApiError> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-        status => ApiError::new(status, rejection.body_text()),
-    })?;
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-    // serde would also fill a struct from an array, by position.
-    if !body.trim_ascii_start().starts_with(b"{") {
-        return Err(ApiError::new(StatusCode::BAD_REQUEST, "the body must be a JSON object"));
-    }
-    serde_json::from_slice(body)
-        .map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, format!("malformed body: {error}")))
-}
-
 fn check_count(items: usize, hint: &str) -> Result<(), ApiError> {
     match items {
         0 => Err(ApiError::new(StatusCode::BAD_REQUEST, format!("nothing to do: {hint}"))),
         1..=MAX_ITEMS => Ok(()),
         _ => Err(too_large()),
     }
-}
-
-fn too_large() -> ApiError {
-    let cause = format!("one request may hold {MAX_ITEMS} items and {} MiB; send several", MAX_BODY >> 20);
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
 }

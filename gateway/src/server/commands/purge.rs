@@ -1,17 +1,9 @@
 //! `levee purge`: sends a purge to one node, which applies it to the whole fleet.
 
-use std::time::Duration;
-
-use anyhow::{anyhow, bail};
-use http::StatusCode;
-use http::header::AUTHORIZATION;
-use levee_shared::AdminToken;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::app::http::client;
-
-const TIMEOUT: Duration = Duration::from_secs(30);
+use super::admin_client;
 
 /// Purge entries from every tier of every node
 #[derive(Debug, clap::Args)]
@@ -21,16 +13,23 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 Examples:
   levee purge --url 'http://shop.test/api/shop/1'
+  levee purge --prefix 'https://shop.test/img/' --host blog.test
   levee purge --group shop-1 --group shop-2
   levee purge --admin 10.0.0.5:8090 --all"
 )]
 pub struct Args {
     /// The admin listener of any gateway in the fleet
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8090", value_parser = purge_url)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8090", value_parser = admin_client::base_url)]
     admin: Url,
     /// A URL as clients ask for it, with all its variants
     #[arg(long = "url", value_name = "URL", group = "what")]
     urls: Vec<String>,
+    /// Every URL under a folder. A prefix that does not end in a slash stands for the folder in which it ends
+    #[arg(long = "prefix", value_name = "URL", group = "what")]
+    prefixes: Vec<String>,
+    /// Every URL of a host
+    #[arg(long = "host", value_name = "HOST", group = "what")]
+    hosts: Vec<String>,
     /// A group that the origin named in Cache-Groups
     #[arg(long = "group", value_name = "NAME", group = "what")]
     groups: Vec<String>,
@@ -39,38 +38,22 @@ pub struct Args {
     all: bool,
 }
 
-fn purge_url(admin: &str) -> Result<Url, String> {
-    let scheme = if admin.contains("://") { "" } else { "http://" };
-    client::parse_url(&format!("{scheme}{}/purge", admin.trim_end_matches('/')))
-        .map_err(|_| "expected an address such as 127.0.0.1:8090".into())
-}
-
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let admin = args.admin.origin().ascii_serialization();
-    let client = client::builder(args.admin.scheme() == "https").timeout(TIMEOUT).build()?;
-    let mut request =
-        client.post(args.admin).json(&json!({ "urls": args.urls, "groups": args.groups, "all": args.all }));
-    if let Some(token) = AdminToken::from_env()? {
-        request = request.header(AUTHORIZATION, token.header_value());
+    let mut body = json!({ "urls": args.urls, "groups": args.groups, "all": args.all });
+    // Release 0.1 refuses these keys, even if they are empty.
+    if args.prefixes.len() + args.hosts.len() > 0 {
+        (body["prefixes"], body["hosts"]) = (args.prefixes.into(), args.hosts.into());
     }
-    let response = request.send().await.map_err(|error| {
-        anyhow!("no answer from {admin}: {}; is that a running gateway's admin listener?", client::cause(error))
-    })?;
-
-    let status = response.status();
-    let body = response.json::<Value>().await.unwrap_or_default();
-    match (status, body["error"].as_str()) {
-        // Check the body too: if `--admin` points at a website, its catch-all page may also return 200.
-        (StatusCode::OK, _) if body["purged"].is_object() => {}
-        (StatusCode::UNAUTHORIZED, _) => bail!("{admin} answered {status}; set LEVEE_ADMIN_TOKEN to its admin token"),
-        (_, Some(cause)) => bail!("the purge failed with {status}: {cause}"),
-        _ => bail!("{admin} answered {status}, and not as an admin listener does; check --admin"),
-    }
+    let response = admin_client::post(&args.admin, "purge", &body, "purged").await?;
 
     let pluralize =
         |count: usize, noun| (count > 0).then(|| format!("{count} {noun}{}", if count > 1 { "s" } else { "" }));
-    let parts: Vec<_> =
-        [pluralize(args.urls.len(), "URL"), pluralize(args.groups.len(), "group")].into_iter().flatten().collect();
+    let folders = response["purged"]["folders"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let parts = [pluralize(args.urls.len(), "URL"), pluralize(args.groups.len(), "group")].into_iter().flatten();
+    let parts: Vec<_> = parts.chain(folders.map(|folder| format!("everything under {folder}"))).collect();
     println!("Purged {}.", if args.all { "everything".into() } else { parts.join(" and ") });
+    if let Some(url) = args.urls.iter().find(|url| url.ends_with('*')) {
+        println!("The * in {url} is no wildcard. To purge everything under a folder, use --prefix.");
+    }
     Ok(())
 }
