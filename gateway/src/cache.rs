@@ -7,6 +7,7 @@
 //! it belongs to. A lookup ignores the entry if one of those groups was purged at a later position.
 
 mod config;
+mod cookies;
 mod directives;
 mod entry;
 pub(crate) mod format;
@@ -20,6 +21,7 @@ mod purger;
 mod redis_tier;
 mod single_flight;
 pub(crate) mod storability;
+mod wildcard;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,6 +29,7 @@ use std::time::{Duration, Instant};
 use levee_shared::{Position, PurgeLog, Redis};
 
 pub use self::config::MemoryConfig;
+pub(crate) use self::cookies::CookiePolicy;
 pub(crate) use self::directives::ResponseCacheControl;
 pub use self::directives::{RequestCacheControl, seconds};
 pub(crate) use self::entry::{Content, Entry, Stored, Usability, VaryIndex};
@@ -37,9 +40,9 @@ pub(crate) use self::lookup::Lookup;
 pub use self::memory::MemoryStatus;
 use self::memory::MemoryTier;
 pub(crate) use self::policy::CachePolicy;
-pub use self::policy::matches_any;
 pub use self::purger::Purger;
 use self::redis_tier::RedisTier;
+pub use self::wildcard::matches_any;
 use crate::app::http::Budget;
 
 pub(crate) struct Cache {

@@ -18,6 +18,7 @@ mod explain;
 mod fill;
 mod growing_fill;
 mod hit_for_miss;
+mod host_purge;
 mod invalidation;
 mod miss;
 mod node;

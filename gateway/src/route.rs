@@ -8,6 +8,7 @@ pub(crate) mod guard;
 pub(crate) mod limit;
 pub(crate) mod path;
 mod pattern;
+mod purge_host;
 mod redirect;
 mod routed;
 mod router;

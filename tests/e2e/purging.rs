@@ -1,5 +1,6 @@
 //! Purges by prefix and by host, and those that applications send.
 
+mod by_login;
 mod prefixes;
 mod requests;
 

@@ -3,5 +3,6 @@
 mod actions;
 mod caching;
 mod compression;
+mod cookies;
 mod flushing;
 mod matching;

@@ -21,8 +21,6 @@ pub(crate) struct Key {
     text: SmallVec<[u8; INLINE_LENGTH]>,
     /// Where the variant's lines begin.
     base: usize,
-    /// Whether the request comes from a trusted proxy, whose forwarding headers reach the origin.
-    is_trusted: bool,
     /// The coding that the last [`select`](Self::select) asked for, if the request does not accept it.
     declined: Option<Coding>,
 }
@@ -40,12 +38,21 @@ impl Key {
         let target = policy.key_target(request.target);
         let mut text = concat([request.scheme, "://", request.host, &target, "\n:from=", &policy.upstream]);
         text[request.scheme.len() + "://".len()..][..request.host.len()].make_ascii_lowercase();
-        let mut key = Self { text, base: 0, is_trusted: policy.trusted_proxies.contains(request.peer), declined: None };
+        let mut key = Self { text, base: 0, declined: None };
         if !request.is_read() {
             key.add_line(":method", request.method.as_bytes());
         }
         if let Some(host) = request.forwarded_host(&policy.trusted_proxies) {
             key.add_line(":for", host);
+        }
+        if !policy.cookies.key.is_empty() {
+            policy.cookies.keyed(request).for_each(|cookie| key.add_line(":cookie", cookie));
+        }
+        for name in &policy.key_headers {
+            // The colon keeps this line apart from one for the same header in `Vary`.
+            key.text.extend_from_slice(b"\n:header ");
+            key.text.extend_from_slice(name.as_bytes());
+            key.add_values(name, policy, request);
         }
         key.base = key.text.len();
         key
@@ -73,7 +80,7 @@ impl Key {
     /// Makes this the key of the variant that `request` selects, of a response that varies by `names`.
     ///
     /// Each header counts as the origin gets it, so two requests that differ to the origin never share a variant.
-    pub(crate) fn select(&mut self, names: &[String], request: &Request<'_>) {
+    pub(crate) fn select(&mut self, names: &[String], policy: &CachePolicy, request: &Request<'_>) {
         self.text.truncate(self.base);
         self.declined = None;
         for name in names {
@@ -83,17 +90,26 @@ impl Key {
                 Some(coding) if coding.is_accepted_by(request) => self.text.push(b'!'),
                 Some(coding) => {
                     self.declined = Some(coding);
-                    self.add_values("accept-encoding", request);
+                    self.add_values("accept-encoding", policy, request);
                 }
-                None => self.add_values(name, request),
+                None => self.add_values(name, policy, request),
             }
         }
     }
 
-    fn add_values(&mut self, name: &str, request: &Request<'_>) {
+    fn add_values(&mut self, name: &str, policy: &CachePolicy, request: &Request<'_>) {
+        if name == "cookie" {
+            // The origin gets cookies joined into one line, and any other header line by line.
+            for (index, cookies) in policy.cookies.forwarded(request).enumerate() {
+                self.text.extend_from_slice(if index == 0 { b"=" } else { b"; " });
+                self.text.extend_from_slice(cookies);
+            }
+            return;
+        }
         // Normalise only headers whose case and spacing are known not to matter (RFC 9111 §4.1).
         let is_normalised = matches!(name, "accept-encoding" | "accept-language" | "accept-charset");
-        let headers = if self.is_trusted || !fields::is_forwarding(name) { request.headers } else { &[] };
+        let is_dropped = fields::is_forwarding(name) && !policy.trusted_proxies.contains(request.peer);
+        let headers = if is_dropped { &[] } else { request.headers };
         for (index, line) in fields::lines(headers, name).enumerate() {
             if is_normalised {
                 for (place, member) in line.split(|&byte| byte == b',').enumerate() {
@@ -101,9 +117,7 @@ impl Key {
                     self.text.extend(member.trim_ascii().iter().map(u8::to_ascii_lowercase));
                 }
             } else {
-                // The origin gets cookies joined into one line, and any other header line by line.
-                let separator: &[u8] = if name == "cookie" { b"; " } else { b"\n=" };
-                self.text.extend_from_slice(if index == 0 { b"=" } else { separator });
+                self.text.extend_from_slice(if index == 0 { b"=" } else { b"\n=" });
                 self.text.extend_from_slice(line);
             }
         }
@@ -163,9 +177,10 @@ mod tests {
 
     fn variant(names: &[&str], lines: &[(&str, &str)]) -> Key {
         let headers: Vec<_> = lines.iter().map(|(name, value)| Header { name, value: value.as_bytes() }).collect();
-        let mut key = Key { text: SmallVec::new(), base: 0, is_trusted: false, declined: None };
+        let mut key = Key { text: SmallVec::new(), base: 0, declined: None };
         key.select(
             &Vec::from_iter(names.iter().map(ToString::to_string)),
+            &CachePolicy::default(),
             &Request { headers: &headers, ..Request::plain("http", "a", "/") },
         );
         key

@@ -15,6 +15,7 @@ use crate::app::http::{Request, Source};
 
 pub(crate) struct Lookup<'a> {
     cache: &'a Cache,
+    policy: &'a CachePolicy,
     request: &'a Request<'a>,
     began: Instant,
     pub credentials: Credentials,
@@ -28,7 +29,7 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    pub(crate) fn new(cache: &'a Cache, policy: &CachePolicy, request: &'a Request<'a>, began: Instant) -> Self {
+    pub(crate) fn new(cache: &'a Cache, policy: &'a CachePolicy, request: &'a Request<'a>, began: Instant) -> Self {
         let cache_control = if policy.ignore_request_directives {
             RequestCacheControl::default()
         } else {
@@ -37,6 +38,7 @@ impl<'a> Lookup<'a> {
         let (credentials, key) = (policy.credentials(request), Key::new(policy, request));
         Self {
             cache,
+            policy,
             request,
             began,
             credentials,
@@ -85,9 +87,14 @@ impl<'a> Lookup<'a> {
 
     /// Whether the entry belongs under the present key. One that was found earlier does not if `Vary` has since changed.
     pub(crate) fn has_key_of(&self, entry: &Entry) -> bool {
+        self.key_of(entry) == self.key
+    }
+
+    /// This request's key for a response that varies as the entry does.
+    pub(crate) fn key_of(&self, entry: &Entry) -> Key {
         let mut key = self.key.clone();
-        key.select(&entry.content.vary, self.request);
-        key == self.key
+        key.select(&entry.content.vary, self.policy, self.request);
+        key
     }
 
     /// The entry in memory that this request [may use](Self::may_use). It may be stale or purged.
@@ -95,7 +102,7 @@ impl<'a> Lookup<'a> {
         let memory = self.cache.memory();
         let mut stored = memory.get(self.key.base())?;
         if let Stored::VaryIndex(index) = &stored {
-            self.key.select(&index.names, self.request);
+            self.key.select(&index.names, self.policy, self.request);
             stored = memory.get(self.key.as_bytes())?;
         }
         self.usable_entry(stored)
@@ -106,7 +113,7 @@ impl<'a> Lookup<'a> {
         let mut stored = self.read_redis().await?;
         if let Stored::VaryIndex(index) = &stored {
             self.cache.memory().insert(self.key.base(), &stored);
-            self.key.select(&index.names, self.request);
+            self.key.select(&index.names, self.policy, self.request);
             stored = self.read_redis().await?;
         }
         self.usable_entry(stored)

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use levee_shared::Networks;
 
+use super::cookies::CookiePolicy;
 use super::freshness::Credentials;
+use super::wildcard::matches_any;
 use crate::app::http::{ForwardReason, Request, fields};
 
 /// Request headers that bypass the cache. Only the origin may evaluate `If-Match` and `If-Unmodified-Since`
@@ -27,7 +29,9 @@ pub(crate) struct CachePolicy {
     pub override_origin: bool,
     pub ignore_request_directives: bool,
     pub ignore_set_cookie: bool,
-    pub harmless_cookies: Vec<String>,
+    pub cookies: CookiePolicy,
+    /// In lower case.
+    pub key_headers: Vec<String>,
     pub bypass_cookies: Vec<String>,
     pub bypass_headers: Vec<String>,
     pub drop_query: Vec<String>,
@@ -43,22 +47,29 @@ impl CachePolicy {
         if !request.is_read() {
             return Some(ForwardReason::Method);
         }
-        let bypasses = |name: &str| {
-            BYPASS_HEADERS.iter().any(|listed| fields::is_same_name(name, listed))
-                || self.bypass_headers.iter().any(|listed| fields::is_same_name(name, listed))
-        };
-        let cookies = &self.bypass_cookies;
-        (!self.enabled
-            || request.headers.iter().any(|header| bypasses(header.name))
-            || !cookies.is_empty() && request.cookies().any(|(name, _)| matches_any(name, cookies)))
-        .then_some(ForwardReason::Bypass)
+        (!self.enabled || self.bypass_header(request).is_some() || self.bypass_cookie(request).is_some())
+            .then_some(ForwardReason::Bypass)
     }
 
-    /// Which kinds of credentials the request carries. Harmless cookies do not count.
+    /// The name of the first header that makes the request bypass the cache.
+    pub(crate) fn bypass_header<'a>(&self, request: &Request<'a>) -> Option<&'a str> {
+        request.headers.iter().map(|header| header.name).find(|name| {
+            BYPASS_HEADERS.iter().any(|listed| fields::is_same_name(name, listed))
+                || self.bypass_headers.iter().any(|listed| fields::is_same_name(name, listed))
+        })
+    }
+
+    /// The same for cookies.
+    pub(crate) fn bypass_cookie<'a>(&self, request: &Request<'a>) -> Option<&'a [u8]> {
+        let listed = Some(&self.bypass_cookies).filter(|listed| !listed.is_empty())?;
+        request.cookies().map(|(name, _)| name).find(|name| matches_any(name, listed))
+    }
+
+    /// Which kinds of credentials reach the origin. Cookies that are harmless or in the key do not count.
     pub(crate) fn credentials(&self, request: &Request<'_>) -> Credentials {
-        let harmless = &self.harmless_cookies;
         let cookie = request.header("cookie").is_some()
-            && (harmless.is_empty() || request.cookies().any(|(name, _)| !matches_any(name, harmless)));
+            && self.cookies.personal(request).next().is_some()
+            && !self.key_headers.iter().any(|name| name == "cookie");
         Credentials { cookie, authorization: request.header("authorization").is_some() }
     }
 
@@ -78,12 +89,4 @@ impl CachePolicy {
         }
         if pairs.is_empty() { Cow::Borrowed(path) } else { Cow::Owned(format!("{path}?{}", pairs.join("&"))) }
     }
-}
-
-/// Whether `name` matches one of the patterns. A pattern is an exact name, or a prefix followed by `*`.
-pub fn matches_any(name: &[u8], patterns: &[String]) -> bool {
-    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
-        Some(prefix) => name.starts_with(prefix.as_bytes()),
-        None => name == pattern.as_bytes(),
-    })
 }

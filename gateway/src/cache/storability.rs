@@ -58,7 +58,9 @@ pub(crate) fn decide(
     let from_origin = if directives.no_cache { Some(Duration::ZERO) } else { explicit };
     // The route's `ttl` counts from now, so add the age that the response already has.
     let from_route = route_lifetime(head.status, policy).map(|ttl| ttl.min(MAX_LIFETIME) + age);
-    let is_overridden = policy.override_origin && from_route.is_some();
+    // A page that was made with a personal cookie is shared only for as long as the origin itself allows.
+    let may_override = policy.override_origin && !context.credentials.cookie;
+    let is_overridden = may_override && from_route.is_some();
     let has_validator = head.header("etag").is_some() || head.date("last-modified").is_some();
     let is_cacheable_by_default =
         directives.public || matches!(head.status, 200 | 203 | 204 | 300 | 301 | 308 | 404 | 405 | 410 | 414 | 501);
@@ -75,7 +77,7 @@ pub(crate) fn decide(
     // `s-maxage` also forbids serving stale (RFC 9111 §5.2.2.10), except in a window that the origin itself states.
     let must_revalidate = forbids_stale || directives.s_maxage.is_some() && !is_overridden;
     let window = |origin: Option<Duration>, own: Option<Duration>| match (origin.filter(|_| !forbids_stale), own) {
-        (_, Some(own)) if policy.override_origin => Some(own.min(MAX_LIFETIME)),
+        (_, Some(own)) if may_override => Some(own.min(MAX_LIFETIME)),
         (origin, own) => {
             origin.or(own.filter(|_| !must_revalidate && !lifetime.is_zero()).map(|own| own.min(MAX_LIFETIME)))
         }

@@ -42,6 +42,14 @@ pub fn members(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(separates).map(<[u8]>::trim_ascii).filter(|member| !member.is_empty())
 }
 
+/// The name and value in `name=value`. Without `=`, the value is empty.
+pub(crate) fn split_cookie(pair: &[u8]) -> (&[u8], &[u8]) {
+    match memchr::memchr(b'=', pair) {
+        Some(at) => (pair[..at].trim_ascii_end(), pair[at + 1..].trim_ascii_start()),
+        None => (pair, &[]),
+    }
+}
+
 /// Parses a number that has only digits. One that overflows becomes `u64::MAX` (RFC 9111 §1.2.2).
 pub fn number(text: &[u8]) -> Option<u64> {
     let digits = |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add(u64::from(digit - b'0'));

@@ -82,11 +82,13 @@ impl<'a> Request<'a> {
 
     /// Every cookie, as name and value. One without `=` has an empty value.
     pub fn cookies(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        self.cookie_pairs().map(fields::split_cookie)
+    }
+
+    /// Every cookie as it was sent: `name=value`.
+    pub(crate) fn cookie_pairs(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let pairs = self.lines("cookie").flat_map(|line| line.split(|&byte| byte == b';'));
-        pairs.map(<[u8]>::trim_ascii).filter(|pair| !pair.is_empty()).map(|pair| match memchr::memchr(b'=', pair) {
-            Some(at) => (pair[..at].trim_ascii_end(), pair[at + 1..].trim_ascii_start()),
-            None => (pair, &[][..]),
-        })
+        pairs.map(<[u8]>::trim_ascii).filter(|pair| !pair.is_empty())
     }
 
     pub fn cookie(&self, name: &str) -> Option<&'a [u8]> {

@@ -18,7 +18,8 @@ impl<'a> CacheRequest<'a> {
     /// The error says why the request bypasses the cache.
     pub(super) fn new(cache: &'a Arc<ReadThroughCache>, routed: &'a RoutedRequest<'a>) -> Result<Self, ForwardReason> {
         let RoutedRequest { request, route, began, .. } = routed;
-        match route.cache_policy.bypass_reason(request) {
+        // A GET that changes something has to reach the origin.
+        match route.cache_policy.bypass_reason(request).or_else(|| routed.purge_host().map(|_| ForwardReason::Bypass)) {
             Some(reason) => Err(reason),
             None => Ok(Self { cache, routed, lookup: Lookup::new(&cache.tiers, &route.cache_policy, request, *began) }),
         }

@@ -3,7 +3,6 @@
 use levee_shared::{Group, Record};
 use reqwest::Url;
 
-use super::purge::Purge;
 use crate::app::cache::groups;
 use crate::app::http::{Request, ResponseHead, fields};
 use crate::app::route::guard::Guards;
@@ -35,9 +34,8 @@ pub fn requested_purges(head: &ResponseHead<'_>, upstream: &str, guards: &Guards
 }
 
 /// The groups in `Cache-Group-Invalidation`, for the log.
-pub(super) fn asked_for(head: &ResponseHead<'_>) -> Purge {
-    let groups = head.lines("cache-group-invalidation").filter_map(groups::parse_strings).flatten().collect();
-    Purge { groups, ..Purge::default() }
+pub(super) fn named_groups(head: &ResponseHead<'_>) -> Vec<String> {
+    head.lines("cache-group-invalidation").filter_map(groups::parse_strings).flatten().collect()
 }
 
 /// What any successful write purges: its own URL, and those in `Location` and `Content-Location` (RFC 9111 §4.4).

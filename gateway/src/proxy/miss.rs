@@ -127,7 +127,7 @@ impl<'m, 'a> Miss<'m, 'a> {
                 FillOutcome::Failed(UpstreamError::Broken) => return AfterWait::Failed(Err(UpstreamError::Broken)),
                 FillOutcome::Failed(error) => return AfterWait::Answer(Err(*error)),
             };
-            lookup.key.select(&entry.content.vary, &routed.request);
+            lookup.key = lookup.key_of(entry);
             if !entry.content.freshness.is_reusable() || !lookup.may_use(entry) {
                 return AfterWait::FetchAlone;
             }

@@ -46,6 +46,9 @@ impl OriginResponse {
             at: SystemTime::now(),
             jitter: rand::random_range(0.0..JITTER),
         })?;
+        if request.routed.route.cache_policy.cookies.changes_key(&request.routed.request, head) {
+            return Err("key_cookie");
+        }
         if head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64) {
             return Err("too_large");
         }

@@ -11,9 +11,10 @@ use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::pipeline::Pipeline;
 use super::purge::Purge;
 use super::repeat::Repeat;
-use super::{invalidation, upload};
+use super::{host_purge, invalidation, upload};
 use crate::app::cache::Purger;
-use crate::app::http::{Forward, ForwardReason, RequestBody, Response, Source, fields};
+use crate::app::http::{Forward, ForwardReason, Request, RequestBody, Response, Source, fields};
+use crate::app::route::Folder;
 use crate::app::upstream::{ExchangeError, OutboundRequest, UpstreamError};
 
 pub(super) async fn forward(
@@ -31,8 +32,10 @@ pub(super) async fn forward(
     if context.awaits_continue() && matches!(outbound.body, RequestBody::Stream { .. }) {
         outbound.expect_continue();
     }
-    let forwarded = if routed.request.is_write() {
-        write(pipeline, &mut outbound, reason, context).await
+    let purges_host =
+        routed.route.config.purge_host.is_some() && Box::pin(host_purge::is_due(routed, &outbound.body, context)).await;
+    let forwarded = if routed.request.is_write() || purges_host {
+        write(pipeline, &mut outbound, purges_host, reason, context).await
     } else {
         read(pipeline, &mut outbound, context).await.map(|response| response.with_cache_status(reason))
     };
@@ -57,6 +60,7 @@ async fn read(
 async fn write(
     pipeline: &Pipeline<'_>,
     outbound: &mut OutboundRequest,
+    purges_host: bool,
     reason: ForwardReason,
     context: &RequestContext,
 ) -> Result<Response, ExchangeError> {
@@ -67,11 +71,18 @@ async fn write(
     let mut if_cancelled = PurgeOnDrop { purger: &snapshot.shared.purger, record: pipeline.is_grpc().then(own_url) };
     let sent = origin::send(routed, outbound, context).await;
     // If an attempt got no response, the origin may still have made the change.
-    let in_doubt = if outbound.is_outcome_unknown { own_url() } else { Record::default() };
+    let mut in_doubt = if outbound.is_outcome_unknown { own_url() } else { Record::default() };
+    let mut asked = Purge::default();
+    // After a 5xx too, because an application can fail after it has saved.
+    if purges_host && (outbound.is_outcome_unknown || sent.as_ref().is_ok_and(|(head, _)| head.status / 100 != 4)) {
+        in_doubt.groups.extend(Folder::around(&Request { target: "/", ..routed.request }).groups());
+        asked.hosts.push(routed.request.host_name().into());
+    }
     let (head, body) = match sent {
         Ok(response) => response,
         Err(error) => {
-            if_cancelled.purge(in_doubt).await;
+            let has_purge = !in_doubt.is_empty();
+            log_purge(&routed.request, &asked, has_purge, if_cancelled.purge(in_doubt).await);
             return Err(error);
         }
     };
@@ -85,23 +96,28 @@ async fn write(
     if repeat.is_none() && !head.header("content-type").is_some_and(fields::is_grpc) {
         record.groups.extend(invalidation::implied_purges(&snapshot.router, routed, &head));
     }
-    let (asked, has_purge) = (invalidation::asked_for(&head), !record.is_empty());
+    asked.groups = invalidation::named_groups(&head);
+    let has_purge = !record.is_empty();
     // The purge completes even if reading the body fails, because the write has already happened.
     let reading = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin).read(body);
     let (response, acknowledged) = tokio::join!(reading, if_cancelled.purge(record));
-    let (client, via) = (routed.request.client, routed.request.method);
-    if asked != Purge::default() {
-        asked.log(client, via, acknowledged);
-    } else if has_purge {
-        // Nobody asked for this one, and any visitor's POST causes it.
-        tracing::debug!(%client, via, acknowledged, "purge by the write to {:?}", routed.request.path());
-    }
+    log_purge(&routed.request, &asked, has_purge, acknowledged);
     let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..reason.forward() };
     let mut response = response.map_err(origin_error)?.with_cache_status(forward);
     if let Some(repeat) = repeat.filter(|_| acknowledged) {
         Box::pin(repeat.store(tiers, routed, &mut response)).await.map_err(origin_error)?;
     }
     Ok(response)
+}
+
+fn log_purge(request: &Request<'_>, asked: &Purge, has_purge: bool, acknowledged: bool) {
+    let (client, via) = (request.client, request.method);
+    if *asked != Purge::default() {
+        asked.log(client, via, acknowledged);
+    } else if has_purge {
+        // Only the write's own URLs, which any visitor's POST purges.
+        tracing::debug!(%client, via, acknowledged, "purge by the write to {:?}", request.path());
+    }
 }
 
 /// A gRPC call can be cancelled at any point. This then makes, in the background, the purge that it would have made.

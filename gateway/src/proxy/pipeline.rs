@@ -148,7 +148,7 @@ impl<'a> Pipeline<'a> {
     /// Whether the request may be dropped when its client hangs up. A write has to go on as far as its purges, but gRPC
     /// relies on cancellation.
     pub(crate) fn is_cancellable(&self) -> bool {
-        !self.routed.request.is_write() || self.is_grpc()
+        !self.routed.request.is_write() && self.routed.purge_host().is_none() || self.is_grpc()
     }
 
     /// Whether it is a POST of gRPC's media type to `/service/method`, on an upstream that can serve it.

@@ -8,9 +8,10 @@ use bytesize::ByteSize;
 use levee_shared::Networks;
 use serde::{Deserialize, Deserializer};
 
+use super::purge_host::PurgeHostConfig;
 use super::redirect::RedirectConfig;
 use super::touch::TouchConfig;
-use crate::app::cache::CachePolicy;
+use crate::app::cache::{CachePolicy, CookiePolicy};
 use crate::app::http::FixedResponse;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -60,8 +61,13 @@ pub(crate) struct RouteConfig {
     pub ignore_request_directives: bool,
     /// A response with `Set-Cookie` is stored, without that header, even if it is not marked `public`.
     pub ignore_set_cookie: bool,
-    /// Cookies that never affect a response. Here and in the lists below a name may end in `*`.
+    /// Cookies that never affect a response. Here and in the lists below a name may start or end with `*`.
     pub harmless_cookies: Vec<String>,
+    /// If set, every other cookie is removed from a request that may use the cache.
+    pub keep_cookies: Option<Vec<String>>,
+    /// The cookies and request headers whose values are part of the key.
+    pub key_cookies: Vec<String>,
+    pub key_headers: Vec<String>,
     pub bypass_cookies: Vec<String>,
     /// Request headers, by their exact names, whose presence bypasses the cache.
     pub bypass_headers: Vec<String>,
@@ -71,6 +77,8 @@ pub(crate) struct RouteConfig {
     pub compress: bool,
     /// Obey `Levee-Repeat`.
     pub repeat_refusals: bool,
+    /// Purge the request's whole host after a change.
+    pub purge_host: Option<PurgeHostConfig>,
 
     /// Set on the request to the origin. An empty value removes the header.
     pub request_headers: BTreeMap<String, String>,
@@ -118,12 +126,16 @@ impl Default for RouteConfig {
             ignore_request_directives: false,
             ignore_set_cookie: false,
             harmless_cookies: Vec::new(),
+            keep_cookies: None,
+            key_cookies: Vec::new(),
+            key_headers: Vec::new(),
             bypass_cookies: Vec::new(),
             bypass_headers: Vec::new(),
             drop_query: Vec::new(),
             sort_query: false,
             compress: false,
             repeat_refusals: false,
+            purge_host: None,
             request_headers: BTreeMap::new(),
             response_headers: BTreeMap::new(),
             error_pages: BTreeMap::new(),
@@ -162,7 +174,12 @@ impl RouteConfig {
             override_origin: self.override_origin,
             ignore_request_directives: self.ignore_request_directives,
             ignore_set_cookie: self.ignore_set_cookie,
-            harmless_cookies: self.harmless_cookies.clone(),
+            cookies: CookiePolicy {
+                keep: self.keep_cookies.clone(),
+                key: self.key_cookies.clone(),
+                harmless: self.harmless_cookies.clone(),
+            },
+            key_headers: self.key_headers.iter().map(|name| name.to_ascii_lowercase()).collect(),
             bypass_cookies: self.bypass_cookies.clone(),
             bypass_headers: self.bypass_headers.clone(),
             drop_query: self.drop_query.clone(),

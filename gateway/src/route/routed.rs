@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use levee_shared::{Group, PurgeLog};
 
+use super::purge_host::PurgeHostConfig;
 use super::{Route, RouteGuard, folder};
 use crate::app::cache::groups;
 use crate::app::http::{CacheStatus, Request, Response, ResponseHead, Source};
@@ -29,6 +30,11 @@ impl RoutedRequest<'_> {
             && guard.refuses(id.value(&self.path));
         let status = CacheStatus::Hit { detail: "bloom", ttl: None };
         refuses.then(|| Response::new(refusal.clone(), Source::Bloom).with_cache_status(status))
+    }
+
+    /// The route's `purge_host`, if it may apply to this request.
+    pub(crate) fn purge_host(&self) -> Option<&PurgeHostConfig> {
+        self.route.config.purge_host.as_ref().filter(|config| config.applies(&self.request, &self.path))
     }
 
     /// The groups of an entry made from this response. The error is the reason for not storing it.

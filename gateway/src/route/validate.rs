@@ -31,6 +31,7 @@ pub(crate) fn route(config: &RouteConfig, named: &NamedTables<'_>) -> Result<Pat
     let pattern = Pattern::parse(&config.path).map_err(for_key("path"))?;
     check_matching(config)?;
     check_action(config, &pattern, named)?;
+    check_caching(config)?;
     check_protection(config, &pattern, named)?;
     check_headers(&config.request_headers).map_err(for_key("request_headers"))?;
     check_headers(&config.response_headers).map_err(for_key("response_headers"))?;
@@ -82,6 +83,31 @@ fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>
     require(config.prefix().is_empty() || pattern.starts_with(config.prefix()), "strip_prefix", || {
         format!("the path {:?} does not start with the segments {:?}", config.path, config.strip_prefix)
     })
+}
+
+/// The lists that release 0.1 had are not checked, because any file that it accepted stays valid.
+fn check_caching(config: &RouteConfig) -> Result<(), InvalidKey> {
+    config.keep_cookies.iter().try_for_each(|names| check_cookie_names(names)).map_err(for_key("keep_cookies"))?;
+    check_cookie_names(&config.key_cookies).map_err(for_key("key_cookies"))?;
+    for name in &config.key_headers {
+        let is_name = name.parse::<HeaderName>().is_ok() && !name.contains('*');
+        require(is_name, "key_headers", || format!("{name:?} is not the name of one header"))?;
+    }
+    if let Some(purge_host) = &config.purge_host {
+        require(config.upstream.is_some(), "purge_host", || "needs an `upstream`".into())?;
+        check_cookie_names(&purge_host.cookies).and_then(|()| purge_host.validate()).map_err(for_key("purge_host"))?;
+    }
+    Ok(())
+}
+
+fn check_cookie_names(patterns: &[String]) -> Result<(), String> {
+    let could_match = |pattern: &str| {
+        !pattern.is_empty() && !pattern.trim_matches('*').contains(['*', '=', ';', ',', ' ', '^', '$', '|', '('])
+    };
+    match patterns.iter().find(|pattern| !could_match(pattern)) {
+        Some(pattern) => Err(format!("{pattern:?} is not one cookie's name. A `*` may stand only at its start or end")),
+        None => Ok(()),
+    }
 }
 
 fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>) -> Result<(), InvalidKey> {

@@ -141,9 +141,7 @@ impl FillBuffer<'_> {
         let CacheRequest { routed, lookup, .. } = self.request;
         let NewEntry { entry, requester_only, .. } =
             NewEntry::new(self.head.clone(), None, self.admitted.clone(), routed.route.config.compress);
-        let mut key = lookup.key.clone();
-        key.select(&entry.content.vary, &routed.request);
-        (GrowingFill { entry, key, body: writer.body.clone() }, requester_only)
+        (GrowingFill { key: lookup.key_of(&entry), entry, body: writer.body.clone() }, requester_only)
     }
 
     fn answer_requester(&mut self, fill: &GrowingFill, extra_headers: Vec<u8>, stored: bool) {

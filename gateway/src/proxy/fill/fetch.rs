@@ -151,7 +151,7 @@ impl Fetch<'_> {
         new.compress(renewed, cache.tiers.budget()).await;
         let (entry, extra_headers) = (Arc::new(new.entry), new.requester_only);
         cache.hit_for_miss.clear(lookup.hit_for_miss_key().as_bytes());
-        lookup.key.select(&entry.content.vary, &routed.request);
+        lookup.key = lookup.key_of(&entry);
         // An entry that was purged during the fetch is not stored, because it could replace a newer one. It can still
         // answer the requests that arrived before the purge.
         let stored = cache.tiers.is_unpurged(&entry);

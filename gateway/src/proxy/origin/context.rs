@@ -42,8 +42,16 @@ impl RequestContext {
     /// `connection` is the client's.
     pub(crate) fn new(request: &Request<'_>, connection: Option<ConnectionId>, body_timeout: Duration) -> Self {
         let expects = request.header("expect").is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue"));
-        let (request_id, awaits_continue) = (request_id(request), expects.into());
-        let (interim, has_had_interim, client) = Default::default();
+        Self::with(request_id(request), connection, body_timeout, expects)
+    }
+
+    /// For a request that Levee makes on this client's behalf. Its interim responses do not reach the client.
+    pub(crate) fn for_subrequest(&self) -> Self {
+        Self::with(self.0.request_id.clone(), self.0.connection, self.0.body_timeout, false)
+    }
+
+    fn with(request_id: String, connection: Option<ConnectionId>, body_timeout: Duration, expects: bool) -> Self {
+        let (awaits_continue, (interim, has_had_interim, client)) = (expects.into(), Default::default());
         Self(Arc::new(Shared {
             request_id,
             connection,

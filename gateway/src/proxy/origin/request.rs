@@ -21,7 +21,7 @@ const ADDED_SIZE: usize = 256;
 pub(crate) enum Purpose {
     /// The request as the client sent it. Its response is never stored.
     PassThrough,
-    /// The client's request, but with the URL of its cache key, because its response may be stored under that key.
+    /// The client's request, but with the URL and cookies of its cache key, because its response may be stored under that key.
     MayStore,
     /// A GET for the whole response under the cache key, without the client's conditions and range.
     Fill,
@@ -60,7 +60,14 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
     }
     // HTTP/2 clients split their cookies over several lines, and HTTP/1.1 needs one (RFC 9113 §8.2.3).
     if request.header("cookie").is_some() {
-        outbound.append("Cookie", join(request.lines("cookie"), b"; "));
+        let cookies = if is_verbatim {
+            join(request.lines("cookie"), b"; ")
+        } else {
+            join(policy.cookies.forwarded(request), b"; ")
+        };
+        if !cookies.is_empty() || policy.cookies.keep.is_none() {
+            outbound.append("Cookie", cookies);
+        }
     }
 
     let peer = address_text(request.peer);

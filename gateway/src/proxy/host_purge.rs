@@ -1,0 +1,38 @@
+//! Decides whether a request purges its whole host, under its route's `purge_host`.
+
+use std::time::Duration;
+
+use super::origin::{self, Purpose, RequestContext};
+use crate::app::http::{Request, RequestBody, fields};
+use crate::app::route::{RoutedRequest, path};
+
+/// How long to wait for the body of a `verify` response. Reading it lets the connection be used again.
+const BODY_WAIT: Duration = Duration::from_millis(100);
+
+/// Call this before the request goes to the origin, because it may end the login, as a new password does.
+pub(super) async fn is_due(routed: &RoutedRequest<'_>, body: &RequestBody, context: &RequestContext) -> bool {
+    let Some(config) = routed.purge_host().filter(|config| !config.excepts_form(&routed.request, body)) else {
+        return false;
+    };
+    for target in &config.verify {
+        if !is_refused(routed, target, context).await {
+            return true;
+        }
+    }
+    config.verify.is_empty()
+}
+
+/// Whether the origin clearly says that the client is not logged in. In doubt, a purge is safer than a stale page.
+async fn is_refused(routed: &RoutedRequest<'_>, target: &str, context: &RequestContext) -> bool {
+    // Other headers could make the origin fail instead of refusing, and so let anybody purge.
+    let is_kept =
+        |name| fields::is_one_of(name, &["authorization", "cookie", "user-agent"]) || fields::is_forwarding(name);
+    let headers: Vec<_> = routed.request.headers.iter().filter(|header| is_kept(header.name)).copied().collect();
+    let request = Request { method: "GET", target, headers: &headers, ..routed.request };
+    let routed = RoutedRequest { request, path: path::normalise(request.path()), ..*routed };
+    let context = context.for_subrequest();
+    let mut outbound = origin::build_request(&routed, Purpose::PassThrough, &context);
+    let Ok((head, mut body)) = origin::send(&routed, &mut outbound, &context).await else { return false };
+    let _ = body.collect(BODY_WAIT).await;
+    matches!(head.status, 300..=403)
+}
