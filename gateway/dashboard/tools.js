@@ -6,7 +6,7 @@ import { bytes, clock, span } from "./format.js";
 import { state, withHint } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Explanation, StoredEntry } from "./types.js" */
+/** @import { Explanation, StoredEntry, Variant } from "./types.js" */
 
 const VERDICTS = {
   refused: "does not exist, so it is refused",
@@ -85,7 +85,7 @@ async function explain(url) {
 }
 
 /** @type {(explanation: Explanation) => [string, Child][]} */
-function facts({ route, upstream, key, passed, entries, guard }) {
+function facts({ route, upstream, key, entries, variants, guard, reason, advice }) {
   const inTier = (/** @type {string} */ name) => key && describeEntry(entries.find(({ tier }) => tier === name));
   return [
     ["Route", html("span", {}, code(route), upstream && ` to upstream ${upstream}`)],
@@ -94,10 +94,15 @@ function facts({ route, upstream, key, passed, entries, guard }) {
     ["Redis", inTier("redis")],
     ["Groups", entries[0]?.groups.join(", ")],
     ["Varies by", entries[0]?.vary.join(", ")],
-    ["Last response", passed && "Could not be shared, so requests go straight to the origin for now"],
+    ["Variants", variants.length > 0 && html("ul", {}, ...variants.map(describeVariant))],
     ["Guard", guard && `${guard.name}: id ${guard.id} ${VERDICTS[guard.verdict]}`],
+    [reason ? "Not cached" : "Summary", html("span", {}, reason && code(reason), reason && " ", advice)],
   ];
 }
+
+/** @type {(variant: Variant) => Element} */
+const describeVariant = (variant) =>
+  html("li", {}, code(variant.selected_by.join(", ") || "no key cookie"), " ", describeEntry(variant));
 
 /** @type {(entry: StoredEntry | undefined) => Child} */
 function describeEntry(entry) {

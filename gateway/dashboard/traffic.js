@@ -14,7 +14,8 @@ const REASONS = {
   status: ["The status is not cacheable", ""],
   expired: ["Already expired on arrival", "Check max-age, Age and the origin’s clock."],
   set_cookie: ["The response sets a cookie", "Send public, or set ignore_set_cookie."],
-  cookie: ["The request had a cookie", "Let the origin give the lifetime, or list harmless_cookies."],
+  cookie: ["The request had a cookie", "Let the origin give the lifetime, or set keep_cookies or key_cookies."],
+  key_cookie: ["The response changes a cookie in the key", ""],
   authorization: ["The request had Authorization", "Send public or s-maxage if it is the same for everybody."],
   vary: ["Vary cannot be matched", ""],
   endless: ["An endless stream", ""],
@@ -23,6 +24,7 @@ const REASONS = {
   trailers: ["The response ends in trailers", ""],
   bad_groups: ["Cache-Groups is malformed or too long", ""],
   request: ["The request said no-store, or was a HEAD", ""],
+  purged: ["Purged while it was being fetched", ""],
   bypass: ["The route or the request bypasses the cache", ""],
 };
 

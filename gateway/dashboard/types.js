@@ -87,12 +87,16 @@
  * @property {string[]} vary
  */
 
+/** @typedef {StoredEntry & {selected_by: string[]}} Variant */
+
 /**
  * @typedef {object} Explanation
  * @property {string} route
  * @property {string | null} upstream
  * @property {string | null} key
- * @property {boolean} passed
+ * @property {string | null} reason
+ * @property {string} advice
+ * @property {Variant[]} variants
  * @property {StoredEntry[]} entries
  * @property {{name: string, id: string, verdict: "refused" | "passes" | "open"} | null} guard
  */

@@ -74,10 +74,7 @@ pub mod limit {
 
 #[doc(hidden)]
 #[deprecated = "only `levee::cli::run` is supported"]
-pub mod observe {
-    pub use crate::app::http::Source;
-    pub use crate::app::observe::{Observer, RequestOutcome as Visit, RouteMetrics as RouteFigures};
-}
+pub mod observe;
 
 #[doc(hidden)]
 #[deprecated = "only `levee::cli::run` is supported"]

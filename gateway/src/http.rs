@@ -40,7 +40,7 @@ pub use self::prepared::PreparedResponse;
 pub(crate) use self::range_body::RangeBody;
 pub use self::request::{OwnedRequest, Request};
 pub(crate) use self::request_body::RequestBody;
-pub(crate) use self::response::{HeaderOverrides, Response};
+pub(crate) use self::response::{HeaderOverrides, Response, Summary};
 pub use self::source::Source;
 pub(crate) use self::timer::Timer;
 pub(crate) use self::write_buffer::WriteBuffer;

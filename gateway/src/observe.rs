@@ -1,6 +1,6 @@
 //! Request counters and the access log.
 //!
-//! [`Observer::record`] runs for every request. To avoid contention each thread writes to its own shard, and readers
+//! [`Observer::finished`] runs for every request. To avoid contention each thread writes to its own shard, and readers
 //! sum the shards.
 
 mod access_log;
@@ -20,8 +20,7 @@ use levee_shared::LogFormat;
 use parking_lot::Mutex;
 
 use self::access_log::AccessLog;
-pub(crate) use self::counts::Counts;
-pub use self::counts::RequestOutcome;
+pub(crate) use self::counts::{Counts, RequestOutcome};
 pub(crate) use self::histogram::Histogram;
 pub(crate) use self::mask::Masked;
 pub use self::route::RouteMetrics;
@@ -61,7 +60,7 @@ impl Observer {
 
     /// Counts one finished request.
     #[inline]
-    pub fn record(&self, route: &RouteMetrics, request: &Request<'_>, outcome: RequestOutcome<'_>) {
+    pub(crate) fn finished(&self, route: &RouteMetrics, request: &Request<'_>, outcome: RequestOutcome<'_>) {
         route.count(&outcome);
         self.sampler.record(request, outcome.source);
         if self.access_log.is_enabled() {

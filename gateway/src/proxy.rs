@@ -35,13 +35,14 @@ mod repeat;
 mod shared_body;
 mod snapshot;
 pub(crate) mod threads;
+mod unstored;
 mod upload;
 mod url;
 
 pub use self::config::ClientConfig;
 pub(crate) use self::config::{ProxyConfig, PurgeRequestsConfig};
 pub use self::explain::Explanation;
-pub(crate) use self::explain::explain_request;
+pub(crate) use self::explain::{Diagnosis, Question, explain_request};
 pub use self::invalidation::requested_purges;
 pub(crate) use self::node::Node;
 pub use self::node::PurgeRequestError;

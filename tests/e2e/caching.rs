@@ -13,6 +13,7 @@ mod invalidation;
 mod large;
 mod metadata;
 mod privacy;
+mod reasons;
 mod stale;
 mod tiers;
 mod variants;

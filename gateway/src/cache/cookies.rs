@@ -20,10 +20,16 @@ impl CookiePolicy {
     }
 
     fn kept<'a>(&self, request: &Request<'a>) -> impl Iterator<Item = &'a [u8]> {
-        request.cookie_pairs().filter(|pair| {
-            let name = fields::split_cookie(pair).0;
-            self.keep.as_ref().is_none_or(|keep| matches_any(name, keep) || matches_any(name, &self.key))
-        })
+        request.cookie_pairs().filter(|pair| self.keeps(fields::split_cookie(pair).0))
+    }
+
+    fn keeps(&self, name: &[u8]) -> bool {
+        self.keep.as_ref().is_none_or(|keep| matches_any(name, keep) || matches_any(name, &self.key))
+    }
+
+    /// The names of the cookies that the origin does not get.
+    pub(crate) fn removed<'a>(&self, request: &Request<'a>) -> impl Iterator<Item = &'a [u8]> {
+        request.cookies().map(|(name, _)| name).filter(|name| !self.keeps(name))
     }
 
     /// The cookies in the key, as `name=value`. They come in the order of `key_cookies`, because browsers' orders differ.

@@ -68,6 +68,11 @@ impl Key {
         &self.text
     }
 
+    /// The key's first line.
+    pub(crate) fn url(&self) -> &[u8] {
+        &self.text[..memchr::memchr(b'\n', &self.text).unwrap_or(self.text.len())]
+    }
+
     /// The key without its variant.
     pub(crate) fn base(&self) -> &[u8] {
         &self.text[..self.base]

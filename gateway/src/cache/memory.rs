@@ -127,6 +127,15 @@ impl MemoryTier {
         self.thread_cache.invalidate(key);
     }
 
+    /// Up to `most` entries whose keys begin with `prefix`, each with the rest of its key. It reads every key.
+    pub(crate) fn scan(&self, prefix: &[u8], most: usize) -> Vec<(Vec<u8>, Arc<Entry>)> {
+        let matching = self.entries.iter().flatten().filter_map(|(key, stored)| match stored {
+            Stored::Entry(entry) => Some((key.strip_prefix(prefix)?.to_vec(), entry)),
+            Stored::VaryIndex(_) => None,
+        });
+        matching.take(most).collect()
+    }
+
     pub(crate) fn status(&self) -> MemoryStatus {
         let Some(entries) = &self.entries else { return MemoryStatus::default() };
         entries.run_pending_tasks();

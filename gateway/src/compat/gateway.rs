@@ -7,7 +7,7 @@ use super::config::Config;
 pub use crate::app::cache::MemoryStatus;
 use crate::app::observe::Observer;
 pub use crate::app::proxy::{Explanation, PurgeRequestError as PurgeFailure};
-use crate::app::proxy::{Node, Purge};
+use crate::app::proxy::{Node, Purge, Question};
 use crate::app::route::guard::Guards;
 use crate::app::upstream::Upstream;
 
@@ -68,7 +68,7 @@ impl Gateway {
     }
 
     pub async fn explain(&self, url: &str) -> Result<Explanation, String> {
-        self.node.explain(url).await
+        Ok(self.node.explain(&Question { url: url.into(), ..Question::default() }).await?.base)
     }
 
     pub fn upstreams(&self) -> Vec<Arc<Upstream>> {

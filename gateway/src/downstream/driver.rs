@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use super::sink::Sink;
-use crate::app::http::{Body, BodyError, Frame, Request, RequestBody, Response, Source};
+use crate::app::http::{Body, BodyError, Frame, Request, RequestBody, Response, Source, Summary};
 use crate::app::proxy::{self, BODY_TOO_LARGE, ConfigSnapshot, Deferred, Pipeline, RequestContext};
 use crate::app::upstream::ConnectionId;
 
@@ -73,7 +73,7 @@ pub(super) async fn finish<'a>(
         .await
     };
     let Some(mut response) = response else {
-        pipeline.record(Source::Origin, CLIENT_CLOSED_REQUEST, 0, request_id);
+        pipeline.record(Summary { source: Source::Origin, status: CLIENT_CLOSED_REQUEST, reason: None }, 0, request_id);
         sink.abort();
         return false;
     };
@@ -81,13 +81,13 @@ pub(super) async fn finish<'a>(
     if let Some(body) = response.stream.take() {
         sink.send_head(pipeline, &response);
         // Drop the response first. It is not needed while a slow client reads the body.
-        let (source, status) = (response.source, response.status());
+        let summary = response.summary();
         drop(response);
         let mut transfer = Transfer { body: *body, sent: 0 };
         if poll_fn(|cx| transfer.poll(cx, sink)).await.is_err() {
             sink.abort();
         }
-        pipeline.record(source, status, transfer.sent, request_id);
+        pipeline.record(summary, transfer.sent, request_id);
     } else {
         send_whole(pipeline, &response, request_id, sink);
     }
@@ -96,7 +96,7 @@ pub(super) async fn finish<'a>(
 
 fn send_whole(pipeline: &Pipeline<'_>, response: &Response, request_id: Option<&str>, sink: &mut impl Sink) {
     let bytes = response.body_range(pipeline.routed.request.method).len() as u64;
-    pipeline.record(response.source, response.status(), bytes, request_id);
+    pipeline.record(response.summary(), bytes, request_id);
     sink.send_whole(pipeline, response);
 }
 

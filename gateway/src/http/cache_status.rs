@@ -42,6 +42,11 @@ impl ForwardReason {
         Forward { reason: self, status: None, stored: false, collapsed: false, detail: None }
     }
 
+    /// This reason, for a response that was not stored because of `why`.
+    pub(crate) fn unstored(self, why: &'static str) -> Forward {
+        Forward { detail: Some(why), ..self.forward() }
+    }
+
     fn token(self) -> &'static str {
         match self {
             Self::Bypass => "bypass",

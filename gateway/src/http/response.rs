@@ -28,6 +28,15 @@ pub(crate) struct Response {
     pub stream: Option<Box<Body>>,
 }
 
+/// What the metrics and the access log need to know of a response.
+#[derive(Clone, Copy)]
+pub(crate) struct Summary {
+    pub source: Source,
+    pub status: u16,
+    /// The `detail` in `Cache-Status` of a request that was forwarded.
+    pub reason: Option<&'static str>,
+}
+
 /// The headers that a route sets on, or removes from, all its responses.
 #[derive(Clone, Default)]
 pub struct HeaderOverrides {
@@ -69,6 +78,11 @@ impl Response {
             Part::Bytes(_) => 206,
             Part::Unsatisfiable => 416,
         }
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let reason = if let CacheStatus::Forward(forward) = self.cache_status { forward.detail } else { None };
+        Summary { source: self.source, status: self.status(), reason }
     }
 
     /// Which bytes of the prepared body are sent to a request with this method. Not for a streamed response.

@@ -113,6 +113,8 @@ pub(super) struct Line<'a> {
     source: &'static str,
     route: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     referer: Option<String>,
@@ -136,6 +138,7 @@ impl<'a> Line<'a> {
             duration_ms: outcome.elapsed.as_micros() as f64 / 1e3,
             source: outcome.source.name(),
             route,
+            reason: outcome.reason,
             request_id: outcome.request_id,
             referer: header("referer").map(|url| Masked(&url).to_string()),
             user_agent: header("user-agent"),
@@ -155,6 +158,7 @@ impl<'a> Line<'a> {
             ("request_id", self.request_id),
             ("referer", self.referer.as_deref()),
             ("user_agent", self.user_agent.as_deref()),
+            ("reason", self.reason),
         ];
         for (name, value) in optional {
             if let Some(value) = value {

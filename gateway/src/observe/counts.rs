@@ -10,13 +10,15 @@ use crate::app::http::Source;
 
 /// How one request ended.
 #[derive(Clone, Copy, Debug)]
-pub struct RequestOutcome<'a> {
+pub(crate) struct RequestOutcome<'a> {
     pub source: Source,
     pub status: u16,
     /// The body bytes sent.
     pub bytes: u64,
     pub elapsed: Duration,
     pub request_id: Option<&'a str>,
+    /// Why the response was not cached.
+    pub reason: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -15,7 +15,14 @@ fn get<'a>(target: &'a str, headers: &'a [Header<'a>]) -> Request<'a> {
 }
 
 fn outcome(source: Source) -> RequestOutcome<'static> {
-    RequestOutcome { source, status: 200, bytes: 10, elapsed: Duration::from_micros(30), request_id: None }
+    RequestOutcome {
+        source,
+        status: 200,
+        bytes: 10,
+        elapsed: Duration::from_micros(30),
+        request_id: None,
+        reason: None,
+    }
 }
 
 fn line(request: &Request<'_>, json: bool) -> String {
@@ -30,7 +37,7 @@ fn more_threads_than_shards_lose_no_count() {
     thread::scope(|scope| {
         for source in Source::ALL {
             let (observer, route) = (&observer, observer.route("/"));
-            scope.spawn(move || (0..20_000).for_each(|_| observer.record(&route, &get("/", &[]), outcome(source))));
+            scope.spawn(move || (0..20_000).for_each(|_| observer.finished(&route, &get("/", &[]), outcome(source))));
         }
     });
     let counts = observer.route("/").counts();
@@ -44,7 +51,7 @@ fn a_few_hundred_samples_estimate_the_share_of_a_key_in_a_cycle() {
     let route = observer.route("/");
     for _ in 0..20 {
         for target in ["/hot", "/a", "/b", "/c"].iter().cycle().take(20_000) {
-            observer.record(&route, &get(target, &[]), outcome(Source::Memory));
+            observer.finished(&route, &get(target, &[]), outcome(Source::Memory));
         }
         let samples = observer.take_samples();
         assert!(samples.len() < 700, "{} samples", samples.len());

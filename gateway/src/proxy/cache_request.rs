@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::conversion;
 use super::read_through::ReadThroughCache;
+use super::unstored::Unstored;
 use crate::app::cache::Lookup;
 use crate::app::http::ForwardReason;
 use crate::app::route::RoutedRequest;
@@ -23,6 +24,12 @@ impl<'a> CacheRequest<'a> {
             Some(reason) => Err(reason),
             None => Ok(Self { cache, routed, lookup: Lookup::new(&cache.tiers, &route.cache_policy, request, *began) }),
         }
+    }
+
+    /// Counts a response that was not stored, and remembers why.
+    pub(super) fn record_unstored(&self, reason: &'static str, status: u16) {
+        self.routed.route.metrics.not_stored(reason);
+        self.cache.unstored.record(self.lookup.key.url(), Unstored { reason, status, at: self.routed.began });
     }
 
     /// Whether it may start a fill. See [`conversion::may_fetch_whole`].

@@ -1,95 +1,159 @@
-//! `GET /explain`: what the cache holds for a URL, as seen by a GET without headers.
+//! `/explain`: how a request would be routed and cached, and if it is not cached, why and what would change that.
 
-use std::sync::Arc;
+mod advice;
+mod entries;
+mod variants;
+
 use std::time::Instant;
 
-use serde::Serialize;
+use httparse::Header;
+use serde::{Deserialize, Serialize};
 
+pub use self::entries::Explanation;
+pub(crate) use self::entries::explain_request;
+use self::variants::Variant;
 use super::cache_request::CacheRequest;
-use super::read_through::ReadThroughCache;
-use crate::app::cache::{Cache, Entry, Key, groups};
-use crate::app::route::{RouteGuard, RoutedRequest};
+use super::origin::{self, Purpose, RequestContext};
+use super::origin_response::OriginResponse;
+use super::snapshot::ConfigSnapshot;
+use super::url::split_url;
+use crate::app::cache::Usability;
+use crate::app::http::Request;
 
-#[derive(Debug, Serialize)]
-pub struct Explanation {
-    pub route: String,
-    pub upstream: Option<String>,
-    /// `None` on a route that does not cache.
-    pub key: Option<String>,
-    /// The key is marked hit-for-miss: its last response was uncacheable.
-    pub passed: bool,
-    /// What each tier holds for the key, memory first.
-    pub entries: Vec<ExplainedEntry>,
-    pub guard: Option<GuardDecision>,
+const MAX_HEADERS: usize = 100;
+
+/// A GET to explain. This is also the body of `POST /explain`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Question {
+    pub url: String,
+    /// Each is `Name: value`.
+    pub headers: Vec<String>,
+    /// Whether to send it to the origin, if there is no fresh entry. The response is judged, and not stored.
+    pub fetch: bool,
 }
 
-#[derive(Debug, Serialize)]
-pub struct ExplainedEntry {
-    pub tier: &'static str,
-    /// `fresh`, `stale`, `purged`, or `unconfirmed` on a node that is cut off.
-    pub state: &'static str,
-    pub status: u16,
-    pub bytes: usize,
-    pub age: u64,
-    /// Seconds of freshness left, negative once it is stale.
-    pub ttl: i64,
-    pub groups: Vec<String>,
-    pub vary: Vec<String>,
+#[derive(Serialize)]
+pub(crate) struct Diagnosis {
+    #[serde(flatten)]
+    pub base: Explanation,
+    #[serde(flatten)]
+    verdict: Verdict,
+    /// The cookies that `keep_cookies` removes, by name.
+    removed_cookies: Vec<String>,
+    variants: Vec<Variant>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct GuardDecision {
-    pub name: String,
-    pub id: String,
-    /// `refused`, `passes`, or `open` while the guard lets everything through.
-    pub verdict: &'static str,
+#[derive(Serialize)]
+struct Verdict {
+    /// Why it is not cached, in the word that `Cache-Status` uses. `None` if it is, or if that is not known.
+    reason: Option<&'static str>,
+    /// The same in sentences, with the setting that would change it.
+    advice: String,
 }
 
-pub(crate) async fn explain_request(cache: &Arc<ReadThroughCache>, routed: &RoutedRequest<'_>) -> Explanation {
-    let route = routed.route;
-    let guard = route.guard.as_ref().map(|RouteGuard { guard, id, .. }| {
-        let id = id.value(&routed.path);
-        let is_open = !guard.status().in_force || !cache.tiers.log().is_leased(routed.began);
-        let verdict = if is_open {
-            "open"
-        } else if guard.lacks(id) {
-            "refused"
-        } else {
-            "passes"
-        };
-        GuardDecision { name: guard.name().into(), id: id.into(), verdict }
-    });
-    let upstream = route.config.upstream.clone();
-    let mut explanation =
-        Explanation { route: route.config.label(), upstream, key: None, passed: false, entries: Vec::new(), guard };
-    if let Some(CacheRequest { mut lookup, .. }) =
-        CacheRequest::new(cache, routed).ok().filter(|_| route.upstream.is_some())
-    {
-        let found = [("memory", lookup.in_memory()), ("redis", lookup.in_redis().await)];
-        let described = found.into_iter().filter_map(|(tier, entry)| Some(describe(&cache.tiers, &*entry?, tier)));
-        explanation.entries.extend(described);
-        explanation.passed = cache.hit_for_miss.is_marked(lookup.hit_for_miss_key().as_bytes(), routed.began);
-        explanation.key = Some(String::from_utf8_lossy(lookup.key.as_bytes()).replace('\n', " "));
+impl Verdict {
+    fn without_reason(advice: impl Into<String>) -> Self {
+        Self { reason: None, advice: advice.into() }
     }
-    explanation
 }
 
-fn describe(cache: &Cache, entry: &Entry, tier: &'static str) -> ExplainedEntry {
-    let now = Instant::now();
-    let state = match entry.ttl(now) {
-        _ if !cache.is_unpurged(entry) => "purged",
-        _ if !cache.is_current(entry, now) => "unconfirmed",
-        0.. => "fresh",
-        _ => "stale",
+/// The error says what is wrong with the question.
+pub(super) async fn diagnose(snapshot: &ConfigSnapshot, question: &Question) -> Result<Diagnosis, String> {
+    let (scheme, host, target) = split_url(&question.url)?;
+    let headers = parse_headers(&question.headers)?;
+    let mut request = Request { headers: &headers, ..Request::plain(scheme, &host, &target) };
+    request.host = request.header("host").and_then(|host| str::from_utf8(host).ok()).unwrap_or(&host);
+    let (cache, routed) = (&snapshot.shared.cache, snapshot.router.route(request, Instant::now()));
+    let base = explain_request(cache, &routed).await;
+    let (verdict, removed_cookies, variants) = match CacheRequest::new(cache, &routed) {
+        _ if routed.route.upstream.is_none() => {
+            (Verdict::without_reason("The route has no upstream, so the cache has no part in it."), vec![], vec![])
+        }
+        Err(_) => (Verdict { reason: Some("bypass"), advice: advice::bypass(&routed) }, vec![], vec![]),
+        Ok(mut request) => {
+            let verdict = judge(&mut request, question.fetch).await;
+            let removed = routed.route.cache_policy.cookies.removed(&routed.request);
+            (verdict, removed.map(|name| String::from_utf8_lossy(name).into()).collect(), variants::of(&request).await)
+        }
     };
-    ExplainedEntry {
-        tier,
-        state,
-        status: entry.content.response.status,
-        bytes: entry.content.response.body.len(),
-        age: entry.age(now).as_secs(),
-        ttl: entry.ttl(now),
-        groups: groups::names(&entry.head()).unwrap_or_default(),
-        vary: entry.content.vary.iter().map(|name| Key::header_of(name).into()).collect(),
+    Ok(Diagnosis { base, verdict, removed_cookies, variants })
+}
+
+/// A value may be a secret, so no error quotes one.
+fn parse_headers(lines: &[String]) -> Result<Vec<Header<'_>>, String> {
+    if lines.len() > MAX_HEADERS {
+        return Err(format!("a request has at most {MAX_HEADERS} headers"));
+    }
+    let headers = lines.iter().enumerate().map(|(index, line)| {
+        let is_valid = |(name, value): &(&str, &str)| {
+            name.parse::<http::HeaderName>().is_ok() && http::HeaderValue::from_bytes(value.as_bytes()).is_ok()
+        };
+        let header = line.split_once(':').map(|(name, value)| (name.trim(), value.trim())).filter(is_valid);
+        let (name, value) = header.ok_or_else(|| format!("header {} is not `Name: value` on one line", index + 1))?;
+        Ok(Header { name, value: value.as_bytes() })
+    });
+    headers.collect()
+}
+
+async fn judge(request: &mut CacheRequest<'_>, may_fetch: bool) -> Verdict {
+    let (cache, routed, lookup) = (request.cache, request.routed, &mut request.lookup);
+    let credentials = std::mem::take(&mut lookup.credentials);
+    // Looked up without credentials, to find an entry that this request may not use.
+    let entry = match lookup.in_memory().filter(|entry| lookup.is_current(entry)) {
+        None => lookup.in_redis().await.filter(|entry| lookup.is_current(entry)),
+        in_memory => in_memory,
+    };
+    lookup.credentials = credentials;
+    let not_stored =
+        |reason, prelude: String| Verdict { reason: Some(reason), advice: prelude + &advice::of(reason, routed) };
+    let now = Instant::now();
+    match &entry {
+        Some(entry) if !lookup.may_use(entry) && !may_fetch => {
+            let allowed = entry.content.freshness.allowed_credentials;
+            let reason = if credentials.authorization && !allowed.authorization { "authorization" } else { "cookie" };
+            return not_stored(reason, "There is an entry, but this request may not use it. ".into());
+        }
+        Some(entry) if !lookup.may_use(entry) => {}
+        Some(entry) if entry.usability(&lookup.cache_control, now) != Usability::Revalidate => {
+            return Verdict::without_reason("It is cached: this request would be a hit.");
+        }
+        Some(entry) if !entry.content.freshness.is_reusable() => return Verdict::without_reason(advice::REVALIDATED),
+        Some(entry) if entry.ttl(now) > 0 => return Verdict { reason: Some("request"), advice: advice::RELOAD.into() },
+        _ => {}
+    }
+    if lookup.cache_control.no_store {
+        return not_stored("request", String::new());
+    }
+    if may_fetch {
+        return fetch(request).await;
+    }
+    match cache.unstored.get(lookup.key.url()) {
+        Some(last) => {
+            let ago = now.saturating_duration_since(last.at).as_secs();
+            not_stored(last.reason, format!("The last response, a {} some {ago} s ago, was not stored. ", last.status))
+        }
+        None => Verdict::without_reason(advice::UNKNOWN),
+    }
+}
+
+async fn fetch(request: &CacheRequest<'_>) -> Verdict {
+    let routed = request.routed;
+    let context = RequestContext::background(&routed.request);
+    let outbound = origin::build_request(routed, Purpose::Fill, &context);
+    let response = match OriginResponse::fetch(routed, request.cache.tiers.start_fetch(), outbound, &context).await {
+        Ok((response, _)) => response,
+        Err(error) => return Verdict::without_reason(format!("The origin gave no response: {error}.")),
+    };
+    let answered = format!("The origin has just answered {}", response.head.status);
+    match response.admit(request, &response.head.head()).map(|admitted| admitted.storable.freshness) {
+        Err(reason) => Verdict { reason: Some(reason), advice: format!("{answered}. {}", advice::of(reason, routed)) },
+        Ok(freshness) if !freshness.is_reusable() => {
+            Verdict::without_reason(format!("{answered}. {}", advice::REVALIDATED))
+        }
+        Ok(freshness) => Verdict::without_reason(format!(
+            "{answered}, which would be stored for {} s.",
+            freshness.lifetime.as_secs()
+        )),
     }
 }

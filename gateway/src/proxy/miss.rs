@@ -182,8 +182,8 @@ impl<'m, 'a> Miss<'m, 'a> {
             Ok(_) if lookup.cache_control.no_store || routed.request.method == "HEAD" => "request",
             Ok(_) => return Box::pin(self.run_fill(self.fill().continuing(response, body))).await,
         };
-        routed.route.metrics.not_stored(not_stored);
-        Ok(conversion::apply_range(&routed.request, self.relay(head, body).await?))
+        self.request.record_unstored(not_stored, head.status);
+        Ok(conversion::apply_range(&routed.request, self.relay(head, body, not_stored).await?))
     }
 
     fn fill(&self) -> Box<Fill> {
@@ -193,9 +193,9 @@ impl<'m, 'a> Miss<'m, 'a> {
     /// Runs this request's own fill, and turns its result into the response.
     async fn run_fill(&self, fill: Box<Fill>) -> Result<Response, UpstreamError> {
         let routed = self.request.routed;
-        let (mut head, mut body) = match fill.wait().await? {
+        let (mut head, mut body, not_stored) = match fill.wait().await? {
             FillResult::Response(response) => return Ok(response),
-            FillResult::Uncacheable(head, body) => (head, body),
+            FillResult::Uncacheable(head, body, not_stored) => (head, body, not_stored),
         };
         // The fill's GET gained nothing, and an origin may answer a HEAD differently.
         if routed.request.method == "HEAD" {
@@ -203,13 +203,18 @@ impl<'m, 'a> Miss<'m, 'a> {
             let mut outbound = origin::build_request(routed, Purpose::MayStore, self.context);
             (head, body) = Box::pin(origin::send(routed, &mut outbound, self.context)).await?;
         }
-        Ok(conversion::apply_conditions(&routed.request, self.relay(head.head(), body).await?))
+        Ok(conversion::apply_conditions(&routed.request, self.relay(head.head(), body, not_stored).await?))
     }
 
-    async fn relay(&self, head: ResponseHead<'_>, body: Body) -> Result<Response, UpstreamError> {
+    async fn relay(
+        &self,
+        head: ResponseHead<'_>,
+        body: Body,
+        not_stored: &'static str,
+    ) -> Result<Response, UpstreamError> {
         let builder =
             ResponseBuilder::new(self.request.routed, head, self.request.cache.tiers.budget(), Source::Origin);
-        Ok(builder.read(body).await?.with_cache_status(self.reason))
+        Ok(builder.read(body).await?.with_cache_status(self.reason.unstored(not_stored)))
     }
 
     /// The stale entry, if the origin's status or error is a failure and the entry's stale window allows serving it.

@@ -12,14 +12,12 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::config::ProxyConfig;
-use super::explain::{Explanation, explain_request};
+use super::explain::{self, Diagnosis, Question};
 use super::purge::Purge;
 use super::read_through::ReadThroughCache;
 use super::snapshot::{ConfigSnapshot, SharedState};
 use super::threads;
-use super::url::split_url;
 use crate::app::cache::{Cache, MemoryConfig, MemoryStatus, Purger};
-use crate::app::http::Request;
 use crate::app::observe::Observer;
 use crate::app::route::guard::Guards;
 use crate::app::upstream::Upstream;
@@ -142,10 +140,8 @@ impl Node {
         self.shared.purger.purge(record).await.map_err(|error| PurgeRequestError::Unavailable(error.to_string()))
     }
 
-    pub(crate) async fn explain(&self, url: &str) -> Result<Explanation, String> {
-        let ((scheme, host, target), snapshot) = (split_url(url)?, self.snapshot.load_full());
-        let routed = snapshot.router.route(Request::plain(scheme, &host, &target), Instant::now());
-        Ok(explain_request(&self.shared.cache, &routed).await)
+    pub(crate) async fn explain(&self, question: &Question) -> Result<Diagnosis, String> {
+        explain::diagnose(&self.snapshot.load_full(), question).await
     }
 
     pub(crate) fn upstreams(&self) -> Vec<Arc<Upstream>> {

@@ -37,7 +37,7 @@ pub(super) async fn forward(
     let forwarded = if routed.request.is_write() || purges_host {
         write(pipeline, &mut outbound, purges_host, reason, context).await
     } else {
-        read(pipeline, &mut outbound, context).await.map(|response| response.with_cache_status(reason))
+        read(pipeline, &mut outbound, context).await.map(|response| response.with_cache_status(status(reason)))
     };
     forwarded.unwrap_or_else(|error| match error {
         ExchangeError::Origin(error) => origin::error_response(&routed.request, error, reason),
@@ -102,12 +102,17 @@ async fn write(
     let reading = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin).read(body);
     let (response, acknowledged) = tokio::join!(reading, if_cancelled.purge(record));
     log_purge(&routed.request, &asked, has_purge, acknowledged);
-    let forward = Forward { detail: (!acknowledged).then_some("purge-pending"), ..reason.forward() };
+    let forward = if acknowledged { status(reason) } else { reason.unstored("purge-pending") };
     let mut response = response.map_err(origin_error)?.with_cache_status(forward);
     if let Some(repeat) = repeat.filter(|_| acknowledged) {
         Box::pin(repeat.store(tiers, routed, &mut response)).await.map_err(origin_error)?;
     }
     Ok(response)
+}
+
+/// `fwd=method` needs no detail, because only a GET or a HEAD could have been stored.
+fn status(reason: ForwardReason) -> Forward {
+    if reason == ForwardReason::Bypass { reason.unstored("bypass") } else { reason.forward() }
 }
 
 fn log_purge(request: &Request<'_>, asked: &Purge, has_purge: bool, acknowledged: bool) {

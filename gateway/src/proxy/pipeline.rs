@@ -9,7 +9,7 @@ use super::read::CacheRead;
 use super::repeat;
 use super::snapshot::ConfigSnapshot;
 use crate::app::http::pages::{self, Problem};
-use crate::app::http::{Budget, Request, Response, Source, fields};
+use crate::app::http::{Budget, Request, Response, Source, Summary, fields};
 use crate::app::observe::RequestOutcome;
 use crate::app::route::limit::Admission;
 use crate::app::route::{RoutedRequest, path};
@@ -139,10 +139,10 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Counts and logs the request. Call it exactly once.
-    pub(crate) fn record(&self, source: Source, status: u16, bytes: u64, request_id: Option<&str>) {
-        let RoutedRequest { request, route, began, .. } = &self.routed;
-        let outcome = RequestOutcome { source, status, bytes, elapsed: began.elapsed(), request_id };
-        self.snapshot.shared.observer.record(&route.metrics, request, outcome);
+    pub(crate) fn record(&self, summary: Summary, bytes: u64, request_id: Option<&str>) {
+        let (RoutedRequest { request, route, began, .. }, Summary { source, status, reason }) = (&self.routed, summary);
+        let outcome = RequestOutcome { source, status, bytes, elapsed: began.elapsed(), request_id, reason };
+        self.snapshot.shared.observer.finished(&route.metrics, request, outcome);
     }
 
     /// Whether the request may be dropped when its client hangs up. A write has to go on as far as its purges, but gRPC

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::coalescing::Coalescer;
 use super::hit_for_miss::HitForMiss;
+use super::unstored::UnstoredTable;
 use crate::app::cache::Cache;
 
 pub struct ReadThroughCache {
@@ -11,10 +12,16 @@ pub struct ReadThroughCache {
     /// The fills that are running on this node.
     pub(crate) coalescer: Coalescer,
     pub(crate) hit_for_miss: HitForMiss,
+    pub(crate) unstored: UnstoredTable,
 }
 
 impl ReadThroughCache {
     pub(crate) fn over(tiers: Cache) -> Arc<Self> {
-        Arc::new(Self { tiers, coalescer: Coalescer::default(), hit_for_miss: HitForMiss::new() })
+        Arc::new(Self {
+            tiers,
+            coalescer: Coalescer::default(),
+            hit_for_miss: HitForMiss::new(),
+            unstored: UnstoredTable::new(),
+        })
     }
 }

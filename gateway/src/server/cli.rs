@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use super::commands::{purge, warm};
+use super::commands::{explain, purge, warm};
 use super::settings::Settings;
 use crate::app::http::pem;
 use crate::app::server;
@@ -18,6 +18,7 @@ Examples:
   levee --config levee.toml                     Run from a file; flags override it
   levee check --config levee.toml               Check a file without starting
   levee purge --url http://shop.test/a?b=1      Purge a URL on every node
+  levee explain http://shop.test/a?b=1          Say why a URL is not cached
   levee warm urls.txt                           Fill the cache from a list
 
 Environment:
@@ -47,6 +48,8 @@ enum Command {
     Check(Settings),
     /// Purge URLs, prefixes, hosts, groups or everything, on every node
     Purge(purge::Args),
+    /// Say how a GET is routed and cached, or why it is not cached
+    Explain(explain::Args),
     /// Fill the cache from a file of URLs
     Warm(warm::Args),
     /// Print a completion script for a shell
@@ -75,6 +78,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
             Ok(writeln!(io::stdout(), "The configuration is valid.")?)
         }
         Some(Command::Purge(args)) => purge::run(args).await,
+        Some(Command::Explain(args)) => explain::run(args).await,
         Some(Command::Warm(args)) => warm::run(args).await,
         Some(Command::Completions { shell }) => {
             // Written to memory first, because the generator panics on a closed pipe.

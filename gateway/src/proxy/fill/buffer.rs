@@ -122,7 +122,8 @@ impl FillBuffer<'_> {
     fn share(&mut self, writer: &Writer) {
         let (fill, requester_only) = self.growing(writer);
         if fill.suits(&self.request.routed.request) {
-            self.answer_requester(&fill, requester_only, self.head.length().is_some());
+            let forward = Forward { stored: self.head.length().is_some(), ..self.state.reason.forward() };
+            self.answer_requester(&fill, requester_only, forward);
         }
         if let Some(leader) = &self.state.leader {
             leader.share(Arc::new(fill));
@@ -133,7 +134,7 @@ impl FillBuffer<'_> {
     async fn stop_sharing(&mut self, writer: &Writer, reason: &'static str) {
         self.state.end_unstored(self.request, self.head.status, reason).await;
         let (fill, requester_only) = self.growing(writer);
-        self.answer_requester(&fill, requester_only, false);
+        self.answer_requester(&fill, requester_only, self.state.reason.unstored(reason));
     }
 
     /// Also returns the header lines that only the requester may get.
@@ -144,14 +145,13 @@ impl FillBuffer<'_> {
         (GrowingFill { key: lookup.key_of(&entry), entry, body: writer.body.clone() }, requester_only)
     }
 
-    fn answer_requester(&mut self, fill: &GrowingFill, extra_headers: Vec<u8>, stored: bool) {
+    fn answer_requester(&mut self, fill: &GrowingFill, extra_headers: Vec<u8>, forward: Forward) {
         if self.state.requester.is_some()
             && let Some(response) =
                 fill.response(self.request.routed, self.request.cache.tiers.budget(), Source::Origin)
         {
             let age = self.head.header("age").map(|_| fill.entry.age_when_received.as_secs());
             let response = Response { extra_headers, age, ..response };
-            let forward = Forward { stored, ..self.state.reason.forward() };
             self.state.answer_requester(Ok(FillResult::Response(response.with_cache_status(forward))));
         }
     }

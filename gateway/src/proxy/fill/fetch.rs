@@ -105,6 +105,7 @@ impl Fetch<'_> {
             Err(reason) => {
                 self.state.end_unstored(&self.request, head.status, reason).await;
                 let response = Response::new(PreparedResponse::new(&head, body).into(), Source::Origin);
+                let forward = Forward { detail: Some(reason), ..forward };
                 let response = response.with_conditions(&self.request.routed.request).with_cache_status(forward);
                 self.state.answer_requester(Ok(FillResult::Response(response)));
             }
@@ -131,7 +132,7 @@ impl Fetch<'_> {
             }
             Err(reason) => {
                 self.state.end_unstored(&self.request, head.status, reason).await;
-                self.state.answer_requester(Ok(FillResult::Uncacheable(response.head, body)));
+                self.state.answer_requester(Ok(FillResult::Uncacheable(response.head, body, reason)));
             }
         }
         Ok(())
@@ -159,9 +160,14 @@ impl Fetch<'_> {
         if stored && !cache.tiers.store(&lookup.key, &entry).await {
             self.state.release_other_nodes(&self.request);
         }
+        let detail = (!stored).then_some("purged");
+        match detail {
+            Some(reason) => self.request.record_unstored(reason, response.prepared.status),
+            None => self.request.cache.unstored.clear(self.request.lookup.key.url()),
+        }
         // `Age` would tell the client that the origin was not asked (RFC 9111 §5.1), so send it only if the origin did.
         let response = Response { extra_headers, age: response.age.filter(|_| had_age), ..response };
-        self.complete(entry, Source::Origin, response.with_cache_status(Forward { stored, ..forward }));
+        self.complete(entry, Source::Origin, response.with_cache_status(Forward { stored, detail, ..forward }));
     }
 
     fn complete(&mut self, entry: Arc<Entry>, source: Source, response: Response) {

@@ -32,8 +32,8 @@ pub(super) struct FillState {
 /// What the request that started a fill gets.
 pub(crate) enum FillResult {
     Response(Response),
-    /// The response will not be stored. Its body is still unread.
-    Uncacheable(OwnedHead, Body),
+    /// The response will not be stored, for this reason. Its body is still unread.
+    Uncacheable(OwnedHead, Body, &'static str),
 }
 
 impl FillState {
@@ -42,7 +42,7 @@ impl FillState {
     /// An uncacheable response also marks the key hit-for-miss, so that later requests skip coalescing, and removes the
     /// stale entry.
     pub(super) async fn end_unstored(&mut self, request: &CacheRequest<'_>, status: u16, reason: &'static str) {
-        request.routed.route.metrics.not_stored(reason);
+        request.record_unstored(reason, status);
         // Errors are exempt. A failing origin needs coalescing most, and a client's bad request must not remove an entry.
         if reason == NO_ROOM {
             self.release_other_nodes(request);

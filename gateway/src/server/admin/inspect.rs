@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
+use super::body::parse;
 use super::error::ApiError;
-use crate::app::proxy::{Explanation, Node};
+use crate::app::proxy::{Diagnosis, Node, Question};
 use crate::app::server::dashboard::{Reports, Stats};
 
 #[derive(Deserialize)]
@@ -34,9 +37,21 @@ pub(super) struct ExplainQuery {
     url: String,
 }
 
-pub(super) async fn explain(
+pub(super) async fn explain_url(
     State(node): State<Arc<Node>>,
-    Query(query): Query<ExplainQuery>,
-) -> Result<Json<Explanation>, ApiError> {
-    node.explain(&query.url).await.map(Json).map_err(|cause| ApiError::new(StatusCode::BAD_REQUEST, cause))
+    Query(ExplainQuery { url }): Query<ExplainQuery>,
+) -> Result<Json<Diagnosis>, ApiError> {
+    explain(&node, &Question { url, ..Question::default() }).await
+}
+
+/// Headers and cookies come in a body, because proxies log queries.
+pub(super) async fn explain_request(
+    State(node): State<Arc<Node>>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Diagnosis>, ApiError> {
+    explain(&node, &parse(body)?).await
+}
+
+async fn explain(node: &Node, question: &Question) -> Result<Json<Diagnosis>, ApiError> {
+    node.explain(question).await.map(Json).map_err(|cause| ApiError::new(StatusCode::BAD_REQUEST, cause))
 }

@@ -40,7 +40,7 @@ pub(super) async fn post(base: &Url, route: &str, body: &Value, expected: &str) 
     match (status, body["error"].as_str()) {
         (StatusCode::OK, _) if !body[expected].is_null() => Ok(body),
         (StatusCode::UNAUTHORIZED, _) => bail!("{admin} answered {status}; set LEVEE_ADMIN_TOKEN to its admin token"),
-        (_, Some(cause)) => bail!("the {route} failed with {status}: {cause}"),
+        (_, Some(cause)) => bail!("/{route} failed with {status}: {cause}"),
         _ => bail!("{admin} answered {status}, and not as an admin listener does; check --admin"),
     }
 }
