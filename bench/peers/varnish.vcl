@@ -9,3 +9,7 @@ backend origin {
 sub vcl_recv {
     return (hash);
 }
+
+sub vcl_backend_response {
+    set beresp.do_esi = bereq.url ~ "^/esi/";
+}

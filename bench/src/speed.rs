@@ -3,6 +3,7 @@
 mod backend;
 mod bodies;
 mod chart;
+mod esi;
 mod forwarding;
 mod growth;
 mod http2;
@@ -52,6 +53,8 @@ enum Row {
     Browser,
     /// Memory hits with a 64 KiB body
     Large,
+    /// Memory hits on a page with three ESI fragments
+    Esi,
     /// Redis hits
     Redis,
     /// Requests that go to the origin
@@ -131,6 +134,7 @@ impl Bench {
             Row::Hit => requests::hit(self, report).await,
             Row::Browser => requests::browser(self, report).await,
             Row::Large => requests::large(self, report).await,
+            Row::Esi => esi::hit(self, report).await,
             Row::Redis => requests::redis(self, report).await,
             Row::Uncached => forwarding::get(self, report).await,
             Row::Chunked => forwarding::chunked(self, report).await,

@@ -1,14 +1,21 @@
 //! The parsers that are fuzzed. The gateway's checks are in its `fuzzing` module, because they use private items.
 
 use futures::FutureExt;
-use levee::fuzzing::{entry, exchange, request, response};
+use levee::fuzzing::{entry, esi, exchange, purge, request, response};
 use levee_shared::{Group, PurgeLog, Record, Stamp};
 
 /// Returns `None` for an input that the parser refuses, and panics if the input breaks an invariant.
 pub type Check = fn(&[u8]) -> Option<()>;
 
-pub const PARSERS: [(&str, Check); 5] =
-    [("request", request), ("exchange", exchange), ("response", response), ("entry", entry), ("record", record)];
+pub const PARSERS: [(&str, Check); 7] = [
+    ("request", request),
+    ("exchange", exchange),
+    ("response", response),
+    ("entry", entry),
+    ("record", record),
+    ("esi", esi),
+    ("purge", purge),
+];
 
 /// Any record that decodes must invalidate the entries that it names, even after it is split into parts.
 fn record(input: &[u8]) -> Option<()> {

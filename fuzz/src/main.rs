@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 static CHECK: LazyLock<levee_fuzz::Check> = LazyLock::new(|| {
     let wanted = std::env::var("PARSER").unwrap_or_default();
     let found = levee_fuzz::PARSERS.into_iter().find(|(name, _)| *name == wanted);
-    found.expect("PARSER is request, response, entry or record").1
+    found.expect("PARSER names one of the folders in fuzz/seeds").1
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -14,8 +14,9 @@ use crate::app::downstream::Peer;
 use crate::app::downstream::h1::head::{self, Parsed};
 use crate::app::http::compress::Coding;
 use crate::app::http::conditions::{self, Part};
-use crate::app::http::{PreparedResponse, Request, ResponseHead, Source, fields};
-use crate::app::proxy::ClientConfig;
+use crate::app::http::{PreparedResponse, Request, ResponseHead, Source, esi, fields};
+use crate::app::proxy::purge_request::forms as purge_forms;
+use crate::app::proxy::{ClientConfig, Purge};
 use crate::app::route::{RouteConfig, path};
 
 fn peer() -> Peer {
@@ -83,6 +84,40 @@ pub fn response(input: &[u8]) -> Option<()> {
     Some(())
 }
 
+/// A template's texts must be in order and within the body, and its targets fit for a request line.
+pub fn esi(input: &[u8]) -> Option<()> {
+    let template = esi::parse(input, &Request::plain("http", "shop.test", "/a/b")).template?;
+    let mut end = 0;
+    for part in &template.parts {
+        match part {
+            esi::Part::Text(range) => {
+                assert!(end <= range.start && range.start < range.end && range.end <= input.len());
+                end = range.end;
+            }
+            esi::Part::Include(include) => {
+                assert!(
+                    include.targets.iter().flatten().all(|target| {
+                        target.starts_with('/') && target.bytes().all(|byte| byte.is_ascii_graphic())
+                    })
+                )
+            }
+        }
+    }
+    Some(())
+}
+
+/// A purge request that is not refused must purge something.
+pub fn purge(input: &[u8]) -> Option<()> {
+    let mut slots = [httparse::EMPTY_HEADER; 16];
+    let mut parsed = httparse::Request::new(&mut slots);
+    parsed.parse(input).ok().filter(httparse::Status::is_complete)?;
+    let request = peer().request(parsed.method?, "shop.test", parsed.path?, parsed.headers);
+    let purge = purge_forms::read(&request).ok()?.purge;
+    assert!(purge != Purge::default() && purge.groups.iter().all(|name| !name.is_empty()));
+    assert!(!purge.to_string().contains(['\r', '\n']));
+    purge.folders().ok().map(drop)
+}
+
 /// Whatever decodes as an entry can be served, and encodes to something that decodes.
 pub fn entry(input: &[u8]) -> Option<()> {
     let (now, ttl) = (Instant::now(), Duration::from_secs(60));
@@ -101,4 +136,18 @@ pub fn entry(input: &[u8]) -> Option<()> {
         assert!(response.prepared.body.get(response.body_range("GET")).is_some());
     }
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_mix_of_pieces_of_tags_gives_a_sound_template(
+            body in "(<esi:|include|remove|</esi:remove>| src=|'/f'|'|/>|>|<!--|esi|-->|-|a){0,24}",
+        ) {
+            super::esi(body.as_bytes());
+        }
+    }
 }

@@ -11,6 +11,7 @@ pub(crate) mod client;
 pub(crate) mod compress;
 pub(crate) mod conditions;
 pub(crate) mod date;
+pub(crate) mod esi;
 pub(crate) mod fields;
 mod fixed;
 pub(crate) mod h1;
@@ -31,8 +32,9 @@ mod write_buffer;
 
 pub(crate) use self::body::{Body, BodyError, BodySource, Frame, NextFrame, SMALL_BODY};
 pub(crate) use self::body_buffer::{BodyBuffer, Overflow};
-pub(crate) use self::budget::{Budget, LARGE_BODY};
+pub(crate) use self::budget::{Budget, LARGE_BODY, Reservation};
 pub(crate) use self::cache_status::{CacheStatus, Forward, ForwardReason};
+pub(crate) use self::esi::Esi;
 pub use self::fixed::FixedResponse;
 pub use self::head::ResponseHead;
 pub(crate) use self::limited_body::LimitedBody;

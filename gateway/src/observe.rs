@@ -23,6 +23,7 @@ use self::access_log::AccessLog;
 pub(crate) use self::counts::{Counts, RequestOutcome};
 pub(crate) use self::histogram::Histogram;
 pub(crate) use self::mask::Masked;
+pub(crate) use self::route::EsiEvent;
 pub use self::route::RouteMetrics;
 use self::sampler::Sampler;
 use self::throttle::Throttle;

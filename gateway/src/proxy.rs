@@ -7,6 +7,7 @@
 //!    coalesced: one starts a `fill`, which fetches and stores the response, and the others read it as it grows.
 //! 4. Any other request goes to `pass_through`, with its body (`upload`). If it is a write, the purges that its response
 //!    asks for (`invalidation`) are acknowledged by every node before the client gets that response.
+//! 5. If the response has ESI tags, `esi` takes each fragment through the same steps, and assembles the page.
 //!
 //! A `purge_request`, such as `PURGE /a`, takes none of these steps. `node` and `snapshot` own the state that they use.
 
@@ -14,6 +15,7 @@ mod cache_request;
 mod coalescing;
 mod config;
 mod conversion;
+mod esi;
 mod explain;
 mod fill;
 mod growing_fill;
@@ -28,7 +30,7 @@ mod pass_through;
 mod pending;
 mod pipeline;
 mod purge;
-mod purge_request;
+pub(crate) mod purge_request;
 mod read;
 mod read_through;
 mod repeat;
@@ -41,13 +43,13 @@ mod url;
 
 pub use self::config::ClientConfig;
 pub(crate) use self::config::{ProxyConfig, PurgeRequestsConfig};
+pub(crate) use self::esi::respond;
 pub use self::explain::Explanation;
 pub(crate) use self::explain::{Diagnosis, Question, explain_request};
 pub use self::invalidation::requested_purges;
 pub(crate) use self::node::Node;
 pub use self::node::PurgeRequestError;
 pub(crate) use self::origin::RequestContext;
-pub(crate) use self::pending::respond;
 pub(crate) use self::pipeline::{Deferred, Pipeline};
 pub(crate) use self::purge::Purge;
 pub(crate) use self::read::CacheRead;

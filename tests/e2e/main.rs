@@ -24,6 +24,7 @@ mod browser;
 mod caching;
 mod docs;
 mod edge;
+mod esi;
 mod fleet;
 mod http2;
 mod lane;

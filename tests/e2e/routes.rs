@@ -2,7 +2,7 @@
 
 mod actions;
 mod caching;
-mod compression;
+pub mod compression;
 mod cookies;
 mod flushing;
 mod matching;

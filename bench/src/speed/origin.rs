@@ -26,6 +26,7 @@ pub static TEXT: LazyLock<Bytes> = LazyLock::new(|| (0..256 << 10).map(|_| rand:
 pub const DOWNLOAD_BYTES: usize = 1 << 30;
 
 const JSON: (&str, &str) = ("content-type", "application/json");
+const HTML: (&str, &str) = ("content-type", "text/html");
 const CACHEABLE: (&str, &str) = ("cache-control", "public, max-age=3600");
 const NO_STORE: (&str, &str) = ("cache-control", "no-store");
 
@@ -41,6 +42,8 @@ impl Origin {
         let routes = Router::new()
             .route("/small/{id}", get(|Path(id)| item(id, &SMALL)))
             .route("/large/{id}", get(|Path(id)| item(id, &LARGE)))
+            .route("/esi/{id}", get(esi_template))
+            .route("/fragment/{name}", get(async || ([HTML, CACHEABLE], SMALL.clone())))
             .route("/pass/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())).post(upload))
             .route("/pass/chunked/{id}", get(chunked))
             .route("/huge/{id}", get(|Path(id)| item(id, &HUGE)))
@@ -76,6 +79,19 @@ fn letters(length: usize) -> Bytes {
 
 async fn item(id: u64, body: &Bytes) -> impl IntoResponse + use<> {
     ([JSON, CACHEABLE], [("cache-groups", format!(r#""item-{id}", "items""#))], body.clone())
+}
+
+/// Four pieces of 1 KiB, with a header, a fragment of this page's own and a footer between them.
+async fn esi_template(Path(id): Path<u64>) -> impl IntoResponse {
+    let text = String::from_utf8_lossy(&SMALL);
+    let includes =
+        ["header", &id.to_string(), "footer"].map(|name| format!(r#"<esi:include src="/fragment/{name}"/>"#));
+    ([HTML, CACHEABLE], format!("<p>{text}{}{text}", includes.join(&text)))
+}
+
+/// What each of those templates is assembled to.
+pub fn esi_page() -> Bytes {
+    [b"<p>".as_slice(), &SMALL.repeat(7)].concat().into()
 }
 
 async fn upload(body: Bytes) -> impl IntoResponse {

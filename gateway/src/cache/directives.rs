@@ -47,11 +47,15 @@ pub struct RequestCacheControl {
 
 impl ResponseCacheControl {
     pub(crate) fn of(head: &ResponseHead<'_>) -> Self {
-        TARGETED.iter().find_map(|name| Self::targeted(&head.joined(name)?)).unwrap_or_else(|| {
-            let mut directives = Self::default();
-            for_each_directive(head.lines("cache-control"), |name, value| directives.apply(name, value));
-            directives
-        })
+        let targeted = TARGETED.iter().find_map(|name| Self::targeted(&head.joined(name)?));
+        targeted.unwrap_or_else(|| Self::of_lines(head.lines("cache-control")))
+    }
+
+    /// From the lines of `Cache-Control` itself.
+    pub(crate) fn of_lines<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut directives = Self::default();
+        for_each_directive(lines, |name, value| directives.apply(name, value));
+        directives
     }
 
     /// Returns `None` if the field is empty or not a dictionary. A cache must then ignore it (RFC 9213 §2.1).

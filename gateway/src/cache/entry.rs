@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::directives::RequestCacheControl;
 use super::freshness::Freshness;
 use crate::app::http::compress::Coding;
+use crate::app::http::esi::Template;
 use crate::app::http::{
-    Budget, CacheStatus, LARGE_BODY, PreparedResponse, Request, Response, ResponseHead, Source, fields,
+    Budget, CacheStatus, Esi, LARGE_BODY, PreparedResponse, Request, Response, ResponseHead, Source, fields,
 };
 
 /// The estimated memory that an entry takes beyond its bytes, here and in moka.
@@ -51,6 +52,8 @@ pub(crate) struct Content {
     pub vary: Vec<String>,
     pub groups: Vec<Group>,
     pub freshness: Freshness,
+    /// The ESI tags in the body, if it has any. Such an entry is never sent as it is.
+    pub template: Option<Arc<Template>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +66,12 @@ pub enum Usability {
 }
 
 impl Content {
+    /// With one coding, no variants and no tags.
+    pub(crate) fn new(response: Arc<PreparedResponse>, groups: Vec<Group>, freshness: Freshness) -> Self {
+        let (compressed, levee_headers, vary, template) = Default::default();
+        Self { response, compressed, levee_headers, vary, groups, freshness, template }
+    }
+
     /// Counts the large bodies in the budget, for as long as they exist. Their responses must not have been shared yet.
     pub(crate) fn track(&mut self, budget: &Arc<Budget>) {
         self.response.track(budget);
@@ -122,14 +131,17 @@ impl Entry {
 
     /// The response to `request`, in the coding that it prefers and with its conditions and range applied.
     pub(crate) fn response(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
-        let Content { response: plain, compressed, .. } = &self.content;
+        let Content { response: plain, compressed, template, .. } = &self.content;
+        let age = Some(self.age(now).as_secs());
+        if let Some(template) = template {
+            return Response { age, esi: Esi::Parsed(template.clone()), ..Response::new(plain.clone(), source) };
+        }
         // A range always refers to the uncompressed body.
         let coding =
             (!compressed.is_empty() && request.header("range").is_none()).then(|| Coding::accepted_by(request));
         let chosen =
             compressed.iter().find(|(stored, _)| Some(Some(*stored)) == coding).map_or(plain, |(_, variant)| variant);
-        Response { age: Some(self.age(now).as_secs()), ..Response::new(chosen.clone(), source) }
-            .with_conditions(request)
+        Response { age, ..Response::new(chosen.clone(), source) }.with_conditions(request)
     }
 
     /// A copy whose large bodies are in memory files, for `sendfile`. `None` if the uncompressed one cannot be moved.
@@ -173,9 +185,14 @@ impl Stored {
         OVERHEAD
             + match self {
                 Self::Entry(entry) => {
-                    let Content { response, compressed, levee_headers, vary, groups, .. } = &entry.content;
+                    let Content { response, compressed, levee_headers, vary, groups, template, .. } = &entry.content;
                     let compressed: usize = compressed.iter().map(|(_, variant)| variant.size() + OVERHEAD / 4).sum();
-                    response.size() + compressed + levee_headers.len() + names(vary) + size_of_val(groups.as_slice())
+                    let lists = names(vary) + size_of_val(groups.as_slice());
+                    response.size()
+                        + compressed
+                        + levee_headers.len()
+                        + lists
+                        + template.as_deref().map_or(0, Template::size)
                 }
                 Self::VaryIndex(index) => names(&index.names),
             }
@@ -188,6 +205,7 @@ impl Entry {
         let content = Content {
             response: Arc::new(PreparedResponse::new(&ResponseHead::new(200, &[("ETag", "\"a\"")]), body.into())),
             compressed: Vec::new(),
+            template: None,
             levee_headers: "Levee-Cache-Control: max-age=9\r\n".into(),
             vary: vec!["accept".into()],
             groups: vec![Group::named(group)],

@@ -45,6 +45,10 @@ impl Key {
         if let Some(host) = request.forwarded_host(&policy.trusted_proxies) {
             key.add_line(":for", host);
         }
+        if policy.esi {
+            // The origin is told that it may send ESI, so its pages are not those of a route without.
+            key.add_line(":esi", b"1");
+        }
         if !policy.cookies.key.is_empty() {
             policy.cookies.keyed(request).for_each(|cookie| key.add_line(":cookie", cookie));
         }

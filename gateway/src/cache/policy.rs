@@ -37,6 +37,7 @@ pub(crate) struct CachePolicy {
     pub drop_query: Vec<String>,
     pub sort_query: bool,
     pub compress: bool,
+    pub esi: bool,
     /// The configuration's top-level key.
     pub trusted_proxies: Networks,
 }
@@ -71,6 +72,11 @@ impl CachePolicy {
             && self.cookies.personal(request).next().is_some()
             && !self.key_headers.iter().any(|name| name == "cookie");
         Credentials { cookie, authorization: request.header("authorization").is_some() }
+    }
+
+    /// Whether the origin gets no `Accept-Encoding`, because Levee needs the plain bytes to compress or to parse.
+    pub(crate) fn needs_plain_bytes(&self) -> bool {
+        self.compress || self.esi
     }
 
     /// The path and query as they are in the cache key: after `drop_query` and `sort_query`.

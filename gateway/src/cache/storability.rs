@@ -154,8 +154,7 @@ fn check_allowed(
 fn vary(head: &ResponseHead<'_>, policy: &CachePolicy) -> Result<Vec<String>, &'static str> {
     let mut names: Vec<_> =
         head.members("vary").map(|name| String::from_utf8_lossy(name).to_ascii_lowercase()).collect();
-    if policy.compress {
-        // Levee compresses by itself here, and does not send `Accept-Encoding` to the origin.
+    if policy.needs_plain_bytes() {
         names.retain(|name| name != "accept-encoding");
     } else if head.header("content-encoding").is_some() {
         // Origins that compress often forget to say that they vary.

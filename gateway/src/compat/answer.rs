@@ -19,7 +19,7 @@ pub struct Answer {
 
 impl Answer {
     pub(super) fn of(response: Response) -> Self {
-        let Response { prepared, part, source, cache_status, age, extra_headers, stream } = response;
+        let Response { prepared, part, source, cache_status, age, extra_headers, stream, .. } = response;
         Self { reply: prepared, part, source, cache_status, age, own_lines: extra_headers, rest: stream }
     }
 
@@ -30,7 +30,7 @@ impl Answer {
     pub(super) fn without_stream(&self) -> Response {
         let (prepared, part, extra_headers) = (self.reply.clone(), self.part.clone(), self.own_lines.clone());
         let Self { source, cache_status, age, .. } = *self;
-        Response { prepared, part, source, cache_status, age, extra_headers, stream: None }
+        Response { part, cache_status, age, extra_headers, ..Response::new(prepared, source) }
     }
 
     pub fn retry_after(self, wait: Duration) -> Self {

@@ -72,7 +72,7 @@ impl Stored {
 
 impl Entry {
     fn of(entry: &cache::Entry) -> Self {
-        let cache::Content { response, compressed, levee_headers, vary, groups, freshness } = entry.content.clone();
+        let cache::Content { response, compressed, levee_headers, vary, groups, freshness, .. } = entry.content.clone();
         let content =
             Content { reply: response, compressed, hidden: levee_headers, vary, groups, terms: Terms::of(freshness) };
         let cache::Entry { received, age_when_received, fetch_began, .. } = *entry;
@@ -88,6 +88,7 @@ impl Entry {
             vary,
             groups,
             freshness: terms.current(),
+            template: None,
         };
         let Self { received, age_when_received, fetch_began, .. } = *self;
         cache::Entry { content, stamp: self.stamp.clone(), received, age_when_received, fetch_began }

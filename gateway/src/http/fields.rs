@@ -98,6 +98,13 @@ pub fn is_hop_by_hop(name: &str) -> bool {
     is_one_of(name, &NAMES)
 }
 
+/// Whether a response header tells some cache how long to keep the response, as `CDN-Cache-Control` does.
+pub(crate) fn is_cache_control(name: &str) -> bool {
+    const SUFFIX: &str = "cache-control";
+    name.get(name.len().saturating_sub(SUFFIX.len())..).is_some_and(|end| end.eq_ignore_ascii_case(SUFFIX))
+        || is_one_of(name, &["expires", "surrogate-control", "edge-control", "x-accel-expires"])
+}
+
 /// Whether it is a `Levee-*` header. These go from the origin to the gateway; no client may send or see one.
 pub fn is_for_levee(name: &str) -> bool {
     has_prefix(name, "levee-")

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::body::Body;
 use super::cache_status::CacheStatus;
 use super::conditions::{self, Part};
+use super::esi::Esi;
 use super::pages::Problem;
 use super::prepared::PreparedResponse;
 use super::request::Request;
@@ -26,6 +27,7 @@ pub(crate) struct Response {
     pub extra_headers: Vec<u8>,
     /// The body, if it is streamed rather than held in `prepared`.
     pub stream: Option<Box<Body>>,
+    pub esi: Esi,
 }
 
 /// What the metrics and the access log need to know of a response.
@@ -46,10 +48,20 @@ pub struct HeaderOverrides {
     pub lines: Vec<u8>,
 }
 
+impl HeaderOverrides {
+    /// The same, except that the chosen headers are left as they are.
+    pub(crate) fn without(&self, chosen: impl Fn(&str) -> bool) -> Self {
+        let mut lines = Vec::new();
+        let kept = fields::read(&self.lines).filter(|header| !chosen(header.name));
+        kept.for_each(|header| fields::write(&mut lines, header.name, header.value));
+        Self { names: self.names.iter().filter(|name| !chosen(name)).cloned().collect(), lines }
+    }
+}
+
 impl Response {
     pub(crate) fn new(prepared: Arc<PreparedResponse>, source: Source) -> Self {
-        let cache_status = CacheStatus::None;
-        Self { prepared, part: Part::Whole, source, cache_status, age: None, extra_headers: Vec::new(), stream: None }
+        let (part, cache_status, esi) = (Part::Whole, CacheStatus::None, Esi::None);
+        Self { prepared, part, source, cache_status, age: None, extra_headers: Vec::new(), stream: None, esi }
     }
 
     pub(crate) fn refusal(problem: Problem) -> Self {

@@ -17,6 +17,16 @@ pub struct RouteMetrics {
     shards: Shards<Shard>,
 }
 
+/// What happened to a tag in one of a route's ESI pages.
+#[derive(Clone, Copy)]
+pub(crate) enum EsiEvent {
+    /// The fragment was included without a request to the origin.
+    Hit,
+    Fetched,
+    Failed,
+    Malformed,
+}
+
 #[derive(Default)]
 #[repr(C)] // Keeps this field order, in which counting a fast hit touches few CPU cache lines.
 struct Shard {
@@ -25,6 +35,8 @@ struct Shard {
     classes: [AtomicU64; 5],
     sources: [AtomicU64; Source::ALL.len()],
     buckets: [AtomicU64; BUCKETS],
+    /// One for each [`EsiEvent`].
+    esi: [AtomicU64; 4],
     not_stored: Mutex<BTreeMap<&'static str, u64>>,
 }
 
@@ -40,6 +52,14 @@ impl RouteMetrics {
     /// Counts a response that the cache did not store. `reason` is in snake case, and becomes a metric label.
     pub fn not_stored(&self, reason: &'static str) {
         *self.shards.local().not_stored.lock().entry(reason).or_default() += 1;
+    }
+
+    pub(crate) fn count_esi(&self, event: EsiEvent, times: u64) {
+        self.shards.local().esi[event as usize].fetch_add(times, Relaxed);
+    }
+
+    pub(crate) fn esi_count(&self, event: EsiEvent) -> u64 {
+        self.shards.iter().map(|shard| shard.esi[event as usize].load(Relaxed)).sum()
     }
 
     #[inline]

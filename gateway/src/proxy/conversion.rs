@@ -23,8 +23,12 @@ pub(super) fn may_fetch_whole(request: &Request<'_>, credentials: Credentials, m
     !is_signed && (!has_range || starts_early)
 }
 
-/// Applies the request's conditions and range to a whole response that is not a stored entry.
+/// Applies the request's conditions and range to a whole response that is not a stored entry. One that may have ESI
+/// tags is left whole.
 pub(super) fn apply_conditions(request: &Request<'_>, response: Response) -> Response {
+    if response.esi.needs_assembly() {
+        return response;
+    }
     // For an entry, `If-Modified-Since` may be compared with `Date`. Here it needs a real `Last-Modified`.
     let has_validator =
         request.header("if-none-match").is_some() || response.prepared.header("last-modified").is_some();
@@ -36,7 +40,8 @@ pub(super) fn apply_conditions(request: &Request<'_>, response: Response) -> Res
 
 /// A body of unknown length is sent whole, as RFC 9110 §14.2 allows.
 pub(super) fn apply_range(request: &Request<'_>, response: Response) -> Response {
-    let Some(length) = request.header("range").and_then(|_| response.prepared.length()) else { return response };
+    let range = request.header("range").filter(|_| !response.esi.needs_assembly());
+    let Some(length) = range.and_then(|_| response.prepared.length()) else { return response };
     match conditions::part(request, &response.prepared, length) {
         Part::Bytes(range) => {
             let stream = response.stream.map(|body| RangeBody::wrap(*body, range.clone()).into());

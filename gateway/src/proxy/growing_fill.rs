@@ -31,7 +31,7 @@ impl GrowingFill {
         budget: &Arc<Budget>,
         source: Source,
     ) -> Option<Response> {
-        let builder = ResponseBuilder::new(routed, self.entry.content.response.to_head(), budget, source);
+        let builder = ResponseBuilder::new(routed, self.entry.head(), budget, source);
         Some(conversion::apply_conditions(&routed.request, builder.streaming(self.body.reader()?)))
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use self::request::{Purpose, build_request};
 pub(crate) use self::response::ResponseBuilder;
 use crate::app::cache::groups;
 use crate::app::http::pages::{self, Problem};
-use crate::app::http::{Body, ForwardReason, Request, Response, Source};
+use crate::app::http::{Body, ForwardReason, Request, Response, ResponseHead, Source, esi};
 use crate::app::route::RoutedRequest;
 use crate::app::upstream::{ExchangeError, OutboundRequest, OwnedHead, UpstreamError};
 
@@ -23,11 +23,25 @@ pub(super) async fn send(
 ) -> Result<(OwnedHead, Body), ExchangeError> {
     let upstream = routed.route.upstream.as_ref().ok_or(ExchangeError::Origin(UpstreamError::Unreachable))?;
     let on_interim = |interim: &OwnedHead| context.send_interim(&interim.head());
-    let (mut head, body) = upstream.send(outbound, context.client(&routed.request), &on_interim).await?;
+    let (mut head, mut body) = upstream.send(outbound, context.client(&routed.request), &on_interim).await?;
+    if routed.route.config.esi {
+        head.rename(&[esi::CONTROL]);
+        if is_part_of_page(&head.head()) && outbound.is_repeatable() {
+            drop(body);
+            outbound.remove("range");
+            (head, body) = Box::pin(upstream.send(outbound, context.client(&routed.request), &on_interim)).await?;
+            head.rename(&[esi::CONTROL]);
+        }
+    }
     if routed.route.hides_tags {
         head.rename(&groups::TAG_HEADERS);
     }
     Ok((head, body))
+}
+
+/// A range of a page that has ESI tags is no range of the assembled page, and would show the tags.
+fn is_part_of_page(head: &ResponseHead<'_>) -> bool {
+    head.status == 206 && (esi::is_page(head) || head.media_type() == Some("multipart/byteranges"))
 }
 
 /// What the client gets when the origin gave no response.

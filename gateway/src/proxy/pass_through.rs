@@ -64,7 +64,7 @@ async fn write(
     reason: ForwardReason,
     context: &RequestContext,
 ) -> Result<Response, ExchangeError> {
-    let Pipeline { snapshot, routed } = pipeline;
+    let Pipeline { snapshot, routed, .. } = pipeline;
     let tiers = &snapshot.shared.cache.tiers;
     let start = routed.route.config.repeat_refusals.then(|| tiers.start_fetch());
     let own_url = || Record { groups: invalidation::own_url(routed), added: Vec::new() };

@@ -9,7 +9,7 @@ use crate::app::http::{ForwardReason, RequestBody, Response, Source};
 use crate::app::route::{files, path};
 
 /// Continues where [`Pipeline::try_ready`] stopped.
-pub(crate) async fn respond<'a>(
+pub(super) async fn respond<'a>(
     pipeline: &'a Pipeline<'a>,
     deferred: Deferred<'a>,
     body: RequestBody,
@@ -19,7 +19,10 @@ pub(crate) async fn respond<'a>(
         Ok(response) => return response,
         Err(deferred) => deferred,
     };
-    let Pipeline { snapshot, routed } = pipeline;
+    if let Some(template) = deferred.template {
+        return *template;
+    }
+    let Pipeline { snapshot, routed, .. } = pipeline;
     if let Some(config) = snapshot.config.purge_requests.as_ref().filter(|_| routed.request.is_purge()) {
         return Box::pin(purge_request::respond(snapshot, config, &routed.request)).await;
     }

@@ -1,4 +1,4 @@
-//! One request's way through the gateway: [`try_ready`](Pipeline::try_ready), then `pending::respond` if that has no
+//! One request's way through the gateway: [`try_ready`](Pipeline::try_ready), then `esi::respond` if that has no
 //! response, then [`finalize`](Pipeline::finalize) and [`record`](Pipeline::record).
 
 use std::sync::Arc;
@@ -9,15 +9,17 @@ use super::read::CacheRead;
 use super::repeat;
 use super::snapshot::ConfigSnapshot;
 use crate::app::http::pages::{self, Problem};
-use crate::app::http::{Budget, Request, Response, Source, Summary, fields};
+use crate::app::http::{Budget, Esi, Request, Response, Source, Summary, fields};
 use crate::app::observe::RequestOutcome;
 use crate::app::route::limit::Admission;
-use crate::app::route::{RoutedRequest, path};
+use crate::app::route::{Route, RoutedRequest, path};
 use crate::app::upstream::Protocol;
 
 pub(crate) struct Pipeline<'a> {
     pub snapshot: &'a ConfigSnapshot,
     pub routed: RoutedRequest<'a>,
+    /// For an ESI fragment, the route of the page that the client asked for.
+    pub(super) page_route: Option<&'a Route>,
 }
 
 /// How far a request got before it needed I/O.
@@ -27,23 +29,25 @@ pub(crate) struct Deferred<'a> {
     fleet_limits: u32,
     /// The cache read, if it has begun.
     pub(super) read: Option<Box<CacheRead<'a>>>,
+    /// A hit whose ESI fragments have yet to be included.
+    pub(super) template: Option<Box<Response>>,
 }
 
 impl Deferred<'_> {
     /// Makes it usable with another [`Pipeline`] for the same request. Its rate limits are not charged again.
     pub(crate) fn detach(self) -> Deferred<'static> {
-        Deferred { fleet_limits: self.fleet_limits, read: None }
+        Deferred { fleet_limits: self.fleet_limits, read: None, template: self.template }
     }
 }
 
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
-        Self { snapshot, routed: snapshot.router.route(request, began) }
+        Self { snapshot, routed: snapshot.router.route(request, began), page_route: None }
     }
 
     /// For a request that is refused before routing. Only `finalize` and `record` apply to it.
     pub(crate) fn unrouted(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
-        Self { snapshot, routed: snapshot.router.without_route(request, began) }
+        Self { snapshot, routed: snapshot.router.without_route(request, began), page_route: None }
     }
 
     /// Runs every step that needs no I/O. A memory hit returns here, usually without allocating.
@@ -57,13 +61,18 @@ impl<'a> Pipeline<'a> {
         }
         let mut fleet_limits = 0;
         for (index, (limit, parameter)) in route.limits.iter().enumerate() {
+            // The page has already been charged to a limit that both routes have.
+            let is_of_page = |page: &Route| page.limits.iter().any(|(other, _)| Arc::ptr_eq(other, limit));
+            if parameter.is_none() && self.page_route.is_some_and(is_of_page) {
+                continue;
+            }
             match limit.admit(request, parameter.map(|parameter| parameter.value(path)), *began) {
                 Admission::Pass => {}
                 Admission::Wait(wait) => return Ok(rate_limited(wait)),
                 Admission::AskFleet => fleet_limits |= 1 << index,
             }
         }
-        if fleet_limits == 0 { self.after_limits() } else { Err(Deferred { fleet_limits, read: None }) }
+        if fleet_limits == 0 { self.after_limits() } else { Err(Deferred { fleet_limits, ..Deferred::default() }) }
     }
 
     /// If `try_ready` stopped at fleet-wide limits, asks Redis about them and then runs its remaining steps.
@@ -106,7 +115,11 @@ impl<'a> Pipeline<'a> {
                 || cache.tiers.has_redis() && route.guard.as_ref().is_some_and(|guard| !guard.before_redis);
             let response =
                 read.try_memory().or_else(|| if is_redis_before_guard() { None } else { self.guard_refusal() });
-            return response.ok_or_else(|| Deferred { fleet_limits: 0, read: Some(Box::new(read)) });
+            return match response {
+                Some(response) if !response.esi.needs_assembly() => Ok(response),
+                Some(template) => Err(Deferred { template: Some(Box::new(template)), ..Deferred::default() }),
+                None => Err(Deferred { read: Some(Box::new(read)), ..Deferred::default() }),
+            };
         }
         self.guard_refusal().ok_or_else(Deferred::default)
     }
@@ -135,7 +148,11 @@ impl<'a> Pipeline<'a> {
 
     /// Appends the response's head, with the route's `response_headers` applied.
     pub(crate) fn write_head(&self, response: &Response, out: &mut Vec<u8>) {
-        response.write_head(out, &self.routed.route.response_headers);
+        let overrides = &self.routed.route.response_headers;
+        match response.esi {
+            Esi::Private => response.write_head(out, &overrides.without(fields::is_cache_control)),
+            _ => response.write_head(out, overrides),
+        }
     }
 
     /// Counts and logs the request. Call it exactly once.

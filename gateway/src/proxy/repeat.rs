@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use levee_shared::{Group, Stamp};
 
 use crate::app::cache::{self, Cache, Content, Entry, FetchStart, Freshness, Key, Stored};
@@ -48,22 +47,17 @@ impl Repeat {
             response.stream = None;
         }
         let mut head = response.prepared.to_head();
-        // Later clients might not accept this coding.
-        if head.header("content-encoding").is_some() {
+        // Later clients might not accept this coding, and a repeat is not assembled.
+        if head.header("content-encoding").is_some() || response.esi.needs_assembly() {
             return Ok(());
         }
         for name in ["set-cookie", "date", "age"] {
             head.remove(name);
         }
         let Self { start: FetchStart { position, began }, lifetime, groups } = self;
-        let content = Content {
-            response: Arc::new(PreparedResponse::new(&head, response.prepared.body.to_vec().into())),
-            compressed: Vec::new(),
-            levee_headers: Bytes::new(),
-            vary: Vec::new(),
-            groups,
-            freshness: Freshness { lifetime, retention: lifetime, ..Freshness::default() },
-        };
+        let prepared = Arc::new(PreparedResponse::new(&head, response.prepared.body.to_vec().into()));
+        let content =
+            Content::new(prepared, groups, Freshness { lifetime, retention: lifetime, ..Freshness::default() });
         let stamp = Stamp::new(position);
         let entry =
             Entry { content, stamp, received: began, age_when_received: Duration::ZERO, fetch_began: Some(began) };

@@ -75,6 +75,8 @@ pub(crate) struct RouteConfig {
     pub drop_query: Vec<String>,
     pub sort_query: bool,
     pub compress: bool,
+    /// Assemble Edge Side Includes.
+    pub esi: bool,
     /// Obey `Levee-Repeat`.
     pub repeat_refusals: bool,
     /// Purge the request's whole host after a change.
@@ -134,6 +136,7 @@ impl Default for RouteConfig {
             drop_query: Vec::new(),
             sort_query: false,
             compress: false,
+            esi: false,
             repeat_refusals: false,
             purge_host: None,
             request_headers: BTreeMap::new(),
@@ -185,6 +188,7 @@ impl RouteConfig {
             drop_query: self.drop_query.clone(),
             sort_query: self.sort_query,
             compress: self.compress,
+            esi: self.esi,
             trusted_proxies: trusted_proxies.clone(),
         }
     }

@@ -9,7 +9,9 @@ use levee_shared::{Group, PurgeLog};
 use super::purge_host::PurgeHostConfig;
 use super::{Route, RouteGuard, folder};
 use crate::app::cache::groups;
+use crate::app::http::esi::{self, Template};
 use crate::app::http::{CacheStatus, Request, Response, ResponseHead, Source};
+use crate::app::observe::EsiEvent;
 
 pub(crate) struct RoutedRequest<'a> {
     pub request: Request<'a>,
@@ -30,6 +32,13 @@ impl RoutedRequest<'_> {
             && guard.refuses(id.value(&self.path));
         let status = CacheStatus::Hit { detail: "bloom", ttl: None };
         refuses.then(|| Response::new(refusal.clone(), Source::Bloom).with_cache_status(status))
+    }
+
+    /// The ESI tags in a body that answers this request, if it has any.
+    pub(crate) fn parse_esi(&self, body: &[u8]) -> Option<Arc<Template>> {
+        let parsed = esi::parse(body, &self.request);
+        self.route.metrics.count_esi(EsiEvent::Malformed, parsed.malformed);
+        parsed.template.map(Arc::new)
     }
 
     /// The route's `purge_host`, if it may apply to this request.

@@ -93,6 +93,7 @@ fn check_caching(config: &RouteConfig) -> Result<(), InvalidKey> {
         let is_name = name.parse::<HeaderName>().is_ok() && !name.contains('*');
         require(is_name, "key_headers", || format!("{name:?} is not the name of one header"))?;
     }
+    require(!config.esi || config.upstream.is_some(), "esi", || "needs an `upstream`".into())?;
     if let Some(purge_host) = &config.purge_host {
         require(config.upstream.is_some(), "purge_host", || "needs an `upstream`".into())?;
         check_cookie_names(&purge_host.cookies).and_then(|()| purge_host.validate()).map_err(for_key("purge_host"))?;

@@ -69,7 +69,7 @@ impl OutboundRequest {
     }
 
     /// Whether it may be sent again after a server may have acted on it (RFC 9110 §9.2.2).
-    pub(super) fn is_repeatable(&self) -> bool {
+    pub(crate) fn is_repeatable(&self) -> bool {
         let has_body = match &self.body {
             RequestBody::None | RequestBody::Upgrade(_) => false,
             RequestBody::Whole(body) => !body.is_empty(),

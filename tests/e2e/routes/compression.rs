@@ -27,7 +27,7 @@ fn handler(request: &ReceivedRequest) -> MockResponse {
         .header("Content-Type", if request.path() == "/picture" { "image/png" } else { "text/html" })
 }
 
-fn decoded(response: &Response) -> String {
+pub fn decoded(response: &Response) -> String {
     let body = &response.body[..];
     let mut reader: Box<dyn Read> = match response.header("content-encoding") {
         Some("gzip") => Box::new(flate2::read::GzDecoder::new(body)),

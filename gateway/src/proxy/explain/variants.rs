@@ -47,7 +47,7 @@ fn selector(line: &str) -> Option<String> {
     let cookie =
         |pair: &str| pair.split_once('=').map_or_else(|| mask(pair), |(name, value)| format!("{name}={}", mask(value)));
     Some(match line.split_once('=') {
-        _ if line.starts_with(":from=") || line == ":esi=" => return None,
+        _ if line.starts_with(":from=") || line.starts_with(":esi=") => return None,
         None => match line.strip_suffix('!').and_then(|line| line.split_once(';')) {
             Some((name, coding)) => format!("{name} has {coding}"),
             None => format!("no {}", line.split(';').next()?),

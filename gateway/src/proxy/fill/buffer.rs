@@ -141,7 +141,7 @@ impl FillBuffer<'_> {
     fn growing(&self, writer: &Writer) -> (GrowingFill, Vec<u8>) {
         let CacheRequest { routed, lookup, .. } = self.request;
         let NewEntry { entry, requester_only, .. } =
-            NewEntry::new(self.head.clone(), None, self.admitted.clone(), routed.route.config.compress);
+            NewEntry::new(self.head.clone(), None, self.admitted.clone(), routed);
         (GrowingFill { key: lookup.key_of(&entry), entry, body: writer.body.clone() }, requester_only)
     }
 

@@ -7,8 +7,9 @@ use levee_shared::Stamp;
 
 use crate::app::cache::storability::Storable;
 use crate::app::cache::{Content, Entry};
-use crate::app::http::{Budget, PreparedResponse, ResponseHead, compress, date, fields};
+use crate::app::http::{Budget, PreparedResponse, ResponseHead, compress, date, esi, fields};
 use crate::app::proxy::origin_response::Admitted;
+use crate::app::route::RoutedRequest;
 
 pub(super) struct NewEntry {
     pub entry: Entry,
@@ -19,7 +20,12 @@ pub(super) struct NewEntry {
 
 impl NewEntry {
     /// Without `body`, the entry describes a response that is still arriving, and must not be stored.
-    pub(super) fn new(head: ResponseHead<'_>, body: Option<Bytes>, admitted: Admitted, may_compress: bool) -> Self {
+    pub(super) fn new(
+        head: ResponseHead<'_>,
+        body: Option<Bytes>,
+        admitted: Admitted,
+        routed: &RoutedRequest<'_>,
+    ) -> Self {
         let Admitted { storable: Storable { freshness, age, vary, withheld }, groups, start, received } = admitted;
         let now = date::now();
         // Rebind `head` with a shorter lifetime, so that it can borrow `now`.
@@ -32,15 +38,18 @@ impl NewEntry {
             name.eq_ignore_ascii_case("set-cookie")
                 || fields::is_one_of(name, &withheld) && !name.eq_ignore_ascii_case("content-length")
         });
+        let tagged = body.as_ref().filter(|_| routed.route.config.esi && esi::may_have_tags(&head));
+        let template = tagged.and_then(|body| routed.parse_esi(body));
         let levee_headers = head.take(fields::is_for_levee).into();
         let length = body.as_ref().map_or_else(|| head.length(), |body| Some(body.len() as u64));
-        let is_compressible = may_compress && compress::mark_if_compressible(&mut head, length);
+        let is_compressible =
+            routed.route.config.compress && template.is_none() && compress::mark_if_compressible(&mut head, length);
         let response = Arc::new(match body {
             Some(body) => PreparedResponse::new(&head, body),
             None => PreparedResponse::without_body(&head, length),
         });
         let entry = Entry {
-            content: Content { response, compressed: Vec::new(), levee_headers, vary, groups, freshness },
+            content: Content { response, compressed: Vec::new(), levee_headers, vary, groups, freshness, template },
             stamp: Stamp::new(start.position),
             received,
             age_when_received: age,

@@ -10,7 +10,7 @@ use super::entry::NewEntry;
 use super::fill_lock::{self, LockOutcome};
 use super::state::{FillResult, FillState};
 use crate::app::cache::Entry;
-use crate::app::http::{Body, Forward, PreparedResponse, Response, ResponseHead, Source, conditions};
+use crate::app::http::{Body, Esi, Forward, PreparedResponse, Response, ResponseHead, Source, conditions};
 use crate::app::proxy::cache_request::CacheRequest;
 use crate::app::proxy::coalescing::{FillOutcome, Leader};
 use crate::app::proxy::origin::{self, Purpose};
@@ -106,8 +106,11 @@ impl Fetch<'_> {
                 self.state.end_unstored(&self.request, head.status, reason).await;
                 let response = Response::new(PreparedResponse::new(&head, body).into(), Source::Origin);
                 let forward = Forward { detail: Some(reason), ..forward };
-                let response = response.with_conditions(&self.request.routed.request).with_cache_status(forward);
-                self.state.answer_requester(Ok(FillResult::Response(response)));
+                let response = match &stale.content.template {
+                    Some(template) => Response { esi: Esi::Parsed(template.clone()), ..response },
+                    None => response.with_conditions(&self.request.routed.request),
+                };
+                self.state.answer_requester(Ok(FillResult::Response(response.with_cache_status(forward))));
             }
         }
     }
@@ -148,7 +151,7 @@ impl Fetch<'_> {
     ) {
         let CacheRequest { cache, routed, lookup } = &mut self.request;
         let had_age = head.header("age").is_some();
-        let mut new = NewEntry::new(head, Some(body), admitted, routed.route.config.compress);
+        let mut new = NewEntry::new(head, Some(body), admitted, routed);
         new.compress(renewed, cache.tiers.budget()).await;
         let (entry, extra_headers) = (Arc::new(new.entry), new.requester_only);
         cache.hit_for_miss.clear(lookup.hit_for_miss_key().as_bytes());

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use smallvec::SmallVec;
 
 use super::context::RequestContext;
-use crate::app::http::{conditions, fields};
+use crate::app::http::{conditions, esi, fields};
 use crate::app::route::{RoutedRequest, path};
 use crate::app::upstream::OutboundRequest;
 
@@ -50,10 +50,11 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
         let is_omitted = fields::is_hop_by_hop(name)
             || fields::is_for_levee(name)
             || fields::is_one_of(name, &["host", "cookie", "content-length", "expect", "x-request-id"])
-            || fields::is_forwarding(name) && (!is_trusted || REWRITTEN.iter().any(|own| fields::is_same_name(name, own)))
+            || fields::is_forwarding(name)
+                && (!is_trusted || REWRITTEN.iter().any(|own| fields::is_same_name(name, own)))
             || purpose == Purpose::Fill && fields::is_one_of(name, &conditions::HEADERS)
-            // Ask for uncompressed bytes. Levee makes every coding from that one copy.
-            || route.config.compress && fields::is_same_name(name, "accept-encoding");
+            || policy.needs_plain_bytes() && fields::is_same_name(name, "accept-encoding")
+            || policy.esi && fields::is_same_name(name, esi::CAPABILITY.0);
         if !is_omitted {
             outbound.append(name, header.value);
         }
@@ -77,6 +78,9 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
     outbound.append("X-Forwarded-Proto", request.scheme);
     outbound.append("X-Request-Id", context.request_id());
     outbound.append("Via", "1.1 levee");
+    if policy.esi {
+        outbound.append(esi::CAPABILITY.0, esi::CAPABILITY.1);
+    }
     for (name, value) in &route.request_headers {
         outbound.remove(name);
         if !value.is_empty() {

@@ -6,7 +6,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::app::http::compress::{self, Coding, Encoder, StreamEncoder};
-use crate::app::http::{Body, BodyError, Budget, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source};
+use crate::app::http::{
+    Body, BodyError, Budget, Esi, PreparedResponse, Response, ResponseHead, SMALL_BODY, Source, esi,
+};
+use crate::app::observe::EsiEvent;
 use crate::app::route::RoutedRequest;
 
 /// How long a head waits for a small body of known length. One write then sends both, and a body that breaks in that
@@ -22,10 +25,31 @@ pub(crate) struct ResponseBuilder<'a> {
     coding: Option<Coding>,
     budget: &'a Arc<Budget>,
     source: Source,
+    esi: Esi,
 }
 
 impl<'a> ResponseBuilder<'a> {
+    /// A response that may have ESI tags is left uncompressed, and marked for assembly.
     pub(crate) fn new(
+        routed: &RoutedRequest<'_>,
+        head: ResponseHead<'a>,
+        budget: &'a Arc<Budget>,
+        source: Source,
+    ) -> Self {
+        let is_for_esi = routed.route.config.esi && source != Source::File;
+        let builder = Self::assembled(routed, head, budget, source);
+        if is_for_esi && esi::may_have_tags(&builder.head) {
+            return Self { coding: None, esi: Esi::Unparsed, ..builder };
+        }
+        if is_for_esi && esi::is_page(&builder.head) && builder.head.header("content-encoding").is_some() {
+            // The origin has compressed it unasked, so any tags in it go to the client.
+            routed.route.metrics.count_esi(EsiEvent::Malformed, 1);
+        }
+        builder
+    }
+
+    /// For a response that is not searched for ESI tags.
+    pub(crate) fn assembled(
         routed: &RoutedRequest<'_>,
         mut head: ResponseHead<'a>,
         budget: &'a Arc<Budget>,
@@ -37,7 +61,7 @@ impl<'a> ResponseBuilder<'a> {
         let is_compressible = routed.route.config.compress && compress::mark_if_compressible(&mut head, length);
         // A range always refers to the uncompressed body.
         let coding = (is_compressible && request.header("range").is_none()).then(|| Coding::accepted_by(request));
-        Self { head, length, has_body, coding: coding.flatten(), budget, source }
+        Self { head, length, has_body, coding: coding.flatten(), budget, source, esi: Esi::None }
     }
 
     pub(crate) async fn read(mut self, mut body: Body) -> Result<Response, BodyError> {
@@ -64,7 +88,7 @@ impl<'a> ResponseBuilder<'a> {
             }
             None => PreparedResponse::new(&self.head, body),
         };
-        Ok(Response::new(prepared.into(), self.source))
+        Ok(Response { esi: self.esi, ..Response::new(prepared.into(), self.source) })
     }
 
     /// Streams the body, whatever its size. It goes uncompressed if the budget has no room for an encoder.
@@ -80,6 +104,6 @@ impl<'a> ResponseBuilder<'a> {
             Some(coding) => coding.relabel(&self.head, |head| PreparedResponse::without_body(head, None)),
             None => PreparedResponse::without_body(&self.head, self.length),
         };
-        Response { stream: stream.map(Box::new), ..Response::new(prepared.into(), self.source) }
+        Response { stream: stream.map(Box::new), esi: self.esi, ..Response::new(prepared.into(), self.source) }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use self::encoder::TextEncoder;
 use crate::app::http::Source;
-use crate::app::observe::Observer;
+use crate::app::observe::{EsiEvent, Observer};
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::{Upstream, UpstreamStatus};
@@ -22,6 +22,7 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     out.counter("levee_log_dropped_lines_total", "Log lines, other than the access log's, that could not be written.")
         .value(&[], levee_shared::dropped_log_lines());
     requests(&mut out, node.observer());
+    esi(&mut out, node);
     cache(&mut out, node);
     guards(&mut out, &node.guards().status());
     upstreams(&mut out, &node.upstreams());
@@ -57,6 +58,19 @@ fn requests(out: &mut TextEncoder, observer: &Observer) {
     }
     out.counter("levee_access_log_dropped_lines_total", "Lines lost because standard error was read too slowly.")
         .value(&[], observer.dropped_log_lines());
+}
+
+fn esi(out: &mut TextEncoder, node: &Node) {
+    let (snapshot, mut routes) = (node.snapshot.load(), node.observer().routes());
+    routes.retain(|route| snapshot.config.routes.iter().any(|config| config.esi && config.label() == route.name()));
+    out.counter("levee_esi_fragments_total", "Attempts to include a fragment, by the page's route and the result.");
+    for route in &routes {
+        for (result, event) in [("hit", EsiEvent::Hit), ("fetched", EsiEvent::Fetched), ("failed", EsiEvent::Failed)] {
+            out.value(&[("route", route.name()), ("result", result)], route.esi_count(event));
+        }
+    }
+    out.counter("levee_esi_malformed_total", "ESI tags that could not be read, and were passed on as text.");
+    routes.iter().for_each(|route| out.value(&[("route", route.name())], route.esi_count(EsiEvent::Malformed)));
 }
 
 fn cache(out: &mut TextEncoder, node: &Node) {
