@@ -19,6 +19,7 @@ macro_rules! on_both_databases {
     )+};
 }
 
+mod applications;
 mod backend;
 mod browser;
 mod caching;
