@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use httparse::Header;
+
 use super::origin::{self, Purpose, RequestContext};
 use crate::app::http::{Request, RequestBody, fields};
 use crate::app::route::{RoutedRequest, path};
@@ -24,15 +26,30 @@ pub(super) async fn is_due(routed: &RoutedRequest<'_>, body: &RequestBody, conte
 
 /// Whether the origin clearly says that the client is not logged in. In doubt, a purge is safer than a stale page.
 async fn is_refused(routed: &RoutedRequest<'_>, target: &str, context: &RequestContext) -> bool {
-    // Other headers could make the origin fail instead of refusing, and so let anybody purge.
+    // Other headers could make the origin fail instead of refusing.
     let is_kept =
         |name| fields::is_one_of(name, &["authorization", "cookie", "user-agent"]) || fields::is_forwarding(name);
     let headers: Vec<_> = routed.request.headers.iter().filter(|header| is_kept(header.name)).copied().collect();
-    let request = Request { method: "GET", target, headers: &headers, ..routed.request };
+    if let Some(is_logged_in) = ask(routed, target, &headers, context).await {
+        return !is_logged_in;
+    }
+    // So can an invented cookie. If the origin works without the client's headers and fails with them again, they are
+    // the cause, and are no login.
+    ask(routed, target, &[], context).await.is_some() && ask(routed, target, &headers, context).await != Some(true)
+}
+
+/// Whether these headers are a login. `None` if the origin's answer says neither.
+async fn ask(
+    routed: &RoutedRequest<'_>,
+    target: &str,
+    headers: &[Header<'_>],
+    context: &RequestContext,
+) -> Option<bool> {
+    let request = Request { method: "GET", target, headers, ..routed.request };
     let routed = RoutedRequest { request, path: path::normalise(request.path()), ..*routed };
     let context = context.for_subrequest();
     let mut outbound = origin::build_request(&routed, Purpose::PassThrough, &context);
-    let Ok((head, mut body)) = origin::send(&routed, &mut outbound, &context).await else { return false };
+    let (head, mut body) = origin::send(&routed, &mut outbound, &context).await.ok()?;
     let _ = body.collect(BODY_WAIT).await;
-    matches!(head.status, 300..=403)
+    (head.status <= 403).then_some(head.status < 300)
 }

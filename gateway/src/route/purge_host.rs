@@ -1,5 +1,6 @@
 //! A route's `purge_host`: which requests may change any page of their host. It is for applications that send no purges.
 
+use memchr::memmem;
 use serde::Deserialize;
 
 use crate::app::cache::matches_any;
@@ -62,15 +63,31 @@ impl PurgeHostConfig {
     /// Only a form that is in memory as a whole is read. Any other request counts as a change.
     pub(crate) fn excepts_form(&self, request: &Request<'_>, body: &RequestBody) -> bool {
         let media_type = request.header("content-type").and_then(|value| str::from_utf8(value).ok());
-        let is_form = media_type.is_some_and(|value| fields::has_prefix(value, "application/x-www-form-urlencoded"));
-        matches!(body, RequestBody::Whole(form) if is_form && self.has_exception(form))
+        let has_type = |wanted| media_type.is_some_and(|value| fields::has_prefix(value, wanted));
+        let RequestBody::Whole(form) = body else { return false };
+        has_type("application/x-www-form-urlencoded") && self.has_exception(form)
+            || has_type("multipart/form-data") && self.has_excepted_part(form)
     }
 
     fn has_exception(&self, form: &[u8]) -> bool {
         form_urlencoded::parse(form).any(|(name, value)| {
-            let mut exceptions = self.except_parameters.iter().filter_map(|pair| pair.split_once('='));
-            exceptions.any(|(listed, pattern)| listed == name && matches_any(value.as_bytes(), &[pattern.into()]))
+            self.exceptions()
+                .any(|(listed, pattern)| listed == name && matches_any(value.as_bytes(), &[pattern.into()]))
         })
+    }
+
+    /// Finds a text field as browsers write it (RFC 7578 §4.2).
+    fn has_excepted_part(&self, form: &[u8]) -> bool {
+        self.exceptions().any(|(name, pattern)| {
+            let head = format!("form-data; name=\"{name}\"\r\n\r\n");
+            let rest = memmem::find(form, head.as_bytes()).map(|at| &form[at + head.len()..]);
+            let value = rest.and_then(|rest| Some(&rest[..memmem::find(rest, b"\r\n--")?]));
+            value.is_some_and(|value| matches_any(value, &[pattern.into()]))
+        })
+    }
+
+    fn exceptions(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.except_parameters.iter().filter_map(|pair| pair.split_once('='))
     }
 }
 

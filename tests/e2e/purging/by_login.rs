@@ -1,5 +1,7 @@
 //! A route's `purge_host`.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use levee_tests::{Barrier, Gateway, GatewayBuilder, MockResponse, ReceivedRequest, eventually};
 
 use super::missing;
@@ -19,7 +21,7 @@ const EDITOR: (&str, &str) = ("cookie", "a=1; login=editor");
 fn application(request: &ReceivedRequest) -> MockResponse {
     let accepts = |(name, value)| MockResponse::status(if request.header(name) == Some(value) { 200 } else { 401 });
     match request.path() {
-        "/me" if request.header("cookie") == Some("login=unlucky") => MockResponse::status(500),
+        "/me" if request.header("cookie") == Some("login=unreadable") => MockResponse::status(500),
         "/me" => accepts(EDITOR),
         "/api/me" => accepts(("authorization", "Basic robot")),
         "/forbidden" => MockResponse::status(403),
@@ -48,7 +50,7 @@ async fn a_change_purges_the_host_if_the_origin_knows_its_user() {
             ("POST", "/edit", EDITOR, "text=action%3Dheartbeat&other=/drafts", true),
             ("POST", "/crash", EDITOR, "", true),
             ("POST", "/hang-up", EDITOR, "", true),
-            ("POST", "/edit", ("cookie", "login=unlucky"), "", true),
+            ("POST", "/edit", ("cookie", "login=unreadable"), "", false),
             ("GET", "/edit?id=1", EDITOR, "", false),
             ("OPTIONS", "/edit?nonce=2", EDITOR, "", false),
             ("POST", "/edit", ("cookie", "a=1"), "", false),
@@ -69,9 +71,32 @@ async fn a_change_purges_the_host_if_the_origin_knows_its_user() {
 
             assert_eq!(is_host_purged(&gateway).await, purges, "{method} {target} with {value} and {form:?}");
         }
+        for (action, purges) in [("heartbeat", false), ("save", true)] {
+            let form = format!("--b\r\nContent-Disposition: form-data; name=\"action\"\r\n\r\n{action}\r\n--b--\r\n");
+            let request = gateway.post("/ajax").header(EDITOR.0, EDITOR.1);
+            request.header("content-type", "multipart/form-data; boundary=b").body(form).await;
+            assert_eq!(is_host_purged(&gateway).await, purges, "{action}");
+        }
         gateway.process.wait_for_log(r#"purge of host "levee.test" client=127.0.0.1 via="GET""#).await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_change_purges_the_host_if_the_check_of_its_login_fails_once_or_for_everybody() {
+    for failures in [1, usize::MAX] {
+        let checks = AtomicUsize::new(0);
+        let handler = move |request: &ReceivedRequest| match request.path() {
+            "/me" if checks.fetch_add(1, Ordering::Relaxed) < failures => MockResponse::status(500),
+            _ => application(request),
+        };
+        let (_origin, gateway) = Way::HitLane.route(KEYS, handler).await;
+        missing(&gateway, &PAGES).await;
+
+        gateway.post("/edit").header(EDITOR.0, EDITOR.1).await;
+
+        assert!(is_host_purged(&gateway).await, "{failures}");
+    }
 }
 
 #[tokio::test]
