@@ -58,13 +58,16 @@ pub(crate) fn decide(
     let from_origin = if directives.no_cache { Some(Duration::ZERO) } else { explicit };
     // The route's `ttl` counts from now, so add the age that the response already has.
     let from_route = route_lifetime(head.status, policy).map(|ttl| ttl.min(MAX_LIFETIME) + age);
-    // A page that was made with a personal cookie is shared only for as long as the origin itself allows.
+    // For a page that was made with a personal cookie, the route can only shorten what the origin allows.
     let may_override = policy.override_origin && !context.credentials.cookie;
+    let shorten = |origin: Option<Duration>, own: Option<Duration>| {
+        origin.map(|origin| own.filter(|_| policy.override_origin).map_or(origin, |own| own.min(origin)))
+    };
     let is_overridden = may_override && from_route.is_some();
     let has_validator = head.header("etag").is_some() || head.date("last-modified").is_some();
     let is_cacheable_by_default =
         directives.public || matches!(head.status, 200 | 203 | 204 | 300 | 301 | 308 | 404 | 405 | 410 | 414 | 501);
-    let lifetime = match if is_overridden { from_route } else { from_origin.or(from_route) } {
+    let lifetime = match if is_overridden { from_route } else { shorten(from_origin, from_route).or(from_route) } {
         Some(lifetime) if is_cacheable_by_default || explicit.is_some() => lifetime,
         _ if !is_cacheable_by_default => return Err("status"),
         _ if !has_validator => return Err("no_lifetime"),
@@ -78,9 +81,8 @@ pub(crate) fn decide(
     let must_revalidate = forbids_stale || directives.s_maxage.is_some() && !is_overridden;
     let window = |origin: Option<Duration>, own: Option<Duration>| match (origin.filter(|_| !forbids_stale), own) {
         (_, Some(own)) if may_override => Some(own.min(MAX_LIFETIME)),
-        (origin, own) => {
-            origin.or(own.filter(|_| !must_revalidate && !lifetime.is_zero()).map(|own| own.min(MAX_LIFETIME)))
-        }
+        (origin, own) => shorten(origin, own)
+            .or(own.filter(|_| !must_revalidate && !lifetime.is_zero()).map(|own| own.min(MAX_LIFETIME))),
     };
     let stale_while_revalidate =
         window(directives.stale_while_revalidate, policy.stale_while_revalidate).unwrap_or_default();

@@ -72,6 +72,17 @@ async fn a_page_made_with_a_cookie_outside_its_key_is_never_stored_under_the_rou
 }
 
 #[tokio::test]
+async fn override_origin_still_shortens_the_life_of_a_page_made_with_a_cookie() {
+    let for_a_year = |_: &ReceivedRequest| MockResponse::ok("").cache_control("max-age=31536000");
+    let (_origin, gateway) = crate::site::Way::HitLane.route("ttl = '1h'\noverride_origin = true", for_a_year).await;
+
+    gateway.get("/").header("cookie", "_ga=1").await;
+
+    let ttl: u32 = gateway.get("/").await.cache_parameter("ttl").unwrap().parse().unwrap();
+    assert!((3000..=3600).contains(&ttl), "{ttl}");
+}
+
+#[tokio::test]
 async fn each_value_of_a_key_cookie_has_its_own_entry() {
     every_way(async |way| {
         let (_origin, gateway) = way.route("ttl = '1h'\nkey_cookies = ['lang', 'store_*']", echo).await;
