@@ -14,6 +14,7 @@ fn site(request: &ReceivedRequest) -> MockResponse {
     match name {
         "alt" => public(r#"[<esi:include src="/broken" alt="/a"/>]"#),
         "continue" => public(r#"[<esi:include src="/broken" alt="//other.test/" onerror="continue"/>]"#),
+        "oversized" => public(r#"[<esi:include src="/kib/600" alt="/a"/>]"#),
         "broken" => MockResponse::status(500).body("a stack trace"),
         "moved" => MockResponse::status(302).header("Location", "/a"),
         "cut" => html("").body_stream(stream::iter(["half".into()])).truncated(),
@@ -39,11 +40,11 @@ fn config() -> String {
 async fn a_failed_include_gives_way_to_its_alt_or_is_left_out_if_it_may_be() {
     every_way(async |way| {
         let (_origin, gateway) = way.config(&config(), site).await;
-        for (target, expected) in [("/alt", "[a:v1]"), ("/continue", "[]")] {
+        for (target, expected) in [("/alt", "[a:v1]"), ("/oversized", "[a:v1]"), ("/continue", "[]")] {
             let page = gateway.get(target).await;
             assert_eq!((page.text(), page.header("cache-control")), (expected, Some("private, no-cache")));
         }
-        assert_eq!(gateway.metric("levee_esi_fragments_total", &[r#"result="failed""#]).await, 3.0);
+        assert_eq!(gateway.metric("levee_esi_fragments_total", &[r#"result="failed""#]).await, 4.0);
         gateway
             .process
             .wait_for_log(r#"the include of "/broken" in "/alt" failed: a fragment was answered with 500"#)

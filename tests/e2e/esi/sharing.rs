@@ -14,6 +14,11 @@ fn site(request: &ReceivedRequest) -> MockResponse {
         "/varies" => personal.cache_control("public, max-age=3600").header("Vary", "Cookie"),
         "/keyed" | "/bypassed" => personal.cache_control("public, max-age=3600"),
         "/for-levee" => html("").cache_control("private").header("Levee-Cache-Control", "max-age=3600"),
+        "/not-for-cdns" => html("")
+            .cache_control("max-age=600")
+            .header("Levee-Cache-Control", "max-age=600")
+            .header("CDN-Cache-Control", "private"),
+        "/strict" => html("a".repeat(2000)).cache_control("max-age=600, no-transform, must-revalidate"),
         "/shared" => html("").cache_control("s-maxage=2000"),
         "/aged" => html("").cache_control("max-age=1500").header("Age", "500"),
         _ => page_around(request)
@@ -53,7 +58,7 @@ async fn a_personal_fragment_is_each_clients_own_and_makes_the_page_private() {
 #[tokio::test]
 async fn a_page_of_public_parts_lasts_as_long_as_the_shortest() {
     every_way(async |way| {
-        let (_origin, gateway) = way.route("esi = true", site).await;
+        let (_origin, gateway) = way.route("esi = true\ncompress = true", site).await;
         for _ in 0..2 {
             let cache_control = async |target| gateway.get(target).await.header("cache-control").unwrap().to_owned();
             let seconds = |text: String, before| text.strip_prefix(before).unwrap().parse::<u32>().unwrap();
@@ -61,6 +66,10 @@ async fn a_page_of_public_parts_lasts_as_long_as_the_shortest() {
             assert!((900..=1000).contains(&seconds(cache_control("/page/aged").await, "max-age=")));
             assert!((1900..=2000).contains(&seconds(cache_control("/page/shared").await, "max-age=0, s-maxage=")));
             assert_eq!(cache_control("/page/for-levee").await, "private, no-cache");
+            assert_eq!(cache_control("/page/not-for-cdns").await, "private, no-cache");
+            let strict = gateway.get("/page/strict").header("accept-encoding", "gzip").await;
+            assert!(strict.header("cache-control").unwrap().ends_with(", must-revalidate, no-transform"));
+            assert_eq!(strict.header("content-encoding"), None);
         }
     })
     .await;

@@ -87,7 +87,10 @@ impl Parser<'_> {
         if is_esi {
             self.tags += 1;
             self.cut(start, inside);
+            // What is missing inside the comment may still follow it.
+            let last_remove_end = self.last_remove_end;
             self.scan(inside, close);
+            self.last_remove_end = last_remove_end;
             self.cut(close, close + "-->".len());
         }
         Some(close + "-->".len())
@@ -105,7 +108,7 @@ impl Parser<'_> {
                 let close = find(body, b"</esi:remove", end - tag.rest.len(), self.last_remove_end);
                 let rest = close.and_then(|close| after_closing_tag(&body[close..], b"remove"));
                 // Later openings would search the same bytes in vain.
-                self.last_remove_end = self.last_remove_end.filter(|_| rest.is_some() || end < self.body.len());
+                self.last_remove_end = self.last_remove_end.filter(|_| rest.is_some());
                 (None, rest?)
             }
             _ => return None,

@@ -87,29 +87,42 @@ impl<'a> Assembly<'a> {
     pub(super) async fn read(&self, response: &mut Response) -> Result<Read, Failure> {
         let Some(mut stream) = response.stream.take() else {
             let body = response.prepared.body.clone();
-            let fits = self.count(body.len(), response.source == Source::Origin)?;
-            return Ok(if fits { Read::Whole(body) } else { Read::TooLarge(body, Body::default()) });
+            self.reserve(if response.source == Source::Origin { body.len() } else { 0 })?;
+            return Ok(self.add(body));
         };
         let mut body = Vec::new();
         while let Some(piece) = stream.next_data().await.map_err(|_| Failure::Broken)? {
             body.extend_from_slice(&piece);
-            if !self.count(piece.len(), true)? {
+            self.reserve(piece.len())?;
+            if self.totals.lock().bytes + body.len() > self.max_size() {
                 return Ok(Read::TooLarge(body.into(), *stream));
             }
         }
-        Ok(Read::Whole(body.into_boxed_slice().into()))
+        Ok(self.add(body.into_boxed_slice().into()))
     }
 
-    /// Returns whether the page is still within the limit on its size.
-    fn count(&self, bytes: usize, is_uncached: bool) -> Result<bool, Failure> {
+    /// A body that does not fit is not counted, so that it cannot make the other includes fail.
+    fn add(&self, body: Bytes) -> Read {
         let totals = &mut *self.totals.lock();
-        totals.bytes += bytes;
-        totals.uncached_bytes += if is_uncached { bytes } else { 0 };
+        if totals.bytes + body.len() > self.max_size() {
+            return Read::TooLarge(body, Body::default());
+        }
+        totals.bytes += body.len();
+        Read::Whole(body)
+    }
+
+    fn max_size(&self) -> usize {
+        self.page.snapshot.shared.cache.tiers.max_object_size()
+    }
+
+    fn reserve(&self, uncached_bytes: usize) -> Result<(), Failure> {
+        let totals = &mut *self.totals.lock();
+        totals.uncached_bytes += uncached_bytes;
         if totals.uncached_bytes > LARGE_BODY {
             let reservation = totals.reservation.get_or_insert_with(|| self.page.budget().overdraw(0));
             reservation.grow_to(totals.uncached_bytes).then_some(()).ok_or(Failure::NoRoom)?;
         }
-        Ok(totals.bytes <= self.page.snapshot.shared.cache.tiers.max_object_size())
+        Ok(())
     }
 
     /// `body` is the response to `parent`, and its includes are at `depth`.

@@ -57,6 +57,8 @@ fn a_body_of_unclosed_openings_is_read_in_one_pass() {
     for opening in ["<esi:remove>", "<!--esi ", "<esi:include src=\""] {
         assert_eq!(render(&format!("{}</esi:removed>", opening.repeat(200_000))).1, 200_000);
     }
+    let in_comment = format!("<!--esi {}--><esi:remove></esi:remove>", "<esi:remove>".repeat(1_000_000));
+    assert_eq!(render(&in_comment).1, 1_000_000);
 }
 
 #[test]
