@@ -50,9 +50,11 @@ pub fn names(head: &ResponseHead<'_>) -> Option<Vec<String>> {
     let [surrogate_key, others @ ..] = TAG_HEADERS;
     let keys = lines(surrogate_key).flat_map(|line| line.split(u8::is_ascii_whitespace));
     let tags = head.lines("cache-tag").flat_map(|line| line.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
-    names
-        .extend(keys.chain(tags).chain(others.into_iter().flat_map(lines).flat_map(split_tags)).flat_map(names_of_tag));
-    (names.len() <= MAX_GROUPS).then_some(names)
+    let tags: Vec<_> = keys.chain(tags).chain(others.into_iter().flat_map(lines).flat_map(split_tags)).collect();
+    let stated = names.len() + tags.iter().filter(|tag| !tag.is_empty()).count();
+    names.extend(tags.into_iter().flat_map(names_of_tag));
+    // In `a, b, c` each tag gives two names, one with its comma.
+    (stated <= MAX_GROUPS && names.len() <= 2 * MAX_GROUPS).then_some(names)
 }
 
 /// Applications separate tags with commas, spaces or both, and not all in the same way for the same header.
@@ -109,6 +111,14 @@ mod tests {
         let policy = CachePolicy { sort_query: true, ..CachePolicy::default() };
         let [raw, encoded] = ["/?é=1&a=1", "/?%C3%A9=1&a=1"].map(|target| of_url(&policy, "shop.test", target));
         assert_eq!(raw.last(), encoded.last());
+    }
+
+    #[test]
+    fn the_limit_counts_tags_however_they_are_separated() {
+        for separator in [" ", ", "] {
+            let names = |count| names(&ResponseHead::new(200, &[("Surrogate-Key", &vec!["a"; count].join(separator))]));
+            assert!(names(MAX_GROUPS).is_some() && names(MAX_GROUPS + 1).is_none());
+        }
     }
 
     #[test]

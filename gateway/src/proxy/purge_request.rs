@@ -40,7 +40,11 @@ pub(super) async fn respond(
     match widened {
         _ if !acknowledged => text(503, Source::Error, "Redis did not take the purge. This node keeps trying."),
         Some(cause) => text(200, Source::Fixed, &format!("Purged {purge}, because {cause}.")),
-        None => text(200, Source::Fixed, &format!("Purged {purge}.")),
+        None => {
+            let folders = purge.folders().unwrap_or_default();
+            let folders: String = folders.iter().map(|folder| format!(" That is everything under {folder}")).collect();
+            text(200, Source::Fixed, &format!("Purged {purge}.{folders}"))
+        }
     }
 }
 

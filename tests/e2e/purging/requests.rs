@@ -47,11 +47,13 @@ async fn send(gateway: &Gateway, request: &str) -> Response {
 #[tokio::test]
 async fn each_applications_purge_ends_exactly_the_pages_that_it_names() {
     let all = pages();
-    let cases: [(&str, &[&str]); 22] = [
+    let cases: [(&str, &[&str]); 24] = [
         ("PURGE /dir/post", &["/dir/post"]),
         ("PURGE /dir/other?a=1; X-Purge-Method: default", &["/dir/other?a=1"]),
         ("PURGE /dir/.*; X-Purge-Method: regex", &["/dir/post", "/dir/other?a=1"]),
         ("PURGE /dir/*", &["/dir/post", "/dir/other?a=1"]),
+        ("PURGE /dir/*.jpg", &["/dir/post", "/dir/other?a=1"]),
+        ("PURGE /; X-Host: ^levee.test$; X-Url: ^/dir/", &["/dir/post", "/dir/other?a=1"]),
         ("PURGE /.*; X-Purge-Method: regex", &all[..12]),
         ("PURGE /; X-Purge-Method: tags; X-Cache-Tags-Pattern: p-12|home", &["/", "/dir/post"]),
         (
@@ -82,6 +84,7 @@ async fn each_applications_purge_ends_exactly_the_pages_that_it_names() {
             assert!(response.status == 200 && !response.text().contains("because"), "{request}: {response:?}");
             assert_eq!(missing(&gateway, &all).await, expected, "{request}");
         }
+        assert!(send(&gateway, "PURGE /dir/p*").await.text().contains("everything under levee.test/dir/\n"));
         assert!(origin.received().iter().all(|request| request.method == "GET"));
     })
     .await;
@@ -97,6 +100,7 @@ async fn a_pattern_that_is_no_list_purges_everything_and_one_that_names_nothing_
         "PURGE /; X-Purge-Method: tags; X-Cache-Tags-Pattern: p-1.",
         "BAN /; Cache-Tags: node:.*",
         "BAN /; X-Cache-Tags: (a|b",
+        "BAN /; X-Cache-Tags: ^node:",
         "BAN /; X-Host: levee; X-Url: ^/dir/",
         "BAN /; X-Host: .*; X-Url: post$",
     ] {

@@ -34,6 +34,11 @@ pub(crate) fn read(request: &Request<'_>) -> Result<Asked, String> {
     if let Some(asked) = by_tags(request)? {
         return Ok(asked);
     }
+    if request.header("X-Url").is_some()
+        && let Some(asked) = by_location(request)
+    {
+        return Ok(asked);
+    }
     let url = |target: &str| vec![format!("http://{}{target}", request.host)];
     let kind = text(request, "X-Purge-Method").map(|kind| kind.to_ascii_lowercase());
     match (request.method, kind.as_deref()) {
@@ -42,7 +47,8 @@ pub(crate) fn read(request: &Request<'_>) -> Result<Asked, String> {
         }
         ("PURGE", None | Some("default" | "exact")) => {
             // `/img/*` is nginx's way to name a prefix, and `/img/.*` that of many VCLs.
-            let prefixes = if request.target.ends_with('*') { url(request.target) } else { Vec::new() };
+            let has_star = request.path().contains('*') || request.target.ends_with('*');
+            let prefixes = if has_star { url(request.target) } else { Vec::new() };
             Ok(Purge { urls: url(request.target), prefixes, ..Purge::default() }.into())
         }
         ("PURGE", Some("tags")) => Err("X-Purge-Method: tags needs X-Cache-Tags-Pattern".into()),

@@ -18,6 +18,7 @@ pub(super) fn literals(pattern: &str) -> Option<Vec<String>> {
 fn alternatives<'a>(mut rest: &'a str, nesting: usize, found: &mut Vec<String>) -> Option<&'a str> {
     let skip = |text: &'a str, marks: &[&str]| marks.iter().find_map(|mark| text.strip_prefix(mark)).unwrap_or(text);
     loop {
+        let has_start = STARTS.iter().any(|mark| rest.starts_with(mark));
         rest = skip(rest, &STARTS);
         if let Some(inner) = rest.strip_prefix('(').filter(|_| nesting < MAX_NESTING) {
             rest = alternatives(skip(inner, &["?:"]), nesting + 1, found)?.strip_prefix(')')?;
@@ -26,6 +27,10 @@ fn alternatives<'a>(mut rest: &'a str, nesting: usize, found: &mut Vec<String>) 
             let (text, after) = Some(literal(rest)).filter(|(text, _)| !text.trim().is_empty())?;
             found.push(text);
             rest = after;
+        }
+        // `^node:` is meant as a prefix of tags.
+        if has_start && !ENDS.iter().any(|mark| rest.starts_with(mark)) {
+            return None;
         }
         rest = skip(rest, &ENDS);
         match rest.strip_prefix('|') {
@@ -85,8 +90,24 @@ mod tests {
     fn a_pattern_that_can_match_other_texts_is_no_list() {
         let nested = format!("{}a{}", "(".repeat(100), ")".repeat(100));
         for pattern in [
-            ".*", "p-.", r"p-\d", "a+", "ab?", "[ab]", "a|", "|a", "()", "(a", "a)", "a(b|c)", "(a|b)c", "(?i)a",
-            "a\\", &nested,
+            ".*",
+            "p-.",
+            r"p-\d",
+            "a+",
+            "ab?",
+            "[ab]",
+            "a|",
+            "|a",
+            "()",
+            "(a",
+            "a)",
+            "a(b|c)",
+            "(a|b)c",
+            "(?i)a",
+            "a\\",
+            "^a",
+            "(^|,)(a|b)",
+            &nested,
         ] {
             assert_eq!(literals(pattern), None, "{pattern}");
         }
