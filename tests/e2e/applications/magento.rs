@@ -49,7 +49,15 @@ async fn pages_are_shared_within_a_customer_group_and_purged_by_tag() {
         let page = get("/bags.html", "PHPSESSID=trade; X-Magento-Vary=g2").await;
         assert_eq!((page.text(), page.source()), ("menu v3, trade prices v3", source));
     }
-    for target in ["/customer/account/", "/checkout", "/checkout/cart/", "/wishlist/"] {
+    for target in [
+        "/customer/account/",
+        "/checkout",
+        "/checkout/cart/",
+        "/wishlist/",
+        "/graphql",
+        "/graphql/",
+        "/index.php/graphql",
+    ] {
         for session in ["PHPSESSID=ann", "PHPSESSID=bob"] {
             assert_eq!(get(target, session).await.text(), session, "{target}");
         }
