@@ -116,7 +116,10 @@ async fn judge(request: &mut CacheRequest<'_>, may_fetch: bool) -> Verdict {
         }
         Some(entry) if !lookup.may_use(entry) => {}
         Some(entry) if entry.usability(&lookup.cache_control, now) != Usability::Revalidate => {
-            return Verdict::without_reason("It is cached: this request would be a hit.");
+            return Verdict::without_reason(match entry.content.template {
+                Some(_) => "Its ESI template is cached. The page also needs each fragment: explain their URLs too.",
+                None => "It is cached: this request would be a hit.",
+            });
         }
         Some(entry) if !entry.content.freshness.is_reusable() => return Verdict::without_reason(advice::REVALIDATED),
         Some(entry) if entry.ttl(now) > 0 => return Verdict { reason: Some("request"), advice: advice::RELOAD.into() },
@@ -128,10 +131,17 @@ async fn judge(request: &mut CacheRequest<'_>, may_fetch: bool) -> Verdict {
     if may_fetch {
         return fetch(request).await;
     }
+    let is_own_reason = |reason| match reason {
+        "cookie" => credentials.cookie,
+        "authorization" => credentials.authorization,
+        _ => true,
+    };
     match cache.unstored.get(lookup.key.url()) {
         Some(last) => {
             let ago = now.saturating_duration_since(last.at).as_secs();
-            not_stored(last.reason, format!("The last response, a {} some {ago} s ago, was not stored. ", last.status))
+            let whose = if is_own_reason(last.reason) { "" } else { "That was another request's: this one may be. " };
+            let prelude = format!("The last response, a {} some {ago} s ago, was not stored. {whose}", last.status);
+            not_stored(last.reason, prelude)
         }
         None => Verdict::without_reason(advice::UNKNOWN),
     }

@@ -84,6 +84,9 @@ async fn the_header_the_log_and_explain_give_the_same_reason() {
             let explained = explain(&gateway, &url, &Vec::from_iter(Some(header).filter(|it| !it.is_empty()))).await;
             assert_eq!(explained["reason"], reason, "{target}");
             assert!(explained["advice"].as_str().unwrap().contains(advice), "{explained}");
+            if matches!(reason, "cookie" | "authorization") {
+                assert!(explain(&gateway, &url, &[]).await["advice"].as_str().unwrap().contains("another request's"));
+            }
             if reason != "bypass" {
                 assert_eq!(gateway.admin.get(&format!("/explain?url={url}")).await.json()["reason"], reason);
             }

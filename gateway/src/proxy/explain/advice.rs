@@ -37,8 +37,9 @@ pub(super) fn of(reason: &str, routed: &RoutedRequest<'_>) -> String {
              origin send max-age."
         }
         "expired" => {
-            "It was stale on arrival, by its Cache-Control, Expires, Age or Date. If the page is the same for \
-             everybody, give the route a `ttl` and `override_origin = true`."
+            "It was stale on arrival, by its Cache-Control, Expires, Age or Date. Best change that at the origin. \
+             `override_origin = true` makes `ttl` (for a 404, `not_found_ttl`) count instead, on every page of the \
+             route: use it only on a route whose pages may all be cached."
         }
         "status" => {
             "That status is stored only if the origin gives it a lifetime, and some never are. `ttl` covers 200, \
