@@ -9,7 +9,7 @@ use std::{
 use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use levee_shared::{AdminToken, ConfigError, flush_logs, read_config, start_logging};
+use levee_shared::{AdminToken, ConfigError, ConfigFiles, flush_logs, start_logging};
 
 use crate::{config::Config, server};
 
@@ -86,9 +86,15 @@ pub fn run() -> anyhow::Result<()> {
 }
 
 fn load(path: &Path) -> Result<Config, ConfigError> {
-    let mut config: Config = read_config(path)?;
-    config.redis.base.resolve_paths(path.parent().unwrap_or(path));
-    config.validate().map_err(|(key, cause)| ConfigError::at(path, &key, cause))?;
+    let files = ConfigFiles::read(path)?;
+    let mut document = files.main()?;
+    let mut config: Config = document.deserialize()?;
+    config.redis.base.resolve_paths(files.folder());
+    config.validate().map_err(|(key, cause)| document.error_at(&key, cause))?;
+    for warning in document.warnings() {
+        // A failure to write to standard error has nowhere to be reported.
+        let _ = io::Write::write_all(&mut io::stderr(), format!("warning: {warning}\n").as_bytes());
+    }
     Ok(config)
 }
 

@@ -15,6 +15,7 @@ mod cache_request;
 mod coalescing;
 mod config;
 mod conversion;
+mod doubts;
 mod esi;
 mod explain;
 mod fill;

@@ -1,6 +1,7 @@
 //! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
 
 mod config;
+pub(crate) mod doubts;
 pub(crate) mod expiry_table;
 pub(crate) mod files;
 mod folder;
@@ -17,7 +18,7 @@ pub(crate) mod touch;
 pub(crate) mod validate;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::Context;
 use http::HeaderValue;
@@ -57,6 +58,8 @@ pub(crate) struct Route {
     pub error_pages: BTreeMap<u16, Arc<PreparedResponse>>,
     /// Whether the applications' tag headers are kept from clients, as they are with `[purge_requests]`.
     pub hides_tags: bool,
+    /// Keeps the advice about `Vary: Cookie` from being repeated.
+    pub vary_warning: Once,
 }
 
 /// A guard as one route uses it.
@@ -119,6 +122,7 @@ impl Route {
             response_headers,
             error_pages: config.error_pages.iter().map(error_page).collect::<Result<_, _>>()?,
             hides_tags: false,
+            vary_warning: Once::new(),
             config: config.clone(),
         })
     }

@@ -90,6 +90,7 @@ impl Server {
             upgrading.then(|| handover::prepare(config.process.upgrade_socket.as_deref())).transpose()?;
         let mut listeners = listeners::bind_all(&config.listeners(), upgrading)?;
         levee_shared::start_logging(&config.log);
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
         }
@@ -130,6 +131,7 @@ impl Server {
         let config = self.settings.to_config()?;
         let tls = read_certificates(&config)?;
         self.node.reload(config.proxy_config()).await?;
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if let Some(tls) = tls {
             self.workers.use_tls(tls);
         }

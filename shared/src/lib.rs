@@ -14,6 +14,7 @@ mod networks;
 mod redis;
 mod supervisor;
 mod token;
+mod trust;
 
 pub use crate::config::{ConfigError, read_config};
 pub use crate::lock::Lock;
@@ -27,8 +28,10 @@ pub use crate::token::{AdminToken, TokenError};
 // Only for the two programs, and free to change.
 #[doc(hidden)]
 pub use crate::{
+    config::{ConfigDocument, ConfigFiles},
     http_server::serve_http,
     logging::{dropped_log_lines, finish, flush_logs, start_logging},
     redis::{RedisSettings, Script, ScriptInvocation},
     supervisor::{restart_on_panic, supervise, task_restarts},
+    trust::verifier_for,
 };

@@ -1,5 +1,6 @@
 //! One connection type for a single server, Sentinel and Cluster, with a timeout and a circuit breaker.
 
+mod client;
 mod config;
 mod failure;
 mod health;
@@ -101,10 +102,14 @@ impl Redis {
     /// Settings that put orders or freshness at risk.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.health.settings.lock().warnings.clone();
-        if !self.config().acknowledge {
-            warnings.push("`redis.acknowledge` is off, so a read after a write can be stale".to_owned());
-        }
+        warnings.extend(self.freshness_warning());
         warnings
+    }
+
+    /// The one of those that matters to a Redis which holds no orders.
+    #[doc(hidden)]
+    pub fn freshness_warning(&self) -> Option<String> {
+        (!self.config().acknowledge).then(|| "`redis.acknowledge` is off, so a read after a write can be stale".into())
     }
 
     fn connection(&self) -> Result<Arc<SharedConnection>, RedisFailure> {
@@ -188,7 +193,7 @@ impl ConnectionLike for Redis {
 
     fn get_db(&self) -> i64 {
         match &self.health.topology {
-            Topology::Single(client) => client.get_connection_info().redis_settings().db(),
+            Topology::Single(client) => client.inner.get_connection_info().redis_settings().db(),
             _ => 0,
         }
     }

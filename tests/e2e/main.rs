@@ -23,6 +23,7 @@ mod applications;
 mod backend;
 mod browser;
 mod caching;
+mod configuration;
 mod docs;
 mod edge;
 mod esi;

@@ -110,6 +110,6 @@ impl CertificateAuthority {
 }
 
 #[expect(deprecated, reason = "ring is the workspace's only provider")]
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

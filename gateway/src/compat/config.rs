@@ -71,7 +71,8 @@ impl TryFrom<Current> for Config {
         let is_released = config.upstreams.values().all(|upstream| *upstream == upstream.base.clone().into())
             && config.redis.iter().all(|redis| *redis == redis.base.clone().into())
             && config.routes.iter().all(|route| RouteConfig::try_from(route.clone()).is_ok())
-            && config.purge_requests.is_none();
+            && config.purge_requests.is_none()
+            && config.include.or(config.defaults).is_none();
         is_released.then(|| Self::of(config)).ok_or(NEWER_KEY)
     }
 }

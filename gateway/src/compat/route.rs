@@ -69,6 +69,7 @@ impl Route {
             metrics: self.figures.clone(),
             config: self.config.current(),
             hides_tags: false,
+            vary_warning: std::sync::Once::new(),
             upstream: self.upstream.clone(),
             root: self.root.clone(),
             fixed: self.fixed.clone(),

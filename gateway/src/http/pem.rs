@@ -2,11 +2,27 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+
+/// From when and until when a certificate is valid.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) struct Validity {
+    pub start: SystemTime,
+    pub end: SystemTime,
+}
+
+impl Validity {
+    pub(crate) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
+        let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+        let time = |time: x509_parser::time::ASN1Time| UNIX_EPOCH + Duration::from_secs(time.timestamp().max(0) as u64);
+        Some(Self { start: time(parsed.validity().not_before), end: time(parsed.validity().not_after) })
+    }
+}
 
 /// The TLS crypto provider (ring). The first call installs it as the process's default, which libraries then use.
 #[expect(deprecated, reason = "ring is the only provider that Levee builds with")]

@@ -8,8 +8,12 @@ use percent_encoding::percent_decode_str;
 const SECRET_SUBSTRINGS: [&str; 10] =
     ["token", "secret", "password", "passwd", "signature", "credential", "session", "authorization", "jwt", "phone"];
 /// A parameter is also a secret if its name ends in one of these. Matching them anywhere would mask ordinary names such
-/// as `keyword`, `author` and `design`.
+/// as `keyword` and `author`.
 const SECRET_SUFFIXES: [&str; 9] = ["key", "auth", "sig", "sign", "code", "pass", "pwd", "otp", "ticket"];
+/// Ordinary words with those endings. They are listed, because an unknown word such as `resetkey` has to stay masked.
+const ORDINARY: &str = "areacode barcode colorcode countrycode currencycode decode encode errorcode geocode isocode \
+    langcode languagecode postalcode postcode productcode regioncode shortcode statecode statuscode unicode zipcode \
+    donkey hockey hotkey jockey monkey sortkey turkey turnkey whiskey assign design ensign redesign resign bypass compass";
 
 /// A URL or target that displays with the values of secret parameters as `***`.
 pub(crate) struct Masked<'a>(pub &'a str);
@@ -38,5 +42,12 @@ impl serde::Serialize for Masked<'_> {
 fn is_secret(name: &str) -> bool {
     let name = percent_decode_str(name).decode_utf8_lossy().to_ascii_lowercase();
     SECRET_SUBSTRINGS.iter().any(|part| name.contains(part))
-        || SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        || SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix)) && !is_ordinary(&name)
+}
+
+/// Whether the name's last word, or its last two as in `billing_zip_code`, are an ordinary word.
+fn is_ordinary(name: &str) -> bool {
+    let mut words = name.rsplit(['_', '-', '.']);
+    let (last, before) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    ORDINARY.split(' ').any(|word| word == last || word.strip_prefix(before) == Some(last))
 }

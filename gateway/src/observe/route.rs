@@ -10,11 +10,13 @@ use parking_lot::Mutex;
 use super::counts::{Counts, RequestOutcome};
 use super::histogram::{BUCKETS, Histogram};
 use super::shards::Shards;
+use super::throttle::Throttle;
 use crate::app::http::Source;
 
 pub struct RouteMetrics {
     name: String,
     shards: Shards<Shard>,
+    warnings: Throttle,
 }
 
 /// What happened to a tag in one of a route's ESI pages.
@@ -42,7 +44,7 @@ struct Shard {
 
 impl RouteMetrics {
     pub(super) fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), shards: Shards::default() }
+        Self { name: name.to_owned(), shards: Shards::default(), warnings: Throttle::default() }
     }
 
     pub fn name(&self) -> &str {
@@ -52,6 +54,11 @@ impl RouteMetrics {
     /// Counts a response that the cache did not store. `reason` is in snake case, and becomes a metric label.
     pub fn not_stored(&self, reason: &'static str) {
         *self.shards.local().not_stored.lock().entry(reason).or_default() += 1;
+    }
+
+    /// Logs a warning about the route, unless there have just been many.
+    pub(crate) fn warn(&self, message: fmt::Arguments<'_>) {
+        self.warnings.warn(format_args!("route {:?}: {message}", self.name));
     }
 
     pub(crate) fn count_esi(&self, event: EsiEvent, times: u64) {

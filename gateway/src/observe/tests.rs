@@ -80,6 +80,9 @@ fn quantiles_are_interpolated_within_a_bucket() {
 fn secrets_in_a_query_are_masked_and_the_rest_is_kept() {
     let masked = Masked("/a?&keyword=tea&access_token=1&API%5FKey=2&author=me&X-Amz-Signature=3&code").to_string();
     assert_eq!(masked, "/a?&keyword=tea&access_token=***&API%5FKey=***&author=me&X-Amz-Signature=***&code");
+    let ordinary = "/?zipcode=1&design=2&monkey=3&billing_zip_code=4&countryCode=5";
+    assert_eq!(Masked(ordinary).to_string(), ordinary);
+    assert_eq!(Masked("/?resetkey=1&code=2&zip_key=3").to_string(), "/?resetkey=***&code=***&zip_key=***");
 }
 
 #[test]

@@ -183,7 +183,7 @@ async fn join_purge_log(redis: Option<&Redis>, roll_call: bool, guards: Arc<Guar
     let on_event = move |event| guards.apply(&event);
     let Some(redis) = redis else { return Ok(PurgeLog::in_memory(on_event)) };
     match redis.probe().await {
-        Ok(()) => redis.warnings().iter().for_each(|warning| tracing::warn!("{warning}")),
+        Ok(()) => redis.freshness_warning().iter().for_each(|warning| tracing::warn!("{warning}")),
         Err(failure) if failure.is_misconfigured() => return Err(failure.into()),
         Err(failure) => tracing::warn!("starting without Redis, and trying on: {failure}"),
     }

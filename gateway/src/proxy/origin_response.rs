@@ -5,6 +5,7 @@ use std::time::{Instant, SystemTime};
 use levee_shared::Group;
 
 use super::cache_request::CacheRequest;
+use super::doubts;
 use super::origin::{self, RequestContext};
 use crate::app::cache::FetchStart;
 use crate::app::cache::storability::{self, FetchContext, JITTER, Storable};
@@ -40,6 +41,7 @@ impl OriginResponse {
 
     /// Decides whether a response with this head may be stored. The error is the reason why not.
     pub(super) fn admit(&self, request: &CacheRequest<'_>, head: &ResponseHead<'_>) -> Result<Admitted, &'static str> {
+        doubts::of_read(request.routed, head);
         let mut storable = storability::decide(head, &request.routed.route.cache_policy, || FetchContext {
             credentials: request.lookup.credentials,
             delay: self.received - self.start.began,
@@ -52,6 +54,7 @@ impl OriginResponse {
         if head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64) {
             return Err("too_large");
         }
+        doubts::of_variants(request.routed, &storable.vary);
         request.lookup.key.share_coding(&mut storable.vary, head, &request.routed.request);
         let groups = request.routed.entry_groups(head)?;
         Ok(Admitted { storable, groups, start: self.start, received: self.received })

@@ -11,7 +11,7 @@ use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::pipeline::Pipeline;
 use super::purge::Purge;
 use super::repeat::Repeat;
-use super::{host_purge, invalidation, upload};
+use super::{doubts, host_purge, invalidation, upload};
 use crate::app::cache::Purger;
 use crate::app::http::{Forward, ForwardReason, Request, RequestBody, Response, Source, fields};
 use crate::app::route::Folder;
@@ -53,7 +53,9 @@ async fn read(
     let routed = &pipeline.routed;
     let (head, body) = origin::send(routed, outbound, context).await?;
     routed.route.metrics.not_stored("bypass");
-    let builder = ResponseBuilder::new(routed, head.head(), pipeline.budget(), Source::Origin);
+    let head = head.head();
+    doubts::of_read(routed, &head);
+    let builder = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin);
     builder.read(body).await.map_err(origin_error)
 }
 
@@ -87,6 +89,7 @@ async fn write(
         }
     };
     let head = head.head();
+    doubts::of_write(routed, &head, &snapshot.shared.guards);
     let repeat = start.and_then(|start| Repeat::requested(start, routed, &head));
     let mut record =
         invalidation::requested_purges(&head, &routed.route.cache_policy.upstream, &snapshot.shared.guards);

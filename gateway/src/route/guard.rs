@@ -88,6 +88,10 @@ impl Guards {
         self.running.read().get(name).map(|running| running.guard.clone())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.running.read().is_empty()
+    }
+
     /// Applies an event from the purge log. A gap in the log may hide added ids, so it opens every guard until its next
     /// download.
     pub fn apply(&self, event: &Event) {

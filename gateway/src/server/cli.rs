@@ -74,7 +74,9 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         None => server::run(cli.settings, cli.upgrade).await,
         Some(Command::Check(settings)) => {
-            settings.to_config()?;
+            for warning in settings.to_config()?.warnings {
+                writeln!(io::stderr(), "warning: {warning}")?;
+            }
             Ok(writeln!(io::stdout(), "The configuration is valid.")?)
         }
         Some(Command::Purge(args)) => purge::run(args).await,

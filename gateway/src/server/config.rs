@@ -1,14 +1,19 @@
 //! The gateway's configuration file.
 
 mod admin;
+pub(super) mod certificates;
+mod defaults;
+mod include;
 mod process;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::SystemTime;
 
-use levee_shared::{ConfigError, LogConfig, Networks, RedisSettings, read_config};
+use levee_shared::{ConfigError, LogConfig, Networks, RedisSettings};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 pub use self::admin::AdminConfig;
 pub use self::process::ProcessConfig;
@@ -19,7 +24,7 @@ use crate::app::proxy::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
 use crate::app::route::validate::{self, NamedTables};
-use crate::app::route::{RouteConfig, RouteTable};
+use crate::app::route::{RouteConfig, RouteTable, doubts};
 use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -47,6 +52,12 @@ pub(crate) struct Config {
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitConfig>,
     pub routes: Vec<RouteConfig>,
+    /// What is valid but doubtful, each with its file and line.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+    /// These two are used up before the file is read into this type. They are here for the advice on a mistyped key.
+    pub include: Option<IgnoredAny>,
+    pub defaults: Option<IgnoredAny>,
 }
 
 /// The dotted path of the offending key, and the cause.
@@ -71,15 +82,22 @@ impl Default for Config {
             guards: BTreeMap::new(),
             limits: BTreeMap::new(),
             routes: Vec::new(),
+            warnings: Vec::new(),
+            include: None,
+            defaults: None,
         }
     }
 }
 
 impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self, ConfigError> {
-        let mut config: Self = read_config(path)?;
-        config.resolve_paths(path.parent().unwrap_or(Path::new("")));
-        config.validate().map_err(|(key, cause)| ConfigError::at(path, key, cause))?;
+        let files = include::read(path)?;
+        let mut document = include::merge(&files)?;
+        let mut config: Self = document.deserialize()?;
+        config.resolve_paths(files.folder());
+        config.validate().map_err(|(key, cause)| document.error_at(&key, cause))?;
+        let doubts = config.doubts().into_iter().map(|(key, doubt)| document.error_at(&key, doubt));
+        config.warnings = document.warnings().into_iter().chain(doubts).map(|warning| warning.to_string()).collect();
         Ok(config)
     }
 
@@ -152,6 +170,18 @@ impl Config {
         {
             *path = folder.join(&path);
         }
+    }
+
+    fn doubts(&self) -> Vec<InvalidKey> {
+        let mut found = Vec::new();
+        for (key, file, _) in certificates::all(self).into_iter().filter(|(.., valid)| valid.end < SystemTime::now()) {
+            found.push((key, format!("{} has expired, so the other side will refuse it", file.display())));
+        }
+        for (index, route) in self.routes.iter().enumerate() {
+            let doubts = doubts::of(route, &self.routes).into_iter();
+            found.extend(doubts.map(|(key, doubt)| (format!("routes.{index}.{key}"), doubt)));
+        }
+        found
     }
 
     fn validate(&self) -> Result<(), InvalidKey> {

@@ -1,7 +1,7 @@
 //! TLS to an upstream's servers. Their certificates are always verified.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pingora::protocols::tls::client::handshake;
@@ -31,11 +31,16 @@ impl UpstreamTls {
         if let Some(name) = self.server_name.as_deref().filter(|name| ServerName::try_from(*name).is_err()) {
             return Err(("tls.server_name", format!("{name:?} is not a host name or IP address")));
         }
-        let roots = roots(self.ca.as_deref()).map_err(|cause| ("tls.ca", cause))?;
         let builder = ClientConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
-            .map_err(|error| ("tls", error.to_string()))?
-            .with_root_certificates(roots);
+            .map_err(|error| ("tls", error.to_string()))?;
+        let builder = match &self.ca {
+            Some(file) => pem::certificates(file)
+                .and_then(|listed| levee_shared::verifier_for(listed, pem::provider()))
+                .map(|verifier| builder.dangerous().with_custom_certificate_verifier(verifier)),
+            None => system_roots().map(|roots| builder.with_root_certificates(roots)),
+        };
+        let builder = builder.map_err(|cause| ("tls.ca", cause))?;
         Ok(match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (None, Some(_)) => return Err(("tls.key", "needs a `certificate` beside it".into())),
@@ -60,12 +65,9 @@ impl UpstreamTls {
     }
 }
 
-fn roots(file: Option<&Path>) -> Result<RootCertStore, String> {
-    let certificates = match file {
-        Some(file) => pem::certificates(file)?,
-        None => pingora::tls::load_native_certs()
-            .map_err(|error| format!("cannot read the system's authorities: {error}"))?,
-    };
+fn system_roots() -> Result<RootCertStore, String> {
+    let certificates =
+        pingora::tls::load_native_certs().map_err(|error| format!("cannot read the system's authorities: {error}"))?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     if roots.is_empty() {

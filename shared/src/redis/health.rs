@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::inspect::{self, Settings};
-use super::topology::{Connection, Topology, address};
+use super::topology::{Connection, Topology};
 use super::{RedisConfig, RedisFailure};
 use crate::restart_on_panic;
 
@@ -99,7 +99,7 @@ async fn monitor(health: Weak<Health>) {
     while let Some(health) = health.upgrade() {
         if let Topology::Sentinel(sentinels) = &health.topology
             && let Ok(named) = sentinels.primary(health.config.timeout).await
-            && let named = address(&named).to_string()
+            && let named = named.address().to_string()
             && primary.replace(named.clone()).is_some_and(|before| before != named)
         {
             tracing::info!("the sentinels name a new primary, {named}");

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use redis::aio::MultiplexedConnection;
-use redis::{Client, ConnectionAddr, InfoDict, RedisResult, Value};
+use redis::{ConnectionAddr, InfoDict, RedisResult, Value};
 
 use super::RedisFailure;
-use super::topology::{Connection, address, open_connection};
+use super::client::Client;
+use super::topology::{Connection, open_connection};
 
 /// A server's reply to `HELLO`.
 pub(super) struct Hello {
@@ -31,7 +32,7 @@ pub(super) async fn handshake(
     client: &Client,
     timeout: Duration,
 ) -> Result<(MultiplexedConnection, Hello), RedisFailure> {
-    let server = address(client);
+    let server = client.address();
     let mut connection = with_timeout(server, timeout, open_connection(client)).await?;
     let fields = with_timeout(server, timeout, redis::cmd("HELLO").arg(2).query_async(&mut connection)).await?;
     Ok((connection, Hello { server: server.to_string(), fields }))
@@ -70,7 +71,7 @@ pub(super) async fn diagnose_cluster(seeds: &[Client], timeout: Duration) -> Red
     let causes = seeds.iter().map(|seed| async move {
         let checked = handshake(seed, timeout).await.and_then(|(_, hello)| hello.expect_mode("cluster"));
         checked.err().unwrap_or_else(|| {
-            RedisFailure::Unreachable(format!("the cluster node at {} gave no usable map of slots", address(seed)))
+            RedisFailure::Unreachable(format!("the cluster node at {} gave no usable map of slots", seed.address()))
         })
     });
     RedisFailure::combine(join_all(causes).await)

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{Client, ConnectionAddr, IntoConnectionInfo};
+use redis::{ConnectionAddr, IntoConnectionInfo};
 
-use super::topology::{Credentials, address};
+use super::client::Client;
+use super::topology::Credentials;
 use super::{RedisFailure, inspect};
 
 pub(super) struct Sentinels {
@@ -57,7 +58,7 @@ impl Sentinels {
         connection: &mut MultiplexedConnection,
         timeout: Duration,
     ) -> Result<Client, RedisFailure> {
-        let sentinel = address(&self.sentinels[index]);
+        let sentinel = self.sentinels[index].address();
         let mut command = redis::cmd("SENTINEL");
         command.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name);
         let reply: Option<(String, u16)> =

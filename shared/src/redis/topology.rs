@@ -1,6 +1,7 @@
 //! The three ways to deploy Redis (a single server, Sentinel, Cluster), and how to connect to each.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -9,10 +10,11 @@ use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, Pipeline,
-    ProtocolVersion, RedisResult, TlsCertificates, Value,
+    AsyncConnectionConfig, ClientTlsConfig, Cmd, ConnectionInfo, IntoConnectionInfo, Pipeline, ProtocolVersion,
+    RedisResult, TlsCertificates, Value,
 };
 
+use super::client::{self, CLUSTER_TLS, Client, NodeConnection};
 use super::sentinels::Sentinels;
 use super::{RedisConfig, RedisFailure, inspect};
 
@@ -26,6 +28,7 @@ pub(super) enum Topology {
 pub(super) enum Connection {
     Single(MultiplexedConnection),
     Cluster(ClusterConnection),
+    ClusterWithCaFile(ClusterConnection<NodeConnection>),
 }
 
 /// A key of the `[redis]` table, and what is wrong with it.
@@ -67,8 +70,15 @@ impl Topology {
             Self::Single(client) => client,
             Self::Sentinel(sentinels) => &sentinels.primary(timeout).await?,
             Self::Cluster { client, seeds } => {
-                if let Ok(Ok(connection)) = tokio::time::timeout(3 * timeout, client.get_async_connection()).await {
-                    return Ok(Connection::Cluster(connection));
+                let connecting = async {
+                    let Some(tls) = seeds.first().and_then(|seed| seed.tls.clone()) else {
+                        return client.get_async_connection().await.map(Connection::Cluster);
+                    };
+                    CLUSTER_TLS.store(Some(Arc::new((tls, timeout))));
+                    client.get_async_generic_connection().await.map(Connection::ClusterWithCaFile)
+                };
+                if let Ok(Ok(connection)) = tokio::time::timeout(3 * timeout, connecting).await {
+                    return Ok(connection);
                 }
                 return Err(inspect::diagnose_cluster(seeds, timeout).await);
             }
@@ -82,7 +92,7 @@ impl Topology {
 /// Opens a connection whose commands have no timeout of their own.
 pub(super) async fn open_connection(client: &Client) -> RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    client.get_multiplexed_async_connection_with_config(&config).await
+    client.connect(config).await
 }
 
 impl Connection {
@@ -90,6 +100,7 @@ impl Connection {
         match self {
             Self::Single(connection) => connection.send_packed_command(command).await,
             Self::Cluster(connection) => connection.req_packed_command(command).await,
+            Self::ClusterWithCaFile(connection) => connection.req_packed_command(command).await,
         }
     }
 
@@ -102,6 +113,7 @@ impl Connection {
         match self {
             Self::Single(connection) => connection.send_packed_commands(pipeline, offset, count).await,
             Self::Cluster(connection) => connection.req_packed_commands(pipeline, offset, count).await,
+            Self::ClusterWithCaFile(connection) => connection.req_packed_commands(pipeline, offset, count).await,
         }
     }
 }
@@ -112,6 +124,7 @@ pub(super) struct Credentials {
     username: Option<String>,
     password: Option<String>,
     certificates: Option<TlsCertificates>,
+    tls: Option<Arc<rustls::ClientConfig>>,
 }
 
 impl Credentials {
@@ -127,11 +140,13 @@ impl Credentials {
             (Some(_), None) => return Err(("key_file", "is needed with `cert_file`".to_owned())),
             (None, Some(_)) => return Err(("cert_file", "is needed with `key_file`".to_owned())),
         };
+        let certificates =
+            (root_cert.is_some() || client_tls.is_some()).then_some(TlsCertificates { client_tls, root_cert });
         Ok(Self {
             username: config.username.clone(),
             password: secret(&config.password, "LEVEE_REDIS_PASSWORD"),
-            certificates: (root_cert.is_some() || client_tls.is_some())
-                .then_some(TlsCertificates { client_tls, root_cert }),
+            tls: certificates.as_ref().map(client::tls_config).transpose()?.flatten(),
+            certificates,
         })
     }
 
@@ -144,14 +159,15 @@ impl Credentials {
             settings = settings.set_password(password);
         }
         let server = server.set_redis_settings(settings).set_tcp_settings(tcp_settings());
-        match &self.certificates {
-            Some(certificates) => Client::build_with_tls(server, certificates.clone()),
-            None => Client::open(server),
-        }
+        let inner = match &self.certificates {
+            Some(certificates) => redis::Client::build_with_tls(server, certificates.clone()),
+            None => redis::Client::open(server),
+        };
+        Ok(Client { inner: inner?, tls: self.tls.clone() })
     }
 
     fn cluster(&self, seeds: &[Client], timeout: Duration) -> RedisResult<ClusterClient> {
-        let mut builder = ClusterClient::builder(seeds.iter().map(|seed| seed.get_connection_info().clone()))
+        let mut builder = ClusterClient::builder(seeds.iter().map(|seed| seed.inner.get_connection_info().clone()))
             .tcp_settings(tcp_settings())
             .connection_timeout(timeout)
             .retries(4)
@@ -175,8 +191,4 @@ fn secret(configured: &Option<String>, variable: &str) -> Option<String> {
 fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
     let url = url.trim();
     if url.contains("://") { url.into_connection_info() } else { format!("redis://{url}").into_connection_info() }
-}
-
-pub(super) fn address(client: &Client) -> &ConnectionAddr {
-    client.get_connection_info().addr()
 }

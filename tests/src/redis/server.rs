@@ -4,9 +4,11 @@ use std::fs;
 use std::net::SocketAddr;
 
 use parking_lot::Mutex;
-use redis::{AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, FromRedisValue, RedisResult, TlsCertificates};
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
+use super::tls;
 use crate::{Process, Signal, WAIT_TIMEOUT, command, eventually, free_address};
 
 pub struct Server {
@@ -52,15 +54,17 @@ impl Server {
         setting(&self.file, name)
     }
 
-    fn client(&self) -> RedisResult<Client> {
+    async fn connect(&self, timeouts: AsyncConnectionConfig) -> RedisResult<MultiplexedConnection> {
         let login = self.setting("requirepass").map(|password| format!(":{password}@")).unwrap_or_default();
-        let url = self.url().replace("://", &format!("://{login}"));
-        let read = |name| self.setting(name).map(|path| fs::read(path).expect("the harness wrote this file"));
-        let Some((client_cert, client_key)) = read("tls-cert-file").zip(read("tls-key-file")) else {
-            return Client::open(url);
+        let client = Client::open(format!("redis://{login}{}", self.address))?;
+        let Some((certificate, key)) = self.setting("tls-cert-file").zip(self.setting("tls-key-file")) else {
+            return client.get_multiplexed_async_connection_with_config(&timeouts).await;
         };
-        let client_tls = Some(ClientTlsConfig { client_cert, client_key });
-        Client::build_with_tls(url, TlsCertificates { client_tls, root_cert: read("tls-ca-cert-file") })
+        let (settings, stream) =
+            (client.get_connection_info().redis_settings(), tls::connect(self.address, certificate, key).await?);
+        let (connection, driver) = MultiplexedConnection::new_with_config(settings, stream, timeouts).await?;
+        tokio::spawn(driver);
+        Ok(connection)
     }
 
     /// Runs a command on this server alone, over a new connection.
@@ -68,7 +72,7 @@ impl Server {
         let timeouts = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(WAIT_TIMEOUT))
             .set_response_timeout(Some(WAIT_TIMEOUT));
-        let mut connection = self.client()?.get_multiplexed_async_connection_with_config(&timeouts).await?;
+        let mut connection = self.connect(timeouts).await?;
         command.query_async(&mut connection).await
     }
 

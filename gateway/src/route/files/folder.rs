@@ -40,12 +40,22 @@ fn open(folder: &Path, path: &Path, is_index: bool) -> io::Result<Option<OpenFil
         Err(_) => return Ok(None),
     };
     // Only regular files are opened, because opening a named pipe would block indefinitely.
-    if !real.strip_prefix(folder).is_ok_and(is_public) || !real.is_file() {
+    if !real.strip_prefix(folder).map(outside_volume_folder).is_ok_and(is_public) || !real.is_file() {
         return Ok(None);
     }
     let file = File::open(real)?;
     let mime_type = mime_guess::from_path(path).first_or_octet_stream();
     Ok(Some(OpenFile { metadata: file.metadata()?, file, mime_type, is_index }))
+}
+
+/// Kubernetes mounts a ConfigMap as symlinks into a folder such as `..2027_01_01_10_00_00.123`. A request cannot name
+/// that folder itself.
+fn outside_volume_folder(real: &Path) -> &Path {
+    let mut rest = real.components();
+    match rest.next() {
+        Some(Component::Normal(name)) if name.as_encoded_bytes().starts_with(b"..") && real != name => rest.as_path(),
+        _ => real,
+    }
 }
 
 /// Whether a relative path stays in its folder and has no hidden component (a dotfile). `.well-known` is allowed (RFC

@@ -46,7 +46,10 @@ pub(super) fn of_node(
             let cause = log.error.as_deref().unwrap_or(otherwise);
             warnings.push(Severity::Critical.of(format!("No lease on the purge log: {cause}. {effect}")));
         }
-        warnings.extend(redis.warnings().into_iter().map(|text| Severity::Advice.of(text)));
+        // Only Levee's backend reports `stats`. Without one, Redis holds no orders.
+        let has_backend = node.upstreams().iter().any(|upstream| upstream.config().stats.is_some());
+        let advice = if has_backend { redis.warnings() } else { Vec::from_iter(redis.freshness_warning()) };
+        warnings.extend(advice.into_iter().map(|text| Severity::Advice.of(text)));
     }
     warnings.extend(upstreams.iter().flat_map(of_upstream));
     warnings.extend(guards.iter().filter_map(of_guard));
