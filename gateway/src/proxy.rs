@@ -16,6 +16,7 @@ mod coalescing;
 mod config;
 mod conversion;
 mod doubts;
+mod dropped_query;
 mod esi;
 mod explain;
 mod fill;

@@ -1,16 +1,20 @@
 //! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
 
+mod conditions;
 mod config;
+mod cors;
 pub(crate) mod doubts;
 pub(crate) mod expiry_table;
 pub(crate) mod files;
 mod folder;
 pub(crate) mod guard;
+pub(crate) mod headers;
 pub(crate) mod limit;
 pub(crate) mod path;
 mod pattern;
 mod purge_host;
 mod redirect;
+mod rewrite;
 mod routed;
 mod router;
 mod table;
@@ -22,22 +26,24 @@ use std::sync::{Arc, Once};
 
 use anyhow::Context;
 use http::HeaderValue;
-use levee_shared::Networks;
+use levee_shared::{Group, Networks};
 
 pub(crate) use self::config::RouteConfig;
 use self::files::Root;
 pub(crate) use self::folder::Folder;
 use self::guard::{Guard, Guards};
+use self::headers::VariableHeaders;
 use self::limit::Limit;
 pub use self::pattern::{ParameterPosition, Pattern};
 pub(crate) use self::redirect::{Redirect, RedirectConfig};
+use self::rewrite::Rewrite;
 pub(crate) use self::routed::RoutedRequest;
 pub(crate) use self::router::Router;
 pub use self::table::RouteTable;
 use self::touch::Touch;
-use crate::app::cache::CachePolicy;
+use crate::app::cache::{CachePolicy, groups};
 use crate::app::http::pages::{self, NOT_FOUND};
-use crate::app::http::{HeaderOverrides, PreparedResponse, fields};
+use crate::app::http::{HeaderOverrides, PreparedResponse, Request};
 use crate::app::observe::{Observer, RouteMetrics};
 use crate::app::upstream::Upstream;
 
@@ -53,8 +59,12 @@ pub(crate) struct Route {
     pub limits: Vec<(Arc<Limit>, Option<ParameterPosition>)>,
     pub guard: Option<RouteGuard>,
     pub touch: Option<Arc<Touch>>,
+    pub rewrite: Option<Rewrite>,
+    /// One with a variable has an empty value here, and is in `variable_request_headers`.
     pub request_headers: Vec<(String, HeaderValue)>,
+    pub variable_request_headers: VariableHeaders,
     pub response_headers: HeaderOverrides,
+    pub variable_response_headers: VariableHeaders,
     pub error_pages: BTreeMap<u16, Arc<PreparedResponse>>,
     /// Whether the applications' tag headers are kept from clients, as they are with `[purge_requests]`.
     pub hides_tags: bool,
@@ -101,13 +111,11 @@ impl Route {
             let content_type = mime_guess::from_path(file).first_or_text_plain();
             anyhow::Ok((status.parse()?, pages::page(status.parse()?, content_type.as_ref(), body.into()).into()))
         };
-        let mut response_headers =
-            HeaderOverrides { names: config.response_headers.keys().cloned().collect(), lines: Vec::new() };
-        for (name, value) in config.response_headers.iter().filter(|(_, value)| !value.is_empty()) {
-            fields::write(&mut response_headers.lines, name, value.as_bytes());
-        }
-        let request_headers =
-            config.request_headers.iter().map(|(name, value)| anyhow::Ok((name.clone(), value.parse()?)));
+        let mut response_headers = headers::overrides(&config.response_headers);
+        response_headers.names.extend(config.cors.iter().flat_map(|_| cors::REPLACED).map(String::from));
+        let request_headers = config.request_headers.iter().map(|(name, value)| {
+            anyhow::Ok((name.clone(), if headers::has_variable(value) { "" } else { value }.parse()?))
+        });
         Ok(Self {
             cache_policy: config.cache_policy(resources.trusted_proxies),
             metrics: resources.observer.route(&config.label()),
@@ -119,11 +127,32 @@ impl Route {
             guard: config.guard.as_ref().and_then(route_guard),
             touch: resources.touches.iter().find(|touch| Some(touch.config()) == config.touch.as_ref()).cloned(),
             request_headers: request_headers.collect::<Result<_, _>>()?,
+            variable_request_headers: VariableHeaders::of(&config.request_headers),
             response_headers,
+            variable_response_headers: VariableHeaders::of(&config.response_headers),
+            rewrite: config
+                .rewrite
+                .as_ref()
+                .map(|template| Rewrite::new(template, pattern))
+                .transpose()
+                .map_err(anyhow::Error::msg)?,
             error_pages: config.error_pages.iter().map(error_page).collect::<Result<_, _>>()?,
             hides_tags: false,
             vary_warning: Once::new(),
             config: config.clone(),
         })
+    }
+
+    /// The groups of a URL under this route, and those of the target that it is rewritten to.
+    pub(crate) fn groups_of_url(&self, request: &Request<'_>, normalised: &str) -> Vec<Group> {
+        let mut groups = groups::of_url(&self.cache_policy, request.host, request.target);
+        groups.extend(self.groups_of_rewritten(request, normalised));
+        groups
+    }
+
+    /// An application purges the URL that it knows, which is the rewritten one.
+    fn groups_of_rewritten(&self, request: &Request<'_>, normalised: &str) -> Vec<Group> {
+        let target = self.rewrite.as_ref().map(|rewrite| rewrite.apply(normalised, request.query()));
+        target.map(|target| groups::of_url(&self.cache_policy, request.host, &target)).unwrap_or_default()
     }
 }

@@ -11,6 +11,12 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|e| e == extension)).collect()
 }
 
+/// The first configuration under a heading of a page.
+pub fn recipe(page: &str, heading: &str) -> String {
+    let (_, section) = page.split_once(heading).expect("the page has that heading");
+    section.split("```toml\n").nth(1).unwrap().split("```").next().unwrap().into()
+}
+
 /// A backend's configuration says so in its file's name or, in a page, in its first comment.
 fn is_for_the_backend(label: &str) -> bool {
     label.lines().next().is_some_and(|line| line.contains("backend") && line.contains(".toml"))

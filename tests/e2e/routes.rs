@@ -3,6 +3,10 @@
 mod actions;
 mod caching;
 pub mod compression;
+mod conditions;
 mod cookies;
+mod cors;
 mod flushing;
+mod headers;
 mod matching;
+mod rewriting;

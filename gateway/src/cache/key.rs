@@ -45,6 +45,9 @@ impl Key {
         if let Some(host) = request.forwarded_host(&policy.trusted_proxies) {
             key.add_line(":for", host);
         }
+        if let Some(route) = &policy.route {
+            key.add_line(":route", route.as_bytes());
+        }
         if policy.esi {
             // The origin is told that it may send ESI, so its pages are not those of a route without.
             key.add_line(":esi", b"1");

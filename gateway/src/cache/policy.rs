@@ -21,6 +21,10 @@ pub(crate) struct CachePolicy {
     pub enabled: bool,
     /// The upstream's name, or empty on a route without one.
     pub upstream: String,
+    /// The route's part in the key, if the URL and the upstream do not say enough.
+    pub route: Option<String>,
+    /// The request headers that Levee fills with each client's own value. No key has those values.
+    pub per_client_headers: Vec<String>,
     pub ttl: Option<Duration>,
     pub not_found_ttl: Option<Duration>,
     pub stale_while_revalidate: Option<Duration>,

@@ -164,7 +164,8 @@ fn vary(head: &ResponseHead<'_>, policy: &CachePolicy) -> Result<Vec<String>, &'
     }
     names.sort();
     names.dedup();
-    let is_usable = |name: &String| name != "*" && name.parse::<http::HeaderName>().is_ok();
+    let is_per_client = |name: &str| policy.per_client_headers.iter().any(|own| fields::is_same_name(name, own));
+    let is_usable = |name: &String| name != "*" && name.parse::<http::HeaderName>().is_ok() && !is_per_client(name);
     if names.len() <= MAX_VARY && names.iter().all(is_usable) { Ok(names) } else { Err("vary") }
 }
 

@@ -14,6 +14,7 @@ pub use crate::app::cache::matches_any as is_listed;
 use crate::app::http::{HeaderOverrides, PreparedResponse, Request};
 use crate::app::observe::RouteMetrics;
 use crate::app::route::files::Root;
+use crate::app::route::headers::VariableHeaders;
 use crate::app::route::limit::Limit;
 use crate::app::route::touch::Touch;
 pub use crate::app::route::validate::NamedTables as Named;
@@ -69,6 +70,9 @@ impl Route {
             metrics: self.figures.clone(),
             config: self.config.current(),
             hides_tags: false,
+            rewrite: None,
+            variable_request_headers: VariableHeaders::of(&self.config.request_headers),
+            variable_response_headers: VariableHeaders::of(&self.config.response_headers),
             vary_warning: std::sync::Once::new(),
             upstream: self.upstream.clone(),
             root: self.root.clone(),

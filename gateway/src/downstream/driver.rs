@@ -31,8 +31,9 @@ pub(super) fn start<'a>(pipeline: &'a Pipeline<'a>, body_length: u64, sink: &mut
     let is_too_large = body_length > 0 && body_length > pipeline.max_body_size();
     match if is_too_large { Ok(Response::refusal(BODY_TOO_LARGE)) } else { pipeline.try_ready() } {
         Ok(mut response) => {
-            pipeline.finalize(&mut response);
-            send_whole(pipeline, &response, None, sink);
+            let context = pipeline.needs_context().then(|| RequestContext::background(&pipeline.routed.request));
+            pipeline.finalize(&mut response, context.as_ref());
+            send_whole(pipeline, &response, context.as_ref().map(RequestContext::request_id), sink);
             None
         }
         Err(deferred) => Some(deferred),
@@ -77,7 +78,7 @@ pub(super) async fn finish<'a>(
         sink.abort();
         return false;
     };
-    pipeline.finalize(&mut response);
+    pipeline.finalize(&mut response, Some(&context));
     if let Some(body) = response.stream.take() {
         sink.send_head(pipeline, &response);
         // Drop the response first. It is not needed while a slow client reads the body.

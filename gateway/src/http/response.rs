@@ -25,6 +25,8 @@ pub(crate) struct Response {
     pub age: Option<u64>,
     /// Serialised header lines for this client only, such as a `Set-Cookie` that was left out of the stored entry.
     pub extra_headers: Vec<u8>,
+    /// The lines that the route has worked out for this request. Its overrides do not remove them.
+    pub route_headers: Vec<u8>,
     /// The body, if it is streamed rather than held in `prepared`.
     pub stream: Option<Box<Body>>,
     pub esi: Esi,
@@ -61,7 +63,8 @@ impl HeaderOverrides {
 impl Response {
     pub(crate) fn new(prepared: Arc<PreparedResponse>, source: Source) -> Self {
         let (part, cache_status, esi) = (Part::Whole, CacheStatus::None, Esi::None);
-        Self { prepared, part, source, cache_status, age: None, extra_headers: Vec::new(), stream: None, esi }
+        let (extra_headers, route_headers) = Default::default();
+        Self { prepared, part, source, cache_status, age: None, extra_headers, route_headers, stream: None, esi }
     }
 
     pub(crate) fn refusal(problem: Problem) -> Self {
@@ -76,6 +79,17 @@ impl Response {
 
     pub(crate) fn with_cache_status(self, cache_status: impl Into<CacheStatus>) -> Self {
         Self { cache_status: cache_status.into(), ..self }
+    }
+
+    /// Gives this response a head of its own, with one header replaced and the `removed` ones left out.
+    pub(crate) fn replace_header(&mut self, name: &str, value: &[u8], removed: impl Fn(&str) -> bool) {
+        let (old, mut head) = (&self.prepared, self.prepared.to_head());
+        head.headers.retain(|header| !removed(header.name));
+        head.set(name, value);
+        self.prepared = Arc::new(PreparedResponse {
+            body: old.body.clone(),
+            ..PreparedResponse::without_body(&head, old.length())
+        });
     }
 
     /// Applies the request's conditional and `Range` headers to a response whose whole body is in memory.
@@ -108,11 +122,14 @@ impl Response {
 
     /// Appends the status line and every end-to-end header line, without the blank line that ends a head.
     pub(crate) fn write_head(&self, out: &mut Vec<u8>, overrides: &HeaderOverrides) {
-        if self.part == Part::Whole && overrides.names.is_empty() {
+        if self.part == Part::Whole && overrides.names.is_empty() && overrides.lines.is_empty() {
             out.extend_from_slice(&self.prepared.head);
             out.extend_from_slice(&self.extra_headers);
         } else {
             self.write_edited_head(out, overrides);
+        }
+        if !self.route_headers.is_empty() {
+            out.extend_from_slice(&self.route_headers);
         }
         if !self.prepared.has_date {
             fields::write(out, "Date", &date::now());
@@ -144,6 +161,11 @@ impl Response {
             }
         }
         out.extend_from_slice(&overrides.lines);
+        // Without it, a cache downstream would give a compressed body to clients that cannot read it.
+        if fields::is_one_of("vary", &overrides.names) && varies_by_coding(lines) && !varies_by_coding(&overrides.lines)
+        {
+            fields::write(out, "Vary", b"Accept-Encoding");
+        }
         let length = self.prepared.length().unwrap_or_default();
         // Writing to a vector cannot fail.
         let _ = match &self.part {
@@ -154,4 +176,9 @@ impl Response {
             Part::Whole | Part::NotModified => Ok(()),
         };
     }
+}
+
+fn varies_by_coding(lines: &[u8]) -> bool {
+    let vary = fields::read(lines).filter(|header| header.name.eq_ignore_ascii_case("vary"));
+    vary.flat_map(|header| fields::members(header.value)).any(|name| name.eq_ignore_ascii_case(b"accept-encoding"))
 }

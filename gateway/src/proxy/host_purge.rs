@@ -48,7 +48,7 @@ async fn ask(
     let request = Request { method: "GET", target, headers, ..routed.request };
     let routed = RoutedRequest { request, path: path::normalise(request.path()), ..*routed };
     let context = context.for_subrequest();
-    let mut outbound = origin::build_request(&routed, Purpose::PassThrough, &context);
+    let mut outbound = origin::build_request(&routed, Purpose::OwnTarget, &context);
     let (head, mut body) = origin::send(&routed, &mut outbound, &context).await.ok()?;
     let _ = body.collect(BODY_WAIT).await;
     (head.status <= 403).then_some(head.status < 300)

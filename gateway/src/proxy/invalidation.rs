@@ -46,13 +46,11 @@ pub(super) fn implied_purges(router: &Router, routed: &RoutedRequest<'_>, head: 
     let request = &routed.request;
     let references = ["location", "content-location"].into_iter().filter_map(|name| head.header(name));
     let targets = references.filter_map(|reference| same_host_target(request, reference));
-    own_url(routed).into_iter().chain(targets.flat_map(|target| router.groups_of_url(request.host, &target))).collect()
-}
-
-/// The groups of the request's own URL, on a route that caches.
-pub(super) fn own_url(routed: &RoutedRequest<'_>) -> Vec<Group> {
-    let (request, policy) = (&routed.request, &routed.route.cache_policy);
-    if policy.enabled { groups::of_url(policy, request.host, request.target) } else { Vec::new() }
+    router
+        .groups_of_write(routed)
+        .into_iter()
+        .chain(targets.flat_map(|target| router.groups_of_url(request.host, &target)))
+        .collect()
 }
 
 /// Resolves a URL reference against the request, and returns its path and query. `None` if it is on another host.

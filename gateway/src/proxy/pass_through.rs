@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use levee_shared::Record;
+use levee_shared::{Group, Record};
 
 use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::pipeline::Pipeline;
@@ -69,7 +69,7 @@ async fn write(
     let Pipeline { snapshot, routed, .. } = pipeline;
     let tiers = &snapshot.shared.cache.tiers;
     let start = routed.route.config.repeat_refusals.then(|| tiers.start_fetch());
-    let own_url = || Record { groups: invalidation::own_url(routed), added: Vec::new() };
+    let own_url = || Record { groups: snapshot.router.groups_of_write(routed), added: Vec::new() };
     let mut if_cancelled = PurgeOnDrop { purger: &snapshot.shared.purger, record: pipeline.is_grpc().then(own_url) };
     let sent = origin::send(routed, outbound, context).await;
     // If an attempt got no response, the origin may still have made the change.
@@ -100,6 +100,7 @@ async fn write(
         record.groups.extend(invalidation::implied_purges(&snapshot.router, routed, &head));
     }
     asked.groups = invalidation::named_groups(&head);
+    record.groups.extend(asked.groups.iter().filter(|_| snapshot.router.shares_groups()).map(Group::named));
     let has_purge = !record.is_empty();
     // The purge completes even if reading the body fails, because the write has already happened.
     let reading = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin).read(body);

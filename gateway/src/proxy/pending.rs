@@ -50,7 +50,10 @@ pub(super) async fn respond<'a>(
 async fn static_file(pipeline: &Pipeline<'_>) -> Option<Response> {
     let (routed, route) = (&pipeline.routed, pipeline.routed.route);
     let root = route.root.as_ref().filter(|_| routed.request.is_read() || route.upstream.is_none())?;
-    let Some(mut file) = root.respond(&routed.request, path::after(&routed.path, route.config.prefix())).await else {
+    let rewritten = route.rewrite.as_ref().map(|rewrite| rewrite.apply(&routed.path, None));
+    let rewritten = rewritten.as_deref().and_then(|target| target.split('?').next()).map(path::normalise);
+    let path = rewritten.as_deref().unwrap_or_else(|| path::after(&routed.path, route.config.prefix()));
+    let Some(mut file) = root.respond(&routed.request, path).await else {
         return route.upstream.is_none().then(|| Response::new(NOT_FOUND.prepare(), Source::File));
     };
     let body = file.body.take().map(files::file_body).unwrap_or_default();

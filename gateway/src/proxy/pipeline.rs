@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::config::ClientConfig;
+use super::origin::RequestContext;
 use super::read::CacheRead;
-use super::repeat;
 use super::snapshot::ConfigSnapshot;
+use super::{dropped_query, repeat};
 use crate::app::http::pages::{self, Problem};
 use crate::app::http::{Budget, Esi, Request, Response, Source, Summary, fields};
 use crate::app::observe::RequestOutcome;
@@ -95,6 +96,9 @@ impl<'a> Pipeline<'a> {
     fn after_limits(&'a self) -> Result<Response, Deferred<'a>> {
         let (routed, cache) = (&self.routed, &self.snapshot.shared.cache);
         let RoutedRequest { request, route, path, .. } = routed;
+        if let Some(answer) = route.config.cors.as_ref().and_then(|cors| cors.preflight(request)) {
+            return Ok(Response::new(answer, Source::Fixed));
+        }
         if let Some(fixed) = &route.fixed {
             return Ok(Response::new(fixed.clone(), Source::Fixed));
         }
@@ -128,8 +132,9 @@ impl<'a> Pipeline<'a> {
         self.routed.guard_refusal(self.snapshot.shared.cache.tiers.log())
     }
 
-    /// The last step before a response is sent: charges the limits that count 404s, and applies `error_pages`.
-    pub(crate) fn finalize(&self, response: &mut Response) {
+    /// The last step before a response is sent: charges the limits that count 404s, and applies `error_pages` and the
+    /// headers that depend on the request. It needs `context` if [`needs_context`](Self::needs_context) says so.
+    pub(crate) fn finalize(&self, response: &mut Response, context: Option<&RequestContext>) {
         let RoutedRequest { request, route, path, .. } = &self.routed;
         if matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
             for (limit, parameter) in &route.limits {
@@ -144,6 +149,22 @@ impl<'a> Pipeline<'a> {
             *response = Response { extra_headers, ..Response::new(page.clone(), response.source) }
                 .with_cache_status(response.cache_status);
         }
+        if (300..400).contains(&response.prepared.status) {
+            dropped_query::restore(&self.routed, response);
+        }
+        if let Some(cors) = &route.config.cors {
+            cors.write_headers(request, &mut response.route_headers);
+        }
+        if let Some(context) = context {
+            for (name, value) in route.variable_response_headers.expand(request, context.request_id()) {
+                fields::write(&mut response.route_headers, name, value.as_bytes());
+            }
+        }
+    }
+
+    /// Whether even a hit needs a request id.
+    pub(crate) fn needs_context(&self) -> bool {
+        !self.routed.route.variable_response_headers.is_empty()
     }
 
     /// Appends the response's head, with the route's `response_headers` applied.

@@ -8,6 +8,8 @@ use bytesize::ByteSize;
 use levee_shared::Networks;
 use serde::{Deserialize, Deserializer};
 
+use super::cors::CorsConfig;
+use super::headers;
 use super::purge_host::PurgeHostConfig;
 use super::redirect::RedirectConfig;
 use super::touch::TouchConfig;
@@ -19,7 +21,7 @@ use crate::app::http::FixedResponse;
 pub(crate) struct RouteConfig {
     /// The route's label in metrics and logs. By default its first host and its path.
     pub name: Option<String>,
-    /// The path pattern. Each segment is a literal or `{name}`. The last may be the catch-all `{*name}`, which also
+    /// The path pattern. Each segment is a literal or holds one `{name}`. The last may be the catch-all `{*name}`, which also
     /// matches an empty rest.
     pub path: String,
     /// One host or several, each a name or `*.name`. By default every host.
@@ -29,6 +31,13 @@ pub(crate) struct RouteConfig {
     pub extensions: Vec<String>,
     /// Match only this scheme: `"http"` or `"https"`.
     pub scheme: Option<String>,
+    /// Match only these methods. GET includes HEAD.
+    pub methods: Vec<String>,
+    /// Match only requests that have all these headers and cookies. A value may start or end with `*`.
+    pub headers: BTreeMap<String, String>,
+    pub cookies: BTreeMap<String, String>,
+    /// Match only clients in these networks.
+    pub addresses: Option<Networks>,
 
     pub upstream: Option<String>,
     /// A folder of static files. If `upstream` is set too, it gets the requests that match no file.
@@ -39,6 +48,8 @@ pub(crate) struct RouteConfig {
     pub redirect: Option<RedirectConfig>,
     /// A prefix to remove from the path before it is sent to the upstream or looked up in `root`.
     pub strip_prefix: String,
+    /// The target that the upstream or `root` gets instead. It may contain the path's parameters.
+    pub rewrite: Option<String>,
 
     pub cache: bool,
     /// The lifetime of a successful response or permanent redirect for which the origin gives none.
@@ -82,12 +93,13 @@ pub(crate) struct RouteConfig {
     /// Purge the request's whole host after a change.
     pub purge_host: Option<PurgeHostConfig>,
 
-    /// Set on the request to the origin. An empty value removes the header.
+    /// Set on the request to the origin. An empty value removes the header, and `+` before its name adds a line.
     pub request_headers: BTreeMap<String, String>,
-    /// Set on every response. An empty value removes the header.
+    /// The same for every response.
     pub response_headers: BTreeMap<String, String>,
     /// Custom error pages: for each status, the file that replaces the response body.
     pub error_pages: BTreeMap<String, PathBuf>,
+    pub cors: Option<CorsConfig>,
 
     /// If set, only these addresses and networks may use the route.
     pub allow: Option<Networks>,
@@ -112,12 +124,17 @@ impl Default for RouteConfig {
             host: Vec::new(),
             extensions: Vec::new(),
             scheme: None,
+            methods: Vec::new(),
+            headers: BTreeMap::new(),
+            cookies: BTreeMap::new(),
+            addresses: None,
             upstream: None,
             root: None,
             fallback: None,
             respond: None,
             redirect: None,
             strip_prefix: String::new(),
+            rewrite: None,
             cache: true,
             ttl: None,
             not_found_ttl: None,
@@ -142,6 +159,7 @@ impl Default for RouteConfig {
             request_headers: BTreeMap::new(),
             response_headers: BTreeMap::new(),
             error_pages: BTreeMap::new(),
+            cors: None,
             allow: None,
             deny: Networks::default(),
             max_body_size: None,
@@ -165,10 +183,34 @@ impl RouteConfig {
         self.strip_prefix.trim_end_matches('/')
     }
 
+    /// How many things besides its URL a request needs in order to match.
+    pub(super) fn condition_count(&self) -> usize {
+        usize::from(!self.methods.is_empty())
+            + self.headers.len()
+            + self.cookies.len()
+            + usize::from(self.addresses.is_some())
+    }
+
+    /// The same text for two routes if they have the same conditions.
+    pub(super) fn conditions(&self) -> String {
+        format!("{:?}", (&self.methods, &self.headers, &self.cookies, &self.addresses))
+    }
+
+    /// Tells this route's entries from those that another route, or an earlier `rewrite`, stored for the same URL.
+    ///
+    /// With the URL, it determines the rewritten target. It is a hash because the settings may hold a secret.
+    fn key_part(&self) -> Option<String> {
+        let is_needed = self.condition_count() > 0 || self.rewrite.is_some();
+        let identity = || format!("{:?}", (&self.path, &self.extensions, self.conditions(), &self.rewrite));
+        is_needed.then(|| blake3::hash(identity().as_bytes()).to_hex()[..16].to_owned())
+    }
+
     pub(crate) fn cache_policy(&self, trusted_proxies: &Networks) -> CachePolicy {
         CachePolicy {
             enabled: self.cache,
             upstream: self.upstream.clone().unwrap_or_default(),
+            route: self.key_part(),
+            per_client_headers: headers::per_client(&self.request_headers),
             ttl: self.ttl,
             not_found_ttl: self.not_found_ttl,
             stale_while_revalidate: self.stale_while_revalidate,

@@ -53,6 +53,7 @@ impl RoutedRequest<'_> {
             Some(Group::guard_id(guard.name(), guard.canonical(id.value(&self.path))?.as_bytes()))
         });
         let by_path = folder::groups_of(&self.request, &self.path).into_iter().chain(guard_id);
+        let by_path = by_path.chain(self.route.groups_of_rewritten(&self.request, &self.path));
         groups::of_entry(&self.route.cache_policy, &self.request, head, by_path)
     }
 }

@@ -1,5 +1,6 @@
 //! All the routes of one configuration.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,8 +10,7 @@ use super::config::RouteConfig;
 use super::pattern::Pattern;
 use super::routed::RoutedRequest;
 use super::table::RouteTable;
-use super::{Route, RouteResources, path};
-use crate::app::cache::groups;
+use super::{Route, RouteResources, conditions, path};
 use crate::app::http::{FixedResponse, Request, fields};
 
 pub(crate) struct Router {
@@ -21,6 +21,7 @@ pub(crate) struct Router {
     /// Under which purge requests are counted and logged. `None` if they are routed like any other request.
     purge_requests: Option<Arc<Route>>,
     trusted_proxies: Networks,
+    has_conditions: bool,
 }
 
 impl Router {
@@ -42,7 +43,15 @@ impl Router {
         let purges = RouteConfig { name: Some("purge_requests".into()), ..RouteConfig::default() };
         let purge_requests =
             takes_purges.then(|| Route::new(&purges, &Pattern(Vec::new()), resources).map(Arc::new)).transpose()?;
-        Ok(Self { table, routes, unrouted, purge_requests, trusted_proxies: resources.trusted_proxies.clone() })
+        let has_conditions = configs.iter().any(|config| config.condition_count() > 0);
+        Ok(Self {
+            table,
+            routes,
+            unrouted,
+            purge_requests,
+            trusted_proxies: resources.trusted_proxies.clone(),
+            has_conditions,
+        })
     }
 
     /// Finds the request's route. Behind a trusted proxy, the client's address and scheme are first taken from
@@ -59,8 +68,13 @@ impl Router {
         if let Some(route) = self.purge_requests.as_ref().filter(|_| request.is_purge()) {
             return RoutedRequest { request, route, path, began };
         }
-        let found = self.table.find(request.scheme, || request.host_name(), &path);
-        RoutedRequest { request, route: found.map_or(&self.unrouted, |index| &self.routes[index]), path, began }
+        RoutedRequest { request, route: self.find(&request, &path), path, began }
+    }
+
+    fn find(&self, request: &Request<'_>, path: &str) -> &Arc<Route> {
+        let holds = |index: usize| conditions::hold(&self.routes[index].config, request);
+        let found = self.table.find_with(request.scheme, || request.host_name(), path, holds);
+        found.map_or(&self.unrouted, |index| &self.routes[index])
     }
 
     /// For a request that is refused before routing, so that it can still be counted and logged.
@@ -68,13 +82,58 @@ impl Router {
         RoutedRequest { request, route: &self.unrouted, path: "/".into(), began }
     }
 
-    /// The groups to purge for a URL. Its HTTP and HTTPS routes may treat the query differently, so both count.
+    /// Every route that some request for this URL could match.
+    fn candidates(&self, request: &Request<'_>, path: &str) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
+        let with_conditions = RefCell::new(Vec::new());
+        let last = self.table.find_with(
+            request.scheme,
+            || request.host_name(),
+            path,
+            |index| {
+                with_conditions.borrow_mut().push(index);
+                false
+            },
+        );
+        let with_conditions = with_conditions.into_inner().into_iter().map(|index| &self.routes[index]);
+        with_conditions.chain([last.map_or(&self.unrouted, |index| &self.routes[index])])
+    }
+
+    /// Whether another client's GET for this URL could take another route.
+    pub(crate) fn depends_on_client(&self, routed: &RoutedRequest<'_>) -> bool {
+        let is_by_client = |config: &RouteConfig| config.condition_count() > usize::from(!config.methods.is_empty());
+        self.has_conditions && self.candidates(&routed.request, &routed.path).any(|route| is_by_client(&route.config))
+    }
+
+    /// Whether a group that a write names is purged on every upstream. It has to be if one URL can be cached from
+    /// several, as from a canary and the stable version.
+    pub(crate) fn shares_groups(&self) -> bool {
+        self.has_conditions
+    }
+
+    /// The groups to purge for a URL. Its routes may treat the query differently, so all of them count.
     pub(crate) fn groups_of_url(&self, host: &str, target: &str) -> Vec<Group> {
-        let of_scheme = |scheme| {
-            let routed = self.route(Request::plain(scheme, host, target), Instant::now());
-            groups::of_url(&routed.route.cache_policy, host, target)
-        };
-        let mut groups = ["http", "https"].map(of_scheme).concat();
+        self.groups_of_routes(host, target, |_| true)
+    }
+
+    /// The groups of a write's own URL, on the routes that cache.
+    pub(crate) fn groups_of_write(&self, routed: &RoutedRequest<'_>) -> Vec<Group> {
+        let RoutedRequest { request, route, path, .. } = routed;
+        if self.has_conditions {
+            self.groups_of_routes(request.host, request.target, |route| route.config.cache && route.upstream.is_some())
+        } else if route.config.cache {
+            route.groups_of_url(request, path)
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn groups_of_routes(&self, host: &str, target: &str, counts: impl Fn(&Route) -> bool) -> Vec<Group> {
+        let mut groups = Vec::new();
+        for request in ["http", "https"].map(|scheme| Request::plain(scheme, host, target)) {
+            let path = path::normalise(request.path());
+            let routes = self.candidates(&request, &path).filter(|route| counts(route));
+            groups.extend(routes.flat_map(|route| route.groups_of_url(&request, &path)));
+        }
         groups.sort_unstable();
         groups.dedup();
         groups

@@ -1,8 +1,10 @@
 //! Finds the most specific route for a request, using one trie of path segments for each host.
 //!
 //! An exact host beats a wildcard host, which beats a route without a host. Paths are then compared segment by segment
-//! from the left: a literal beats `{name}`, which beats `{*rest}`. For the same path, a route with extensions or a
-//! scheme beats one without.
+//! from the left: a literal beats `{name}.html`, which beats `{name}`, which beats `{*rest}`. For the same path, a route
+//! with a scheme comes first, then one with extensions, then the one with the most conditions, and then the earlier one.
+
+use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
@@ -20,6 +22,8 @@ pub struct RouteTable {
 #[derive(Default)]
 struct TrieNode {
     literals: HashMap<String, TrieNode>,
+    /// By the text before and after the parameter, the longest first.
+    affixed: Vec<([String; 2], TrieNode)>,
     parameter: Option<Box<TrieNode>>,
     exact: Vec<Leaf>,
     catch_all: Vec<Leaf>,
@@ -30,6 +34,8 @@ struct Leaf {
     /// In lower case, each with its dot.
     extensions: Vec<String>,
     scheme: Option<String>,
+    condition_count: usize,
+    conditions: String,
 }
 
 impl RouteTable {
@@ -40,6 +46,8 @@ impl RouteTable {
             route,
             extensions: config.extensions.iter().map(dotted).collect(),
             scheme: config.scheme.clone(),
+            condition_count: config.condition_count(),
+            conditions: config.conditions(),
         };
         if config.host.is_empty() {
             return self.any_host.insert(&pattern.0, leaf());
@@ -51,7 +59,18 @@ impl RouteTable {
     }
 
     pub fn find<'a>(&self, scheme: &str, host_name: impl FnOnce() -> &'a str, path: &str) -> Option<usize> {
-        let matches = |leaf: &Leaf| leaf.matches(scheme, path);
+        self.find_with(scheme, host_name, path, |_| true)
+    }
+
+    /// `holds` says whether the conditions of a route that has any are met. It is asked in the order of precedence.
+    pub(super) fn find_with<'a>(
+        &self,
+        scheme: &str,
+        host_name: impl FnOnce() -> &'a str,
+        path: &str,
+        holds: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let matches = |leaf: &Leaf| leaf.matches(scheme, path) && (leaf.condition_count == 0 || holds(leaf.route));
         let segments = path.strip_prefix('/');
         if !self.hosts.is_empty() {
             let name = host_name().to_ascii_lowercase();
@@ -71,6 +90,16 @@ impl TrieNode {
             [Segment::Literal(text), rest @ ..] => {
                 return self.literals.entry(text.clone()).or_default().insert(rest, leaf);
             }
+            [Segment::Affixed { prefix, suffix, .. }, rest @ ..] => {
+                let affixes = [prefix.clone(), suffix.clone()];
+                let index = self.affixed.iter().position(|(known, _)| *known == affixes).unwrap_or_else(|| {
+                    let length = |[prefix, suffix]: &[String; 2]| prefix.len() + suffix.len();
+                    let index = self.affixed.partition_point(|(known, _)| length(known) >= length(&affixes));
+                    self.affixed.insert(index, (affixes, Self::default()));
+                    index
+                });
+                return self.affixed[index].1.insert(rest, leaf);
+            }
             [Segment::Parameter(_), rest @ ..] => return self.parameter.get_or_insert_default().insert(rest, leaf),
             [Segment::Rest(_), ..] => &mut self.catch_all,
             [] => &mut self.exact,
@@ -79,7 +108,7 @@ impl TrieNode {
             return Err(other.route);
         }
         leaves.push(leaf);
-        leaves.sort_by_key(|leaf| (leaf.scheme.is_none(), leaf.extensions.is_empty()));
+        leaves.sort_by_key(|leaf| (leaf.scheme.is_none(), leaf.extensions.is_empty(), Reverse(leaf.condition_count)));
         Ok(())
     }
 
@@ -88,12 +117,19 @@ impl TrieNode {
         let first = |leaves: &[Leaf]| leaves.iter().find(|leaf| matches(leaf)).map(|leaf| leaf.route);
         let deeper = match rest {
             None => first(&self.exact),
-            Some(_) if self.literals.is_empty() && self.parameter.is_none() => None,
+            Some(_) if self.literals.is_empty() && self.affixed.is_empty() && self.parameter.is_none() => None,
             Some(rest) => {
                 let (segment, rest) =
                     rest.split_once('/').map_or((rest, None), |(segment, rest)| (segment, Some(rest)));
                 let parameter = || self.parameter.as_ref().filter(|_| !segment.is_empty())?.find(rest, matches);
-                self.literals.get(segment).and_then(|node| node.find(rest, matches)).or_else(parameter)
+                let affixed = || {
+                    self.affixed.iter().find_map(|([prefix, suffix], node)| {
+                        // As the value of a parameter, `..` could take a rewritten target out of its folder.
+                        let value = segment.strip_prefix(prefix)?.strip_suffix(suffix)?;
+                        if matches!(value, "" | "." | "..") { None } else { node.find(rest, matches) }
+                    })
+                };
+                self.literals.get(segment).and_then(|node| node.find(rest, matches)).or_else(affixed).or_else(parameter)
             }
         };
         deeper.or_else(|| first(&self.catch_all))
@@ -113,6 +149,7 @@ impl Leaf {
 
     fn conflicts_with(&self, other: &Self) -> bool {
         self.scheme == other.scheme
+            && self.conditions == other.conditions
             && (self.extensions == other.extensions || self.extensions.iter().any(|one| other.extensions.contains(one)))
     }
 }
@@ -141,6 +178,8 @@ mod tests {
             "host = '*.shop.test'\npath = '/api/{*rest}'",
             "host = 'a.shop.test'\npath = '/api/metrics'",
             "scheme = 'https'",
+            "path = '/api/{id}.json'",
+            "path = '/api/v{id}.json'",
         ])
         .unwrap();
         for (host, path, route) in [
@@ -150,6 +189,10 @@ mod tests {
             ("x", "/api/", 1),
             ("x", "/api/metrics/a.css", 1),
             ("x", "/api/7", 2),
+            ("x", "/api/7.json", 8),
+            ("x", "/api/v7.json", 9),
+            ("x", "/api/v.json", 8),
+            ("x", "/api/...json", 2),
             ("shop.test", "/api/metrics", 3),
             ("a.shop.test", "/a/b.CSS", 4),
             ("a.shop.test", "/api/7", 5),

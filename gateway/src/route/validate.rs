@@ -6,9 +6,11 @@ use http::{HeaderName, HeaderValue, Method};
 
 use super::config::RouteConfig;
 use super::guard::GuardConfig;
+use super::headers;
 use super::limit::{By, LimitConfig};
 use super::pattern::Pattern;
 use super::redirect::Redirect;
+use super::rewrite::Rewrite;
 use crate::app::http::fields;
 use crate::app::upstream::UpstreamConfig;
 
@@ -55,6 +57,17 @@ fn check_matching(config: &RouteConfig) -> Result<(), InvalidKey> {
         });
         require(is_name, "host", || format!("{host:?} is not a name or `*.name`; leave out scheme and port"))?;
     }
+    check_methods(&config.methods).map_err(for_key("methods"))?;
+    for (key, wanted) in [("headers", &config.headers), ("cookies", &config.cookies)] {
+        for (name, value) in wanted {
+            require(name.parse::<HeaderName>().is_ok() && !name.contains('*'), key, || {
+                format!("{name:?} is not a name")
+            })?;
+            let is_pattern = !value.trim_matches('*').contains('*');
+            require(is_pattern, key, || format!("in the value of {name}, a `*` may stand only at the start or end"))?;
+        }
+    }
+    require(config.addresses != Some(Default::default()), "addresses", || "an empty list would match nobody".into())?;
     let is_scheme = matches!(config.scheme.as_deref(), None | Some("http" | "https"));
     require(is_scheme, "scheme", || "must be \"http\" or \"https\"".into())
 }
@@ -80,6 +93,12 @@ fn check_action(config: &RouteConfig, pattern: &Pattern, named: &NamedTables<'_>
     }
     config.respond.iter().try_for_each(|fixed| fixed.validate()).map_err(for_key("respond"))?;
     config.redirect.iter().try_for_each(|to| Redirect::new(to, pattern).map(drop)).map_err(for_key("redirect"))?;
+    if let Some(template) = &config.rewrite {
+        require(actions[0], "rewrite", || "needs an `upstream` or a `root`".into())?;
+        require(config.prefix().is_empty(), "rewrite", || "gives the whole path, so leave out `strip_prefix`".into())?;
+        Rewrite::new(template, pattern).map_err(for_key("rewrite"))?;
+    }
+    config.cors.iter().try_for_each(|cors| cors.validate()).map_err(for_key("cors"))?;
     require(config.prefix().is_empty() || pattern.starts_with(config.prefix()), "strip_prefix", || {
         format!("the path {:?} does not start with the segments {:?}", config.path, config.strip_prefix)
     })
@@ -92,6 +111,8 @@ fn check_caching(config: &RouteConfig) -> Result<(), InvalidKey> {
     for name in &config.key_headers {
         let is_name = name.parse::<HeaderName>().is_ok() && !name.contains('*');
         require(is_name, "key_headers", || format!("{name:?} is not the name of one header"))?;
+        let is_per_client = fields::is_one_of(name, &headers::per_client(&config.request_headers));
+        require(!is_per_client, "key_headers", || format!("{name} is filled in after the key has been made"))?;
     }
     require(!config.esi || config.upstream.is_some(), "esi", || "needs an `upstream`".into())?;
     if let Some(purge_host) = &config.purge_host {
@@ -119,10 +140,7 @@ fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables
             .and(pattern.position_of(&config.guard_parameter))
             .map_err(for_key("guard"))?;
     }
-    for method in &config.guard_methods {
-        let is_method = method.parse::<Method>().is_ok() && *method == method.to_ascii_uppercase();
-        require(is_method, "guard_methods", || format!("{method:?} is not a method in capitals"))?;
-    }
+    check_methods(&config.guard_methods).map_err(for_key("guard_methods"))?;
     require(config.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;
     for name in &config.limits {
         if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(for_key("limits"))?.by {
@@ -133,8 +151,17 @@ fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables
     touch.map_err(|(key, cause)| ("touch", format!("{key}: {cause}")))
 }
 
-fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), String> {
-    headers.iter().try_for_each(|(name, value)| {
+fn check_methods(methods: &[String]) -> Result<(), String> {
+    let is_method = |method: &&String| method.parse::<Method>().is_ok() && **method == method.to_ascii_uppercase();
+    methods
+        .iter()
+        .find(|method| !is_method(method))
+        .map_or(Ok(()), |method| Err(format!("{method:?} is not a method in capitals")))
+}
+
+fn check_headers(configured: &BTreeMap<String, String>) -> Result<(), String> {
+    configured.iter().try_for_each(|(name, value)| {
+        let (name, _) = headers::split_name(name);
         if name.parse::<HeaderName>().is_err() {
             Err(format!("{name:?} is not a header name"))
         } else if fields::is_hop_by_hop(name) || fields::is_one_of(name, &["content-length", "date", "age"]) {

@@ -217,7 +217,7 @@ impl<'a> Assembly<'a> {
             return Err(Failure::Unusable);
         }
         let Read::Whole(body) = self.read(&mut response).await? else { return Err(Failure::TooLarge) };
-        let sharing = Sharing::of_fragment(&response, pipeline.routed.route);
+        let sharing = Sharing::of_fragment(&response, &pipeline);
         let Some(template) = template_of(&pipeline.routed, &response, &body) else {
             return Ok((Expanded { pieces: vec![body], sharing }, response.source));
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::app::cache::ResponseCacheControl;
 use crate::app::http::{CacheStatus, Response, Source, fields};
-use crate::app::route::Route;
+use crate::app::proxy::pipeline::Pipeline;
 
 /// It displays as a `Cache-Control` value.
 #[derive(Clone, Copy)]
@@ -36,13 +36,15 @@ impl Sharing {
     }
 
     /// A fragment is private too if it depends on who asks, because the page's `Vary` does not say so.
-    pub(super) fn of_fragment(response: &Response, route: &Route) -> Self {
+    pub(super) fn of_fragment(response: &Response, pipeline: &Pipeline<'_>) -> Self {
+        let route = pipeline.routed.route;
         let (config, overrides) = (&route.config, &route.response_headers);
         let varies = response.prepared.headers().any(|header| {
             header.name.eq_ignore_ascii_case("vary")
                 && fields::members(header.value).any(|name| !name.eq_ignore_ascii_case(b"accept-encoding"))
         });
         let is_selective = varies
+            || pipeline.snapshot.router.depends_on_client(&pipeline.routed)
             || !config.key_cookies.is_empty()
             || !config.key_headers.is_empty()
             || config.allow.is_some()

@@ -45,7 +45,10 @@ pub(super) fn of(reason: &str, routed: &RoutedRequest<'_>) -> String {
             "That status is stored only if the origin gives it a lifetime, and some never are. `ttl` covers 200, \
              203, 204, 300, 301 and 308, and `not_found_ttl` 404 and 410."
         }
-        "vary" => "Its Vary is * or has more than 16 names. Only the origin can change that.",
+        "vary" => {
+            "Its Vary is *, has more than 16 names, or names a header that the route fills with {client_ip} or \
+             {request_id}. Only the origin can change that."
+        }
         "bad_groups" => {
             "Its Cache-Groups is malformed, or it names more than 16,384 groups. Only the origin can change that."
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::context::RequestContext;
 use crate::app::http::{conditions, esi, fields};
-use crate::app::route::{RoutedRequest, path};
+use crate::app::route::{RoutedRequest, headers, path};
 use crate::app::upstream::OutboundRequest;
 
 /// The headers that Levee writes itself, even for a request from a trusted proxy.
@@ -21,6 +21,8 @@ const ADDED_SIZE: usize = 256;
 pub(crate) enum Purpose {
     /// The request as the client sent it. Its response is never stored.
     PassThrough,
+    /// The same, for a target that Levee has put in it. That is not rewritten.
+    OwnTarget,
     /// The client's request, but with the URL and cookies of its cache key, because its response may be stored under that key.
     MayStore,
     /// A GET for the whole response under the cache key, without the client's conditions and range.
@@ -30,10 +32,13 @@ pub(crate) enum Purpose {
 /// The caller adds the body, if there is one.
 pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, context: &RequestContext) -> OutboundRequest {
     let RoutedRequest { request, route, .. } = routed;
-    let (policy, is_verbatim) = (&route.cache_policy, purpose == Purpose::PassThrough);
+    let (policy, is_verbatim) = (&route.cache_policy, matches!(purpose, Purpose::PassThrough | Purpose::OwnTarget));
     let target = if is_verbatim { request.target.into() } else { policy.key_target(request.target) };
     let (raw_path, query) = target.split_at(request.path().len());
-    let path = path::strip(raw_path, &routed.path, route.config.prefix());
+    let (path, query) = match route.rewrite.as_ref().filter(|_| purpose != Purpose::OwnTarget) {
+        Some(rewrite) => (rewrite.apply(&routed.path, query.get(1..)).into(), ""),
+        None => (path::strip(raw_path, &routed.path, route.config.prefix()), query),
+    };
     let method = if purpose == Purpose::Fill { "GET" } else { request.method };
     let size: usize = request.headers.iter().map(|header| header.name.len() + header.value.len() + 4).sum();
     let mut outbound = OutboundRequest::new(method, &[&path, query], target.len() + size + ADDED_SIZE);
@@ -81,13 +86,19 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
     if policy.esi {
         outbound.append(esi::CAPABILITY.0, esi::CAPABILITY.1);
     }
-    for (name, value) in &route.request_headers {
-        outbound.remove(name);
-        if !value.is_empty() {
-            outbound.append(name, value);
-        }
+    if !route.request_headers.is_empty() {
+        apply_route_headers(routed, &mut outbound, context);
     }
     outbound
+}
+
+fn apply_route_headers(routed: &RoutedRequest<'_>, outbound: &mut OutboundRequest, context: &RequestContext) {
+    let fixed = routed.route.request_headers.iter().map(|(name, value)| (headers::split_name(name), value));
+    fixed.clone().filter(|((_, is_added), _)| !is_added).for_each(|((name, _), _)| outbound.remove(name));
+    fixed.filter(|(_, value)| !value.is_empty()).for_each(|((name, _), value)| outbound.append(name, value));
+    for (name, value) in routed.route.variable_request_headers.expand(&routed.request, context.request_id()) {
+        outbound.append(name, value);
+    }
 }
 
 fn join<'a>(lines: impl Iterator<Item = &'a [u8]>, separator: &[u8]) -> SmallVec<[u8; 256]> {
