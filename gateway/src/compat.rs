@@ -12,6 +12,7 @@
 
 mod answer;
 mod entry;
+mod released;
 #[cfg(test)]
 mod tests;
 

@@ -10,6 +10,7 @@ pub(crate) mod h2;
 pub(crate) mod handover;
 pub(crate) mod listeners;
 mod peer;
+mod proxy_protocol;
 pub(crate) mod service;
 mod sink;
 mod socket;

@@ -4,8 +4,10 @@
 //! sum the shards.
 
 mod access_log;
+mod config;
 mod counts;
 mod histogram;
+mod line;
 mod mask;
 mod route;
 mod sampler;
@@ -13,14 +15,15 @@ mod shards;
 mod throttle;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use levee_shared::LogFormat;
 use parking_lot::Mutex;
 
 use self::access_log::AccessLog;
-pub(crate) use self::counts::{Counts, RequestOutcome};
+pub(crate) use self::config::LogSettings;
+pub(crate) use self::counts::{Counts, RequestOutcome, Trace};
 pub(crate) use self::histogram::Histogram;
 pub(crate) use self::mask::Masked;
 pub(crate) use self::route::EsiEvent;
@@ -55,8 +58,13 @@ impl Observer {
         self.routes.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(RouteMetrics::new(name))).clone()
     }
 
-    pub fn set_access_log(&self, enabled: bool, format: LogFormat) {
-        self.access_log.configure(enabled, format);
+    /// `file` is from [`LogSettings::open`].
+    pub(crate) fn use_access_log(&self, settings: &LogSettings, file: Option<File>) {
+        self.access_log.configure(settings.base().access, settings.format, file);
+    }
+
+    pub(crate) fn has_access_log(&self) -> bool {
+        self.access_log.is_enabled()
     }
 
     /// Counts one finished request.

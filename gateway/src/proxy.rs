@@ -43,8 +43,7 @@ mod unstored;
 mod upload;
 mod url;
 
-pub use self::config::ClientConfig;
-pub(crate) use self::config::{ProxyConfig, PurgeRequestsConfig};
+pub(crate) use self::config::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 pub(crate) use self::esi::respond;
 pub use self::explain::Explanation;
 pub(crate) use self::explain::{Diagnosis, Question, explain_request};

@@ -52,6 +52,7 @@ pub async fn run(settings: Settings, upgrading: bool) -> anyhow::Result<()> {
                 Ok(()) => tracing::info!("configuration reloaded"),
                 Err(error) => tracing::error!("reload failed, so the old configuration stays: {error:#}"),
             },
+            (SignalAction::ReopenLog, _) => server.node.reopen_log(),
             (SignalAction::HandOver, Some(path)) => match handover::hand_over(path, &server.listeners).await {
                 Ok(()) => break Ok(true),
                 Err(error) => tracing::error!("upgrade failed, so this process goes on: {error:#}"),
@@ -89,7 +90,7 @@ impl Server {
         let upgrade_socket =
             upgrading.then(|| handover::prepare(config.process.upgrade_socket.as_deref())).transpose()?;
         let mut listeners = listeners::bind_all(&config.listeners(), upgrading)?;
-        levee_shared::start_logging(&config.log);
+        levee_shared::start_logging(&config.log.base());
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
@@ -128,6 +129,8 @@ impl Server {
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
+        // First, so that rotating the log by SIGHUP works even while the file has an error.
+        self.node.reopen_log();
         let config = self.settings.to_config()?;
         let tls = read_certificates(&config)?;
         self.node.reload(config.proxy_config()).await?;
@@ -145,7 +148,7 @@ impl Server {
             ("a listener's address", initial.listeners() != config.listeners()),
             ("`threads`", initial.threads != config.threads),
             ("`process.max_connections`", initial.process.max_connections != config.process.max_connections),
-            ("`log.format`", initial.log.format != config.log.format),
+            ("`log.format`", initial.log.base().format != config.log.base().format),
             ("`log.level`", initial.log.level != config.log.level),
         ] {
             if changed {

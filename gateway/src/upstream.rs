@@ -38,8 +38,8 @@ use tokio::task::JoinSet;
 
 pub use self::address::Address;
 use self::attempt::Attempt;
-use self::balance::Balancer;
 pub use self::balance::Sticky;
+use self::balance::{Balance, Balancer};
 pub use self::config::{HealthCheck, UpstreamConfig};
 use self::connection_auth::Sharing;
 pub(crate) use self::connection_auth::{ConnectionId, is_connection_auth};
@@ -51,8 +51,8 @@ use self::limiter::ConcurrencyLimiter;
 use self::permit::Permit;
 pub(crate) use self::request::OutboundRequest;
 pub(crate) use self::response::OwnedHead;
-use self::server::Server;
 pub use self::server::ServerStatus;
+use self::server::{Active, Server};
 use self::server_set::ServerSet;
 pub(crate) use self::settings::{Protocol, UpstreamSettings};
 pub use self::tls::UpstreamTls;
@@ -108,7 +108,7 @@ impl Upstream {
         tasks.spawn(supervise("health checks", move || health::monitor(checked.clone())));
         Ok(Arc::new(Self {
             server_set,
-            balancer: Balancer::default(),
+            balancer: Balancer::new(settings.balance),
             limiter: previous.map_or_else(|| ConcurrencyLimiter::new(settings), |previous| previous.limiter.clone()),
             _tasks: tasks,
         }))
@@ -147,7 +147,7 @@ impl Upstream {
             max_in_flight: self.config().max_in_flight,
             queued: self.limiter.queued(),
             refused: self.limiter.refused(),
-            servers: self.server_set.distinct().iter().map(|server| server.status()).collect(),
+            servers: self.server_set.all().iter().map(|server| server.status()).collect(),
         }
     }
 
@@ -155,7 +155,7 @@ impl Upstream {
     /// The result is empty if `stats` is not configured.
     pub async fn fetch_stats(&self, authorization: Option<&HeaderValue>) -> Vec<(String, Result<Vec<u8>, String>)> {
         let Some(path) = &self.config().stats else { return Vec::new() };
-        let fetches = self.server_set.distinct().into_iter().filter(|server| server.is_up()).map(|server| async move {
+        let fetches = self.server_set.all().into_iter().filter(|server| server.is_up()).map(|server| async move {
             let result =
                 tokio::time::timeout(STATS_TIMEOUT, probe::get_body(&self.server_set, &server, path, authorization))
                     .await;
@@ -200,12 +200,16 @@ impl Upstream {
         let mut tried = SmallVec::<[u64; 4]>::new();
         let mut failure = ExchangeError::Origin(UpstreamError::Unreachable);
         while let Some(server) = self.pick(key, &tried) {
-            match self.try_server(&server, &mut attempt).await {
+            attempt.permit.at_server =
+                (self.settings().balance == Balance::LeastConnections).then(|| Active::begin(&server));
+            let (outcome, id) = (self.try_server(&server, &mut attempt).await, server.id);
+            attempt.request.server = Some(server);
+            match outcome {
                 Ok(response) => return Ok(response),
                 Err(error) if attempt.may_retry(&error) => failure = error.into(),
                 Err(error) => return Err(error.into()),
             }
-            tried.push(server.id);
+            tried.push(id);
         }
         Err(failure)
     }

@@ -4,12 +4,15 @@ mod admin;
 mod balancing;
 mod connections;
 mod http2;
+mod log_file;
+mod proxy_protocol;
 mod reload;
 mod retries;
 mod shutdown;
 mod startup;
 mod tls;
 mod traffic;
+mod weights;
 
 use std::net::SocketAddr;
 

@@ -1,3 +1,5 @@
+mod client;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -5,18 +7,18 @@ use std::path::Path;
 use levee_shared::{ConfigError, LogConfig, Networks, RedisConfig, RedisSettings};
 use serde::Deserialize;
 
+pub use self::client::ClientConfig;
+use super::released::NEWER_KEY;
 use super::route::RouteConfig;
 pub use crate::app::cache::MemoryConfig;
 pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
-pub use crate::app::proxy::ClientConfig;
+use crate::app::observe::LogSettings;
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
 use crate::app::server::Settings;
 use crate::app::server::config::Config as Current;
 pub use crate::app::server::config::{AdminConfig, ProcessConfig};
 use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
-
-pub(super) const NEWER_KEY: &str = "a key that release 0.1 did not have works only through `levee::cli::run`";
 
 /// A file with a newer key is refused, as release 0.1 would refuse it, because this type cannot hold the key.
 #[derive(Clone, Debug, Deserialize)]
@@ -41,7 +43,7 @@ pub struct Config {
 
 /// Builds one of the two types from the other.
 macro_rules! convert {
-    ($config:expr => $to:ident, $upstream:expr, $redis:expr, $route:expr $(, $rest:expr)?) => {{
+    ($config:expr => $to:ident, $upstream:expr, $redis:expr, $route:expr, $log:expr, $client:expr $(, $rest:expr)?) => {{
         let config = $config;
         $to {
             listen: config.listen,
@@ -51,10 +53,10 @@ macro_rules! convert {
             tls: config.tls,
             process: config.process,
             admin: config.admin,
-            log: config.log,
+            log: $log(config.log),
             memory: config.memory,
             redis: config.redis.map($redis),
-            client: config.client,
+            client: $client(config.client),
             upstreams: config.upstreams.into_iter().map(|(name, upstream)| (name, $upstream(upstream))).collect(),
             guards: config.guards,
             limits: config.limits,
@@ -71,6 +73,8 @@ impl TryFrom<Current> for Config {
         let is_released = config.upstreams.values().all(|upstream| *upstream == upstream.base.clone().into())
             && config.redis.iter().all(|redis| *redis == redis.base.clone().into())
             && config.routes.iter().all(|route| RouteConfig::try_from(route.clone()).is_ok())
+            && ClientConfig::try_from(config.client).is_ok()
+            && config.log.is_released()
             && config.purge_requests.is_none()
             && config.include.or(config.defaults).is_none();
         is_released.then(|| Self::of(config)).ok_or(NEWER_KEY)
@@ -85,11 +89,11 @@ impl Default for Config {
 
 impl Config {
     fn of(config: Current) -> Self {
-        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base, RouteConfig::of)
+        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base, RouteConfig::of, |log: LogSettings| log.base(), ClientConfig::of)
     }
 
     pub(super) fn current(&self) -> Current {
-        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from, |route| route.current(), Current::default())
+        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from, |route| route.current(), LogSettings::from, |client: ClientConfig| client.current(), Current::default())
     }
 
     pub fn load(path: &Path) -> Result<Self, ConfigError> {

@@ -20,7 +20,7 @@ impl Lane {
 impl ServerApp for Lane {
     async fn process_new(self: &Arc<Self>, stream: Stream, shutdown: &ShutdownWatch) -> Option<Stream> {
         let address = stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip();
-        service::serve(&self.0.node, Socket::Right(stream), address, shutdown).await;
+        service::serve(&self.0.node, Socket::Right(stream), address, false, shutdown).await;
         None
     }
 }
@@ -34,7 +34,7 @@ pub mod head {
     pub use crate::app::downstream::h1::head::MALFORMED;
     use crate::app::http::Request;
     use crate::app::http::pages::Problem;
-    use crate::app::proxy::ClientConfig;
+    use crate::compat::config::ClientConfig;
     use crate::compat::session::Peer;
 
     #[derive(Debug)]
@@ -55,7 +55,7 @@ pub mod head {
         peer: Peer,
         limits: &ClientConfig,
     ) -> Parsed<'a> {
-        match head::parse(input, slots, peer.current(), limits) {
+        match head::parse(input, slots, peer.current(), &limits.current()) {
             head::Parsed::Partial => Parsed::Partial,
             head::Parsed::Refused(problem) => Parsed::Refused(problem),
             head::Parsed::Plain { request, length, body_length: 0 }

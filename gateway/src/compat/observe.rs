@@ -1,9 +1,11 @@
 use std::time::Duration;
 
+use levee_shared::{LogConfig, LogFormat};
+
 use crate::app::http::Request;
 pub use crate::app::http::Source;
-use crate::app::observe::RequestOutcome;
 pub use crate::app::observe::{Observer, RouteMetrics as RouteFigures};
+use crate::app::observe::{RequestOutcome, Trace};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Visit<'a> {
@@ -17,6 +19,12 @@ pub struct Visit<'a> {
 impl Observer {
     pub fn record(&self, route: &RouteFigures, request: &Request<'_>, visit: Visit<'_>) {
         let Visit { source, status, bytes, elapsed, request_id } = visit;
-        self.finished(route, request, RequestOutcome { source, status, bytes, elapsed, request_id, reason: None });
+        let trace = request_id.map(|id| Trace { request_id: id.into(), ..Trace::default() });
+        let (protocol, trace) = ("HTTP/1.1", trace.as_ref());
+        self.finished(route, request, RequestOutcome { source, status, bytes, elapsed, protocol, trace, reason: None });
+    }
+
+    pub fn set_access_log(&self, enabled: bool, format: LogFormat) {
+        self.use_access_log(&LogConfig { access: enabled, format, ..LogConfig::default() }.into(), None);
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn start<'a>(pipeline: &'a Pipeline<'a>, body_length: u64, sink: &mut
         Ok(mut response) => {
             let context = pipeline.needs_context().then(|| RequestContext::background(&pipeline.routed.request));
             pipeline.finalize(&mut response, context.as_ref());
-            send_whole(pipeline, &response, context.as_ref().map(RequestContext::request_id), sink);
+            send_whole(pipeline, &response, context.as_ref(), sink);
             None
         }
         Err(deferred) => Some(deferred),
@@ -50,7 +50,10 @@ pub(super) async fn finish<'a>(
 ) -> bool {
     let context =
         RequestContext::new(&pipeline.routed.request, Some(connection), pipeline.client_config().body_timeout);
-    let (request_id, mut has_hung_up) = (Some(context.request_id()), false);
+    if pipeline.snapshot.shared.observer.has_access_log() {
+        context.mark_logged();
+    }
+    let mut has_hung_up = false;
     let response = {
         let mut responding = pin!(proxy::respond(pipeline, deferred, body, &context));
         poll_fn(|cx| {
@@ -74,7 +77,12 @@ pub(super) async fn finish<'a>(
         .await
     };
     let Some(mut response) = response else {
-        pipeline.record(Summary { source: Source::Origin, status: CLIENT_CLOSED_REQUEST, reason: None }, 0, request_id);
+        pipeline.record(
+            Summary { source: Source::Origin, status: CLIENT_CLOSED_REQUEST, reason: None },
+            0,
+            sink.protocol(),
+            Some(&context),
+        );
         sink.abort();
         return false;
     };
@@ -88,16 +96,16 @@ pub(super) async fn finish<'a>(
         if poll_fn(|cx| transfer.poll(cx, sink)).await.is_err() {
             sink.abort();
         }
-        pipeline.record(summary, transfer.sent, request_id);
+        pipeline.record(summary, transfer.sent, sink.protocol(), Some(&context));
     } else {
-        send_whole(pipeline, &response, request_id, sink);
+        send_whole(pipeline, &response, Some(&context), sink);
     }
     !has_hung_up
 }
 
-fn send_whole(pipeline: &Pipeline<'_>, response: &Response, request_id: Option<&str>, sink: &mut impl Sink) {
+fn send_whole(pipeline: &Pipeline<'_>, response: &Response, context: Option<&RequestContext>, sink: &mut impl Sink) {
     let bytes = response.body_range(pipeline.routed.request.method).len() as u64;
-    pipeline.record(response.summary(), bytes, request_id);
+    pipeline.record(response.summary(), bytes, sink.protocol(), context);
     sink.send_whole(pipeline, response);
 }
 

@@ -47,7 +47,7 @@ pub(crate) async fn serve(
     let mut shutdown = shutdown.clone();
     let (timer, shutdown) = (pin!(tokio::time::sleep(Duration::ZERO)), pin!(shutdown.changed()));
     let mut deadline = ReadDeadline::new(timer, shutdown, &snapshots.load().config.client);
-    let mut may_be_h2 = peer.scheme == "http";
+    let mut may_be_h2 = peer.scheme == "http" || matches!(connection.stream, Socket::Left(_));
     loop {
         if input.is_empty() {
             deadline.read(&mut connection.stream, &mut input).await.ok()?;

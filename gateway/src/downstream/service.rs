@@ -11,12 +11,13 @@ use super::socket::Socket;
 use super::{h1, h2};
 use crate::app::proxy::Node;
 
-pub(crate) async fn serve(node: &Node, socket: Socket, address: IpAddr, shutdown: &ShutdownWatch) {
+/// `was_tls` says that a load balancer has ended the client's TLS.
+pub(crate) async fn serve(node: &Node, socket: Socket, address: IpAddr, was_tls: bool, shutdown: &ShutdownWatch) {
     let (is_tls, protocol) = match &socket {
         Socket::Left(_) => (false, None),
         Socket::Right(stream) => (stream.get_ssl_digest().is_some(), stream.selected_alpn_proto()),
     };
-    let peer = Peer::new(address.to_canonical(), if is_tls { "https" } else { "http" });
+    let peer = Peer::new(address.to_canonical(), if is_tls || was_tls { "https" } else { "http" });
     let for_h2 = match protocol {
         Some(ALPN::H2) => Some((socket, Bytes::new())),
         _ => h1::serve(node, socket, peer, shutdown).await,

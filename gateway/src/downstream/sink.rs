@@ -7,6 +7,9 @@ use crate::app::proxy::Pipeline;
 
 /// Its methods only queue output. [`poll_flush`](Self::poll_flush) sends it.
 pub(super) trait Sink {
+    /// As the access log writes it.
+    fn protocol(&self) -> &'static str;
+
     /// Does nothing for a client that cannot take interim responses.
     fn send_interim(&mut self, interim: &PreparedResponse);
 

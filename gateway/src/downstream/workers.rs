@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
+use super::proxy_protocol::{self, Proxied};
 use super::service;
 use super::socket::Socket;
 use crate::app::proxy::{Node, threads};
@@ -92,24 +93,48 @@ impl Workers {
 
     async fn serve(&self, stream: TcpStream, peer: SocketAddr, is_tls: bool) {
         // Boxed, so that the TLS handshake's state is freed afterwards instead of enlarging every idle connection.
-        match Box::pin(self.open(stream, is_tls)).await {
-            Ok(socket) => service::serve(&self.node, socket, peer.ip(), &self.closing).await,
+        match Box::pin(self.open(stream, peer, is_tls)).await {
+            Ok((socket, Proxied { client, was_tls })) => {
+                service::serve(&self.node, socket, client.unwrap_or(peer.ip()), was_tls, &self.closing).await;
+            }
             Err(error) => tracing::debug!(%peer, "connection not opened: {error:#}"),
         }
     }
 
-    /// Does the TLS handshake, if any. The socket is unbuffered, because both protocols manage their own buffers.
-    async fn open(&self, stream: TcpStream, is_tls: bool) -> anyhow::Result<Socket> {
+    /// Reads the PROXY protocol's header and does the TLS handshake, if any. The socket is unbuffered, because both
+    /// versions of HTTP manage their own buffers.
+    async fn open(&self, stream: TcpStream, peer: SocketAddr, is_tls: bool) -> anyhow::Result<(Socket, Proxied)> {
         stream.set_nodelay(true)?;
-        let stream = tokio::net::TcpStream::from_std(stream)?;
+        let mut stream = tokio::net::TcpStream::from_std(stream)?;
+        let proxied = self.read_proxy_header(&mut stream, peer).await?;
         if !is_tls {
-            return Ok(Socket::Left(stream));
+            return Ok((Socket::Left(stream), proxied));
         }
-        let stream = l4::stream::Stream::from(stream);
         let acceptor = Acceptor::from_server_config(self.tls.load_full().ok_or(io::Error::other("no certificate"))?);
+        let stream =
+            self.in_time(HANDSHAKE_TIMEOUT, acceptor.tls_handshake(l4::stream::Stream::from(stream))).await??;
+        Ok((Socket::Right(Box::new(stream)), proxied))
+    }
+
+    async fn read_proxy_header(&self, stream: &mut tokio::net::TcpStream, peer: SocketAddr) -> anyhow::Result<Proxied> {
+        let timeout = {
+            let config = &self.node.snapshot.load().config;
+            (config.client.proxy_protocol && config.trusted_proxies.contains(peer.ip()))
+                .then_some(config.client.header_timeout)
+        };
+        let Some(timeout) = timeout else { return Ok(Proxied::default()) };
+        let read = self.in_time(timeout, proxy_protocol::read(stream)).await?;
+        if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData) {
+            let cause = "is in trusted_proxies but sent no valid PROXY protocol header, so its connection is closed";
+            self.node.observer().warn(format_args!("{} {cause}", peer.ip()));
+        }
+        Ok(read?)
+    }
+
+    async fn in_time<T>(&self, limit: Duration, step: impl Future<Output = T>) -> anyhow::Result<T> {
         let mut closing = self.closing.clone();
         tokio::select! {
-            done = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.tls_handshake(stream)) => Ok(Socket::Right(Box::new(done??))),
+            done = tokio::time::timeout(limit, step) => Ok(done?),
             _ = closing.changed() => anyhow::bail!("the gateway is stopping"),
         }
     }

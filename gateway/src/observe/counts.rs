@@ -1,6 +1,7 @@
 //! The outcome of one request, and counts summed over many.
 
 use std::ops::AddAssign;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,9 +17,22 @@ pub(crate) struct RequestOutcome<'a> {
     /// The body bytes sent.
     pub bytes: u64,
     pub elapsed: Duration,
-    pub request_id: Option<&'a str>,
+    /// Such as `HTTP/1.1`.
+    pub protocol: &'static str,
+    /// A hit usually has none.
+    pub trace: Option<&'a Trace>,
     /// Why the response was not cached.
     pub reason: Option<&'static str>,
+}
+
+/// What the access log learns about a request while it is being answered.
+#[derive(Debug, Default)]
+pub(crate) struct Trace {
+    pub request_id: String,
+    /// The user whom `auth` has verified.
+    pub user: OnceLock<String>,
+    /// The server that was asked last, and the time until its response's head, with any queueing and retries.
+    pub upstream: OnceLock<(String, Duration)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

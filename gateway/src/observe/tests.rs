@@ -4,7 +4,8 @@ use std::thread;
 use httparse::Header;
 use proptest::prelude::*;
 
-use super::access_log::Line;
+use super::config::AccessFormat::{self, Combined, Json, Text};
+use super::line::Line;
 use super::mask::Masked;
 use super::*;
 use crate::app::http::Source;
@@ -20,14 +21,15 @@ fn outcome(source: Source) -> RequestOutcome<'static> {
         status: 200,
         bytes: 10,
         elapsed: Duration::from_micros(30),
-        request_id: None,
+        protocol: "HTTP/1.1",
+        trace: None,
         reason: None,
     }
 }
 
-fn line(request: &Request<'_>, json: bool) -> String {
+fn line(request: &Request<'_>, format: AccessFormat) -> String {
     let mut out = Vec::new();
-    Line::new("/{*rest}", request, &outcome(Source::Memory)).write(&mut out, json).unwrap();
+    Line::new("/{*rest}", request, &outcome(Source::Memory)).write(&mut out, format).unwrap();
     String::from_utf8(out).unwrap()
 }
 
@@ -92,8 +94,8 @@ fn no_credential_reaches_the_access_log() {
         Header { name: "Cookie", value: b"session=hunter2" },
         Header { name: "Referer", value: b"http://shop.test/reset?token=hunter2" },
     ];
-    for json in [false, true] {
-        let line = line(&get("/login?password=hunter2", &headers), json);
+    for format in [Text, Json, Combined] {
+        let line = line(&get("/login?password=hunter2", &headers), format);
         assert!(line.contains("/login?password=***") && !line.contains("hunter2"), "{line}");
     }
 }
@@ -104,9 +106,11 @@ proptest! {
     #[test]
     fn whatever_a_client_sends_stays_on_one_line(target in "/[\\x00-\\x3e\\\\é]{0,40}", agent: Vec<u8>) {
         let headers = [Header { name: "user-agent", value: &agent }];
-        let text = line(&get(&target, &headers), false);
+        let text = line(&get(&target, &headers), Text);
         prop_assert!(!text.strip_suffix('\n').unwrap().contains(char::is_control));
-        let json = line(&get(&target, &headers), true);
+        let combined = line(&get(&target, &headers), Combined);
+        prop_assert!(!combined.strip_suffix('\n').unwrap().contains(char::is_control) && combined.matches('"').count() == 10);
+        let json = line(&get(&target, &headers), Json);
         prop_assert_eq!(json.matches('\n').count(), 1);
         prop_assert_eq!(&serde_json::from_str::<serde_json::Value>(&json).unwrap()["uri"], &target);
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use levee_shared::{LogConfig, Networks, RedisSettings};
+use levee_shared::{Networks, RedisSettings};
 use serde::Deserialize;
 
 use crate::app::cache::MemoryConfig;
+use crate::app::observe::LogSettings;
 use crate::app::route::RouteConfig;
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
@@ -17,7 +18,7 @@ use crate::app::upstream::UpstreamSettings;
 pub(crate) struct ProxyConfig {
     pub hit_lane: bool,
     pub trusted_proxies: Networks,
-    pub log: LogConfig,
+    pub log: LogSettings,
     pub memory: MemoryConfig,
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
@@ -39,7 +40,9 @@ pub(crate) struct PurgeRequestsConfig {
 /// The `[client]` table: what a client may send, and how long it may take.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ClientConfig {
+pub(crate) struct ClientConfig {
+    /// Whether a connection from one of `trusted_proxies` begins with a PROXY protocol header.
+    pub proxy_protocol: bool,
     /// The request line and all headers together. A larger one gets 431.
     pub max_header_size: ByteSize,
     /// The path and query. A larger one gets 414.
@@ -63,6 +66,7 @@ pub struct ClientConfig {
 impl Default for ClientConfig {
     fn default() -> Self {
         Self {
+            proxy_protocol: false,
             max_header_size: ByteSize::kib(32),
             max_url_size: ByteSize::kib(8),
             max_body_size: ByteSize::gib(4),
@@ -75,7 +79,7 @@ impl Default for ClientConfig {
 }
 
 impl ClientConfig {
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+    pub(crate) fn validate(&self) -> Result<(), (&'static str, String)> {
         if !(ByteSize::kib(1)..=ByteSize::kib(512)).contains(&self.max_header_size) {
             return Err(("max_header_size", "must be from 1 KiB to 512 KiB".into()));
         }

@@ -74,6 +74,15 @@ impl Node {
         Ok(())
     }
 
+    /// Opens `log.file` again, after something has moved it away.
+    pub(crate) fn reopen_log(&self) {
+        let settings = &self.snapshot.load().config.log;
+        match settings.open() {
+            Ok(file) => self.shared.observer.use_access_log(settings, file),
+            Err(cause) => tracing::error!("the access log stays in its old file: {cause}"),
+        }
+    }
+
     /// A node is ready once it has tried to join the purge log and to load each guard, even if those attempts failed.
     pub(crate) fn is_ready(&self) -> bool {
         let has_tried_log = || self.log().is_leased(Instant::now()) || self.log().status().error.is_some();

@@ -4,7 +4,7 @@ mod context;
 mod request;
 mod response;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use self::context::RequestContext;
 pub(crate) use self::request::{Purpose, build_request};
@@ -23,7 +23,12 @@ pub(super) async fn send(
 ) -> Result<(OwnedHead, Body), ExchangeError> {
     let upstream = routed.route.upstream.as_ref().ok_or(ExchangeError::Origin(UpstreamError::Unreachable))?;
     let on_interim = |interim: &OwnedHead| context.send_interim(&interim.head());
-    let (mut head, mut body) = upstream.send(outbound, context.client(&routed.request), &on_interim).await?;
+    let began = context.is_logged().then(Instant::now);
+    let sent = upstream.send(outbound, context.client(&routed.request), &on_interim).await;
+    if let Some(visit) = began.and_then(|began| Some((outbound.server_address()?, began.elapsed()))) {
+        context.trace().upstream.get_or_init(|| visit);
+    }
+    let (mut head, mut body) = sent?;
     if routed.route.config.esi {
         head.rename(&[esi::CONTROL]);
         if is_part_of_page(&head.head()) && outbound.is_repeatable() {

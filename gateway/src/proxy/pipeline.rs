@@ -177,9 +177,16 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Counts and logs the request. Call it exactly once.
-    pub(crate) fn record(&self, summary: Summary, bytes: u64, request_id: Option<&str>) {
+    pub(crate) fn record(
+        &self,
+        summary: Summary,
+        bytes: u64,
+        protocol: &'static str,
+        context: Option<&RequestContext>,
+    ) {
         let (RoutedRequest { request, route, began, .. }, Summary { source, status, reason }) = (&self.routed, summary);
-        let outcome = RequestOutcome { source, status, bytes, elapsed: began.elapsed(), request_id, reason };
+        let trace = context.map(RequestContext::trace);
+        let outcome = RequestOutcome { source, status, bytes, elapsed: began.elapsed(), protocol, trace, reason };
         self.snapshot.shared.observer.finished(&route.metrics, request, outcome);
     }
 

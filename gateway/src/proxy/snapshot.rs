@@ -71,11 +71,12 @@ impl ConfigSnapshot {
             trusted_proxies,
         };
         let router = Router::new(&config.routes, &resources, config.purge_requests.is_some())?;
+        let log_file = config.log.open().map_err(anyhow::Error::msg)?;
 
         // Nothing can fail from here on, and nothing above has changed the running configuration.
         shared.guards.adopt(guards);
         upstreams.values().for_each(|upstream| upstream.apply_limits());
-        observer.set_access_log(config.log.access, config.log.format);
+        observer.use_access_log(&config.log, log_file);
         Ok(Self { config, shared, router, upstreams, limits, touches })
     }
 }

@@ -25,7 +25,8 @@ Environment:
   LEVEE_ADMIN_TOKEN   The admin API's bearer token. Required unless --admin is on loopback.
 
 Signals:
-  SIGHUP reloads the file. SIGTERM and SIGINT drain and exit; a second one exits at once.
+  SIGHUP reloads the file. SIGUSR1 opens log.file again.
+  SIGTERM and SIGINT drain and exit; a second one exits at once.
   SIGQUIT hands the listeners to a new process that was started with --upgrade.";
 
 /// A multi-level caching gateway that is never stale after a write

@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::SystemTime;
 
-use levee_shared::{ConfigError, LogConfig, Networks, RedisSettings};
+use levee_shared::{ConfigError, Networks, RedisSettings};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -20,6 +20,7 @@ pub use self::process::ProcessConfig;
 use crate::app::cache::MemoryConfig;
 use crate::app::downstream::listeners::Role;
 use crate::app::downstream::tls::{self, TlsConfig};
+use crate::app::observe::LogSettings;
 use crate::app::proxy::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitConfig;
@@ -43,7 +44,7 @@ pub(crate) struct Config {
     pub tls: Option<TlsConfig>,
     pub process: ProcessConfig,
     pub admin: AdminConfig,
-    pub log: LogConfig,
+    pub log: LogSettings,
     pub memory: MemoryConfig,
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
@@ -73,7 +74,7 @@ impl Default for Config {
             tls: None,
             process: ProcessConfig::default(),
             admin: AdminConfig::default(),
-            log: LogConfig::default(),
+            log: LogSettings::default(),
             memory: MemoryConfig::default(),
             redis: None,
             client: ClientConfig::default(),
@@ -163,6 +164,7 @@ impl Config {
     /// Paths in the file are relative to its folder.
     fn resolve_paths(&mut self, folder: &Path) {
         self.process.resolve_paths(folder);
+        self.log.file = self.log.file.take().map(|file| folder.join(file));
         self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
         self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
         self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
@@ -197,6 +199,13 @@ impl Config {
         self.process.validate().map_err(within("process"))?;
         self.memory.validate().map_err(within("memory"))?;
         self.client.validate().map_err(within("client"))?;
+        if self.client.proxy_protocol && self.trusted_proxies == Networks::default() {
+            return Err((
+                "client.proxy_protocol".into(),
+                "needs the load balancers' addresses in trusted_proxies".into(),
+            ));
+        }
+        self.log.validate().map_err(within("log"))?;
         self.tls.iter().try_for_each(TlsConfig::validate).map_err(within("tls"))?;
         self.redis.iter().try_for_each(|redis| redis.base.validate()).map_err(within("redis"))?;
         for (name, upstream) in &self.upstreams {

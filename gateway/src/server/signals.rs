@@ -7,6 +7,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[derive(PartialEq)]
 pub(super) enum SignalAction {
     Reload,
+    ReopenLog,
     Stop,
     HandOver,
 }
@@ -18,6 +19,7 @@ pub(super) struct Signals {
     terminate: Signal,
     interrupt: Signal,
     quit: Signal,
+    user_1: Signal,
 }
 
 impl Signals {
@@ -27,6 +29,7 @@ impl Signals {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
             quit: signal(SignalKind::quit())?,
+            user_1: signal(SignalKind::user_defined1())?,
         })
     }
 
@@ -36,6 +39,7 @@ impl Signals {
             _ = self.terminate.recv() => SignalAction::Stop,
             _ = self.interrupt.recv() => SignalAction::Stop,
             _ = self.quit.recv() => SignalAction::HandOver,
+            _ = self.user_1.recv() => SignalAction::ReopenLog,
         }
     }
 

@@ -16,7 +16,7 @@ pub(super) const MAX_CONCURRENCY: usize = 1_000_000;
 #[serde(default, deny_unknown_fields)]
 pub struct UpstreamConfig {
     /// `host:port`, `https://host:port` or `unix:/path`. Every address that a name resolves to is a server. Listing a
-    /// server twice doubles its round-robin weight.
+    /// server twice doubles its weight.
     pub servers: Vec<Address>,
     /// Servers that are used only while none of `servers` is up.
     pub backup: Vec<Address>,

@@ -31,7 +31,7 @@ pub(super) async fn monitor(server_set: Arc<ServerSet>) {
 async fn reconnect_down_servers(server_set: &ServerSet) {
     loop {
         sleep(RECONNECT_INTERVAL).await;
-        let down = server_set.distinct().into_iter().filter(|server| !server.is_up() && !server.is_silent());
+        let down = server_set.all().into_iter().filter(|server| !server.is_up() && !server.is_silent());
         join_all(down.map(|server| async move {
             if server_set.connect(&server).await.is_ok() {
                 server.mark_up();
@@ -46,7 +46,7 @@ async fn reconnect_down_servers(server_set: &ServerSet) {
 async fn probe_silent_servers(server_set: &ServerSet) {
     for round in 1.. {
         sleep(SILENT_PROBE_INTERVAL).await;
-        let silent = server_set.distinct().into_iter().filter(|server| server.is_silent());
+        let silent = server_set.all().into_iter().filter(|server| server.is_silent());
         join_all(silent.map(|server| async move {
             if let Ok(Ok(_)) = timeout(SILENT_PROBE_INTERVAL, probe::get(server_set, &server, "/", None)).await {
                 server.record_response();
@@ -62,7 +62,7 @@ async fn run_health_checks(server_set: &ServerSet, check: &HealthCheck) {
     // For each server, the number of consecutive checks that disagreed with its current up or down state.
     let mut streaks = HashMap::new();
     loop {
-        let servers = server_set.distinct();
+        let servers = server_set.all();
         let results = join_all(servers.iter().map(|server| check_server(server_set, server, check))).await;
         let previous = std::mem::take(&mut streaks);
         for (server, result) in servers.iter().zip(results) {

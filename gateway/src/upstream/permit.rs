@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::error::AttemptError;
 use super::limiter::ConcurrencyLimiter;
 use super::response::OwnedHead;
+use super::server::Active;
 use super::settings::UpstreamSettings;
 use crate::app::http::Timer;
 
@@ -23,6 +24,7 @@ const LONG_RESPONSE: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(crate) struct Permit {
     place: Option<Place>,
+    pub(super) at_server: Option<Active>,
     /// The current wait for the client, and the sum of the earlier ones.
     client_wait: Timer,
     waited: Duration,
@@ -44,7 +46,7 @@ impl Permit {
     }
 
     pub(crate) fn release(&mut self) {
-        self.place = None;
+        (self.place, self.at_server) = (None, None);
     }
 
     pub(super) fn begin_response(&mut self, head: &OwnedHead) {

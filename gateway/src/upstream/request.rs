@@ -1,8 +1,11 @@
 //! A request to an upstream server, with its head already serialised.
 
+use std::sync::Arc;
+
 use httparse::Header;
 
 use super::connection_auth::is_connection_auth;
+use super::server::Server;
 use crate::app::http::{RequestBody, fields};
 
 const VERSION: &[u8] = b" HTTP/1.1\r\n";
@@ -17,6 +20,8 @@ pub(crate) struct OutboundRequest {
     pub body: RequestBody,
     /// Set when an attempt ended without a response, though the server may have acted on the request.
     pub is_outcome_unknown: bool,
+    /// The server that was tried last.
+    pub(super) server: Option<Arc<Server>>,
 }
 
 impl OutboundRequest {
@@ -28,8 +33,8 @@ impl OutboundRequest {
         target.iter().for_each(|piece| head.extend_from_slice(piece.as_bytes()));
         let (method_end, target_end) = (method.len(), head.len());
         head.extend_from_slice(VERSION);
-        let (uses_connection_auth, expects_continue, body, is_outcome_unknown) = Default::default();
-        Self { head, method_end, target_end, uses_connection_auth, expects_continue, body, is_outcome_unknown }
+        let (uses_connection_auth, expects_continue, body, is_outcome_unknown, server) = Default::default();
+        Self { head, method_end, target_end, uses_connection_auth, expects_continue, body, is_outcome_unknown, server }
     }
 
     /// The name keeps its letter case.
@@ -50,6 +55,10 @@ impl OutboundRequest {
     pub(crate) fn expect_continue(&mut self) {
         self.append("Expect", "100-continue");
         self.expects_continue = true;
+    }
+
+    pub(crate) fn server_address(&self) -> Option<String> {
+        self.server.as_ref().map(|server| server.endpoint.to_string())
     }
 
     pub(super) fn head(&self) -> &[u8] {

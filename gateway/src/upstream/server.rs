@@ -1,7 +1,8 @@
 //! One server of an upstream: where it is, whether it is up, and its idle connections.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -59,6 +60,9 @@ pub(crate) struct Server {
     /// A hash of the endpoint, so it is the same on every node.
     pub id: u64,
     pub backup: bool,
+    pub(super) weight: usize,
+    /// The exchanges with it that are under way. They are counted only for `least_connections`.
+    active: AtomicUsize,
     pub pool: Pool,
     pub(super) h2_pool: h2::Pool,
     upstream: String,
@@ -68,6 +72,22 @@ pub(crate) struct Server {
     /// It is silent, and is due to get one client's request all the same.
     is_on_trial: AtomicBool,
     failures: Mutex<Failures>,
+}
+
+/// Counts one exchange in [`Server::active`] until it is dropped.
+pub(super) struct Active(Arc<Server>);
+
+impl Active {
+    pub(super) fn begin(server: &Arc<Server>) -> Self {
+        server.active.fetch_add(1, Ordering::Relaxed);
+        Self(server.clone())
+    }
+}
+
+impl Drop for Active {
+    fn drop(&mut self) {
+        self.0.active.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -87,11 +107,13 @@ pub struct ServerStatus {
 }
 
 impl Server {
-    pub(super) fn new(upstream: &str, endpoint: Endpoint, backup: bool, pool: Pool) -> Self {
+    pub(super) fn new(upstream: &str, endpoint: Endpoint, backup: bool, weight: usize, pool: Pool) -> Self {
         Self {
             id: stable_hash(endpoint.to_string().as_bytes()),
             endpoint,
             backup,
+            weight,
+            active: AtomicUsize::new(0),
             pool,
             h2_pool: h2::Pool::default(),
             upstream: upstream.to_owned(),
@@ -100,6 +122,10 @@ impl Server {
             is_on_trial: AtomicBool::new(false),
             failures: Mutex::default(),
         }
+    }
+
+    pub(super) fn active(&self) -> usize {
+        self.active.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_up(&self) -> bool {

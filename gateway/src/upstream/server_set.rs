@@ -1,6 +1,5 @@
 //! The servers that an upstream's addresses currently resolve to, and opening connections to them.
 
-use std::collections::HashSet;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,7 +21,6 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct ServerSet {
     pub name: String,
     pub settings: UpstreamSettings,
-    /// A server that is configured twice appears twice, which doubles its round-robin weight.
     pub servers: ArcSwap<Vec<Arc<Server>>>,
     tls: ArcSwapOption<rustls::ClientConfig>,
 }
@@ -54,9 +52,22 @@ impl ServerSet {
         Ok(())
     }
 
-    pub(super) fn distinct(&self) -> Vec<Arc<Server>> {
-        let mut seen = HashSet::new();
-        self.servers.load().iter().filter(|server| seen.insert(server.id)).cloned().collect()
+    pub(super) fn all(&self) -> Vec<Arc<Server>> {
+        self.servers.load().to_vec()
+    }
+
+    /// Each address once, with whether it is a backup, and with the number of times that it is listed as its weight.
+    fn configured(&self) -> Vec<(&Address, bool, usize)> {
+        let mut distinct: Vec<(&Address, bool, usize)> = Vec::new();
+        for (addresses, backup) in [(&self.settings.base.servers, false), (&self.settings.base.backup, true)] {
+            for address in addresses {
+                match distinct.iter_mut().find(|(known, ..)| *known == address) {
+                    Some((_, is_backup, weight)) => *weight += usize::from(*is_backup == backup),
+                    None => distinct.push((address, backup, 1)),
+                }
+            }
+        }
+        distinct
     }
 
     pub(crate) async fn connect(&self, server: &Server) -> io::Result<Socket> {
@@ -89,7 +100,7 @@ impl ServerSet {
     pub(super) async fn sweep_pools_periodically(self: Arc<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
-            for server in self.distinct() {
+            for server in self.all() {
                 server.pool.sweep(self.settings.base.idle_timeout);
                 server.h2_pool.sweep(self.settings.base.idle_timeout);
             }
@@ -97,8 +108,8 @@ impl ServerSet {
     }
 
     pub(super) async fn resolve(&self) {
-        let configured = self.settings.base.servers.iter().chain(&self.settings.base.backup);
-        self.update_servers(join_all(configured.map(|address| self.look_up(address))).await);
+        let lookups: Vec<_> = self.configured().into_iter().map(|(address, ..)| self.look_up(address)).collect();
+        self.update_servers(join_all(lookups).await);
     }
 
     async fn look_up(&self, address: &Address) -> io::Result<Vec<Option<SocketAddr>>> {
@@ -114,11 +125,8 @@ impl ServerSet {
     /// Replaces the server list, given one DNS result for each configured address. A server that is still present keeps
     /// its health state and its pool. A name that failed to resolve keeps its previous servers.
     fn update_servers(&self, lookups: Vec<io::Result<Vec<Option<SocketAddr>>>>) {
-        let mut known = self.distinct();
-        let mut servers = Vec::new();
-        let configured = self.settings.base.servers.iter().chain(&self.settings.base.backup);
-        for (index, (configured, lookup)) in configured.zip(lookups).enumerate() {
-            let backup = index >= self.settings.base.servers.len();
+        let (known, mut servers) = (self.all(), Vec::new());
+        for ((configured, backup, weight), lookup) in self.configured().into_iter().zip(lookups) {
             let previous = known.iter().filter(|server| server.endpoint.configured == *configured);
             let previous: Vec<_> = previous.map(|server| server.endpoint.resolved).collect();
             let sockets = match &lookup {
@@ -130,11 +138,10 @@ impl ServerSet {
                 let endpoint = Endpoint { configured: configured.clone(), resolved };
                 let server = known.iter().find(|server| server.endpoint == endpoint).cloned().unwrap_or_else(|| {
                     let pool = Pool::new(self.settings.base.idle_connections);
-                    let server = Arc::new(Server::new(&self.name, endpoint, backup, pool));
+                    let server = Arc::new(Server::new(&self.name, endpoint, backup, weight, pool));
                     if let Err(error) = &lookup {
                         server.mark_down(&error.to_string());
                     }
-                    known.push(server.clone());
                     server
                 });
                 servers.push(server);
@@ -155,11 +162,7 @@ mod tests {
         let lookup = |hosts: &[u8]| vec![Ok(hosts.iter().map(|&host| Some(([127, 0, 0, host], 81).into())).collect())];
         let failure = || vec![Err(io::Error::other("no such name"))];
         let seen = || {
-            server_set
-                .distinct()
-                .iter()
-                .map(|server| format!("{} {}", server.endpoint, server.is_up()))
-                .collect::<Vec<_>>()
+            server_set.all().iter().map(|server| format!("{} {}", server.endpoint, server.is_up())).collect::<Vec<_>>()
         };
 
         server_set.update_servers(failure());
@@ -167,7 +170,7 @@ mod tests {
         server_set.update_servers(lookup(&[1, 2]));
         assert_eq!(seen(), ["app.test:81 (127.0.0.1) true", "app.test:81 (127.0.0.2) true"]);
 
-        server_set.distinct()[1].mark_down("refused");
+        server_set.all()[1].mark_down("refused");
         server_set.update_servers(lookup(&[2, 3]));
         let moved = ["app.test:81 (127.0.0.2) false", "app.test:81 (127.0.0.3) true"];
         assert_eq!(seen(), moved);

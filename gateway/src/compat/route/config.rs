@@ -6,37 +6,15 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use levee_shared::Networks;
-use serde::Deserialize;
 
 use crate::app::http::FixedResponse;
 use crate::app::route::touch::TouchConfig;
 use crate::app::route::validate::{self, NamedTables};
 use crate::app::route::{Pattern, RedirectConfig, RouteConfig as Current};
+use crate::compat::released::released_struct;
 
-/// Declares the struct and its two conversions from one list of fields.
-macro_rules! released_fields {
-    ($($field:ident: $type:ty,)+) => {
-        /// A table with a newer key is refused, as release 0.1 would refuse it.
-        #[derive(Clone, Debug, Deserialize)]
-        #[serde(try_from = "Current")]
-        pub struct RouteConfig {
-            $(pub $field: $type,)+
-        }
-
-        impl RouteConfig {
-            pub(in crate::compat) fn of(config: Current) -> Self {
-                Self { $($field: config.$field,)+ }
-            }
-
-            pub(in crate::compat) fn current(&self) -> Current {
-                let config = self.clone();
-                Current { $($field: config.$field,)+ ..Current::default() }
-            }
-        }
-    };
-}
-
-released_fields! {
+released_struct! {
+    RouteConfig:
     name: Option<String>,
     path: String,
     host: Vec<String>,
@@ -76,23 +54,6 @@ released_fields! {
     guard_methods: Vec<String>,
     guard_before_redis: Option<bool>,
     touch: Option<TouchConfig>,
-}
-
-impl TryFrom<Current> for RouteConfig {
-    type Error = &'static str;
-
-    fn try_from(config: Current) -> Result<Self, Self::Error> {
-        // Compared as text, because the released types in it have no `PartialEq`.
-        let (whole, released) = (format!("{config:?}"), Self::of(config));
-        let is_released = format!("{:?}", released.current()) == whole;
-        is_released.then_some(released).ok_or(crate::compat::config::NEWER_KEY)
-    }
-}
-
-impl Default for RouteConfig {
-    fn default() -> Self {
-        Self::of(Current::default())
-    }
 }
 
 impl RouteConfig {

@@ -89,6 +89,10 @@ impl<'a> Connection<'a> {
 }
 
 impl Sink for Connection<'_> {
+    fn protocol(&self) -> &'static str {
+        if self.is_http_10 { "HTTP/1.0" } else { "HTTP/1.1" }
+    }
+
     fn send_interim(&mut self, interim: &PreparedResponse) {
         if !self.is_http_10 {
             self.output.bytes.extend_from_slice(&interim.head);

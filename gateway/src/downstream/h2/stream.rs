@@ -53,6 +53,10 @@ impl ResponseStream {
 }
 
 impl Sink for ResponseStream {
+    fn protocol(&self) -> &'static str {
+        "HTTP/2.0"
+    }
+
     fn send_interim(&mut self, interim: &PreparedResponse) {
         self.fields = None;
         // It fails only if the connection has ended, which `poll_closed` reports.

@@ -11,6 +11,7 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use crate::app::http::{PreparedResponse, Request, ResponseHead};
+use crate::app::observe::Trace;
 use crate::app::upstream::{Client, ConnectionId};
 
 /// A client gets no more interim responses once those of one request add up to this many bytes.
@@ -21,7 +22,9 @@ const MAX_INTERIM_BYTES: usize = 128 * 1024;
 pub struct RequestContext(Arc<Shared>);
 
 struct Shared {
-    request_id: String,
+    trace: Trace,
+    /// Whether the access log wants to know the upstream server.
+    is_logged: AtomicBool,
     connection: Option<ConnectionId>,
     body_timeout: Duration,
     /// The client has sent `Expect: 100-continue`, and has not had its 100 yet.
@@ -47,13 +50,14 @@ impl RequestContext {
 
     /// For a request that Levee makes on this client's behalf. Its interim responses do not reach the client.
     pub(crate) fn for_subrequest(&self) -> Self {
-        Self::with(self.0.request_id.clone(), self.0.connection, self.0.body_timeout, false)
+        Self::with(self.request_id().into(), self.0.connection, self.0.body_timeout, false)
     }
 
     fn with(request_id: String, connection: Option<ConnectionId>, body_timeout: Duration, expects: bool) -> Self {
         let (awaits_continue, (interim, has_had_interim, client)) = (expects.into(), Default::default());
         Self(Arc::new(Shared {
-            request_id,
+            trace: Trace { request_id, ..Trace::default() },
+            is_logged: false.into(),
             connection,
             body_timeout,
             awaits_continue,
@@ -70,7 +74,19 @@ impl RequestContext {
 
     /// Sent as `X-Request-Id`, and written to the access log.
     pub(crate) fn request_id(&self) -> &str {
-        &self.0.request_id
+        &self.0.trace.request_id
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+
+    pub(crate) fn mark_logged(&self) {
+        self.0.is_logged.store(true, Relaxed);
+    }
+
+    pub(super) fn is_logged(&self) -> bool {
+        self.0.is_logged.load(Relaxed)
     }
 
     pub(crate) fn awaits_continue(&self) -> bool {

@@ -56,7 +56,7 @@ fn requests(out: &mut TextEncoder, observer: &Observer) {
             out.value(&[("route", route.name()), ("reason", reason)], count);
         }
     }
-    out.counter("levee_access_log_dropped_lines_total", "Lines lost because standard error was read too slowly.")
+    out.counter("levee_access_log_dropped_lines_total", "Lines lost because the output was full, closed or too slow.")
         .value(&[], observer.dropped_log_lines());
 }
 

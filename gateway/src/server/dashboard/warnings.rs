@@ -54,7 +54,7 @@ pub(super) fn of_node(
     warnings.extend(upstreams.iter().flat_map(of_upstream));
     warnings.extend(guards.iter().filter_map(of_guard));
     if node.observer().dropped_log_lines() > 0 {
-        warnings.push(Severity::Advice.of("Access log lines were dropped: standard error is read too slowly."));
+        warnings.push(Severity::Advice.of("Access log lines were dropped: its output is full, closed or too slow."));
     }
     if levee_shared::dropped_log_lines() > 0 {
         warnings.push(Severity::Advice.of("Log lines were dropped: standard error is closed, full or not being read."));
