@@ -2,7 +2,8 @@
 //!
 //! 1. `pipeline` runs the steps that need no I/O: access rules, rate limits, fixed responses, the memory tier and the
 //!    guard. A hit ends here.
-//! 2. `pending` runs the rest as a future: fleet-wide limits, static files, and then one of the next two.
+//! 2. `auth` checks who is asking, on a route that wants to know.
+//!    `pending` runs the rest as a future: fleet-wide limits, static files, and then one of the next two.
 //! 3. A cacheable read goes to `read`, which tries Redis, and then to `miss`. There, requests for the same key are
 //!    coalesced: one starts a `fill`, which fetches and stores the response, and the others read it as it grows.
 //! 4. Any other request goes to `pass_through`, with its body (`upload`). If it is a write, the purges that its response
@@ -11,6 +12,7 @@
 //!
 //! A `purge_request`, such as `PURGE /a`, takes none of these steps. `node` and `snapshot` own the state that they use.
 
+mod auth;
 mod cache_request;
 mod coalescing;
 mod config;

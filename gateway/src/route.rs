@@ -1,5 +1,6 @@
 //! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
 
+pub(crate) mod auth;
 mod conditions;
 mod config;
 mod cors;
@@ -12,6 +13,7 @@ pub(crate) mod headers;
 pub(crate) mod limit;
 pub(crate) mod path;
 mod pattern;
+mod protected;
 mod purge_host;
 mod redirect;
 mod rewrite;
@@ -28,6 +30,7 @@ use anyhow::Context;
 use http::HeaderValue;
 use levee_shared::{Group, Networks};
 
+use self::auth::Auth;
 pub(crate) use self::config::RouteConfig;
 use self::files::Root;
 pub(crate) use self::folder::Folder;
@@ -59,6 +62,9 @@ pub(crate) struct Route {
     pub limits: Vec<(Arc<Limit>, Option<ParameterPosition>)>,
     pub guard: Option<RouteGuard>,
     pub touch: Option<Arc<Touch>>,
+    pub auth: Option<Auth>,
+    /// The request headers that `auth` sets on some route to the same upstream. The origin never gets a client's own.
+    pub reserved_headers: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// One with a variable has an empty value here, and is in `variable_request_headers`.
     pub request_headers: Vec<(String, HeaderValue)>,
@@ -137,6 +143,8 @@ impl Route {
                 .transpose()
                 .map_err(anyhow::Error::msg)?,
             error_pages: config.error_pages.iter().map(error_page).collect::<Result<_, _>>()?,
+            auth: config.auth.as_ref().map(|auth| Auth::new(auth, resources.upstreams)).transpose()?,
+            reserved_headers: Vec::new(),
             hides_tags: false,
             vary_warning: Once::new(),
             config: config.clone(),

@@ -20,6 +20,7 @@ macro_rules! on_both_databases {
 }
 
 mod applications;
+mod auth;
 mod backend;
 mod browser;
 mod caching;

@@ -120,7 +120,8 @@ impl Key {
         }
         // Normalise only headers whose case and spacing are known not to matter (RFC 9111 §4.1).
         let is_normalised = matches!(name, "accept-encoding" | "accept-language" | "accept-charset");
-        let is_dropped = fields::is_forwarding(name) && !policy.trusted_proxies.contains(request.peer);
+        let is_dropped =
+            fields::is_forwarding(name) && !policy.trusted_proxies.contains(request.peer) && !policy.is_verified(name);
         let headers = if is_dropped { &[] } else { request.headers };
         for (index, line) in fields::lines(headers, name).enumerate() {
             if is_normalised {

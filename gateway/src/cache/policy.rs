@@ -23,6 +23,8 @@ pub(crate) struct CachePolicy {
     pub upstream: String,
     /// The route's part in the key, if the URL and the upstream do not say enough.
     pub route: Option<String>,
+    /// `Some` on a route with `auth`: the request headers that it sets.
+    pub verified_headers: Option<Vec<String>>,
     /// The request headers that Levee fills with each client's own value. No key has those values.
     pub per_client_headers: Vec<String>,
     pub ttl: Option<Duration>,
@@ -75,7 +77,14 @@ impl CachePolicy {
         let cookie = request.header("cookie").is_some()
             && self.cookies.personal(request).next().is_some()
             && !self.key_headers.iter().any(|name| name == "cookie");
-        Credentials { cookie, authorization: request.header("authorization").is_some() }
+        Credentials {
+            cookie,
+            authorization: self.verified_headers.is_some() || request.header("authorization").is_some(),
+        }
+    }
+
+    pub(crate) fn is_verified(&self, header: &str) -> bool {
+        self.verified_headers.as_ref().is_some_and(|names| fields::is_one_of(header, names))
     }
 
     /// Whether the origin gets no `Accept-Encoding`, because Levee needs the plain bytes to compress or to parse.

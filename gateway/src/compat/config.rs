@@ -14,7 +14,7 @@ pub use crate::app::cache::MemoryConfig;
 pub use crate::app::downstream::tls::{CertificateFiles, TlsConfig};
 use crate::app::observe::LogSettings;
 use crate::app::route::guard::GuardConfig;
-use crate::app::route::limit::LimitConfig;
+use crate::app::route::limit::{LimitConfig, LimitSettings};
 use crate::app::server::Settings;
 use crate::app::server::config::Config as Current;
 pub use crate::app::server::config::{AdminConfig, ProcessConfig};
@@ -43,7 +43,7 @@ pub struct Config {
 
 /// Builds one of the two types from the other.
 macro_rules! convert {
-    ($config:expr => $to:ident, $upstream:expr, $redis:expr, $route:expr, $log:expr, $client:expr $(, $rest:expr)?) => {{
+    ($config:expr => $to:ident, $upstream:expr, $redis:expr, $route:expr, $log:expr, $client:expr, $limit:expr $(, $rest:expr)?) => {{
         let config = $config;
         $to {
             listen: config.listen,
@@ -59,7 +59,7 @@ macro_rules! convert {
             client: $client(config.client),
             upstreams: config.upstreams.into_iter().map(|(name, upstream)| (name, $upstream(upstream))).collect(),
             guards: config.guards,
-            limits: config.limits,
+            limits: config.limits.into_iter().map(|(name, limit)| (name, $limit(limit))).collect(),
             routes: config.routes.into_iter().map($route).collect(),
             $(..$rest)?
         }
@@ -74,6 +74,7 @@ impl TryFrom<Current> for Config {
             && config.redis.iter().all(|redis| *redis == redis.base.clone().into())
             && config.routes.iter().all(|route| RouteConfig::try_from(route.clone()).is_ok())
             && ClientConfig::try_from(config.client).is_ok()
+            && config.limits.values().all(|limit| *limit == limit.base.clone().into())
             && config.log.is_released()
             && config.purge_requests.is_none()
             && config.include.or(config.defaults).is_none();
@@ -89,11 +90,11 @@ impl Default for Config {
 
 impl Config {
     fn of(config: Current) -> Self {
-        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base, RouteConfig::of, |log: LogSettings| log.base(), ClientConfig::of)
+        convert!(config => Self, |upstream: UpstreamSettings| upstream.base, |redis| redis.base, RouteConfig::of, |log: LogSettings| log.base(), ClientConfig::of, |limit: LimitSettings| limit.base)
     }
 
     pub(super) fn current(&self) -> Current {
-        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from, |route| route.current(), LogSettings::from, |client: ClientConfig| client.current(), Current::default())
+        convert!(self.clone() => Current, UpstreamSettings::from, RedisSettings::from, |route| route.current(), LogSettings::from, |client: ClientConfig| client.current(), LimitSettings::from, Current::default())
     }
 
     pub fn load(path: &Path) -> Result<Self, ConfigError> {

@@ -70,6 +70,8 @@ impl Route {
             metrics: self.figures.clone(),
             config: self.config.current(),
             hides_tags: false,
+            auth: None,
+            reserved_headers: Vec::new(),
             rewrite: None,
             variable_request_headers: VariableHeaders::of(&self.config.request_headers),
             variable_response_headers: VariableHeaders::of(&self.config.response_headers),

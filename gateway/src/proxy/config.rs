@@ -11,7 +11,7 @@ use crate::app::cache::MemoryConfig;
 use crate::app::observe::LogSettings;
 use crate::app::route::RouteConfig;
 use crate::app::route::guard::GuardConfig;
-use crate::app::route::limit::LimitConfig;
+use crate::app::route::limit::LimitSettings;
 use crate::app::upstream::UpstreamSettings;
 
 /// The configuration file's keys of the same names, already validated. Listeners and threads are not part of it.
@@ -25,7 +25,7 @@ pub(crate) struct ProxyConfig {
     pub purge_requests: Option<PurgeRequestsConfig>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
-    pub limits: BTreeMap<String, LimitConfig>,
+    pub limits: BTreeMap<String, LimitSettings>,
     pub routes: Vec<RouteConfig>,
 }
 

@@ -13,7 +13,7 @@ use self::pieces::Pieces;
 use self::sharing::Sharing;
 use super::origin::{RequestContext, ResponseBuilder};
 use super::pipeline::{Deferred, Pipeline};
-use super::{conversion, pending};
+use super::{auth, conversion};
 use crate::app::http::{Body, Esi, RequestBody, Response, ResponseHead, Source, fields, pages};
 
 /// They describe the template, and would be wrong for the page. `Date` goes because the page's lifetime starts now.
@@ -26,7 +26,7 @@ pub(crate) async fn respond<'a>(
     body: RequestBody,
     context: &RequestContext,
 ) -> Response {
-    let response = pending::respond(pipeline, deferred, body, context).await;
+    let response = auth::respond(pipeline, deferred, body, context).await;
     if response.esi.needs_assembly() { Box::pin(assemble(pipeline, response, context)).await } else { response }
 }
 

@@ -70,6 +70,11 @@ pub(super) async fn diagnose(snapshot: &ConfigSnapshot, question: &Question) -> 
         _ if routed.route.upstream.is_none() => {
             (Verdict::without_reason("The route has no upstream, so the cache has no part in it."), vec![], vec![])
         }
+        _ if snapshot.router.is_ambiguous(&routed) => (
+            Verdict::without_reason("It gets 400: the origin could take this path for one that has `auth`."),
+            vec![],
+            vec![],
+        ),
         Err(_) => (Verdict { reason: Some("bypass"), advice: advice::bypass(&routed) }, vec![], vec![]),
         Ok(mut request) => {
             let verdict = judge(&mut request, question.fetch).await;

@@ -12,7 +12,7 @@ use super::{dropped_query, repeat};
 use crate::app::http::pages::{self, Problem};
 use crate::app::http::{Budget, Esi, Request, Response, Source, Summary, fields};
 use crate::app::observe::RequestOutcome;
-use crate::app::route::limit::Admission;
+use crate::app::route::limit::{Admission, Limit};
 use crate::app::route::{Route, RoutedRequest, path};
 use crate::app::upstream::Protocol;
 
@@ -21,6 +21,8 @@ pub(crate) struct Pipeline<'a> {
     pub routed: RoutedRequest<'a>,
     /// For an ESI fragment, the route of the page that the client asked for.
     pub(super) page_route: Option<&'a Route>,
+    /// The route's `auth` has let the request in. Of the limits, only those by user are then left.
+    pub(super) is_authenticated: bool,
 }
 
 /// How far a request got before it needed I/O.
@@ -43,12 +45,17 @@ impl Deferred<'_> {
 
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
-        Self { snapshot, routed: snapshot.router.route(request, began), page_route: None }
+        Self { snapshot, routed: snapshot.router.route(request, began), page_route: None, is_authenticated: false }
     }
 
     /// For a request that is refused before routing. Only `finalize` and `record` apply to it.
     pub(crate) fn unrouted(snapshot: &'a ConfigSnapshot, request: Request<'a>, began: Instant) -> Self {
-        Self { snapshot, routed: snapshot.router.without_route(request, began), page_route: None }
+        Self {
+            snapshot,
+            routed: snapshot.router.without_route(request, began),
+            page_route: None,
+            is_authenticated: false,
+        }
     }
 
     /// Runs every step that needs no I/O. A memory hit returns here, usually without allocating.
@@ -64,7 +71,7 @@ impl<'a> Pipeline<'a> {
         for (index, (limit, parameter)) in route.limits.iter().enumerate() {
             // The page has already been charged to a limit that both routes have.
             let is_of_page = |page: &Route| page.limits.iter().any(|(other, _)| Arc::ptr_eq(other, limit));
-            if parameter.is_none() && self.page_route.is_some_and(is_of_page) {
+            if !self.applies(limit) || parameter.is_none() && self.page_route.is_some_and(is_of_page) {
                 continue;
             }
             match limit.admit(request, parameter.map(|parameter| parameter.value(path)), *began) {
@@ -93,11 +100,28 @@ impl<'a> Pipeline<'a> {
         self.after_limits()
     }
 
+    fn applies(&self, limit: &Limit) -> bool {
+        limit.settings().is_by_user == self.is_authenticated
+    }
+
+    /// Charges the limits that count 404s.
+    pub(super) fn count_not_found(&self, response: &Response) {
+        let RoutedRequest { request, route, path, .. } = &self.routed;
+        if matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
+            for (limit, parameter) in route.limits.iter().filter(|(limit, _)| self.applies(limit)) {
+                limit.count_not_found(request, parameter.map(|parameter| parameter.value(path)), Instant::now());
+            }
+        }
+    }
+
     fn after_limits(&'a self) -> Result<Response, Deferred<'a>> {
         let (routed, cache) = (&self.routed, &self.snapshot.shared.cache);
         let RoutedRequest { request, route, path, .. } = routed;
         if let Some(answer) = route.config.cors.as_ref().and_then(|cors| cors.preflight(request)) {
             return Ok(Response::new(answer, Source::Fixed));
+        }
+        if route.auth.is_some() && !self.is_authenticated {
+            return Err(Deferred::default());
         }
         if let Some(fixed) = &route.fixed {
             return Ok(Response::new(fixed.clone(), Source::Fixed));
@@ -135,12 +159,8 @@ impl<'a> Pipeline<'a> {
     /// The last step before a response is sent: charges the limits that count 404s, and applies `error_pages` and the
     /// headers that depend on the request. It needs `context` if [`needs_context`](Self::needs_context) says so.
     pub(crate) fn finalize(&self, response: &mut Response, context: Option<&RequestContext>) {
-        let RoutedRequest { request, route, path, .. } = &self.routed;
-        if matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
-            for (limit, parameter) in &route.limits {
-                limit.count_not_found(request, parameter.map(|parameter| parameter.value(path)), Instant::now());
-            }
-        }
+        let RoutedRequest { request, route, .. } = &self.routed;
+        self.count_not_found(response);
         if let Some(page) = route.error_pages.get(&response.status()) {
             let is_kept =
                 |name: &str| fields::is_one_of(name, &["allow", "retry-after", "set-cookie", "www-authenticate"]);

@@ -48,8 +48,8 @@ impl ConfigSnapshot {
         }
         let mut limits = BTreeMap::new();
         for (name, wanted) in &config.limits {
-            let old = previous.and_then(|old| old.limits.get(name)).filter(|old| old.config() == wanted).cloned();
-            let limit = old.unwrap_or_else(|| Arc::new(Limit::new(name, wanted, shared.redis.clone())));
+            let old = previous.and_then(|old| old.limits.get(name)).filter(|old| old.settings() == wanted).cloned();
+            let limit = old.unwrap_or_else(|| Arc::new(Limit::with_settings(name, wanted, shared.redis.clone())));
             limits.insert(name.clone(), limit);
         }
         let mut touches: Vec<Arc<Touch>> = Vec::new();

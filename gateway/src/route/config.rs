@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use levee_shared::Networks;
 use serde::{Deserialize, Deserializer};
 
+use super::auth::AuthConfig;
 use super::cors::CorsConfig;
 use super::headers;
 use super::purge_host::PurgeHostConfig;
@@ -104,6 +105,7 @@ pub(crate) struct RouteConfig {
     /// If set, only these addresses and networks may use the route.
     pub allow: Option<Networks>,
     pub deny: Networks,
+    pub auth: Option<AuthConfig>,
     /// Overrides `client.max_body_size`.
     pub max_body_size: Option<ByteSize>,
     pub limits: Vec<String>,
@@ -162,6 +164,7 @@ impl Default for RouteConfig {
             cors: None,
             allow: None,
             deny: Networks::default(),
+            auth: None,
             max_body_size: None,
             limits: Vec::new(),
             guard: None,
@@ -200,8 +203,9 @@ impl RouteConfig {
     ///
     /// With the URL, it determines the rewritten target. It is a hash because the settings may hold a secret.
     fn key_part(&self) -> Option<String> {
-        let is_needed = self.condition_count() > 0 || self.rewrite.is_some();
-        let identity = || format!("{:?}", (&self.path, &self.extensions, self.conditions(), &self.rewrite));
+        let is_needed = self.condition_count() > 0 || self.rewrite.is_some() || self.auth.is_some();
+        let identity =
+            || format!("{:?}", (&self.path, &self.extensions, self.conditions(), &self.rewrite, self.auth.is_some()));
         is_needed.then(|| blake3::hash(identity().as_bytes()).to_hex()[..16].to_owned())
     }
 
@@ -210,6 +214,7 @@ impl RouteConfig {
             enabled: self.cache,
             upstream: self.upstream.clone().unwrap_or_default(),
             route: self.key_part(),
+            verified_headers: self.auth.as_ref().map(|auth| auth.verified_headers().cloned().collect()),
             per_client_headers: headers::per_client(&self.request_headers),
             ttl: self.ttl,
             not_found_ttl: self.not_found_ttl,

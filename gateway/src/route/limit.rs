@@ -4,6 +4,7 @@ mod buckets;
 mod config;
 mod fleet;
 mod rate;
+mod settings;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
@@ -16,6 +17,7 @@ pub use self::buckets::Buckets;
 pub use self::config::{By, Count, LimitConfig, Scope};
 use self::fleet::FleetBuckets;
 pub use self::rate::Rate;
+pub(crate) use self::settings::LimitSettings;
 use super::expiry_table::Key;
 use super::guard::Ids;
 use crate::app::http::Request;
@@ -36,7 +38,7 @@ impl From<Result<(), Duration>> for Admission {
 }
 
 pub struct Limit {
-    config: LimitConfig,
+    settings: LimitSettings,
     /// The node's own buckets. For a fleet-wide limit they mirror the last state seen in Redis. So a client that is
     /// over its limit causes no Redis calls, and the node continues from that state if Redis goes down.
     buckets: Arc<Buckets>,
@@ -48,22 +50,32 @@ pub struct Limit {
 enum Subject<'a> {
     Address(u128),
     Value(Cow<'a, [u8]>),
+    Several(Vec<Subject<'a>>),
 }
 
 impl Limit {
     pub fn new(name: &str, config: &LimitConfig, redis: Option<Redis>) -> Limit {
+        Self::with_settings(name, &config.clone().into(), redis)
+    }
+
+    pub(crate) fn with_settings(name: &str, settings: &LimitSettings, redis: Option<Redis>) -> Limit {
+        let config = &settings.base;
         let fleet = redis.filter(|_| config.scope == Scope::Fleet).map(|redis| FleetBuckets::new(redis, name, config));
         let buckets = Buckets::new(config.rate.interval(), config.burst(), config.max_keys);
-        Limit { config: config.clone(), buckets: Arc::new(buckets), fleet: fleet.map(Arc::new) }
+        Limit { settings: settings.clone(), buckets: Arc::new(buckets), fleet: fleet.map(Arc::new) }
     }
 
     pub fn config(&self) -> &LimitConfig {
-        &self.config
+        &self.settings.base
+    }
+
+    pub(crate) fn settings(&self) -> &LimitSettings {
+        &self.settings
     }
 
     /// The path parameter that the limit counts by, if any. Callers pass its value to the other methods.
     pub fn parameter(&self) -> Option<&str> {
-        match &self.config.by {
+        match &self.config().by {
             By::Parameter(name) => Some(name),
             _ => None,
         }
@@ -73,7 +85,7 @@ impl Limit {
     /// token is left.
     pub fn admit(&self, request: &Request, parameter: Option<&str>, now: Instant) -> Admission {
         let Some((_, key)) = self.subject(request, parameter) else { return Admission::Pass };
-        match self.config.count {
+        match self.config().count {
             Count::NotFound => self.buckets.peek(key, now).into(),
             Count::All if self.reachable_fleet().is_none() => self.buckets.take(key, now).into(),
             Count::All => self.buckets.peek(key, now).map_or_else(Admission::Wait, |()| Admission::AskFleet),
@@ -95,7 +107,7 @@ impl Limit {
 
     /// Takes a token for a "not found" response, if the limit counts those.
     pub fn count_not_found(&self, request: &Request, parameter: Option<&str>, now: Instant) {
-        if self.config.count != Count::NotFound {
+        if self.config().count != Count::NotFound {
             return;
         }
         let Some((subject, key)) = self.subject(request, parameter) else { return };
@@ -113,18 +125,25 @@ impl Limit {
     /// Returns `None` for an exempt client. A request without the header or cookie is counted by its address, so
     /// omitting it does not avoid the limit.
     fn subject<'a>(&self, request: &Request<'a>, parameter: Option<&'a str>) -> Option<(Subject<'a>, Key)> {
-        if self.config.exempt.contains(request.client) {
+        if self.config().exempt.contains(request.client) {
             return None;
         }
-        let value = match &self.config.by {
-            By::Address => None,
-            By::Header(name) => request.header(name).map(Cow::from),
-            By::Cookie(name) => request.cookie(name).map(Cow::from),
-            By::Parameter(_) => parameter.map(canonical_parameter),
+        let subject_by = |by: &By| {
+            let value = match by {
+                By::Address => None,
+                By::Header(name) => request.header(name).map(Cow::from),
+                By::Cookie(name) => request.cookie(name).map(Cow::from),
+                By::Parameter(_) => parameter.map(canonical_parameter),
+            };
+            value
+                .filter(|value| !value.is_empty())
+                .map_or_else(|| Subject::Address(network(request.client)), Subject::Value)
         };
-        let subject = match value {
-            Some(value) if !value.is_empty() => Subject::Value(value),
-            _ => Subject::Address(network(request.client)),
+        let LimitSettings { base, also_by, .. } = &self.settings;
+        let subject = if also_by.is_empty() {
+            subject_by(&base.by)
+        } else {
+            Subject::Several(also_by.iter().chain([&base.by]).map(subject_by).collect())
         };
         let key = self.buckets.key(&subject);
         Some((subject, key))
@@ -138,6 +157,9 @@ impl Subject<'_> {
         match self {
             Subject::Address(network) => hasher.update(b"a").update(&network.to_be_bytes()),
             Subject::Value(value) => hasher.update(b"v").update(value),
+            Subject::Several(parts) => {
+                parts.iter().fold(hasher.update(b"s"), |hasher, part| hasher.update(part.digest().as_bytes()))
+            }
         }
         .finalize()
     }

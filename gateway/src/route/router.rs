@@ -1,6 +1,7 @@
 //! All the routes of one configuration.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,6 +9,7 @@ use levee_shared::{Group, Networks};
 
 use super::config::RouteConfig;
 use super::pattern::Pattern;
+use super::protected::ProtectedRoutes;
 use super::routed::RoutedRequest;
 use super::table::RouteTable;
 use super::{Route, RouteResources, conditions, path};
@@ -22,6 +24,8 @@ pub(crate) struct Router {
     purge_requests: Option<Arc<Route>>,
     trusted_proxies: Networks,
     has_conditions: bool,
+    has_forward_auth: bool,
+    protected: Option<ProtectedRoutes>,
 }
 
 impl Router {
@@ -31,10 +35,19 @@ impl Router {
         takes_purges: bool,
     ) -> anyhow::Result<Self> {
         let (mut table, mut routes) = (RouteTable::default(), Vec::new());
+        let with_auth =
+            Vec::from_iter(configs.iter().filter_map(|config| Some((&config.upstream, config.auth.as_ref()?))));
         for (index, config) in configs.iter().enumerate() {
             let pattern = Pattern::parse(&config.path).map_err(anyhow::Error::msg)?;
             table.add(index, config, &pattern).map_err(|_| anyhow::anyhow!("two routes match {}", config.path))?;
-            routes.push(Arc::new(Route { hides_tags: takes_purges, ..Route::new(config, &pattern, resources)? }));
+            let reserved = with_auth.iter().filter(|(upstream, _)| **upstream == config.upstream);
+            let reserved_headers = BTreeSet::from_iter(reserved.flat_map(|(_, auth)| auth.verified_headers()));
+            let reserved_headers = reserved_headers.into_iter().cloned().collect();
+            routes.push(Arc::new(Route {
+                hides_tags: takes_purges,
+                reserved_headers,
+                ..Route::new(config, &pattern, resources)?
+            }));
         }
         let not_found =
             FixedResponse { status: 404, content_type: "text/plain".into(), body: "No route matches.\n".into() };
@@ -45,6 +58,8 @@ impl Router {
             takes_purges.then(|| Route::new(&purges, &Pattern(Vec::new()), resources).map(Arc::new)).transpose()?;
         let has_conditions = configs.iter().any(|config| config.condition_count() > 0);
         Ok(Self {
+            has_forward_auth: with_auth.iter().any(|(_, auth)| auth.forward.is_some()),
+            protected: ProtectedRoutes::of(&routes),
             table,
             routes,
             unrouted,
@@ -105,9 +120,23 @@ impl Router {
     }
 
     /// Whether a group that a write names is purged on every upstream. It has to be if one URL can be cached from
-    /// several, as from a canary and the stable version.
+    /// several, as from a canary and the stable version, or if a logout has to end an auth service's answers.
     pub(crate) fn shares_groups(&self) -> bool {
-        self.has_conditions
+        self.has_conditions || self.has_forward_auth
+    }
+
+    pub(crate) fn has_auth(&self) -> bool {
+        self.protected.is_some()
+    }
+
+    /// Whether an origin could read the request's path as one that some other `auth` protects.
+    pub(crate) fn is_ambiguous(&self, routed: &RoutedRequest<'_>) -> bool {
+        let has_pages = routed.route.upstream.is_some() || routed.route.root.is_some();
+        has_pages
+            && self
+                .protected
+                .as_ref()
+                .is_some_and(|protected| protected.is_ambiguous(routed, &self.table, &self.routes))
     }
 
     /// The groups to purge for a URL. Its routes may treat the query differently, so all of them count.

@@ -141,6 +141,7 @@ fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables
             .map_err(for_key("guard"))?;
     }
     check_methods(&config.guard_methods).map_err(for_key("guard_methods"))?;
+    config.auth.iter().try_for_each(|auth| auth.validate()).map_err(for_key("auth"))?;
     require(config.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;
     for name in &config.limits {
         if let By::Parameter(parameter) = &look_up(named.limits, name, "limit").map_err(for_key("limits"))?.by {

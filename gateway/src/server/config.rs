@@ -23,7 +23,7 @@ use crate::app::downstream::tls::{self, TlsConfig};
 use crate::app::observe::LogSettings;
 use crate::app::proxy::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
-use crate::app::route::limit::LimitConfig;
+use crate::app::route::limit::LimitSettings;
 use crate::app::route::validate::{self, NamedTables};
 use crate::app::route::{RouteConfig, RouteTable, doubts};
 use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
@@ -51,7 +51,7 @@ pub(crate) struct Config {
     pub purge_requests: Option<PurgeRequestsConfig>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
-    pub limits: BTreeMap<String, LimitConfig>,
+    pub limits: BTreeMap<String, LimitSettings>,
     pub routes: Vec<RouteConfig>,
     /// What is valid but doubtful, each with its file and line.
     #[serde(skip)]
@@ -140,12 +140,15 @@ impl Config {
             redis,
             client,
             purge_requests,
-            upstreams,
+            mut upstreams,
             guards,
             limits,
             routes,
             ..
         } = self.clone();
+        for url in routes.iter().filter_map(|route| route.auth.as_ref()?.forward.as_ref()) {
+            upstreams.entry(url.upstream_name(&self.upstreams)).or_insert_with(|| url.own_upstream().into());
+        }
         ProxyConfig {
             hit_lane,
             trusted_proxies,
@@ -168,9 +171,9 @@ impl Config {
         self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
         self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
         self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
-        for path in self.routes.iter_mut().flat_map(|route| route.root.iter_mut().chain(route.error_pages.values_mut()))
-        {
-            *path = folder.join(&path);
+        for RouteConfig { root, error_pages, auth, .. } in &mut self.routes {
+            let htpasswd = auth.as_mut().and_then(|auth| auth.basic.as_mut());
+            root.iter_mut().chain(error_pages.values_mut()).chain(htpasswd).for_each(|path| *path = folder.join(&path));
         }
     }
 
@@ -221,10 +224,17 @@ impl Config {
             return Err(("routes".into(), "there is no route: add a [[routes]] table".into()));
         }
         let upstreams = self.upstreams.iter().map(|(name, upstream)| (name.clone(), upstream.base.clone())).collect();
-        let named = NamedTables { upstreams: &upstreams, guards: &self.guards, limits: &self.limits };
+        let limits = self.limits.iter().map(|(name, limit)| (name.clone(), limit.base.clone())).collect();
+        let named = NamedTables { upstreams: &upstreams, guards: &self.guards, limits: &limits };
         let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
             let pattern = validate::route(route, &named).map_err(within(format!("routes.{index}")))?;
+            let by_user = route.limits.iter().find(|name| self.limits[*name].is_by_user);
+            if let Some(name) = by_user.filter(|_| !route.auth.as_ref().is_some_and(|auth| auth.knows_user())) {
+                let cause =
+                    format!("{name:?} counts by user, so the route needs auth.basic, or auth.forward with user_header");
+                return Err((format!("routes.{index}.limits"), cause));
+            }
             table.add(index, route, &pattern).map_err(|other| {
                 (
                     format!("routes.{index}.path"),

@@ -61,7 +61,7 @@ impl OutboundRequest {
         self.server.as_ref().map(|server| server.endpoint.to_string())
     }
 
-    pub(super) fn head(&self) -> &[u8] {
+    pub(crate) fn head(&self) -> &[u8] {
         &self.head
     }
 

@@ -14,8 +14,8 @@ use super::sharing::Sharing;
 use crate::app::http::esi::{Include, MAX_TAGS, Part, Template};
 use crate::app::http::{Body, Esi, LARGE_BODY, Request, RequestBody, Reservation, Response, Source, fields};
 use crate::app::observe::EsiEvent;
+use crate::app::proxy::auth;
 use crate::app::proxy::origin::RequestContext;
-use crate::app::proxy::pending;
 use crate::app::proxy::pipeline::Pipeline;
 use crate::app::route::RoutedRequest;
 
@@ -206,7 +206,7 @@ impl<'a> Assembly<'a> {
         let mut response = match pipeline.try_ready() {
             Ok(response) => response,
             Err(deferred) => {
-                Box::pin(pending::respond(&pipeline, deferred, RequestBody::None, &self.context.for_subrequest())).await
+                Box::pin(auth::respond(&pipeline, deferred, RequestBody::None, &self.context.for_subrequest())).await
             }
         };
         if !(200..300).contains(&response.status()) {

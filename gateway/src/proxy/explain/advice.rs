@@ -28,7 +28,7 @@ pub(super) fn of(reason: &str, routed: &RoutedRequest<'_>) -> String {
              already has that value."
         }
         "authorization" => {
-            "The request has Authorization. If the page is the same for everybody, have the origin send \
+            "The request has Authorization, or its route has `auth`. If the page is the same for everybody, have the origin send \
              public or s-maxage. No setting allows it."
         }
         "cookie" => return cookie(routed),

@@ -113,7 +113,7 @@ impl RequestContext {
         self.0.has_had_interim.load(Acquire).then(|| self.0.interim.lock().responses.pop_front())?
     }
 
-    pub(super) fn client(&self, request: &Request<'_>) -> Client {
+    pub(crate) fn client(&self, request: &Request<'_>) -> Client {
         Client { address: request.client, connection: self.0.connection, body_timeout: self.0.body_timeout }
     }
 }

@@ -59,8 +59,9 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
                 && (!is_trusted || REWRITTEN.iter().any(|own| fields::is_same_name(name, own)))
             || purpose == Purpose::Fill && fields::is_one_of(name, &conditions::HEADERS)
             || policy.needs_plain_bytes() && fields::is_same_name(name, "accept-encoding")
-            || policy.esi && fields::is_same_name(name, esi::CAPABILITY.0);
-        if !is_omitted {
+            || policy.esi && fields::is_same_name(name, esi::CAPABILITY.0)
+            || route.reserved_headers.iter().any(|reserved| fields::is_same_name(name, reserved));
+        if !is_omitted || policy.is_verified(name) {
             outbound.append(name, header.value);
         }
     }

@@ -62,7 +62,7 @@ pub enum Scope {
     Fleet,
 }
 
-fn max_keys() -> usize {
+pub(super) fn max_keys() -> usize {
     65_536
 }
 

@@ -1,0 +1,49 @@
+//! Finds a request that an origin could take for one to a route with `auth`, though it has matched another route.
+
+use std::sync::Arc;
+
+use super::auth::spelling;
+use super::pattern::Pattern;
+use super::table::RouteTable;
+use super::{Route, RoutedRequest, conditions};
+
+/// The routes with `auth`, as they are written and in lower case.
+#[derive(Default)]
+pub(super) struct ProtectedRoutes {
+    exact: RouteTable,
+    folded: RouteTable,
+}
+
+impl ProtectedRoutes {
+    /// `None` if no route has `auth`.
+    pub(super) fn of(routes: &[Arc<Route>]) -> Option<Self> {
+        let mut protected = None::<Self>;
+        for (index, route) in routes.iter().enumerate().filter(|(_, route)| route.auth.is_some()) {
+            let (Self { exact, folded }, config) = (protected.get_or_insert_default(), &route.config);
+            for (table, path) in [(exact, config.path.clone()), (folded, config.path.to_lowercase())] {
+                // Of two paths that differ only in case, one is enough.
+                let _ = Pattern::parse(&path).map(|pattern| table.add(index, config, &pattern));
+            }
+        }
+        protected
+    }
+
+    /// `table` and `routes` are all the routes.
+    pub(super) fn is_ambiguous(&self, routed: &RoutedRequest<'_>, table: &RouteTable, routes: &[Arc<Route>]) -> bool {
+        let request = &routed.request;
+        let holds = |index: usize| conditions::hold(&routes[index].config, request);
+        let find =
+            |table: &RouteTable, path: &str| table.find_with(request.scheme, || request.host_name(), path, holds);
+        let is_other = |index: usize| routes[index].auth.is_some() && !Arc::ptr_eq(&routes[index], routed.route);
+        let is_loosely_other = |path: &str| {
+            // If the path matches that route as it stands, a more specific one is the operator's own exception.
+            let exact = find(&self.exact, path);
+            let mut found = spelling::loose_readings(path).into_iter().filter_map(|loose| find(&self.folded, &loose));
+            found.any(|index| is_other(index) && Some(index) != exact)
+        };
+        let readings = spelling::readings(request.path());
+        let mut paths = readings.iter().map(String::as_str).filter(|path| *path != routed.path).chain([&*routed.path]);
+        routed.route.auth.is_some() && spelling::climbs(request.path())
+            || paths.any(|path| find(table, path).is_some_and(is_other) || is_loosely_other(path))
+    }
+}
