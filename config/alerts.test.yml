@@ -19,6 +19,9 @@ tests:
       - { series: 'levee_responses_total{route="/rare", class="5xx"}', values: 0+1x120 }
       - { series: 'levee_guard_in_force{instance="a", guard="shops"}', values: 1+0x60 0+0x60 }
       - { series: 'levee_guard_download_failures_total{instance="a", guard="shops"}', values: 0+0x60 0+1x60 }
+      - { series: 'levee_certificate_start_time_seconds{instance="a", certificate="acme"}', values: 0+0x120 }
+      - { series: 'levee_certificate_expiry_time_seconds{instance="a", certificate="acme"}', values: 6000+0x120 }
+      - { series: 'levee_acme_failures_total{instance="a"}', values: 0+0x30 1+0x29 2+1x60 }
       - { series: levee_backend_outbox_overdue, values: 0+0x60 2+0x60 }
       - { series: levee_backend_orders_queued, values: 5+0x120 }
       - { series: levee_backend_orders_written_total, values: 0+100x60 6000+0x60 }
@@ -40,6 +43,8 @@ tests:
           - { labels: '{alertname="LeveeServerErrors"}', value: 1 }
           - { labels: '{alertname="LeveeGuardOpen"}', value: 1 }
           - { labels: '{alertname="LeveeGuardNotRebuilt"}', value: 1 }
+          - { labels: '{alertname="LeveeCertificateExpiring"}', value: 1 }
+          - { labels: '{alertname="LeveeCertificateOrdersFailing"}', value: 1 }
           - { labels: '{alertname="LeveeBackendPurgesOverdue"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersNotWritten"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersFailed"}', value: 1 }

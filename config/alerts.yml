@@ -84,6 +84,25 @@ groups:
           summary: Guard {{ $labels.guard }} on {{ $labels.instance }} cannot download its ids
           description: Rows that were inserted behind the origin's back are refused until it can.
 
+      - alert: LeveeCertificateExpiring
+        # A sixth of its life, and at most three weeks. By then a renewal is well overdue.
+        expr: >
+          levee_certificate_expiry_time_seconds - time()
+          < clamp_max((levee_certificate_expiry_time_seconds - levee_certificate_start_time_seconds) / 6, 21 * 86400)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The certificate of {{ $labels.certificate }} on {{ $labels.instance }} is about to expire, or has"
+          description: Replace the file and reload. For `acme`, the log and the dashboard say why orders fail.
+
+      - alert: LeveeCertificateOrdersFailing
+        expr: sum(increase(levee_acme_failures_total[2h])) > 1.5
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Orders for a certificate fail
+          description: The old certificate stays in use, if there is one. The log and the dashboard have the cause.
+
   - name: levee-backend
     rules:
       - alert: LeveeBackendPurgesOverdue

@@ -19,6 +19,7 @@ mod memory;
 mod policy;
 mod purger;
 mod redis_tier;
+mod secret_store;
 mod single_flight;
 pub(crate) mod storability;
 mod wildcard;
@@ -42,6 +43,7 @@ use self::memory::MemoryTier;
 pub(crate) use self::policy::CachePolicy;
 pub use self::purger::Purger;
 use self::redis_tier::RedisTier;
+pub(crate) use self::secret_store::SecretStore;
 pub use self::wildcard::matches_any;
 use crate::app::http::Budget;
 

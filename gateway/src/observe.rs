@@ -4,6 +4,7 @@
 //! sum the shards.
 
 mod access_log;
+mod certificates;
 mod config;
 mod counts;
 mod histogram;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use self::access_log::AccessLog;
+pub(crate) use self::certificates::{AcmeStatus, Certificates};
 pub(crate) use self::config::LogSettings;
 pub(crate) use self::counts::{Counts, RequestOutcome, Trace};
 pub(crate) use self::histogram::Histogram;
@@ -39,6 +41,7 @@ pub struct Observer {
     sampler: Sampler,
     access_log: AccessLog,
     warnings: Throttle,
+    pub(crate) certificates: Mutex<Certificates>,
 }
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]

@@ -14,6 +14,7 @@
 
 mod auth;
 mod cache_request;
+mod challenges;
 mod coalescing;
 mod config;
 mod conversion;
@@ -45,6 +46,7 @@ mod unstored;
 mod upload;
 mod url;
 
+pub(crate) use self::challenges::{Answers, Challenges};
 pub(crate) use self::config::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 pub(crate) use self::esi::respond;
 pub use self::explain::Explanation;

@@ -41,7 +41,7 @@ pub use self::pattern::{ParameterPosition, Pattern};
 pub(crate) use self::redirect::{Redirect, RedirectConfig};
 use self::rewrite::Rewrite;
 pub(crate) use self::routed::RoutedRequest;
-pub(crate) use self::router::Router;
+pub(crate) use self::router::{CHALLENGE_PATH, Router};
 pub use self::table::RouteTable;
 use self::touch::Touch;
 use crate::app::cache::{CachePolicy, groups};

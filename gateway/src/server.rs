@@ -1,5 +1,6 @@
 //! The process: startup, reload, graceful shutdown and binary upgrade.
 
+mod acme;
 pub(crate) mod admin;
 pub mod cli;
 pub(crate) mod commands;
@@ -7,6 +8,7 @@ pub(crate) mod config;
 mod dashboard;
 mod settings;
 mod signals;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +19,12 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::acme::Acme;
 use self::config::{Config, ProcessConfig};
 pub use self::settings::Settings;
 use self::signals::{SignalAction, Signals};
+use self::tls::Tls;
 use crate::app::downstream::listeners::{self, Listener, Role};
-use crate::app::downstream::tls::TlsConfig;
 use crate::app::downstream::{Workers, handover};
 use crate::app::proxy::Node;
 
@@ -76,6 +79,7 @@ struct Server {
     process: ProcessConfig,
     node: Arc<Node>,
     workers: Arc<Workers>,
+    acme: Acme,
     listeners: Vec<Listener>,
     accepting: JoinSet<()>,
     admin: JoinSet<()>,
@@ -100,13 +104,13 @@ impl Server {
         let threads = config.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let workers = Workers::start(threads, config.process.max_connections as usize, node.clone())
             .context("cannot start the worker threads")?;
-        if let Some(tls) = read_certificates(&config)? {
-            workers.use_tls(tls);
-        }
+        let mut acme = Acme::default();
+        let tls = Tls::read(&config, &acme, &node)?;
         // Take over the sockets last, so that any startup error happens while the old process is still serving.
         if let Some(path) = upgrade_socket {
             handover::inherit(&config.listeners(), path, &mut listeners).await?;
         }
+        tls.apply(&config, &mut acme, &workers, &node);
 
         let (mut accepting, mut admin, stop_admin) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
         listeners.sort_by_key(|listener| listener.role == Role::Admin);
@@ -125,19 +129,28 @@ impl Server {
             }
         }
         let process = config.process.clone();
-        Ok(Self { settings, initial_config: config, process, node, workers, listeners, accepting, admin, stop_admin })
+        Ok(Self {
+            settings,
+            initial_config: config,
+            process,
+            node,
+            workers,
+            acme,
+            listeners,
+            accepting,
+            admin,
+            stop_admin,
+        })
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
         // First, so that rotating the log by SIGHUP works even while the file has an error.
         self.node.reopen_log();
         let config = self.settings.to_config()?;
-        let tls = read_certificates(&config)?;
+        let tls = Tls::read(&config, &self.acme, &self.node)?;
         self.node.reload(config.proxy_config()).await?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        if let Some(tls) = tls {
-            self.workers.use_tls(tls);
-        }
+        tls.apply(&config, &mut self.acme, &self.workers, &self.node);
         for upstream in self.node.upstreams() {
             if let Err(error) = upstream.reload_certificates() {
                 tracing::error!("the old certificates stay: {error:#}");
@@ -194,8 +207,4 @@ impl Server {
             );
         }
     }
-}
-
-fn read_certificates(config: &Config) -> anyhow::Result<Option<rustls::ServerConfig>> {
-    config.tls.as_ref().map(TlsConfig::server_config).transpose().map_err(|cause| anyhow!("tls.certificates: {cause}"))
 }

@@ -46,6 +46,9 @@ fn relocate(value: &mut Value) {
             let has_certificate = table.contains_key("certificate");
             for (key, value) in table {
                 match (key.as_str(), value.is_str()) {
+                    ("basic", true) => *value = "users".into(),
+                    ("file", true) => *value = "access.log".into(),
+                    ("env", true) => *value = "PATH".into(),
                     ("certificate" | "ca", true) => *value = "certificate.pem".into(),
                     ("key", true) if has_certificate => *value = "key.pem".into(),
                     ("root", true) => *value = ".".into(),
@@ -66,8 +69,9 @@ async fn check(config: Table) -> Result<(), String> {
     relocate(&mut config);
     let certificate = Certificate::new(&["levee.test"]);
     let builder = GatewayBuilder::config(&toml::to_string(&config).unwrap()).token("0123456789abcdef0123456789abcdef");
+    let builder = builder.file("users", "").file("sites/empty.toml", "");
     let checked = builder.file("certificate.pem", certificate.pem).file("key.pem", certificate.key_pem).check().await;
-    if checked.code == Some(0) { Ok(()) } else { Err(checked.stderr) }
+    if checked.code == Some(0) && checked.stderr.is_empty() { Ok(()) } else { Err(checked.stderr) }
 }
 
 #[tokio::test]

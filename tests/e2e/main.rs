@@ -19,6 +19,7 @@ macro_rules! on_both_databases {
     )+};
 }
 
+mod acme;
 mod applications;
 mod auth;
 mod backend;

@@ -6,6 +6,7 @@ pub mod backend;
 pub mod browser;
 pub mod database;
 pub mod drill;
+pub mod pebble;
 pub mod php;
 pub mod rabbitmq;
 pub mod redis;

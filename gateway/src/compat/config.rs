@@ -76,6 +76,7 @@ impl TryFrom<Current> for Config {
             && ClientConfig::try_from(config.client).is_ok()
             && config.limits.values().all(|limit| *limit == limit.base.clone().into())
             && config.log.is_released()
+            && config.acme.is_none()
             && config.purge_requests.is_none()
             && config.include.or(config.defaults).is_none();
         is_released.then(|| Self::of(config)).ok_or(NEWER_KEY)

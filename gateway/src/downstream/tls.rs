@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
@@ -19,6 +20,7 @@ pub struct TlsConfig {
     #[serde(deserialize_with = "addresses")]
     pub listen: Vec<SocketAddr>,
     /// Each serves the names that it holds. The first also serves every other name.
+    #[serde(default)]
     pub certificates: Vec<CertificateFiles>,
     /// Whether HTTP/2 is offered. Default true.
     #[serde(default = "enabled")]
@@ -63,14 +65,26 @@ impl TlsConfig {
 
     /// Also reads the certificates.
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
+        self.validate_with(false)
+    }
+
+    pub(crate) fn validate_with(&self, has_acme: bool) -> Result<(), (&'static str, String)> {
+        if self.certificates.is_empty() && !has_acme {
+            return Err(("certificates", "needs at least one certificate, unless there is an [acme] table".into()));
+        }
         if self.listen.is_empty() {
             return Err(("listen", "needs at least one address".into()));
         }
-        self.server_config().map(drop).map_err(|cause| ("certificates", cause))
+        self.server_config(Arc::default()).map(drop).map_err(|cause| ("certificates", cause))
     }
 
-    pub(crate) fn server_config(&self) -> Result<ServerConfig, String> {
-        let certificates = Arc::new(Certificates::read(&self.certificates)?);
+    pub(crate) fn server_config(&self, automatic: Arc<ArcSwapOption<Certificates>>) -> Result<ServerConfig, String> {
+        let identities = self.certificates.iter().map(|files| {
+            let identity = pem::identity(&files.certificate, files.key.as_deref())?;
+            Certificates::of(identity).map_err(|error| format!("cannot use {}: {error}", files.certificate.display()))
+        });
+        let files = identities.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Certificates::or);
+        let certificates = Arc::new(Resolver { automatic, files });
         let mut config = ServerConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
@@ -84,35 +98,45 @@ impl TlsConfig {
 }
 
 #[derive(Debug)]
-struct Certificates {
+pub(crate) struct Certificates {
     /// By name in lower case; a wildcard is under `*.example.com`.
     named: HashMap<String, Arc<CertifiedKey>>,
     first: Arc<CertifiedKey>,
 }
 
 impl Certificates {
-    fn read(all: &[CertificateFiles]) -> Result<Self, String> {
-        let mut named = HashMap::new();
-        let mut first = None;
-        for files in all {
-            let identity = Arc::new(pem::identity(&files.certificate, files.key.as_deref())?);
-            let leaf = webpki::EndEntityCert::try_from(&identity.cert[0])
-                .map_err(|error| format!("cannot use {}: {error}", files.certificate.display()))?;
-            for name in leaf.valid_dns_names() {
-                named.entry(name.to_ascii_lowercase()).or_insert_with(|| identity.clone());
-            }
-            first.get_or_insert(identity);
-        }
-        Ok(Self { named, first: first.ok_or("needs at least one certificate")? })
+    pub(crate) fn of(identity: CertifiedKey) -> Result<Self, webpki::Error> {
+        let first = Arc::new(identity);
+        let leaf = webpki::EndEntityCert::try_from(first.cert.first().ok_or(webpki::Error::BadDer)?)?;
+        let named = leaf.valid_dns_names().map(|name| (name.to_ascii_lowercase(), first.clone())).collect();
+        Ok(Self { named, first })
     }
 
-    fn find(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
+    /// Adds the names of `other` that this one lacks.
+    fn or(self, mut other: Self) -> Self {
+        other.named.extend(self.named);
+        Self { first: self.first, ..other }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
         self.named.get(name).or_else(|| self.named.get(&format!("*.{}", name.split_once('.')?.1)))
     }
 }
 
-impl ResolvesServerCert for Certificates {
+#[derive(Debug)]
+struct Resolver {
+    /// That of `[acme]`, which changes without a reload. It comes first for its names, so that a site can move to it
+    /// from a file without a gap.
+    automatic: Arc<ArcSwapOption<Certificates>>,
+    files: Option<Certificates>,
+}
+
+impl ResolvesServerCert for Resolver {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(hello.server_name().and_then(|name| self.find(name)).unwrap_or(&self.first).clone())
+        let automatic = self.automatic.load();
+        let (automatic, files) = (automatic.as_deref(), self.files.as_ref());
+        let named =
+            hello.server_name().and_then(|name| automatic.into_iter().chain(files).find_map(|set| set.find(name)));
+        named.or(files.or(automatic).map(|set| &set.first)).cloned()
     }
 }

@@ -17,6 +17,10 @@ pub(crate) struct Validity {
 }
 
 impl Validity {
+    pub(crate) fn length(&self) -> Duration {
+        self.end.duration_since(self.start).unwrap_or_default()
+    }
+
     pub(crate) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
         let time = |time: x509_parser::time::ASN1Time| UNIX_EPOCH + Duration::from_secs(time.timestamp().max(0) as u64);

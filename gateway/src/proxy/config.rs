@@ -23,6 +23,8 @@ pub(crate) struct ProxyConfig {
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
     pub purge_requests: Option<PurgeRequestsConfig>,
+    /// The `domains` of `[acme]`.
+    pub acme_domains: Vec<String>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitSettings>,

@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
+use super::challenges::Challenges;
 use super::config::ProxyConfig;
 use super::explain::{self, Diagnosis, Question};
 use super::purge::Purge;
@@ -57,7 +58,7 @@ impl Node {
         let tiers = Cache::new(log.clone(), redis.clone(), size.as_u64(), max_object_size.as_u64() as usize)
             .with_stale_if_cut_off(config.redis.as_ref().and_then(|redis| redis.stale_if_cut_off));
         let (cache, purger) = (ReadThroughCache::over(tiers), Purger::new(log, observer.clone()));
-        let shared = SharedState { cache, purger, guards, observer, redis };
+        let shared = SharedState { cache, purger, guards, observer, redis, challenges: Arc::default() };
         let snapshot = ArcSwap::from_pointee(ConfigSnapshot::new(config, shared.clone(), None).await?);
         let (was_ready, is_draining) = Default::default();
         Ok(Arc::new(Self { snapshot, shared, token, was_ready, is_draining, requests: TaskTracker::new() }))
@@ -176,6 +177,10 @@ impl Node {
 
     pub(crate) fn guards(&self) -> &Arc<Guards> {
         &self.shared.guards
+    }
+
+    pub(crate) fn challenges(&self) -> &Challenges {
+        &self.shared.challenges
     }
 
     pub(crate) fn observer(&self) -> &Observer {

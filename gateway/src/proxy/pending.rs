@@ -26,6 +26,9 @@ pub(super) async fn respond<'a>(
     if let Some(config) = snapshot.config.purge_requests.as_ref().filter(|_| routed.request.is_purge()) {
         return Box::pin(purge_request::respond(snapshot, config, &routed.request)).await;
     }
+    if snapshot.router.is_challenge(routed) {
+        return Box::pin(snapshot.shared.challenges.respond(routed)).await;
+    }
     let has_body = matches!(body, RequestBody::Whole(_) | RequestBody::Stream { .. });
     if routed.route.root.is_some()
         && !(has_body && routed.route.upstream.is_some())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use levee_shared::Redis;
 
+use super::challenges::Challenges;
 use super::config::ProxyConfig;
 use super::read_through::ReadThroughCache;
 use crate::app::cache::Purger;
@@ -23,6 +24,7 @@ pub(crate) struct SharedState {
     pub guards: Arc<Guards>,
     pub observer: Arc<Observer>,
     pub redis: Option<Redis>,
+    pub challenges: Arc<Challenges>,
 }
 
 pub(crate) struct ConfigSnapshot {
@@ -70,7 +72,7 @@ impl ConfigSnapshot {
             observer,
             trusted_proxies,
         };
-        let router = Router::new(&config.routes, &resources, config.purge_requests.is_some())?;
+        let router = Router::new(&config.routes, &resources, config.purge_requests.is_some(), &config.acme_domains)?;
         let log_file = config.log.open().map_err(anyhow::Error::msg)?;
 
         // Nothing can fail from here on, and nothing above has changed the running configuration.

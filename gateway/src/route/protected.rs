@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::auth::spelling;
 use super::pattern::Pattern;
 use super::table::RouteTable;
 use super::{Route, RoutedRequest, conditions};
 
-/// The routes with `auth`, as they are written and in lower case.
+/// The routes with `auth`.
 #[derive(Default)]
 pub(super) struct ProtectedRoutes {
-    exact: RouteTable,
+    /// All of them, with their paths in lower case.
     folded: RouteTable,
+    /// Each by itself, by its index.
+    alone: HashMap<usize, RouteTable>,
 }
 
 impl ProtectedRoutes {
@@ -19,8 +23,10 @@ impl ProtectedRoutes {
     pub(super) fn of(routes: &[Arc<Route>]) -> Option<Self> {
         let mut protected = None::<Self>;
         for (index, route) in routes.iter().enumerate().filter(|(_, route)| route.auth.is_some()) {
-            let (Self { exact, folded }, config) = (protected.get_or_insert_default(), &route.config);
-            for (table, path) in [(exact, config.path.clone()), (folded, config.path.to_lowercase())] {
+            let (Self { folded, alone }, config) = (protected.get_or_insert_default(), &route.config);
+            for (table, path) in
+                [(alone.entry(index).or_default(), config.path.clone()), (folded, config.path.to_lowercase())]
+            {
                 // Of two paths that differ only in case, one is enough.
                 let _ = Pattern::parse(&path).map(|pattern| table.add(index, config, &pattern));
             }
@@ -37,9 +43,9 @@ impl ProtectedRoutes {
         let is_other = |index: usize| routes[index].auth.is_some() && !Arc::ptr_eq(&routes[index], routed.route);
         let is_loosely_other = |path: &str| {
             // If the path matches that route as it stands, a more specific one is the operator's own exception.
-            let exact = find(&self.exact, path);
+            let is_exception = |index| self.alone.get(&index).is_some_and(|alone| find(alone, path).is_some());
             let mut found = spelling::loose_readings(path).into_iter().filter_map(|loose| find(&self.folded, &loose));
-            found.any(|index| is_other(index) && Some(index) != exact)
+            found.any(|index| is_other(index) && !is_exception(index))
         };
         let readings = spelling::readings(request.path());
         let mut paths = readings.iter().map(String::as_str).filter(|path| *path != routed.path).chain([&*routed.path]);

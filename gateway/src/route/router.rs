@@ -15,6 +15,8 @@ use super::table::RouteTable;
 use super::{Route, RouteResources, conditions, path};
 use crate::app::http::{FixedResponse, Request, fields};
 
+pub(crate) const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
+
 pub(crate) struct Router {
     table: RouteTable,
     routes: Vec<Arc<Route>>,
@@ -22,6 +24,8 @@ pub(crate) struct Router {
     unrouted: Arc<Route>,
     /// Under which purge requests are counted and logged. `None` if they are routed like any other request.
     purge_requests: Option<Arc<Route>>,
+    /// The same for ACME challenges, with the hosts for which Levee answers them.
+    challenges: Option<(Arc<Route>, Vec<String>)>,
     trusted_proxies: Networks,
     has_conditions: bool,
     has_forward_auth: bool,
@@ -33,6 +37,7 @@ impl Router {
         configs: &[RouteConfig],
         resources: &RouteResources<'_>,
         takes_purges: bool,
+        acme_domains: &[String],
     ) -> anyhow::Result<Self> {
         let (mut table, mut routes) = (RouteTable::default(), Vec::new());
         let with_auth =
@@ -51,11 +56,14 @@ impl Router {
         }
         let not_found =
             FixedResponse { status: 404, content_type: "text/plain".into(), body: "No route matches.\n".into() };
-        let unrouted = RouteConfig { name: Some("none".into()), respond: Some(not_found), ..RouteConfig::default() };
-        let unrouted = Arc::new(Route::new(&unrouted, &Pattern(Vec::new()), resources)?);
-        let purges = RouteConfig { name: Some("purge_requests".into()), ..RouteConfig::default() };
-        let purge_requests =
-            takes_purges.then(|| Route::new(&purges, &Pattern(Vec::new()), resources).map(Arc::new)).transpose()?;
+        let built_in = |name: &str, respond| {
+            let config = RouteConfig { name: Some(name.into()), respond, ..RouteConfig::default() };
+            Route::new(&config, &Pattern(Vec::new()), resources).map(Arc::new)
+        };
+        let unrouted = built_in("none", Some(not_found))?;
+        let purge_requests = takes_purges.then(|| built_in("purge_requests", None)).transpose()?;
+        let challenges = (!acme_domains.is_empty()).then(|| built_in("acme", None)).transpose()?;
+        let challenges = challenges.map(|route| (route, acme_domains.to_vec()));
         let has_conditions = configs.iter().any(|config| config.condition_count() > 0);
         Ok(Self {
             has_forward_auth: with_auth.iter().any(|(_, auth)| auth.forward.is_some()),
@@ -64,6 +72,7 @@ impl Router {
             routes,
             unrouted,
             purge_requests,
+            challenges,
             trusted_proxies: resources.trusted_proxies.clone(),
             has_conditions,
         })
@@ -81,6 +90,13 @@ impl Router {
         }
         let path = path::normalise(request.path());
         if let Some(route) = self.purge_requests.as_ref().filter(|_| request.is_purge()) {
+            return RoutedRequest { request, route, path, began };
+        }
+        if let Some((route, domains)) = &self.challenges
+            && path.starts_with(CHALLENGE_PATH)
+            && request.is_read()
+            && fields::is_one_of(request.host_name(), domains)
+        {
             return RoutedRequest { request, route, path, began };
         }
         RoutedRequest { request, route: self.find(&request, &path), path, began }
@@ -123,6 +139,10 @@ impl Router {
     /// several, as from a canary and the stable version, or if a logout has to end an auth service's answers.
     pub(crate) fn shares_groups(&self) -> bool {
         self.has_conditions || self.has_forward_auth
+    }
+
+    pub(crate) fn is_challenge(&self, routed: &RoutedRequest<'_>) -> bool {
+        self.challenges.as_ref().is_some_and(|(route, _)| Arc::ptr_eq(route, routed.route))
     }
 
     pub(crate) fn has_auth(&self) -> bool {

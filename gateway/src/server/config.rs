@@ -17,6 +17,7 @@ use serde::de::IgnoredAny;
 
 pub use self::admin::AdminConfig;
 pub use self::process::ProcessConfig;
+use super::acme::AcmeConfig;
 use crate::app::cache::MemoryConfig;
 use crate::app::downstream::listeners::Role;
 use crate::app::downstream::tls::{self, TlsConfig};
@@ -42,6 +43,7 @@ pub(crate) struct Config {
     /// The addresses and networks whose `X-Forwarded-*` headers are trusted.
     pub trusted_proxies: Networks,
     pub tls: Option<TlsConfig>,
+    pub acme: Option<AcmeConfig>,
     pub process: ProcessConfig,
     pub admin: AdminConfig,
     pub log: LogSettings,
@@ -72,6 +74,7 @@ impl Default for Config {
             hit_lane: true,
             trusted_proxies: Networks::default(),
             tls: None,
+            acme: None,
             process: ProcessConfig::default(),
             admin: AdminConfig::default(),
             log: LogSettings::default(),
@@ -150,6 +153,7 @@ impl Config {
             upstreams.entry(url.upstream_name(&self.upstreams)).or_insert_with(|| url.own_upstream().into());
         }
         ProxyConfig {
+            acme_domains: self.acme.iter().flat_map(|acme| acme.domains.clone()).collect(),
             hit_lane,
             trusted_proxies,
             log,
@@ -169,6 +173,7 @@ impl Config {
         self.process.resolve_paths(folder);
         self.log.file = self.log.file.take().map(|file| folder.join(file));
         self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
+        self.acme.iter_mut().for_each(|acme| acme.resolve_paths(folder));
         self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
         self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
         for RouteConfig { root, error_pages, auth, .. } in &mut self.routes {
@@ -209,7 +214,14 @@ impl Config {
             ));
         }
         self.log.validate().map_err(within("log"))?;
-        self.tls.iter().try_for_each(TlsConfig::validate).map_err(within("tls"))?;
+        self.tls.iter().try_for_each(|tls| tls.validate_with(self.acme.is_some())).map_err(within("tls"))?;
+        self.acme.iter().try_for_each(AcmeConfig::validate).map_err(within("acme"))?;
+        if self.acme.is_some() && (self.tls.is_none() || self.listen.is_empty()) {
+            return Err((
+                "acme".into(),
+                "needs `tls.listen` for the certificate, and `listen` for the challenges on port 80".into(),
+            ));
+        }
         self.redis.iter().try_for_each(|redis| redis.base.validate()).map_err(within("redis"))?;
         for (name, upstream) in &self.upstreams {
             upstream.validate().map_err(within(format!("upstreams.{name}")))?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
 use clap::ValueHint;
-use levee_shared::RedisConfig;
+use levee_shared::{AdminToken, RedisConfig};
 
 use super::config::Config;
 use crate::app::downstream::listeners;
@@ -58,6 +58,13 @@ impl Settings {
             let redis = &mut config.redis.get_or_insert_with(|| RedisConfig::from_url(url).into()).base;
             redis.set_url(url);
             redis.validate().map_err(|(_, cause)| anyhow!("--redis: {cause}"))?;
+        }
+        if let (Some(acme), Some(_)) = (&config.acme, &config.redis)
+            && acme.secret(AdminToken::from_env()?.as_ref()).is_none()
+        {
+            bail!(
+                "acme.secret: the certificate's key is kept encrypted in Redis, which needs this or LEVEE_ADMIN_TOKEN"
+            );
         }
         listeners::check(&config.listeners())?;
         Ok(config)

@@ -1,11 +1,11 @@
 //! A request to an upstream server, with its head already serialised.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use httparse::Header;
 
 use super::connection_auth::is_connection_auth;
-use super::server::Server;
 use crate::app::http::{RequestBody, fields};
 
 const VERSION: &[u8] = b" HTTP/1.1\r\n";
@@ -21,7 +21,7 @@ pub(crate) struct OutboundRequest {
     /// Set when an attempt ended without a response, though the server may have acted on the request.
     pub is_outcome_unknown: bool,
     /// The server that was tried last.
-    pub(super) server: Option<Arc<Server>>,
+    pub(super) server: Option<Arc<dyn Display + Send + Sync>>,
 }
 
 impl OutboundRequest {
@@ -58,7 +58,7 @@ impl OutboundRequest {
     }
 
     pub(crate) fn server_address(&self) -> Option<String> {
-        self.server.as_ref().map(|server| server.endpoint.to_string())
+        self.server.as_ref().map(|server| server.to_string())
     }
 
     pub(crate) fn head(&self) -> &[u8] {

@@ -74,6 +74,12 @@ pub(crate) struct Server {
     failures: Mutex<Failures>,
 }
 
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.endpoint.fmt(f)
+    }
+}
+
 /// Counts one exchange in [`Server::active`] until it is dropped.
 pub(super) struct Active(Arc<Server>);
 

@@ -65,7 +65,8 @@ async fn prometheus_has_data_for_every_query_of_grafana_and_of_the_alerts() {
     let backend = Backend::builder(&database, &redis.toml()).demo().start().await;
     let at_backend = |text: String| text.replace("127.0.0.1:8081", &backend.address.to_string());
     let builder = GatewayBuilder::config(&at_backend(shipped("levee.toml"))).args(&["--redis", &redis.url()]);
-    let gateway = builder.token(ADMIN_TOKEN).start().await;
+    // The TLS listener gives it a certificate to report.
+    let gateway = builder.token(ADMIN_TOKEN).http2().start().await;
 
     let (folder, address) = (TempDir::with_prefix("levee-prometheus-").unwrap(), free_address());
     let config = at_backend(shipped("prometheus.yml"))

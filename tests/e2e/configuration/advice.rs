@@ -53,7 +53,11 @@ async fn an_expired_certificate_is_warned_of_at_the_start_too() {
         GatewayBuilder::config(&(route("/", "") + &tls + UPSTREAM)).file("old.pem", expired.pem + &expired.key_pem);
     assert!(builder.check().await.stderr.contains("old.pem has expired"));
 
-    builder.start().await.process.wait_for_log("old.pem has expired").await;
+    let gateway = builder.start().await;
+    gateway.process.wait_for_log("old.pem has expired").await;
+    assert_eq!(gateway.metric("levee_certificate_expiry_time_seconds", &["tls.certificates.0"]).await, 1_577_836_800.0);
+    let is_shown = async || gateway.admin.get("/stats").await.text().contains("tls.certificates.0 has expired");
+    levee_tests::eventually("the dashboard says so", is_shown).await;
 }
 
 #[tokio::test]

@@ -4,10 +4,11 @@
 mod encoder;
 
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use self::encoder::TextEncoder;
 use crate::app::http::Source;
-use crate::app::observe::{EsiEvent, Observer};
+use crate::app::observe::{Certificates, EsiEvent, Observer};
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::{Upstream, UpstreamStatus};
@@ -26,7 +27,18 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     cache(&mut out, node);
     guards(&mut out, &node.guards().status());
     upstreams(&mut out, &node.upstreams());
+    certificates(&mut out, &node.observer().certificates.lock());
     out.text
+}
+
+fn certificates(out: &mut TextEncoder, certificates: &Certificates) {
+    let seconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    out.gauge("levee_certificate_start_time_seconds", "From when the certificate is valid.");
+    certificates.all().for_each(|(name, valid)| out.value(&[("certificate", name)], seconds(valid.start)));
+    out.gauge("levee_certificate_expiry_time_seconds", "Until when it is valid.");
+    certificates.all().for_each(|(name, valid)| out.value(&[("certificate", name)], seconds(valid.end)));
+    out.counter("levee_acme_failures_total", "This node's orders for a certificate that failed.")
+        .value(&[], certificates.failed_orders);
 }
 
 fn requests(out: &mut TextEncoder, observer: &Observer) {

@@ -1,8 +1,11 @@
 //! The dashboard's warnings about one node.
 
+use std::time::SystemTime;
+
 use levee_shared::LogStatus;
 use serde::{Deserialize, Serialize};
 
+use crate::app::observe::Certificates;
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
 use crate::app::upstream::UpstreamStatus;
@@ -53,6 +56,7 @@ pub(super) fn of_node(
     }
     warnings.extend(upstreams.iter().flat_map(of_upstream));
     warnings.extend(guards.iter().filter_map(of_guard));
+    warnings.extend(of_certificates(&node.observer().certificates.lock()));
     if node.observer().dropped_log_lines() > 0 {
         warnings.push(Severity::Advice.of("Access log lines were dropped: its output is full, closed or too slow."));
     }
@@ -63,6 +67,26 @@ pub(super) fn of_node(
         warnings.push(Severity::Warning.of("A background task has failed and was restarted. The log has the cause."));
     }
     warnings
+}
+
+fn of_certificates(certificates: &Certificates) -> Vec<Warning> {
+    let expiring = certificates.expiring(SystemTime::now()).map(|(name, left)| match left.as_secs() {
+        0 => Severity::Critical.of(format!("The certificate of {name} has expired.")),
+        seconds => {
+            Severity::Warning.of(format!("The certificate of {name} expires within {} days.", seconds / 86_400 + 1))
+        }
+    });
+    let of_acme = certificates.acme.as_ref().and_then(|acme| match (acme.is_complete, &acme.problem) {
+        (true, None) => None,
+        (true, Some(problem)) => {
+            Some(Severity::Warning.of(format!("The automatic certificate is in use, but {problem}.")))
+        }
+        (false, None) => Some(Severity::Warning.of("The certificate for acme.domains is being ordered.")),
+        (false, Some(problem)) => {
+            Some(Severity::Critical.of(format!("Some of acme.domains have no certificate: {problem}.")))
+        }
+    });
+    expiring.chain(of_acme).collect()
 }
 
 fn of_upstream(upstream: &UpstreamStatus) -> Vec<Warning> {
