@@ -8,6 +8,7 @@ pub(crate) mod doubts;
 pub(crate) mod expiry_table;
 pub(crate) mod files;
 mod folder;
+pub(crate) mod gaps;
 pub(crate) mod guard;
 pub(crate) mod headers;
 pub(crate) mod limit;
@@ -28,7 +29,7 @@ use std::sync::{Arc, Once};
 
 use anyhow::Context;
 use http::HeaderValue;
-use levee_shared::{Group, Networks};
+use levee_shared::Networks;
 
 use self::auth::Auth;
 pub(crate) use self::config::RouteConfig;
@@ -44,9 +45,9 @@ pub(crate) use self::routed::RoutedRequest;
 pub(crate) use self::router::{CHALLENGE_PATH, Router};
 pub use self::table::RouteTable;
 use self::touch::Touch;
-use crate::app::cache::{CachePolicy, groups};
+use crate::app::cache::CachePolicy;
 use crate::app::http::pages::{self, NOT_FOUND};
-use crate::app::http::{HeaderOverrides, PreparedResponse, Request};
+use crate::app::http::{HeaderOverrides, PreparedResponse};
 use crate::app::observe::{Observer, RouteMetrics};
 use crate::app::upstream::Upstream;
 
@@ -149,18 +150,5 @@ impl Route {
             vary_warning: Once::new(),
             config: config.clone(),
         })
-    }
-
-    /// The groups of a URL under this route, and those of the target that it is rewritten to.
-    pub(crate) fn groups_of_url(&self, request: &Request<'_>, normalised: &str) -> Vec<Group> {
-        let mut groups = groups::of_url(&self.cache_policy, request.host, request.target);
-        groups.extend(self.groups_of_rewritten(request, normalised));
-        groups
-    }
-
-    /// An application purges the URL that it knows, which is the rewritten one.
-    fn groups_of_rewritten(&self, request: &Request<'_>, normalised: &str) -> Vec<Group> {
-        let target = self.rewrite.as_ref().map(|rewrite| rewrite.apply(normalised, request.query()));
-        target.map(|target| groups::of_url(&self.cache_policy, request.host, &target)).unwrap_or_default()
     }
 }

@@ -7,7 +7,6 @@ pub mod guards;
 mod id_lists;
 mod in_flight;
 mod limits;
-mod reference;
 mod shipped;
 mod touch;
 

@@ -14,6 +14,16 @@ pub(super) fn of_read(routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) {
     }
 }
 
+pub(super) fn of_service(routed: &RoutedRequest<'_>, head: &ResponseHead<'_>) {
+    if head.header("cache-group-invalidation").is_some() {
+        let advice = "send it in the origin's response to a POST";
+        routed
+            .route
+            .metrics
+            .warn(format_args!("Cache-Group-Invalidation is ignored in an auth service's answer: {advice}"));
+    }
+}
+
 pub(super) fn of_write(routed: &RoutedRequest<'_>, head: &ResponseHead<'_>, guards: &Guards) {
     let (metrics, path) = (&routed.route.metrics, routed.request.path());
     if head.header("levee-repeat").is_some_and(|value| cache::seconds(value).is_none()) {

@@ -53,7 +53,7 @@ pub(super) async fn respond<'a>(
 async fn static_file(pipeline: &Pipeline<'_>) -> Option<Response> {
     let (routed, route) = (&pipeline.routed, pipeline.routed.route);
     let root = route.root.as_ref().filter(|_| routed.request.is_read() || route.upstream.is_none())?;
-    let rewritten = route.rewrite.as_ref().map(|rewrite| rewrite.apply(&routed.path, None));
+    let rewritten = route.rewrite.as_ref().map(|rewrite| rewrite.apply(routed.request.path(), &routed.path));
     let rewritten = rewritten.as_deref().and_then(|target| target.split('?').next()).map(path::normalise);
     let path = rewritten.as_deref().unwrap_or_else(|| path::after(&routed.path, route.config.prefix()));
     let Some(mut file) = root.respond(&routed.request, path).await else {

@@ -12,7 +12,7 @@ use super::{dropped_query, repeat};
 use crate::app::http::pages::{self, Problem};
 use crate::app::http::{Budget, Esi, Request, Response, Source, Summary, fields};
 use crate::app::observe::RequestOutcome;
-use crate::app::route::limit::{Admission, Limit};
+use crate::app::route::limit::{Admission, By, Limit};
 use crate::app::route::{Route, RoutedRequest, path};
 use crate::app::upstream::Protocol;
 
@@ -21,7 +21,7 @@ pub(crate) struct Pipeline<'a> {
     pub routed: RoutedRequest<'a>,
     /// For an ESI fragment, the route of the page that the client asked for.
     pub(super) page_route: Option<&'a Route>,
-    /// The route's `auth` has let the request in. Of the limits, only those by user are then left.
+    /// The route's `auth` has let the request in. Of the limits, only those by what it has verified are then left.
     pub(super) is_authenticated: bool,
 }
 
@@ -101,7 +101,10 @@ impl<'a> Pipeline<'a> {
     }
 
     fn applies(&self, limit: &Limit) -> bool {
-        limit.settings().is_by_user == self.is_authenticated
+        let (settings, route) = (limit.settings(), self.routed.route);
+        let is_verified = |by: &By| matches!(by, By::Header(name) if route.cache_policy.is_verified(name));
+        let needs_auth = || settings.is_by_user || settings.also_by.iter().chain([&settings.base.by]).any(is_verified);
+        route.auth.is_none() || needs_auth() == self.is_authenticated
     }
 
     /// Charges the limits that count 404s.

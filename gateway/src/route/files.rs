@@ -14,6 +14,7 @@ use tokio::fs::File;
 use tokio::io::{AsyncReadExt, Take};
 
 pub(crate) use self::body::file_body;
+pub(super) use self::folder::INDEX;
 use self::folder::OpenFile;
 use crate::app::http::conditions::{self, Part};
 use crate::app::http::{PreparedResponse, Request, ResponseHead, fields};

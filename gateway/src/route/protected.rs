@@ -5,9 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::auth::spelling;
+use super::files::INDEX;
 use super::pattern::Pattern;
 use super::table::RouteTable;
 use super::{Route, RoutedRequest, conditions};
+use crate::app::http::Request;
 
 /// The routes with `auth`.
 #[derive(Default)]
@@ -37,19 +39,28 @@ impl ProtectedRoutes {
     /// `table` and `routes` are all the routes.
     pub(super) fn is_ambiguous(&self, routed: &RoutedRequest<'_>, table: &RouteTable, routes: &[Arc<Route>]) -> bool {
         let request = &routed.request;
-        let holds = |index: usize| conditions::hold(&routes[index].config, request);
-        let find =
-            |table: &RouteTable, path: &str| table.find_with(request.scheme, || request.host_name(), path, holds);
+        // Some frameworks take `post` for POST, or the method from this header.
+        let named = request.lines("x-http-method-override").chain([request.method.as_bytes()]);
+        let methods = named.map(|method| String::from_utf8_lossy(method).to_ascii_uppercase());
+        let mut paths = Vec::from(spelling::readings(request.path()));
+        paths.extend(routed.route.root.as_ref().map(|_| format!("{}/{INDEX}", routed.path.trim_end_matches('/'))));
+        paths.push(routed.path.to_string());
+        paths.dedup();
         let is_other = |index: usize| routes[index].auth.is_some() && !Arc::ptr_eq(&routes[index], routed.route);
-        let is_loosely_other = |path: &str| {
+        let reaches_other = |request: &Request<'_>, path: &str| {
+            let holds = |index: usize| conditions::hold(&routes[index].config, request);
+            let find =
+                |table: &RouteTable, path: &str| table.find_with(request.scheme, || request.host_name(), path, holds);
             // If the path matches that route as it stands, a more specific one is the operator's own exception.
-            let is_exception = |index| self.alone.get(&index).is_some_and(|alone| find(alone, path).is_some());
-            let mut found = spelling::loose_readings(path).into_iter().filter_map(|loose| find(&self.folded, &loose));
-            found.any(|index| is_other(index) && !is_exception(index))
+            let is_exception = |index, path| self.alone.get(&index).is_some_and(|alone| find(alone, path).is_some());
+            let mut loosely = spelling::loose_readings(path).into_iter().filter_map(|loose| find(&self.folded, &loose));
+            let is_index = path.ends_with(INDEX) && !routed.path.ends_with(INDEX);
+            find(table, path).is_some_and(|index| is_other(index) && !(is_index && is_exception(index, &routed.path)))
+                || loosely.any(|index| is_other(index) && !is_exception(index, path))
         };
-        let readings = spelling::readings(request.path());
-        let mut paths = readings.iter().map(String::as_str).filter(|path| *path != routed.path).chain([&*routed.path]);
-        routed.route.auth.is_some() && spelling::climbs(request.path())
-            || paths.any(|path| find(table, path).is_some_and(is_other) || is_loosely_other(path))
+        spelling::climbs(request.path())
+            || methods
+                .into_iter()
+                .any(|method| paths.iter().any(|path| reaches_other(&Request { method: &method, ..*request }, path)))
     }
 }

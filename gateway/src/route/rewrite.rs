@@ -1,5 +1,8 @@
 //! A route's `rewrite`: the target that the origin gets in place of the client's.
 
+use percent_encoding::percent_decode_str;
+
+use super::auth::spelling;
 use super::path;
 use super::pattern::{ParameterPosition, Pattern};
 
@@ -25,19 +28,35 @@ impl Rewrite {
         Ok(Self { parts, end: rest.to_owned() })
     }
 
-    /// `normalised` is the request's path, and `query` follows that of the template.
-    ///
-    /// A parameter is percent-encoded, so that it cannot end the path or add to the query.
-    pub(crate) fn apply(&self, normalised: &str, query: Option<&str>) -> String {
-        let mut target = String::new();
+    /// `target` is the request's path and query, and `normalised` its path.
+    pub(crate) fn apply(&self, target: &str, normalised: &str) -> String {
+        let (raw, query) = target.split_once('?').unwrap_or((target, ""));
+        let mut rewritten = String::new();
         for (text, parameter) in &self.parts {
-            target.extend([text, &*path::encode(parameter.value(normalised))]);
+            rewritten += text;
+            let (as_sent, value) = (parameter.value(raw), parameter.value(normalised));
+            // In a path the client's spelling stays, since `a%2Fb` is not `a/b` to every origin. Otherwise the value is
+            // percent-encoded, so that it can neither leave its folder nor add to the query.
+            let is_kept = !rewritten.contains('?')
+                && !as_sent.contains([';', '\\'])
+                && !spelling::climbs(as_sent)
+                && percent_decode_str(as_sent).eq(value.bytes());
+            rewritten += &if is_kept { as_sent.into() } else { path::encode(value) };
         }
-        target += &self.end;
-        if let Some(query) = query.filter(|query| !query.is_empty()) {
-            target.extend([if target.contains('?') { "&" } else { "?" }, query]);
+        rewritten += &self.end;
+        // Most origins take the last of two values, which would not be the one that guards and limits have seen.
+        let name = |pair: &str| form_urlencoded::parse(pair.as_bytes()).next().map(|(name, _)| name.into_owned());
+        let own: Vec<_> = rewritten.split_once('?').iter().flat_map(|(_, own)| own.split('&')).map(name).collect();
+        for pair in query.split('&').filter(|pair| !pair.is_empty() && !own.contains(&name(pair))) {
+            rewritten.extend([if rewritten.contains('?') { "&" } else { "?" }, pair]);
         }
-        target
+        rewritten
+    }
+
+    /// Whether some request could be rewritten to a target with this normalised path.
+    pub(super) fn may_produce(&self, normalised: &str) -> bool {
+        let start = self.parts.first().map_or(&self.end, |(text, _)| text);
+        normalised.starts_with(&*path::normalise(start.split('?').next().unwrap_or_default()))
     }
 }
 
@@ -53,7 +72,7 @@ mod tests {
         #[test]
         fn a_parameter_reaches_the_origin_as_one_value(id in "[\\x00-\\x2e0-~é]{1,12}") {
             let rewrite = Rewrite::new("/item?id={id}&b=1", &Pattern::parse("/old/p-{id}.html").unwrap()).unwrap();
-            let target = rewrite.apply(&format!("/old/p-{id}.html"), Some("c=2"));
+            let target = rewrite.apply(&format!("/old/p-{}.html?c=2&i%64=3", path::encode(&id)), &format!("/old/p-{id}.html"));
             let pairs: Vec<_> = form_urlencoded::parse(target.strip_prefix("/item?").unwrap().as_bytes()).collect();
             prop_assert_eq!(pairs, [("id", &*id), ("b", "1"), ("c", "2")].map(|(name, value)| (name.into(), value.into())));
         }

@@ -53,7 +53,10 @@ impl RoutedRequest<'_> {
             Some(Group::guard_id(guard.name(), guard.canonical(id.value(&self.path))?.as_bytes()))
         });
         let by_path = folder::groups_of(&self.request, &self.path).into_iter().chain(guard_id);
-        let by_path = by_path.chain(self.route.groups_of_rewritten(&self.request, &self.path));
+        // An application purges the URL that it knows, which is the rewritten one.
+        let rewritten = self.route.rewrite.iter().map(|rewrite| rewrite.apply(self.request.target, &self.path));
+        let by_path = by_path
+            .chain(rewritten.flat_map(|target| groups::of_url(&self.route.cache_policy, self.request.host, &target)));
         groups::of_entry(&self.route.cache_policy, &self.request, head, by_path)
     }
 }

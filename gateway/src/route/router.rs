@@ -13,6 +13,7 @@ use super::protected::ProtectedRoutes;
 use super::routed::RoutedRequest;
 use super::table::RouteTable;
 use super::{Route, RouteResources, conditions, path};
+use crate::app::cache::groups;
 use crate::app::http::{FixedResponse, Request, fields};
 
 pub(crate) const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
@@ -24,9 +25,11 @@ pub(crate) struct Router {
     unrouted: Arc<Route>,
     /// Under which purge requests are counted and logged. `None` if they are routed like any other request.
     purge_requests: Option<Arc<Route>>,
-    /// The same for ACME challenges, with the hosts for which Levee answers them.
+    /// The same for ACME challenges, with `acme.domains`.
     challenges: Option<(Arc<Route>, Vec<String>)>,
     trusted_proxies: Networks,
+    /// The routes that have a `rewrite`.
+    rewriting: Vec<Arc<Route>>,
     has_conditions: bool,
     has_forward_auth: bool,
     protected: Option<ProtectedRoutes>,
@@ -67,6 +70,7 @@ impl Router {
         let has_conditions = configs.iter().any(|config| config.condition_count() > 0);
         Ok(Self {
             has_forward_auth: with_auth.iter().any(|(_, auth)| auth.forward.is_some()),
+            rewriting: routes.iter().filter(|route| route.rewrite.is_some()).cloned().collect(),
             protected: ProtectedRoutes::of(&routes),
             table,
             routes,
@@ -92,14 +96,16 @@ impl Router {
         if let Some(route) = self.purge_requests.as_ref().filter(|_| request.is_purge()) {
             return RoutedRequest { request, route, path, began };
         }
+        let found = self.find(&request, &path);
+        // Another node may be ordering for a domain that this one does not have yet.
         if let Some((route, domains)) = &self.challenges
             && path.starts_with(CHALLENGE_PATH)
             && request.is_read()
-            && fields::is_one_of(request.host_name(), domains)
+            && (fields::is_one_of(request.host_name(), domains) || !found.config.path.starts_with("/.well-known/"))
         {
             return RoutedRequest { request, route, path, began };
         }
-        RoutedRequest { request, route: self.find(&request, &path), path, began }
+        RoutedRequest { request, route: found, path, began }
     }
 
     fn find(&self, request: &Request<'_>, path: &str) -> &Arc<Route> {
@@ -166,22 +172,34 @@ impl Router {
 
     /// The groups of a write's own URL, on the routes that cache.
     pub(crate) fn groups_of_write(&self, routed: &RoutedRequest<'_>) -> Vec<Group> {
-        let RoutedRequest { request, route, path, .. } = routed;
-        if self.has_conditions {
+        let RoutedRequest { request, route, .. } = routed;
+        if self.has_conditions || !self.rewriting.is_empty() {
             self.groups_of_routes(request.host, request.target, |route| route.config.cache && route.upstream.is_some())
         } else if route.config.cache {
-            route.groups_of_url(request, path)
+            groups::of_url(&route.cache_policy, request.host, request.target)
         } else {
             Vec::new()
         }
     }
 
+    /// The URL counts both as it is and as its routes rewrite it. Each of those may be cached by its own routes, and by
+    /// any that rewrite to it.
     fn groups_of_routes(&self, host: &str, target: &str, counts: impl Fn(&Route) -> bool) -> Vec<Group> {
         let mut groups = Vec::new();
         for request in ["http", "https"].map(|scheme| Request::plain(scheme, host, target)) {
             let path = path::normalise(request.path());
-            let routes = self.candidates(&request, &path).filter(|route| counts(route));
-            groups.extend(routes.flat_map(|route| route.groups_of_url(&request, &path)));
+            let rewritten =
+                self.candidates(&request, &path).filter_map(|route| Some(route.rewrite.as_ref()?.apply(target, &path)));
+            for target in rewritten.chain([target.to_owned()]) {
+                let request = Request { target: &target, ..request };
+                let path = path::normalise(request.path());
+                let to_it = self
+                    .rewriting
+                    .iter()
+                    .filter(|route| route.rewrite.iter().any(|rewrite| rewrite.may_produce(&path)));
+                let routes = self.candidates(&request, &path).chain(to_it).filter(|route| counts(route));
+                groups.extend(routes.flat_map(|route| groups::of_url(&route.cache_policy, host, &target)));
+            }
         }
         groups.sort_unstable();
         groups.dedup();

@@ -26,7 +26,7 @@ use crate::app::proxy::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitSettings;
 use crate::app::route::validate::{self, NamedTables};
-use crate::app::route::{RouteConfig, RouteTable, doubts};
+use crate::app::route::{RouteConfig, RouteTable, doubts, gaps};
 use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -99,9 +99,8 @@ impl Config {
         let mut document = include::merge(&files)?;
         let mut config: Self = document.deserialize()?;
         config.resolve_paths(files.folder());
-        config.validate().map_err(|(key, cause)| document.error_at(&key, cause))?;
-        let doubts = config.doubts().into_iter().map(|(key, doubt)| document.error_at(&key, doubt));
-        config.warnings = document.warnings().into_iter().chain(doubts).map(|warning| warning.to_string()).collect();
+        let table = config.validate().map_err(|(key, cause)| document.error_at(&key, cause))?;
+        config.warnings = document.warnings(config.doubts(&table)).iter().map(ConfigError::to_string).collect();
         Ok(config)
     }
 
@@ -182,19 +181,20 @@ impl Config {
         }
     }
 
-    fn doubts(&self) -> Vec<InvalidKey> {
+    fn doubts(&self, table: &RouteTable) -> Vec<InvalidKey> {
         let mut found = Vec::new();
         for (key, file, _) in certificates::all(self).into_iter().filter(|(.., valid)| valid.end < SystemTime::now()) {
             found.push((key, format!("{} has expired, so the other side will refuse it", file.display())));
         }
         for (index, route) in self.routes.iter().enumerate() {
-            let doubts = doubts::of(route, &self.routes).into_iter();
+            let doubts = doubts::of(route, &self.routes).into_iter().chain(gaps::find(route, &self.routes, table));
             found.extend(doubts.map(|(key, doubt)| (format!("routes.{index}.{key}"), doubt)));
         }
         found
     }
 
-    fn validate(&self) -> Result<(), InvalidKey> {
+    /// Returns the table of its routes.
+    fn validate(&self) -> Result<RouteTable, InvalidKey> {
         fn within(table: impl std::fmt::Display) -> impl FnOnce((&'static str, String)) -> InvalidKey {
             move |(key, cause)| (format!("{table}.{key}"), cause)
         }
@@ -254,6 +254,9 @@ impl Config {
                 )
             })?;
         }
-        Ok(())
+        Ok(table)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -78,9 +78,9 @@ async fn a_slow_hash_does_not_hold_up_the_worker() {
 
 #[tokio::test]
 async fn a_limit_counts_by_the_verified_user_and_by_several_values_together() {
-    let limits = "[limits.each]\nrate = '2/h'\nby = ['user', { parameter = 'id' }]\n[limits.missing]\nrate = '1/h'\nby = 'user'\ncount = 'not_found'\n";
+    let limits = "[limits.each]\nrate = '2/h'\nby = ['user', { parameter = 'id' }]\n[limits.missing]\nrate = '1/h'\nby = { header = 'X-User' }\ncount = 'not_found'\n";
     let config = route("/a/{id}", "auth.basic = 'users'\nlimits = ['each']")
-        + &route("/b", "auth.basic = 'users'\nlimits = ['missing']")
+        + &route("/b", "auth = { basic = 'users', user_header = 'X-User' }\nlimits = ['missing']")
         + limits;
     let handler = |request: &ReceivedRequest| MockResponse::status(if request.path() == "/b" { 404 } else { 200 });
     let Site { gateway, origin: _origin, .. } = Site::start(Way::HitLane, &config, service, handler).await;
@@ -97,6 +97,7 @@ async fn a_limit_counts_by_the_verified_user_and_by_several_values_together() {
         ("bob", "pw", "/b", 404),
     ] {
         let request = gateway.get(target).header("authorization", credentials(user, password));
+        let request = request.header("x-user", rand::random::<u64>().to_string());
         assert_eq!(
             request.header("levee-user", rand::random::<u64>().to_string()).await.status,
             status,

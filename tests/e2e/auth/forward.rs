@@ -42,6 +42,8 @@ async fn the_origin_gets_the_services_headers_and_never_the_clients_own() {
         let copied = ["x-user", "x-forwarded-email", "x-other", "levee-user"].map(|name| sent.header(name));
         assert_eq!((copied, &*sent.body), ([Some("ann"), Some("ann@a.test"), None, None], b"form".as_slice()));
         assert!(is_clean(asked) && is_clean(sent));
+        send("/admin/b").header("x-original-uri", "forged").await;
+        assert!(is_clean(service.last()));
         send("/public").await;
         assert!(origin.count("/public") == 1 && is_clean(origin.last()));
     })

@@ -1,6 +1,6 @@
 //! A protected page reaches nobody who was not let in.
 
-use levee_tests::{MockResponse, ReceivedRequest};
+use levee_tests::{GatewayBuilder, MockResponse, ReceivedRequest};
 
 use super::{Site, credentials, service};
 use crate::site::{Way, every_way, head, route};
@@ -45,6 +45,7 @@ async fn a_request_that_was_let_in_counts_as_one_with_authorization() {
 async fn no_spelling_route_or_include_gets_it_from_the_cache_or_the_origin() {
     let config = route("/admin/{*rest}", "auth.basic = 'users'\nstale_if_error = '1h'")
         + &route("/admin/{*rest}", "headers.X-Preview = '*'\nrewrite = '/teaser'")
+        + &route("/edit", "auth.basic = 'users'\nmethods = ['POST']")
         + &route("/Report", "auth.basic = 'users'")
         + &route("/{*rest}", "esi = true");
     let handler = |request: &ReceivedRequest| match request.path() {
@@ -60,7 +61,8 @@ async fn no_spelling_route_or_include_gets_it_from_the_cache_or_the_origin() {
         }
 
         let spellings = "/admin/a /%61dmin/a //admin/a /./admin/a /b/../admin/a /admin%2Fa /ADMIN/a /admin;b/a /b/..;/admin/a \
-            /b\\..\\admin\\a /admin/../b /admin/..%2Fb /admin/%2e%2e/b /b/..;/Admin/a /report /Report/ /page";
+            /b\\..\\admin\\a /admin/../b /admin/..%2Fb /admin/%2e%2e/b /b/..;/Admin/a /report /Report/ /page \
+            /./admin//../a /b/../admin/a%2F..%2F../../a //b/admin/a /\\b/admin/a /admin%2Fa%2F..%2F..%2Fb";
         for target in spellings.split(' ') {
             for (method, lines) in [("GET", ""), ("GET", "Cache-Control: only-if-cached\r\nRange: bytes=0-\r\n"), ("HEAD", "")] {
                 let response = gateway.connect().await.round_trip(head(method, target, lines)).await;
@@ -68,6 +70,8 @@ async fn no_spelling_route_or_include_gets_it_from_the_cache_or_the_origin() {
             }
         }
         assert_eq!(gateway.get("/admin/a").header("host", "LEVEE.test.:80").await.status, 401);
+        assert_eq!(gateway.request("post", "/edit").await.status, 400);
+        assert_eq!(gateway.request("PUT", "/edit").header("x-http-method-override", "POST").await.status, 400);
         assert_eq!(gateway.get("/admin/a").header("x-preview", "1").await.text(), "teaser");
     })
     .await;
@@ -86,5 +90,38 @@ async fn a_public_exception_to_a_protected_site_works_in_its_ordinary_spellings(
         ("/Caf%C3%A9/..;/a", 400),
     ] {
         assert_eq!(gateway.connect().await.round_trip(head("GET", target, "")).await.status, status, "{target}");
+    }
+}
+
+#[tokio::test]
+async fn a_protected_index_page_is_not_served_for_its_folder() {
+    let config = "[defaults]\nroot = 'site'\n[[routes]]\n[[routes]]\npath = '/a/index.html'\nauth.basic = 'users'
+        [[routes]]\npath = '/b/{*rest}'\nauth.basic = 'users'\n[[routes]]\npath = '/b/open/'";
+    let builder = GatewayBuilder::config(config).file("users", "").file("site/a/index.html", "secret");
+    let gateway = builder.file("site/b/open/index.html", "open").start().await;
+    assert_eq!([gateway.get("/a/").await.status, gateway.get("/b/open/").await.status], [400, 200]);
+}
+
+#[tokio::test]
+async fn check_warns_of_an_open_route_that_takes_a_protected_path() {
+    let (auth, open) = ("auth.basic = 'users'\n", route("/{*rest}", ""));
+    let protected = |keys: &str| route("/admin/{*rest}", &format!("{auth}{keys}"));
+    for (config, expected) in [
+        (protected("scheme = 'https'") + &open, "http://any.host/admin/x is answered by"),
+        (protected("") + &route("/{*rest}", "host = 'shop.test'"), "//shop.test/admin/x is answered by"),
+        (protected("addresses = ['10.0.0.0/8']") + &open, "is answered by"),
+        (route("/admin/", auth) + &open, "write \"/admin/{*rest}\""),
+        (route("/admin/", "allow = ['::1']") + &open, "routes.0.allow"),
+        (protected("") + &open + &route("/admin/login", ""), ""),
+        (protected("methods = ['POST']") + &route("/admin/{*rest}", "addresses = ['::1']") + &open, ""),
+        (
+            protected("host = 'a.test'") + &open.replace("origin", "other") + "[upstreams.other]\nservers = ['a:1']\n",
+            "",
+        ),
+    ] {
+        let builder = GatewayBuilder::config(&format!("{config}[upstreams.origin]\nservers = ['127.0.0.1:1']"));
+        let checked = builder.file("users", "").check().await;
+        let is_as_expected = checked.stderr.contains(expected) && checked.stderr.is_empty() == expected.is_empty();
+        assert!(checked.code == Some(0) && is_as_expected, "{config}: {checked:?}");
     }
 }

@@ -13,6 +13,7 @@ fn echo(request: &ReceivedRequest) -> MockResponse {
 async fn the_origin_gets_the_rewritten_target_with_the_clients_query() {
     let config = route("/old/{id}.html", "rewrite = '/new/{id}'\ndrop_query = ['utm_*']")
         + &route("/p-{id}/{*rest}", "rewrite = '/index.php?id={id}&page={rest}'")
+        + &route("/v1/{*rest}", "rewrite = '/v2/{rest}'")
         + &route("/{*rest}", "");
     every_way(async |way| {
         let (_origin, gateway) = way.config(&config, echo).await;
@@ -22,6 +23,10 @@ async fn the_origin_gets_the_rewritten_target_with_the_clients_query() {
             ("POST", "/old/7.html?utm_source=b", "/new/7?utm_source=b"),
             ("GET", "/old/a%20b%3Fc%0D%0A.html", "/new/a%20b%3Fc%0D%0A"),
             ("GET", "/old/...html", "/old/...html"),
+            ("GET", "/v1/a%2Fb/c+d@e", "/v2/a%2Fb/c+d@e"),
+            ("GET", "/v1/a%2F..%2Fb", "/v2/b"),
+            ("GET", "/v1/..;/b", "/v2/..%3B/b"),
+            ("GET", "/p-1/a?id=2&c=3", "/index.php?id=1&page=a&c=3"),
             ("GET", "/old/.html", "/old/.html"),
             ("GET", "/p-1%26admin=1/a/b?c=2", "/index.php?id=1%26admin%3D1&page=a/b&c=2"),
         ] {
@@ -50,6 +55,20 @@ async fn a_purge_of_either_url_ends_the_entry_and_another_rewrite_does_not_find_
     gateway.reload(&(config("newer") + &origin.upstream()));
     gateway.process.wait_for_log("configuration reloaded").await;
     assert_eq!(gateway.get("/old/7.html").await.text(), "/newer/7");
+}
+
+#[tokio::test]
+async fn the_rewritten_url_ends_the_entry_however_its_own_route_caches() {
+    let config = route("/p/{id}", "rewrite = '/index.php?page=a&id={id}'\nsort_query = true")
+        + &route("/{*rest}", "cache = false");
+    let (_origin, gateway) = Way::HitLane.config(&config, echo).await;
+    let sources = async || [gateway.get("/p/3").await, gateway.get("/p/3").await].map(|page| page.source().to_owned());
+    sources().await;
+
+    gateway.purge(json!({ "urls": ["http://levee.test/index.php?page=a&id=3"] })).await;
+    assert_eq!(sources().await, ["origin", "memory"]);
+    gateway.post("/index.php?page=a&id=3").await;
+    assert_eq!(sources().await, ["origin", "memory"]);
 }
 
 #[tokio::test]

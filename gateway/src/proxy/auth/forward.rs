@@ -10,6 +10,7 @@ use super::grant::Grant;
 use crate::app::cache::{self, Cache, Content, Entry, FetchStart, Freshness, ResponseCacheControl, Stored, groups};
 use crate::app::http::pages::Problem;
 use crate::app::http::{PreparedResponse, Response, ResponseHead, Source, fields};
+use crate::app::proxy::doubts;
 use crate::app::proxy::origin::{RequestContext, ResponseBuilder};
 use crate::app::proxy::pipeline::Pipeline;
 use crate::app::route::auth::{AuthConfig, ForwardUrl};
@@ -20,6 +21,8 @@ use crate::app::upstream::{OutboundRequest, Upstream, UpstreamError};
 const BODY_WAIT: Duration = Duration::from_millis(100);
 /// They are about the request's body or its own response, or would give every request a key of its own.
 const NOT_SENT: [&str; 6] = ["host", "cookie", "content-length", "expect", "range", "x-request-id"];
+/// A service that was written for nginx believes headers such as `X-Original-URI`.
+const NGINX_PREFIX: &str = "x-original-";
 
 /// The error is the client's response.
 pub(super) async fn ask(
@@ -41,6 +44,7 @@ pub(super) async fn ask(
     let sent = service.send(&mut question, context.client(&routed.request), &|_| {}).await;
     let (head, mut body) = sent.map_err(|error| failure(error.into()))?;
     let head = head.head();
+    doubts::of_service(routed, &head);
     match head.status {
         200..300 => {
             let _ = body.collect(BODY_WAIT).await;
@@ -72,6 +76,7 @@ fn question(routed: &RoutedRequest<'_>, url: &ForwardUrl, config: &AuthConfig) -
             || fields::is_for_levee(name)
             || fields::is_forwarding(name)
             || fields::is_one_of(name, &NOT_SENT)
+            || name.get(..NGINX_PREFIX.len()).is_some_and(|start| fields::is_same_name(start, NGINX_PREFIX))
             || fields::has_prefix(name, "if-");
         if !is_forged && !is_omitted {
             question.append(name, header.value);

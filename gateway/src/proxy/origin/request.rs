@@ -36,7 +36,7 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
     let target = if is_verbatim { request.target.into() } else { policy.key_target(request.target) };
     let (raw_path, query) = target.split_at(request.path().len());
     let (path, query) = match route.rewrite.as_ref().filter(|_| purpose != Purpose::OwnTarget) {
-        Some(rewrite) => (rewrite.apply(&routed.path, query.get(1..)).into(), ""),
+        Some(rewrite) => (rewrite.apply(&target, &routed.path).into(), ""),
         None => (path::strip(raw_path, &routed.path, route.config.prefix()), query),
     };
     let method = if purpose == Purpose::Fill { "GET" } else { request.method };

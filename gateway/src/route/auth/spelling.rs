@@ -5,13 +5,19 @@ use percent_encoding::percent_decode_str;
 
 use crate::app::route::path;
 
-/// As Express and Django read it, without resolving `..`, and as Tomcat and IIS do.
-pub(crate) fn readings(raw: &str) -> [String; 2] {
+/// For a path that does not [climb](climbs).
+pub(crate) fn readings(raw: &str) -> [String; 3] {
+    // Express does not take `%2F` for a slash.
     let decode = |segment| percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F");
-    let mut unresolved: String =
-        raw.split('/').filter(|segment| !segment.is_empty()).map(|segment| format!("/{}", decode(segment))).collect();
-    unresolved.extend((unresolved.is_empty() || raw.ends_with('/')).then_some('/'));
-    [unresolved, path::normalise(&without_parameters(raw)).into_owned()]
+    let segments = raw.split('/').filter(|segment| !segment.is_empty());
+    let mut by_segment: String = segments.map(|segment| format!("/{}", decode(segment))).collect();
+    by_segment.extend((by_segment.is_empty() || raw.ends_with('/')).then_some('/'));
+    // Tomcat ignores parameters, and IIS takes a backslash for a slash.
+    let plain = without_parameters(raw);
+    // A parser of whole URLs, such as JavaScript's, takes the `a` in `//a/b` for a host.
+    let after_host = plain.strip_prefix("//").and_then(|rest| rest.trim_start_matches('/').split_once('/'));
+    let after_host = after_host.map_or_else(|| plain.clone(), |(_, rest)| format!("/{rest}"));
+    [by_segment, path::normalise(&plain).into_owned(), path::normalise(&after_host).into_owned()]
 }
 
 /// As a router reads it that ignores case and a final slash.
@@ -20,9 +26,10 @@ pub(crate) fn loose_readings(path: &str) -> [String; 2] {
     [path.strip_suffix('/').map_or_else(|| format!("{path}/"), str::to_owned), path]
 }
 
-/// Whether it has a `..` segment in any reading.
+/// Whether it has a `..` segment in any reading. No browser sends one, and no two origins resolve it alike.
 pub(crate) fn climbs(raw: &str) -> bool {
-    percent_decode_str(&without_parameters(raw)).decode_utf8_lossy().split('/').any(|segment| segment == "..")
+    raw.contains(['.', '%'])
+        && percent_decode_str(raw).decode_utf8_lossy().split(['/', '\\', ';']).any(|segment| segment == "..")
 }
 
 /// With backslashes as slashes, and without `;` and what follows it in each segment.

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 
 use mime_guess::Mime;
 
-const INDEX: &str = "index.html";
+pub(crate) const INDEX: &str = "index.html";
 
 pub(super) struct OpenFile {
     pub file: File,
