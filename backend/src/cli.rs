@@ -91,7 +91,7 @@ fn load(path: &Path) -> Result<Config, ConfigError> {
     let mut config: Config = document.deserialize()?;
     config.redis.base.resolve_paths(files.folder());
     config.validate().map_err(|(key, cause)| document.error_at(&key, cause))?;
-    for warning in document.warnings() {
+    for warning in document.warnings(Vec::new()) {
         // A failure to write to standard error has nowhere to be reported.
         let _ = io::Write::write_all(&mut io::stderr(), format!("warning: {warning}\n").as_bytes());
     }

@@ -108,26 +108,33 @@ impl<'a> Line<'a> {
     /// Levee's own fields follow the standard ones, where the programs that read this format ignore them.
     fn write_combined(&self, out: &mut Vec<u8>) -> io::Result<()> {
         let Self { client, method, uri, protocol, status, bytes, duration_ms, source, .. } = self;
-        let user = escape(self.user.unwrap_or("-")).replace(' ', "\\x20").replace('[', "\\x5B");
+        let user = escape(self.user.unwrap_or("-"), 64).replace(' ', "\\x20").replace('[', "\\x5B");
         write!(out, "{client} - {user} ")?;
         let time = format_description!("[[[day]/[month repr:short]/[year]:[hour]:[minute]:[second] +0000]");
         OffsetDateTime::from(self.timestamp).format_into(out, time).map_err(io::Error::other)?;
-        let [target, referer, agent, host] =
-            [Some(&*uri.to_string()), self.referer.as_deref(), self.user_agent.as_deref(), Some(self.host)]
-                .map(|text| escape(text.filter(|text| !text.is_empty()).unwrap_or("-")));
+        // GoAccess reads at most 4 KiB of a line.
+        let (referer, agent) =
+            (self.referer.as_deref().unwrap_or_default(), self.user_agent.as_deref().unwrap_or_default());
+        let [method, target, referer, agent, host] =
+            [(*method, 32), (&uri.to_string(), 2048), (referer, 768), (agent, 384), (self.host, 128)]
+                .map(|(text, room)| escape(if text.is_empty() { "-" } else { text }, room));
         write!(out, r#" "{method} {target} {protocol}" {status} {bytes} "{referer}" "{agent}""#)?;
         write!(out, r#" host="{host}" source={source} duration_ms={duration_ms:.3} upstream="#)?;
         match self.upstream.zip(self.upstream_ms) {
-            Some((server, elapsed)) => write!(out, r#""{}" upstream_ms={elapsed:.3}"#, escape(server)),
+            Some((server, elapsed)) => write!(out, r#""{}" upstream_ms={elapsed:.3}"#, escape(server, 128)),
             None => write!(out, r#""-" upstream_ms=-"#),
         }
     }
 }
 
-/// As nginx does it: a quote, a backslash and any byte that is not printable ASCII become `\xHH`.
-fn escape(text: &str) -> String {
+/// As nginx does it: a quote, a backslash and any byte that is not printable ASCII become `\xHH`. The result is cut once
+/// it has `room` bytes.
+fn escape(text: &str, room: usize) -> String {
     let mut escaped = String::with_capacity(text.len());
     for byte in text.bytes() {
+        if escaped.len() >= room {
+            break;
+        }
         match byte {
             b' '..=b'~' if byte != b'"' && byte != b'\\' => escaped.push(byte.into()),
             _ => escaped += &format!("\\x{byte:02X}"),

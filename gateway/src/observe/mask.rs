@@ -11,9 +11,9 @@ const SECRET_SUBSTRINGS: [&str; 10] =
 /// as `keyword` and `author`.
 const SECRET_SUFFIXES: [&str; 9] = ["key", "auth", "sig", "sign", "code", "pass", "pwd", "otp", "ticket"];
 /// Ordinary words with those endings. They are listed, because an unknown word such as `resetkey` has to stay masked.
-const ORDINARY: &str = "areacode barcode colorcode countrycode currencycode decode encode errorcode geocode isocode \
+const ORDINARY: &str = "areacode colorcode countrycode currencycode decode encode errorcode geocode isocode \
     langcode languagecode postalcode postcode productcode regioncode shortcode statecode statuscode unicode zipcode \
-    donkey hockey hotkey jockey monkey sortkey turkey turnkey whiskey assign design ensign redesign resign bypass compass";
+    donkey hockey hotkey jockey monkey sortkey turkey turnkey whiskey assign design ensign redesign resign compass";
 
 /// A URL or target that displays with the values of secret parameters as `***`.
 pub(crate) struct Masked<'a>(pub &'a str);

@@ -36,8 +36,41 @@ pub(crate) fn of(route: &RouteConfig, all: &[RouteConfig]) -> Vec<(String, Strin
                      no-store. Name the login cookie in bypass_cookies, or use keep_cookies";
         doubts.push(("harmless_cookies".into(), doubt.into()));
     }
+    doubts.extend(nginx_habits(route).map(|(key, doubt)| (key.into(), doubt.into())));
     doubts.extend(hidden_redirect(route, all));
     doubts
+}
+
+fn nginx_habits(route: &RouteConfig) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let denies_all = [[0; 4], [255; 4]].into_iter().all(|address: [u8; 4]| route.deny.contains(address.into()));
+    let habits = [
+        (
+            route.redirect.as_ref().is_some_and(|redirect| redirect.to.contains('$')),
+            "redirect",
+            "a `$` and its name are sent as that very text. Write {host}, {target} or a parameter such as {id}",
+        ),
+        (
+            route.rewrite.as_ref().is_some_and(|target| target.contains('$')),
+            "rewrite",
+            "a `$` is sent as that very text. Write a parameter of the path, such as {id}",
+        ),
+        (
+            route.host.iter().any(|host| host == "_"),
+            "host",
+            "this matches only the host `_`. For any host, leave the key out",
+        ),
+        (
+            route.max_body_size.is_some_and(|size| size.as_u64() == 0),
+            "max_body_size",
+            "0 refuses every body. It does not mean unlimited",
+        ),
+        (
+            route.allow.is_some() && denies_all,
+            "deny",
+            "this also refuses those in `allow`, which alone refuses everybody else",
+        ),
+    ];
+    habits.into_iter().filter(|(applies, ..)| *applies).map(|(_, key, doubt)| (key, doubt))
 }
 
 /// The value may be a secret, so only a name that is known to be nginx's is quoted.
@@ -45,6 +78,7 @@ fn about_variable(value: &str) -> Option<String> {
     let is_name = |name: &str| name.len() > 2 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     match VARIABLES.iter().find(|(theirs, _)| value.contains(theirs)) {
         Some((theirs, ours)) => Some(format!("{theirs} is sent as that very text. In its place, write {ours}")),
+        None if value.starts_with("${") => Some("this is sent as that very text. Write { env = \"NAME\" }".into()),
         None => value.strip_prefix('$').is_some_and(is_name).then(|| {
             "the `$` and the name are sent as that very text. The variables are {client_ip}, {host}, {scheme} and \
              {request_id}"

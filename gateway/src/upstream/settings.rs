@@ -96,6 +96,11 @@ impl TryFrom<String> for Weighted {
 
     fn try_from(text: String) -> Result<Self, String> {
         let (address, weight) = text.rsplit_once(" weight=").unwrap_or((&text, "1"));
+        if weight.trim().contains(' ') || address.trim().contains(' ') && !address.trim().starts_with("unix:") {
+            return Err(
+                "only a weight may follow, as in \"10.0.0.1:80 weight=9\". See also `backup` and `health_check`".into(),
+            );
+        }
         let weight = weight.trim().parse().ok().filter(|weight| (1..=MAX_WEIGHT).contains(weight));
         Ok(Self(vec![address.parse()?; weight.ok_or(format!("a weight is a whole number from 1 to {MAX_WEIGHT}"))?]))
     }

@@ -3,6 +3,8 @@
 //! Positions count through all the files, one after the other. So an error finds its file and line wherever its key has
 //! been merged to.
 
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
@@ -91,28 +93,46 @@ impl ConfigDocument<'_> {
 
     /// For a key such as `routes.2.upstream`. If the document does not have it, the line is that of the enclosing table.
     pub fn error_at(&self, key: &str, cause: impl fmt::Display) -> ConfigError {
-        let encloses =
-            |outer: &str| key.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let found = spans::keys(&self.table).into_iter().rfind(|found| encloses(&found.key));
-        self.files.error(found.map(|found| found.span.start), Some(key.to_owned()), self.redact(cause.to_string()))
+        self.files.error(position_of(key, &self.positions()), Some(key.to_owned()), self.redact(cause.to_string()))
     }
 
-    /// Valid values that are probably not what was meant, whichever program reads them.
-    pub fn warnings(&self) -> Vec<ConfigError> {
-        let keys = spans::keys(&self.table);
-        let doubts = keys.iter().filter_map(|found| Some((found, hints::doubt(&found.key, found.text?)?)));
-        doubts.map(|(found, doubt)| self.error_at(&found.key, doubt)).collect()
+    /// The valid values that are probably not what was meant: `more`, each a key and a text, and those that would be
+    /// doubtful in either program. A line that several routes inherit is reported once.
+    pub fn warnings(&self, more: Vec<(String, String)>) -> Vec<ConfigError> {
+        let (keys, positions, mut seen) = (spans::keys(&self.table), self.positions(), HashSet::new());
+        let own = keys.iter().filter_map(|found| Some((found.key.clone(), hints::doubt(&found.key, found.text?)?)));
+        let placed = own.chain(more).map(|(key, doubt)| (position_of(&key, &positions), key, doubt));
+        let distinct = placed.filter(|(position, _, doubt)| seen.insert((*position, doubt.clone())));
+        distinct.map(|(position, key, doubt)| self.files.error(position, Some(key), self.redact(doubt))).collect()
+    }
+
+    fn positions(&self) -> HashMap<String, usize> {
+        spans::keys(&self.table).into_iter().map(|found| (found.key, found.span.start)).collect()
     }
 
     fn error_near(&self, position: Option<usize>, cause: String) -> ConfigError {
         self.files.error(position, position.and_then(|position| key_at(&self.table, position)), self.redact(cause))
     }
 
-    fn redact(&self, cause: String) -> String {
-        let spellings = |secret: &String| [secret.escape_debug().to_string(), secret.clone(), secret.trim().to_owned()];
-        let secrets = self.secrets.iter().flat_map(spellings).filter(|secret| !secret.is_empty());
-        secrets.fold(cause, |cause, secret| cause.replace(&secret, "***"))
+    fn redact(&self, mut cause: String) -> String {
+        let spellings = |secret: &String| {
+            [secret.escape_debug().to_string(), secret.trim().into(), secret.trim().to_ascii_lowercase()]
+        };
+        let mut secrets: Vec<_> = self.secrets.iter().flat_map(spellings).filter(|secret| !secret.is_empty()).collect();
+        // The longest first, since one may hold another.
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        for secret in secrets {
+            // A very short one would also match parts of the message itself.
+            let quote = if secret.len() < 4 { "\"" } else { "" };
+            cause = cause.replace(&format!("{quote}{secret}{quote}"), &format!("{quote}***{quote}"));
+        }
+        cause
     }
+}
+
+fn position_of(key: &str, positions: &HashMap<String, usize>) -> Option<usize> {
+    let mut outwards = std::iter::successors(Some(key), |key| key.rsplit_once('.').map(|(table, _)| table));
+    outwards.find_map(|key| positions.get(key).copied())
 }
 
 fn read(path: &Path) -> Result<String, ConfigError> {

@@ -18,6 +18,14 @@ const DURATIONS: [&str; 11] = [
     "every",
     "window",
 ];
+const FROM_NGINX: [(&str, &str); 6] = [
+    ("proxy_pass", "upstream"),
+    ("location", "path"),
+    ("server_name", "host"),
+    ("ip_hash", "sticky"),
+    ("least_conn", "balance"),
+    ("auth_basic", "auth"),
+];
 
 pub(super) fn improve(message: &str) -> String {
     if let Some(better) = unknown_key(message) {
@@ -26,6 +34,8 @@ pub(super) fn improve(message: &str) -> String {
         format!("{message} with its unit, such as \"300s\", \"5m\" or \"1h\"")
     } else if message.contains("invalid socket address") {
         "expected an address such as \"127.0.0.1:8080\", \"0.0.0.0:80\" or \"[::]:80\"".into()
+    } else if message.contains("invalid type: boolean `false`") {
+        "`false` here only turns off a value from [defaults], and there is none: leave the key out".into()
     } else {
         message.into()
     }
@@ -38,6 +48,9 @@ fn unknown_key(message: &str) -> Option<String> {
         let is_part = key.len() > 3 && other.len() > 2 && (other.contains(key) || key.contains(other));
         strsim::normalized_damerau_levenshtein(key, other).max(if is_part { MIN_LIKENESS } else { 0.0 })
     };
+    if let Some((_, ours)) = FROM_NGINX.iter().find(|(theirs, ours)| *theirs == key && valid.contains(ours)) {
+        return Some(format!("unknown field `{key}`: did you mean `{ours}`?"));
+    }
     let nearest = valid.iter().rev().max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
     let advice = match nearest.filter(|nearest| likeness(nearest) >= MIN_LIKENESS) {
         _ if key.starts_with("weight") && valid.contains(&"servers") => {

@@ -150,7 +150,8 @@ mod tests {
             ("url = 'a'\ntimeout = '0s'", "timeout"),
             ("url = 'rediss://a'\nca_file = 'missing.pem'", "ca_file"),
             ("url = 'rediss://a'\ncert_file = 'Cargo.toml'", "key_file"),
-            ("url = 'redis://a'\nca_file = 'Cargo.toml'", "url"),
+            ("url = 'rediss://a'\nca_file = 'Cargo.toml'", "ca_file"),
+            ("url = 'redis://a'\ncert_file = 'Cargo.toml'\nkey_file = 'Cargo.toml'", "url"),
         ] {
             let (found, cause) = error_in(text).expect(text);
             assert_eq!(found, key, "{text}: {cause}");

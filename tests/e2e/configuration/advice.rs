@@ -15,6 +15,9 @@ async fn an_error_shows_the_right_form_or_the_nearest_key() {
         (route("/", "tll = '5m'"), "unknown field `tll`: did you mean `ttl`?"),
         (route("/", "bypass_cookie = []"), "did you mean `bypass_cookies`?"),
         (route("/", "proxy_buffering = true"), "configuration.md lists"),
+        (route("/", "proxy_pass = 'a'"), "did you mean `upstream`?"),
+        (route("/", "cors = false"), "leave the key out"),
+        ("[upstreams.b]\nservers = ['a:1 weight=9 max_fails=3']".into(), "only a weight may follow"),
         ("includes = []".into(), "did you mean `include`?"),
         ("listen = ':80'".into(), "such as \"0.0.0.0:"),
         ("admin.listen = ':80'".into(), "such as \"127.0.0.1:8080\""),
@@ -35,6 +38,12 @@ async fn a_doubtful_setting_is_valid_and_gets_a_warning_that_says_what_will_happ
         (route("/", "override_origin = true\nharmless_cookies = ['*']"), "shares a logged-in user's page"),
         (route("/", "response_headers.Set-Cookie = 'a=1'"), "write \"+Set-Cookie\""),
         (route("/{*rest}", "host = 'shop.test'") + TO_HTTPS, "routes.0.host: this route also answers plain HTTP"),
+        (format!("defaults.ttl = '5M'\n{}{}", route("/a", ""), route("/b", "")), "levee.toml:1"),
+        ("[[routes]]\nredirect.to = 'https://$host$request_uri'".into(), "Write {host}, {target}"),
+        (route("/{id}", "rewrite = '/$1'"), "a parameter of the path"),
+        (route("/", "host = '_'"), "For any host"),
+        (route("/", "max_body_size = 0"), "refuses every body"),
+        (route("/", "allow = ['::1']\ndeny = ['0.0.0.0/0']"), "also refuses those in `allow`"),
         (route("/api/{*rest}", "") + TO_HTTPS, "routes.0.path: this route also answers plain HTTP"),
     ] {
         let checked = check(&config).await;

@@ -28,6 +28,14 @@ async fn a_route_inherits_the_defaults_that_it_does_not_set_or_turn_off() {
 }
 
 #[tokio::test]
+async fn a_route_to_an_upstream_does_not_inherit_a_fallback() {
+    let checked =
+        check(&format!("defaults = {{ root = '.', fallback = 'levee.toml' }}\n[[routes]]\n{}", route("/api", "")))
+            .await;
+    assert_eq!(checked.code, Some(0), "{checked:?}");
+}
+
+#[tokio::test]
 async fn included_files_add_routes_and_upstreams_however_they_were_saved() {
     let origin = Origin::start(page).await;
     let shop = format!("[defaults]\nhost = 'shop.test'\nupstream = 'origin'\n\n[[routes]]\n{}", origin.upstream());
@@ -89,12 +97,13 @@ async fn a_value_from_the_environment_or_a_file_is_used_and_never_shown() {
     for (keys, expected) in [
         ("ttl = { env = 'A' }", "***"),
         ("host = { env = 'A' }", "***"),
+        ("guard = { env = 'LONGER' }\nname = { env = 'PART' }", "\"***\""),
         ("request_headers.X = { env = 'UNSET' }", "the variable UNSET: it is not set"),
         ("request_headers.X = { file = 'empty' }", "it is empty"),
     ] {
         let builder =
             GatewayBuilder::config(&(route("/", keys) + UPSTREAM)).env("A", "\"hunter2\"").file("empty", "\n");
-        let said = builder.check().await.stderr;
+        let said = builder.env("PART", "admin").env("LONGER", "admin-hunter2").check().await.stderr;
         assert!(said.contains("levee.toml:4") && said.contains(expected) && !said.contains("hunter"), "{said}");
     }
 }

@@ -23,9 +23,17 @@ async fn goaccess_parses_every_line_of_the_combined_format() {
             .header("referer", "https://a.test/")
             .await;
     }
-    let long = format!("GET /{} HTTP/1.1\r\nHost: a\r\nUser-Agent: \r\n\r\n", "a".repeat(9000));
-    let unusual =
-        ["GET /caf\u{e9}\" HTTP/1.0\r\nHost: a\r\n\r\n", "ODD / HTTP/1.1\r\nHost: a\r\n\r\n", "\0\r\n\r\n", &long];
+    let long = format!(
+        "GET /{0} HTTP/1.1\r\nHost: a\r\nReferer: {0}\r\nUser-Agent: {1}\r\n\r\n",
+        "a".repeat(5000),
+        "é".repeat(900)
+    );
+    let unusual = [
+        "GET /caf\u{e9}\" HTTP/1.0\r\nHost: a\r\n\r\n",
+        "ODD / HTTP/1.1\r\nHost: a\r\nUser-Agent: \r\n\r\n",
+        "\0\r\n\r\n",
+        &long,
+    ];
     for request in unusual {
         levee_tests::RawConnection::connect(gateway.address).await.round_trip(request).await;
     }

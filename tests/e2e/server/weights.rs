@@ -59,7 +59,7 @@ async fn least_connections_avoids_a_busy_server_until_its_response_has_ended() {
 
 #[tokio::test]
 async fn a_weight_out_of_range_is_an_error() {
-    for weight in ["0", "1001", "1.5", "9 backup"] {
+    for weight in ["0", "1001", "1.5"] {
         let config = proxy_to_listed(&[format!("127.0.0.1:1 weight={weight}")], "");
         let said = GatewayBuilder::config(&config).check().await.stderr;
         assert!(said.contains("levee.toml:6") && said.contains("from 1 to 1000"), "{said}");

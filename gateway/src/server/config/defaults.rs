@@ -35,9 +35,11 @@ pub(super) fn apply<'a>(file: &mut DeTable<'a>, defaults: &DeTable<'a>) {
         let has = |key: &str| route.get(key).is_some_and(|value| value.get_ref().as_bool().is_none());
         let (redirects, is_fixed) = (has("redirect"), has("redirect") || has("respond"));
         let is_only_files = has("root") && !has("upstream");
+        let has_upstream = has("upstream");
         inherit(route, defaults, |key| {
             // A redirect to HTTPS must not ask for a password first.
             !(redirects && key == "auth"
+                || has_upstream && key == "fallback"
                 || is_fixed && OF_FILES_AND_UPSTREAMS.contains(&key)
                 || (is_fixed || is_only_files) && OF_UPSTREAMS.contains(&key))
         });
