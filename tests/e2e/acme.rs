@@ -6,14 +6,15 @@ mod single_node;
 use std::net::SocketAddr;
 
 use levee_tests::pebble::Pebble;
-use levee_tests::{Gateway, GatewayBuilder, eventually, free_address};
+use levee_tests::{Gateway, GatewayBuilder, WAIT_TIMEOUT, eventually_within, free_address};
 
 const NAME: &str = "shop.test";
 const NINETY_DAYS: u64 = 90 * 86_400;
 /// A challenge has to pass all of this.
 const ROUTES: &str = "[limits.one]\nrate = '1/1d'
 [[routes]]\nscheme = 'http'\nredirect = { to = 'https://{host}{target}' }\nlimits = ['one']\ndeny = ['127.0.0.1']
-[[routes]]\nscheme = 'https'\nrespond = {}\n";
+[[routes]]\nscheme = 'https'\nrespond = {}
+[[routes]]\nhost = 'certbot.test'\npath = '/.well-known/acme-challenge/{token}'\nrespond = {}\n";
 
 struct Node {
     gateway: Gateway,
@@ -48,7 +49,7 @@ impl Node {
     /// Waits for one that is not `old`.
     async fn new_certificate(&self, pebble: &Pebble, old: &[u8]) -> Vec<u8> {
         let mut found = None;
-        eventually("the node has a new certificate", async || {
+        eventually_within(2 * WAIT_TIMEOUT, "the node has a new certificate", async || {
             found = self.certificate(pebble).await.filter(|found| found != old);
             found.is_some()
         })

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arc_swap::ArcSwapOption;
 use rustls::ServerConfig;
@@ -11,7 +12,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Deserializer};
 
-use crate::app::http::pem;
+use crate::app::http::pem::{self, Validity};
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
@@ -102,6 +103,8 @@ pub(crate) struct Certificates {
     /// By name in lower case; a wildcard is under `*.example.com`.
     named: HashMap<String, Arc<CertifiedKey>>,
     first: Arc<CertifiedKey>,
+    /// That of `first`.
+    expiry: Option<SystemTime>,
 }
 
 impl Certificates {
@@ -109,13 +112,13 @@ impl Certificates {
         let first = Arc::new(identity);
         let leaf = webpki::EndEntityCert::try_from(first.cert.first().ok_or(webpki::Error::BadDer)?)?;
         let named = leaf.valid_dns_names().map(|name| (name.to_ascii_lowercase(), first.clone())).collect();
-        Ok(Self { named, first })
+        Ok(Self { named, expiry: Validity::of(&first.cert[0]).map(|validity| validity.end), first })
     }
 
     /// Adds the names of `other` that this one lacks.
     fn or(self, mut other: Self) -> Self {
         other.named.extend(self.named);
-        Self { first: self.first, ..other }
+        Self { named: other.named, ..self }
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
@@ -135,8 +138,10 @@ impl ResolvesServerCert for Resolver {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let automatic = self.automatic.load();
         let (automatic, files) = (automatic.as_deref(), self.files.as_ref());
-        let named =
-            hello.server_name().and_then(|name| automatic.into_iter().chain(files).find_map(|set| set.find(name)));
+        // A file is the operator's way out when orders fail.
+        let is_valid = |set: &&Certificates| set.expiry.is_none_or(|expiry| expiry > SystemTime::now());
+        let mut in_order = automatic.filter(is_valid).into_iter().chain(files).chain(automatic);
+        let named = hello.server_name().and_then(|name| in_order.find_map(|set| set.find(name)));
         named.or(files.or(automatic).map(|set| &set.first)).cloned()
     }
 }

@@ -54,11 +54,15 @@ impl Acme {
         }))
     }
 
-    /// Once this returns, a certificate on disk is being served. With an unchanged table, a failed order is tried again.
+    /// Once this returns, a certificate on disk is being served. After a reload, a failed order is tried again at once.
     pub(super) fn apply(&mut self, prepared: Option<Prepared>, node: &Node) {
         match (prepared, &self.running) {
-            (Some(Prepared(new)), Some((old, _))) if new.config == old.config => old.retry.notify_one(),
-            (Some(Prepared(parts)), _) => {
+            (Some(Prepared(new)), Some((old, _))) if new.config == old.config => {
+                old.authority.connect_like(&new.authority);
+                old.retry.notify_one();
+            }
+            (Some(Prepared(parts)), old) => {
+                old.iter().for_each(|_| parts.retry.notify_one());
                 let parts = Arc::new(parts);
                 // The keeper that replaces one after a panic starts from the disk too.
                 let (mut first, shared) = (Some(Keeper::new(parts.clone())), parts.clone());

@@ -44,7 +44,7 @@ async fn one_node_orders_another_answers_the_challenge_and_both_keep_the_result(
 #[tokio::test]
 async fn it_is_renewed_before_it_expires_and_both_nodes_follow() {
     let (challenged, redis) = (free_address(), TestRedis::plain().await);
-    let (pebble, redis) = (Pebble::start(challenged, 45).await, strict(&redis));
+    let (pebble, redis) = (Pebble::start(challenged, 90).await, strict(&redis));
     let a = Node::start(&pebble, challenged, &redis).await;
     let b = Node::start(&pebble, free_address(), &redis).await;
     let first = a.new_certificate(&pebble, &[]).await;
@@ -54,7 +54,7 @@ async fn it_is_renewed_before_it_expires_and_both_nodes_follow() {
     let second = a.new_certificate(&pebble, &first).await;
 
     eventually("the metric follows", async || time("expiry").await > expiry).await;
-    assert!((start + 28.0..expiry).contains(&time("start").await), "{start} {expiry} {}", time("start").await);
+    assert!((start + 58.0..expiry).contains(&time("start").await), "{start} {expiry} {}", time("start").await);
     assert_eq!((b.new_certificate(&pebble, &first).await, pebble.orders()), (second, 2));
 }
 
@@ -74,6 +74,33 @@ async fn a_failure_pauses_the_whole_fleet_and_shows_on_every_node() {
     .await;
     let failures = async |node: &Node| node.gateway.metric("levee_acme_failures_total", &[]).await;
     assert_eq!((failures(&a).await + failures(&b).await, pebble.orders()), (2.0, 2));
+}
+
+#[tokio::test]
+async fn a_node_that_is_not_reloaded_yet_answers_the_challenge_for_a_new_domain() {
+    let (challenged, redis) = (free_address(), TestRedis::plain().await);
+    let (pebble, redis) = (Pebble::start(challenged, NINETY_DAYS).await, strict(&redis));
+    let old = Node::start(&pebble, challenged, &redis).await;
+    let new = Node::start(&pebble, free_address(), &redis).await;
+    let first = new.new_certificate(&pebble, &[]).await;
+
+    new.gateway.reload(&config(&pebble.directory(), new.tls, &redis).replace("'Shop.test'", "'shop.test', 'new.test'"));
+
+    new.new_certificate(&pebble, &first).await;
+    assert_eq!((old.certificate(&pebble).await, pebble.orders()), (Some(first), 2));
+}
+
+#[tokio::test]
+async fn a_redis_that_takes_no_writes_is_reported_and_waited_for() {
+    let (challenged, redis) = (free_address(), TestRedis::plain().await);
+    let pebble = Pebble::start(challenged, NINETY_DAYS).await;
+    redis.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+
+    let node = Node::start(&pebble, challenged, &strict(&redis)).await;
+
+    eventually("it warns", async || node.has_warning("the order waits for Redis").await).await;
+    redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
+    node.new_certificate(&pebble, &[]).await;
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use levee_tests::pebble::Pebble;
-use levee_tests::{MockResponse, Origin, eventually, free_address};
+use levee_tests::{CertificateAuthority, GatewayBuilder, MockResponse, Origin, Signal, eventually, free_address};
 use serde_json::{Value, json};
 
 use super::{NAME, NINETY_DAYS, Node, config};
@@ -22,7 +22,7 @@ async fn it_starts_without_a_certificate_and_orders_again_only_for_a_new_domain(
     let mode = |name| folder.join(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(["", "certificate.pem", "account.json"].map(mode), [0o700, 0o600, 0o600]);
     let unknown = |host| node.gateway.get("/.well-known/acme-challenge/a").header("host", host);
-    assert_eq!([unknown(NAME).await.status, unknown("other.test").await.status], [404, 403]);
+    assert_eq!([unknown(NAME).await.status, unknown("certbot.test").await.status], [404, 200]);
 
     let node = node.restart().await;
     assert_eq!((node.certificate(&pebble).await.as_ref(), pebble.orders()), (Some(&first), 1));
@@ -85,4 +85,45 @@ async fn it_is_renewed_early_once_the_authority_says_so() {
     // The authority goes on saying "now", which must not cause further orders.
     tokio::time::sleep(std::time::Duration::from_secs(3)).await;
     assert_eq!(node.gateway.process.logs().matches("ordering a certificate").count(), 1);
+}
+
+#[tokio::test]
+async fn a_reload_reads_the_trusted_authorities_again() {
+    let plain = free_address();
+    let pebble = Pebble::start(plain, NINETY_DAYS).await;
+    let tls = free_address();
+    let config = config(&pebble.directory(), tls, "");
+    let mut builder = GatewayBuilder::config(&config).file("ca.pem", CertificateAuthority::new().pem());
+    builder.address = plain;
+    let node = Node { gateway: builder.start().await, tls };
+    node.gateway.process.wait_for_log("the authority cannot be reached").await;
+
+    fs::write(node.gateway.builder.folder.path().join("ca.pem"), pebble.own_authority.pem()).unwrap();
+    node.gateway.reload(&config);
+
+    node.new_certificate(&pebble, &[]).await;
+}
+
+#[tokio::test]
+async fn a_file_serves_until_there_is_a_certificate_and_again_once_that_has_expired() {
+    let (plain, tls, bought) = (free_address(), free_address(), CertificateAuthority::new());
+    let pebble = Pebble::start(plain, 3).await;
+    let config =
+        config(&pebble.directory(), tls, "").replace("[tls]", "[tls]\ncertificates = [{ certificate = 'bought.pem' }]");
+    let builder = GatewayBuilder::config(&config).file("ca.pem", pebble.own_authority.pem());
+    let mut builder = builder.file("bought.pem", bought.issue(NAME).concat());
+    builder.address = plain;
+    let has_bought = async || {
+        bought.client(NAME, tls).build().unwrap().get(format!("https://{NAME}:{}/", tls.port())).send().await.is_ok()
+    };
+    pebble.process.signal(Signal::SIGSTOP);
+    let gateway = builder.start().await;
+    assert!(has_bought().await);
+
+    pebble.process.signal(Signal::SIGCONT);
+    gateway.process.wait_for_log("a new certificate is in use").await;
+    pebble.process.kill();
+
+    eventually("it has expired", async || gateway.admin.get("/stats").await.text().contains("acme has expired")).await;
+    eventually("the file is served again", has_bought).await;
 }

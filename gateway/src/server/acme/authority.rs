@@ -8,6 +8,7 @@ use instant_acme::{
     Account, AuthorizationStatus, CertificateIdentifier, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order,
     OrderStatus, RetryPolicy,
 };
+use parking_lot::Mutex;
 
 use super::config::AcmeConfig;
 use super::http_client::Client;
@@ -20,12 +21,21 @@ const UNKNOWN_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
 
 pub(super) struct Authority {
     config: AcmeConfig,
-    pub client: Client,
+    /// A reload replaces it, since `ca_file` may have changed on disk.
+    client: Mutex<Client>,
 }
 
 impl Authority {
     pub(super) fn new(config: &AcmeConfig) -> anyhow::Result<Self> {
-        Ok(Self { config: config.clone(), client: Client::new(config.ca_file.as_deref())? })
+        Ok(Self { config: config.clone(), client: Client::new(config.ca_file.as_deref())?.into() })
+    }
+
+    pub(super) fn client(&self) -> Client {
+        self.client.lock().clone()
+    }
+
+    pub(super) fn connect_like(&self, other: &Self) {
+        *self.client.lock() = other.client();
     }
 
     /// `old` is the certificate that this one replaces.
@@ -51,7 +61,7 @@ impl Authority {
     }
 
     async fn account(&self, storage: &Storage) -> anyhow::Result<Account> {
-        let builder = Account::builder_with_http(Box::new(self.client.clone()));
+        let builder = Account::builder_with_http(Box::new(self.client()));
         // A damaged file is replaced, since an account costs nothing.
         if let Some(credentials) = storage.read(ACCOUNT)?.and_then(|text| serde_json::from_str(&text).ok()) {
             return Ok(builder.from_credentials(credentials).await?);

@@ -22,7 +22,7 @@ pub(crate) struct AcmeConfig {
     pub storage: PathBuf,
     #[serde(default = "lets_encrypt")]
     pub directory: String,
-    /// The authorities to trust for the connection to `directory`, besides the system's.
+    /// The authorities to trust for the connection to `directory`, in place of the system's.
     pub ca_file: Option<PathBuf>,
     /// Encrypts what is kept in Redis. By default the admin token does.
     secret: Option<String>,

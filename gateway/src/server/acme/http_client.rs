@@ -19,8 +19,13 @@ pub(super) struct Client(reqwest::Client);
 impl Client {
     pub(super) fn new(ca_file: Option<&Path>) -> anyhow::Result<Self> {
         let mut builder = client::builder(true).https_only(true).timeout(TIMEOUT);
-        for certificate in ca_file.map(pem::certificates).transpose().map_err(anyhow::Error::msg)?.unwrap_or_default() {
-            builder = builder.add_root_certificate(reqwest::Certificate::from_der(&certificate)?);
+        if let Some(file) = ca_file {
+            let verifier =
+                pem::certificates(file).and_then(|listed| levee_shared::verifier_for(listed, pem::provider()));
+            let tls =
+                rustls::ClientConfig::builder_with_provider(pem::provider()).with_safe_default_protocol_versions()?;
+            let tls = tls.dangerous().with_custom_certificate_verifier(verifier.map_err(anyhow::Error::msg)?);
+            builder = builder.use_preconfigured_tls(tls.with_no_client_auth());
         }
         Ok(Self(builder.build()?))
     }

@@ -26,6 +26,8 @@ const ORDER_TIMEOUT: Duration = Duration::from_secs(300);
 /// The pause after a failed order grows fourfold from the first to the second. That keeps within the five failures an
 /// hour that Let's Encrypt allows.
 const PAUSES: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(3600)];
+/// How long the others wait for an order whose node may have died.
+const HEAD_START: Duration = Duration::from_secs(60);
 /// A node that cannot reach Redis waits between one and five times this long before it orders without the lock.
 const WAIT_FOR_REDIS: Duration = Duration::from_secs(60);
 
@@ -47,12 +49,22 @@ struct Attempt {
     /// How long no node orders afterwards.
     pause: Duration,
     error: Option<String>,
+    /// A further order began at `at`. This holds the others back if its node stalls, and so loses the lock.
+    is_running: bool,
+}
+
+impl Attempt {
+    /// Later than `last` even if the nodes' clocks differ.
+    fn time_after(last: Option<&Self>) -> SystemTime {
+        last.map_or(SystemTime::UNIX_EPOCH, |last| last.at + Duration::from_millis(1)).max(SystemTime::now())
+    }
 }
 
 pub(super) struct Keeper {
     parts: Arc<Parts>,
     /// What this certificate's keys in Redis start with.
     prefix: String,
+    lock: String,
     current: Option<Issued>,
     /// Why `current` is not on disk.
     unsaved: Option<String>,
@@ -60,16 +72,20 @@ pub(super) struct Keeper {
     /// When the authority wants `current` renewed, and when to ask it again.
     advised: Option<SystemTime>,
     next_question: Instant,
-    /// Set while Redis is unreachable.
-    alone_from: Option<Instant>,
+    /// Set while Redis fails: from when this node may order without it, and the cause.
+    without_redis: Option<(Instant, String)>,
 }
 
 impl Keeper {
     /// Serves the certificate on disk at once.
     pub(super) fn new(parts: Arc<Parts>) -> Self {
-        let name = parts.fleet.as_ref().map(|fleet| fleet.name_for(&parts.config.identity()));
-        let prefix = format!("acme:{}:", name.unwrap_or_default());
-        parts.node.challenges().share_through(parts.fleet.clone().map(|fleet| (fleet, format!("{prefix}challenges"))));
+        let prefix_for = |text: &str| {
+            format!("acme:{}:", parts.fleet.as_ref().map(|fleet| fleet.name_for(text)).unwrap_or_default())
+        };
+        // While a change of `domains` is rolled out, the nodes still have the lock and the challenges in common.
+        let (prefix, common) = (prefix_for(&parts.config.identity()), prefix_for(&parts.config.directory));
+        parts.node.challenges().share_through(parts.fleet.clone().map(|fleet| (fleet, format!("{common}challenges"))));
+        let lock = format!("{common}lock");
         let stored = parts
             .storage
             .read(CERTIFICATE)
@@ -79,9 +95,18 @@ impl Keeper {
             .ok()
             .flatten();
         current.iter().for_each(|issued| parts.served.store(Some(issued.served.clone())));
-        let (unsaved, attempt, advised, alone_from) = Default::default();
-        let keeper =
-            Self { parts, prefix, current, unsaved, attempt, advised, next_question: Instant::now(), alone_from };
+        let (unsaved, attempt, advised, without_redis) = Default::default();
+        let keeper = Self {
+            parts,
+            prefix,
+            lock,
+            current,
+            unsaved,
+            attempt,
+            advised,
+            next_question: Instant::now(),
+            without_redis,
+        };
         keeper.report();
         keeper
     }
@@ -93,41 +118,50 @@ impl Keeper {
             if timeout(INTERVAL, self.parts.retry.notified()).await.is_ok()
                 && let Some(failed) = self.attempt.as_mut().filter(|attempt| attempt.error.is_some())
             {
-                (failed.at, failed.pause) =
-                    (failed.at.max(SystemTime::now()) + Duration::from_millis(1), Duration::ZERO);
+                (failed.at, failed.pause, failed.is_running) =
+                    (Attempt::time_after(Some(failed)), Duration::ZERO, false);
             }
         }
     }
 
     async fn step(&mut self) {
-        let has_redis = self.share().await.is_ok();
-        let wait = || Instant::now() + WAIT_FOR_REDIS.mul_f64(rand::random_range(1.0..5.0));
-        self.alone_from = (!has_redis).then(|| self.alone_from.unwrap_or_else(wait));
+        let shared = self.share().await;
         if self.unsaved.is_some() {
             self.save().await;
         }
         self.ask_when_to_renew().await;
-        if !self.is_due() {
+        let Err(error) = (if shared.is_ok() && self.is_due() { self.order_in_turn().await } else { shared }) else {
+            self.without_redis = None;
             return;
+        };
+        let from = self.without_redis.as_ref().map(|(from, _)| *from).unwrap_or_else(|| {
+            tracing::warn!("certificates can be neither shared nor ordered through Redis: {error}");
+            Instant::now() + WAIT_FOR_REDIS.mul_f64(rand::random_range(1.0..5.0))
+        });
+        self.without_redis = Some((from, error.to_string()));
+        // Every node would order its own, so do that only if clients are about to be affected.
+        if from <= Instant::now() && self.is_due() && self.is_in_last_part(6) {
+            self.order().await;
         }
-        match (self.parts.fleet.clone(), self.alone_from) {
-            (None, _) => self.order().await,
-            (Some(fleet), None) => {
-                let Ok(Some(lock)) = Lock::try_acquire(&fleet.redis, fleet.redis.key(&self.key("lock"))).await else {
-                    return;
-                };
-                // The lock's last holder may have just done the work.
-                if self.share().await.is_ok() && self.is_due() {
-                    self.order().await;
-                    // If this fails, the next step tries again.
-                    let _ = self.share().await;
-                }
-                lock.release().await;
-            }
-            // Every node would order its own, so do that only if clients are about to be affected.
-            (Some(_), Some(from)) if from <= Instant::now() && self.is_in_last_part(6) => self.order().await,
-            (Some(_), Some(_)) => {}
+    }
+
+    async fn order_in_turn(&mut self) -> RedisResult<()> {
+        let Some(redis) = self.parts.fleet.as_ref().map(|fleet| fleet.redis.clone()) else {
+            self.order().await;
+            return Ok(());
+        };
+        let Some(_lock) = Lock::try_acquire(&redis, redis.key(&self.lock)).await? else { return Ok(()) };
+        // The lock's last holder may have just done the work.
+        self.share().await?;
+        if self.is_due() {
+            let (at, last) = (Attempt::time_after(self.attempt.as_ref()), self.attempt.take());
+            let (pause, error) = last.map(|last| (last.pause, last.error)).unwrap_or_default();
+            self.attempt = Some(Attempt { at, pause, error, is_running: true });
+            self.share().await?;
+            self.order().await;
+            self.share().await?;
         }
+        Ok(())
     }
 
     fn is_in_last_part(&self, parts: u32) -> bool {
@@ -137,9 +171,12 @@ impl Keeper {
     fn is_due(&self) -> bool {
         let now = SystemTime::now();
         let is_complete = self.current.as_ref().is_some_and(|issued| issued.is_complete);
-        // The pause after a success does not hold if its certificate has been lost everywhere.
-        let attempt = self.attempt.as_ref().filter(|attempt| attempt.error.is_some() || is_complete);
-        let is_paused = attempt.is_some_and(|attempt| !attempt.pause.is_zero() && now < attempt.at + attempt.pause);
+        let is_paused = self.attempt.as_ref().is_some_and(|attempt| match attempt {
+            Attempt { is_running: true, at, .. } => now < *at + HEAD_START,
+            // The pause after a success does not hold if its certificate has been lost everywhere.
+            Attempt { error: None, .. } if !is_complete => false,
+            Attempt { at, pause, .. } => !pause.is_zero() && now < *at + *pause,
+        });
         !is_paused && (self.is_in_last_part(3) || self.advised.is_some_and(|time| time <= now))
     }
 
@@ -190,7 +227,7 @@ impl Keeper {
 
     async fn ask_when_to_renew(&mut self) {
         let Some(issued) = self.current.as_ref().filter(|_| self.next_question <= Instant::now()) else { return };
-        let advice = renewal::ask(&self.parts.authority.client, &self.parts.config.directory, &issued.leaf).await;
+        let advice = renewal::ask(&self.parts.authority.client(), &self.parts.config.directory, &issued.leaf).await;
         let advice = advice
             .inspect_err(|error| tracing::info!("no advice on when to renew the certificate: {error:#}"))
             .ok()
@@ -228,13 +265,13 @@ impl Keeper {
                 (pause, Some(format!("the last order failed: {error:.500}")))
             }
         };
-        // Later than the last one even if the nodes' clocks differ.
-        let at = last.map_or(SystemTime::UNIX_EPOCH, |last| last.at + Duration::from_millis(1)).max(SystemTime::now());
-        self.attempt = Some(Attempt { at, pause, error });
+        self.attempt = Some(Attempt { at: Attempt::time_after(last.as_ref()), pause, error, is_running: false });
     }
 
     fn report(&self) {
         let failure = self.attempt.as_ref().and_then(|attempt| attempt.error.clone());
+        let waiting = self.without_redis.as_ref().filter(|_| self.is_due());
+        let failure = failure.or(waiting.map(|(_, cause)| format!("the order waits for Redis, which fails: {cause}")));
         self.parts.node.observer().certificates.lock().acme = Some(AcmeStatus {
             validity: self.current.as_ref().map(|issued| issued.validity),
             is_complete: self.current.as_ref().is_some_and(|issued| issued.is_complete),
