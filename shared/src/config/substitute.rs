@@ -51,12 +51,12 @@ fn look_up(table: &DeTable<'_>, folder: &Path) -> Option<Result<String, String>>
     Some(text.map_err(|cause| format!("cannot use {what}: {cause}")))
 }
 
-/// Leaves out the byte-order mark and the final line endings that an editor adds.
+/// Leaves out the byte-order mark and the final white space that an editor adds.
 fn read(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     let read = fs::File::open(path).and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_string(&mut text));
     if read.map_err(|error| error.to_string())? as u64 > MAX_FILE_SIZE {
         return Err("it is larger than 1 MiB".into());
     }
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
 }

@@ -53,7 +53,7 @@ async fn visitors_get_hits_and_an_editors_change_is_on_both_nodes_at_once() {
     for target in ["/contact/", "/index.php", "/wp-admin/post.php", AJAX] {
         fleet.a.post(target).header("cookie", &forged).await;
         // PHP reads this as an array, on which WordPress fails.
-        fleet.a.post(target).header("cookie", &forged.replace('=', "[]=")).await;
+        fleet.a.post(target).header("cookie", forged.replace('=', "[]=")).await;
         fleet.a.post(target).header("authorization", "Basic bm9ib2R5Om5vdGhpbmc=").await;
     }
     for page in PAGES {

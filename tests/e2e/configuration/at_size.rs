@@ -87,7 +87,7 @@ async fn a_value_from_the_environment_or_a_file_is_used_and_never_shown() {
         "request_headers = { X-A = { env = 'A' }, X-B = { file = 'b' } }\nresponse_headers = { env = 'live' }";
     let config = format!("log = {{ access = true, level = 'debug' }}\n{}", route("/", headers));
     let gateway =
-        Way::HitLane.builder(&config, &origin).env("A", "hunter2").file("b", "\u{feff}hunter3\r\n").start().await;
+        Way::HitLane.builder(&config, &origin).env("A", "hunter2").file("b", "\u{feff}hunter3 \r\n \r\n").start().await;
 
     assert_eq!(gateway.get("/").await.header("env"), Some("live"));
 
