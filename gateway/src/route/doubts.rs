@@ -42,15 +42,16 @@ pub(crate) fn of(route: &RouteConfig, all: &[RouteConfig]) -> Vec<(String, Strin
 }
 
 fn nginx_habits(route: &RouteConfig) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let denies_all = [[0; 4], [255; 4]].into_iter().all(|address: [u8; 4]| route.deny.contains(address.into()));
+    let denies_all =
+        [[1; 4], [99; 4], [199; 4]].into_iter().all(|address: [u8; 4]| route.deny.contains(address.into()));
     let habits = [
         (
-            route.redirect.as_ref().is_some_and(|redirect| redirect.to.contains('$')),
+            route.redirect.as_ref().is_some_and(|redirect| has_nginx_variable(&redirect.to)),
             "redirect",
             "a `$` and its name are sent as that very text. Write {host}, {target} or a parameter such as {id}",
         ),
         (
-            route.rewrite.as_ref().is_some_and(|target| target.contains('$')),
+            route.rewrite.as_ref().is_some_and(|target| has_nginx_variable(target)),
             "rewrite",
             "a `$` is sent as that very text. Write a parameter of the path, such as {id}",
         ),
@@ -71,6 +72,16 @@ fn nginx_habits(route: &RouteConfig) -> impl Iterator<Item = (&'static str, &'st
         ),
     ];
     habits.into_iter().filter(|(applies, ..)| *applies).map(|(_, key, doubt)| (key, doubt))
+}
+
+/// A URL may have a `$` of its own, as in OData's `$metadata`.
+fn has_nginx_variable(url: &str) -> bool {
+    const STARTS: [&str; 10] =
+        ["{", "arg", "host", "http_", "is_args", "query_string", "request_", "scheme", "server_", "uri"];
+    let is_variable = |rest: &str| {
+        rest.starts_with(|c: char| c.is_ascii_digit()) || STARTS.iter().any(|start| rest.starts_with(start))
+    };
+    url.split('$').skip(1).any(is_variable)
 }
 
 /// The value may be a secret, so only a name that is known to be nginx's is quoted.

@@ -9,9 +9,13 @@ use super::files::INDEX;
 use super::pattern::Pattern;
 use super::table::RouteTable;
 use super::{Route, RoutedRequest, conditions};
-use crate::app::http::Request;
+use crate::app::http::{Request, fields};
 
-/// The routes with `auth`.
+const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+/// A request that names more methods than this is refused unread.
+const MAX_OVERRIDES: usize = 4;
+
+/// The routes with `auth`. In its methods, `table` and `routes` are all the routes.
 #[derive(Default)]
 pub(super) struct ProtectedRoutes {
     /// All of them, with their paths in lower case.
@@ -36,31 +40,61 @@ impl ProtectedRoutes {
         protected
     }
 
-    /// `table` and `routes` are all the routes.
+    /// Whether an origin could read the request as one for a route with other `auth`.
     pub(super) fn is_ambiguous(&self, routed: &RoutedRequest<'_>, table: &RouteTable, routes: &[Arc<Route>]) -> bool {
         let request = &routed.request;
-        // Some frameworks take `post` for POST, or the method from this header.
-        let named = request.lines("x-http-method-override").chain([request.method.as_bytes()]);
-        let methods = named.map(|method| String::from_utf8_lossy(method).to_ascii_uppercase());
-        let mut paths = Vec::from(spelling::readings(request.path()));
-        paths.extend(routed.route.root.as_ref().map(|_| format!("{}/{INDEX}", routed.path.trim_end_matches('/'))));
-        paths.push(routed.path.to_string());
+        // Some frameworks take `post` for POST, or the method from a header.
+        let overrides = request
+            .headers
+            .iter()
+            .filter(|header| OVERRIDES.iter().any(|name| fields::is_same_name(header.name, name)));
+        let named = overrides.flat_map(|header| fields::members(header.value)).take(MAX_OVERRIDES + 1);
+        let methods = Vec::from_iter(
+            named.chain([request.method.as_bytes()]).map(|method| String::from_utf8_lossy(method).to_ascii_uppercase()),
+        );
+        let mut paths = Vec::from_iter(spelling::readings(request.path()).into_iter().chain([routed.path.to_string()]));
         paths.dedup();
         let is_other = |index: usize| routes[index].auth.is_some() && !Arc::ptr_eq(&routes[index], routed.route);
         let reaches_other = |request: &Request<'_>, path: &str| {
-            let holds = |index: usize| conditions::hold(&routes[index].config, request);
-            let find =
-                |table: &RouteTable, path: &str| table.find_with(request.scheme, || request.host_name(), path, holds);
-            // If the path matches that route as it stands, a more specific one is the operator's own exception.
-            let is_exception = |index, path| self.alone.get(&index).is_some_and(|alone| find(alone, path).is_some());
-            let mut loosely = spelling::loose_readings(path).into_iter().filter_map(|loose| find(&self.folded, &loose));
-            let is_index = path.ends_with(INDEX) && !routed.path.ends_with(INDEX);
-            find(table, path).is_some_and(|index| is_other(index) && !(is_index && is_exception(index, &routed.path)))
-                || loosely.any(|index| is_other(index) && !is_exception(index, path))
+            let mut loosely = spelling::loose_readings(path)
+                .into_iter()
+                .filter_map(|loose| find(&self.folded, routes, request, &loose));
+            find(table, routes, request, path).is_some_and(is_other)
+                || loosely.any(|index| is_other(index) && !self.matches(index, routes, request, path))
         };
         spelling::climbs(request.path())
+            || methods.len() > MAX_OVERRIDES + 1
             || methods
-                .into_iter()
-                .any(|method| paths.iter().any(|path| reaches_other(&Request { method: &method, ..*request }, path)))
+                .iter()
+                .any(|method| paths.iter().any(|path| reaches_other(&Request { method, ..*request }, path)))
     }
+
+    /// For a request to a folder of `found`: the route with `auth` that its index page has, if that is another one.
+    pub(super) fn of_index<'a>(
+        &self,
+        request: &Request<'_>,
+        path: &str,
+        found: &Route,
+        table: &RouteTable,
+        routes: &'a [Arc<Route>],
+    ) -> Option<&'a Arc<Route>> {
+        let index = find(table, routes, request, &format!("{path}{INDEX}"))?;
+        let has_same_files = routes[index].config.root == found.config.root;
+        (routes[index].auth.is_some() && has_same_files && !self.matches(index, routes, request, path))
+            .then(|| &routes[index])
+    }
+
+    /// If a protected route matches a path that another has taken, that one is the operator's own exception.
+    fn matches(&self, index: usize, routes: &[Arc<Route>], request: &Request<'_>, path: &str) -> bool {
+        self.alone.get(&index).is_some_and(|alone| find(alone, routes, request, path).is_some())
+    }
+}
+
+fn find(table: &RouteTable, routes: &[Arc<Route>], request: &Request<'_>, path: &str) -> Option<usize> {
+    table.find_with(
+        request.scheme,
+        || request.host_name(),
+        path,
+        |index| conditions::hold(&routes[index].config, request),
+    )
 }

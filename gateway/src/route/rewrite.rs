@@ -45,9 +45,11 @@ impl Rewrite {
         }
         rewritten += &self.end;
         // Most origins take the last of two values, which would not be the one that guards and limits have seen.
-        let name = |pair: &str| form_urlencoded::parse(pair.as_bytes()).next().map(|(name, _)| name.into_owned());
-        let own: Vec<_> = rewritten.split_once('?').iter().flat_map(|(_, own)| own.split('&')).map(name).collect();
-        for pair in query.split('&').filter(|pair| !pair.is_empty() && !own.contains(&name(pair))) {
+        let own: Vec<_> =
+            rewritten.split_once('?').iter().flat_map(|(_, own)| own.split('&')).map(name_in_php).collect();
+        // Older parsers also split at `;`.
+        let is_own = |pair: &&str| pair.split(';').any(|part| own.contains(&name_in_php(part)));
+        for pair in query.split('&').filter(|pair| !pair.is_empty() && !is_own(pair)) {
             rewritten.extend([if rewritten.contains('?') { "&" } else { "?" }, pair]);
         }
         rewritten
@@ -58,6 +60,12 @@ impl Rewrite {
         let start = self.parts.first().map_or(&self.end, |(text, _)| text);
         normalised.starts_with(&*path::normalise(start.split('?').next().unwrap_or_default()))
     }
+}
+
+/// The name in `name=value`, in the loosest way that an origin reads it: `+a.b[]` is `a_b`.
+fn name_in_php(pair: &str) -> String {
+    let name = form_urlencoded::parse(pair.as_bytes()).next().map(|(name, _)| name).unwrap_or_default();
+    name.trim_start().split(['[', '\0']).next().unwrap_or_default().replace(['.', ' '], "_")
 }
 
 #[cfg(test)]

@@ -111,7 +111,13 @@ impl Router {
     fn find(&self, request: &Request<'_>, path: &str) -> &Arc<Route> {
         let holds = |index: usize| conditions::hold(&self.routes[index].config, request);
         let found = self.table.find_with(request.scheme, || request.host_name(), path, holds);
-        found.map_or(&self.unrouted, |index| &self.routes[index])
+        let found = found.map_or(&self.unrouted, |index| &self.routes[index]);
+        match &self.protected {
+            Some(protected) if found.root.is_some() && path.ends_with('/') => {
+                protected.of_index(request, path, found, &self.table, &self.routes).unwrap_or(found)
+            }
+            _ => found,
+        }
     }
 
     /// For a request that is refused before routing, so that it can still be counted and logged.

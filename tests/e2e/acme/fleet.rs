@@ -1,8 +1,10 @@
 //! Two nodes and one Redis.
 
+use std::time::Duration;
+
 use levee_tests::pebble::Pebble;
 use levee_tests::redis::TestRedis;
-use levee_tests::{GatewayBuilder, Signal, eventually, free_address};
+use levee_tests::{GatewayBuilder, Signal, eventually, eventually_within, free_address};
 
 use super::{NINETY_DAYS, Node, config};
 use crate::fleet::site::strict;
@@ -101,6 +103,21 @@ async fn a_redis_that_takes_no_writes_is_reported_and_waited_for() {
     eventually("it warns", async || node.has_warning("the order waits for Redis").await).await;
     redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
     node.new_certificate(&pebble, &[]).await;
+}
+
+#[tokio::test]
+async fn an_order_that_a_reload_cuts_short_is_placed_again() {
+    let (challenged, redis) = (free_address(), TestRedis::plain().await);
+    let (pebble, redis) = (Pebble::start(challenged, NINETY_DAYS).await, strict(&redis));
+    pebble.process.signal(Signal::SIGSTOP);
+    let node = Node::start(&pebble, challenged, &redis).await;
+    node.gateway.process.wait_for_log("ordering a certificate").await;
+
+    node.gateway.reload(&config(&pebble.directory(), node.tls, &redis).replace("ops@", "other@"));
+
+    // A node that took the first order for another's would wait a minute.
+    let is_ordering = async || node.gateway.process.logs().matches("ordering a certificate").count() >= 2;
+    eventually_within(Duration::from_secs(45), "it orders again", is_ordering).await;
 }
 
 #[tokio::test]

@@ -62,7 +62,7 @@ async fn no_spelling_route_or_include_gets_it_from_the_cache_or_the_origin() {
 
         let spellings = "/admin/a /%61dmin/a //admin/a /./admin/a /b/../admin/a /admin%2Fa /ADMIN/a /admin;b/a /b/..;/admin/a \
             /b\\..\\admin\\a /admin/../b /admin/..%2Fb /admin/%2e%2e/b /b/..;/Admin/a /report /Report/ /page \
-            /./admin//../a /b/../admin/a%2F..%2F../../a //b/admin/a /\\b/admin/a /admin%2Fa%2F..%2F..%2Fb";
+            /./admin//../a /b/../admin/a%2F..%2F../../a //b/admin/a //b%5c@c/admin/a /admin%3Bb/a /\\b/admin/a /admin%2Fa%2F..%2F..%2Fb";
         for target in spellings.split(' ') {
             for (method, lines) in [("GET", ""), ("GET", "Cache-Control: only-if-cached\r\nRange: bytes=0-\r\n"), ("HEAD", "")] {
                 let response = gateway.connect().await.round_trip(head(method, target, lines)).await;
@@ -71,7 +71,9 @@ async fn no_spelling_route_or_include_gets_it_from_the_cache_or_the_origin() {
         }
         assert_eq!(gateway.get("/admin/a").header("host", "LEVEE.test.:80").await.status, 401);
         assert_eq!(gateway.request("post", "/edit").await.status, 400);
-        assert_eq!(gateway.request("PUT", "/edit").header("x-http-method-override", "POST").await.status, 400);
+        for name in ["x-http-method-override", "x_http_method_override", "x-http-method", "x-method-override"] {
+            assert_eq!(gateway.request("PUT", "/edit").header(name, "post, a").await.status, 400, "{name}");
+        }
         assert_eq!(gateway.get("/admin/a").header("x-preview", "1").await.text(), "teaser");
     })
     .await;
@@ -96,10 +98,12 @@ async fn a_public_exception_to_a_protected_site_works_in_its_ordinary_spellings(
 #[tokio::test]
 async fn a_protected_index_page_is_not_served_for_its_folder() {
     let config = "[defaults]\nroot = 'site'\n[[routes]]\n[[routes]]\npath = '/a/index.html'\nauth.basic = 'users'
-        [[routes]]\npath = '/b/{*rest}'\nauth.basic = 'users'\n[[routes]]\npath = '/b/open/'";
+        [[routes]]\npath = '/b/{*rest}'\nauth.basic = 'users'\n[[routes]]\npath = '/b/open/'
+        [[routes]]\nextensions = ['html']\nauth.basic = 'users'";
     let builder = GatewayBuilder::config(config).file("users", "").file("site/a/index.html", "secret");
-    let gateway = builder.file("site/b/open/index.html", "open").start().await;
-    assert_eq!([gateway.get("/a/").await.status, gateway.get("/b/open/").await.status], [400, 200]);
+    let gateway = builder.file("site/app.css", "css").file("site/b/open/index.html", "open").start().await;
+    assert_eq!([gateway.get("/a/").await.status, gateway.get("/b/open/").await.status], [401, 200]);
+    assert_eq!(gateway.get("/app.css").await.text(), "css");
 }
 
 #[tokio::test]

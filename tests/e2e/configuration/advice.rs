@@ -52,6 +52,8 @@ async fn a_doubtful_setting_is_valid_and_gets_a_warning_that_says_what_will_happ
     }
     let sound = route("/{*rest}", "") + &route("/a", "host = 'a.test'\nscheme = 'https'\nttl = '5m'") + TO_HTTPS;
     assert_eq!(check(&sound).await.stderr, "");
+    let sound = route("/", "rewrite = '/$metadata'\nallow = ['::1']\ndeny = ['0.0.0.0/8', '240.0.0.0/4']");
+    assert_eq!(check(&sound).await.stderr, "");
 }
 
 #[tokio::test]

@@ -97,7 +97,7 @@ async fn a_value_from_the_environment_or_a_file_is_used_and_never_shown() {
     for (keys, expected) in [
         ("ttl = { env = 'A' }", "***"),
         ("host = { env = 'A' }", "***"),
-        ("guard = { env = 'LONGER' }\nname = { env = 'PART' }", "\"***\""),
+        ("guard = { env = 'LONGER' }\nextensions = [{ env = 'PART' }]", "\"***\""),
         ("request_headers.X = { env = 'UNSET' }", "the variable UNSET: it is not set"),
         ("request_headers.X = { file = 'empty' }", "it is empty"),
     ] {

@@ -26,7 +26,7 @@ async fn the_origin_gets_the_rewritten_target_with_the_clients_query() {
             ("GET", "/v1/a%2Fb/c+d@e", "/v2/a%2Fb/c+d@e"),
             ("GET", "/v1/a%2F..%2Fb", "/v2/b"),
             ("GET", "/v1/..;/b", "/v2/..%3B/b"),
-            ("GET", "/p-1/a?id=2&c=3", "/index.php?id=1&page=a&c=3"),
+            ("GET", "/p-1/a?id=2&+id=2&id[]=2&b=1;id=2&c=3", "/index.php?id=1&page=a&c=3"),
             ("GET", "/old/.html", "/old/.html"),
             ("GET", "/p-1%26admin=1/a/b?c=2", "/index.php?id=1%26admin%3D1&page=a/b&c=2"),
         ] {

@@ -12,12 +12,13 @@ pub(crate) fn readings(raw: &str) -> [String; 3] {
     let segments = raw.split('/').filter(|segment| !segment.is_empty());
     let mut by_segment: String = segments.map(|segment| format!("/{}", decode(segment))).collect();
     by_segment.extend((by_segment.is_empty() || raw.ends_with('/')).then_some('/'));
-    // Tomcat ignores parameters, and IIS takes a backslash for a slash.
-    let plain = without_parameters(raw);
     // A parser of whole URLs, such as JavaScript's, takes the `a` in `//a/b` for a host.
-    let after_host = plain.strip_prefix("//").and_then(|rest| rest.trim_start_matches('/').split_once('/'));
-    let after_host = after_host.map_or_else(|| plain.clone(), |(_, rest)| format!("/{rest}"));
-    [by_segment, path::normalise(&plain).into_owned(), path::normalise(&after_host).into_owned()]
+    let slashed = raw.replace('\\', "/");
+    let after_host = slashed.strip_prefix("//").and_then(|rest| rest.trim_start_matches('/').split_once('/'));
+    let after_host = after_host.map_or_else(|| raw.to_owned(), |(_, rest)| format!("/{rest}"));
+    // Tomcat ignores parameters, and IIS takes a backslash for a slash.
+    let [plain, after_host] = [raw, &after_host].map(|path| path::normalise(&without_parameters(path)).into_owned());
+    [by_segment, plain, after_host]
 }
 
 /// As a router reads it that ignores case and a final slash.
@@ -34,6 +35,6 @@ pub(crate) fn climbs(raw: &str) -> bool {
 
 /// With backslashes as slashes, and without `;` and what follows it in each segment.
 fn without_parameters(raw: &str) -> String {
-    let path = raw.replace('\\', "/").replace("%5c", "/").replace("%5C", "/");
+    let path = raw.replace('\\', "/").replace("%5c", "/").replace("%5C", "/").replace("%3b", ";").replace("%3B", ";");
     Vec::from_iter(path.split('/').filter_map(|segment| segment.split(';').next())).join("/")
 }

@@ -38,7 +38,7 @@ pub(super) struct Parts {
     pub fleet: Option<SecretStore>,
     pub node: Arc<Node>,
     pub served: Arc<ArcSwapOption<Certificates>>,
-    /// Ends the pause after a failure.
+    /// Ends the pause after a failure, or after an order that a reload has cut short.
     pub retry: Notify,
 }
 
@@ -116,7 +116,8 @@ impl Keeper {
             self.step().await;
             self.report();
             if timeout(INTERVAL, self.parts.retry.notified()).await.is_ok()
-                && let Some(failed) = self.attempt.as_mut().filter(|attempt| attempt.error.is_some())
+                && let Some(failed) =
+                    self.attempt.as_mut().filter(|attempt| attempt.error.is_some() || attempt.is_running)
             {
                 (failed.at, failed.pause, failed.is_running) =
                     (Attempt::time_after(Some(failed)), Duration::ZERO, false);
