@@ -12,6 +12,7 @@ pub(crate) mod gaps;
 pub(crate) mod guard;
 pub(crate) mod headers;
 pub(crate) mod limit;
+mod names;
 pub(crate) mod path;
 mod pattern;
 mod protected;

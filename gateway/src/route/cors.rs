@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderName, Method};
+use http::HeaderName;
 use serde::Deserialize;
 
+use super::names;
 use crate::app::http::{PreparedResponse, Request, ResponseHead, fields, pages};
 
 /// The origin's own are removed, because a stored one could name another site than the one that asks.
@@ -73,10 +74,7 @@ impl CorsConfig {
                 "credentials with the origin \"*\" would let every site act for your users: list the origins".into()
             );
         }
-        let is_method = |method: &&String| {
-            method.parse::<Method>().is_ok() && !method.contains(|c: char| c.is_lowercase() || c == '*')
-        };
-        if let Some(method) = self.methods.iter().find(|method| !is_method(method)) {
+        if let Some(method) = self.methods.iter().find(|method| !names::is_method(method) || method.contains('*')) {
             return Err(format!("methods: {method:?} is not a method in capitals"));
         }
         match self.headers.iter().chain(&self.expose_headers).find(|name| name.parse::<HeaderName>().is_err()) {

@@ -3,6 +3,7 @@
 use memchr::memmem;
 use serde::Deserialize;
 
+use super::names::has_inner_star;
 use crate::app::cache::matches_any;
 use crate::app::http::{Request, RequestBody, fields};
 
@@ -89,8 +90,4 @@ impl PurgeHostConfig {
     fn exceptions(&self) -> impl Iterator<Item = (&str, &str)> {
         self.except_parameters.iter().filter_map(|pair| pair.split_once('='))
     }
-}
-
-fn has_inner_star(pattern: &str) -> bool {
-    pattern.trim_matches('*').contains('*')
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue};
 
 use super::config::RouteConfig;
 use super::guard::GuardConfig;
 use super::headers;
 use super::limit::{By, LimitConfig};
+use super::names;
 use super::pattern::Pattern;
 use super::redirect::Redirect;
 use super::rewrite::Rewrite;
@@ -60,10 +61,8 @@ fn check_matching(config: &RouteConfig) -> Result<(), InvalidKey> {
     check_methods(&config.methods).map_err(for_key("methods"))?;
     for (key, wanted) in [("headers", &config.headers), ("cookies", &config.cookies)] {
         for (name, value) in wanted {
-            require(name.parse::<HeaderName>().is_ok() && !name.contains('*'), key, || {
-                format!("{name:?} is not a name")
-            })?;
-            let is_pattern = !value.trim_matches('*').contains('*');
+            require(names::is_one_header(name), key, || format!("{name:?} is not a name"))?;
+            let is_pattern = !names::has_inner_star(value);
             require(is_pattern, key, || format!("in the value of {name}, a `*` may stand only at the start or end"))?;
         }
     }
@@ -109,8 +108,7 @@ fn check_caching(config: &RouteConfig) -> Result<(), InvalidKey> {
     config.keep_cookies.iter().try_for_each(|names| check_cookie_names(names)).map_err(for_key("keep_cookies"))?;
     check_cookie_names(&config.key_cookies).map_err(for_key("key_cookies"))?;
     for name in &config.key_headers {
-        let is_name = name.parse::<HeaderName>().is_ok() && !name.contains('*');
-        require(is_name, "key_headers", || format!("{name:?} is not the name of one header"))?;
+        require(names::is_one_header(name), "key_headers", || format!("{name:?} is not the name of one header"))?;
         let is_per_client = fields::is_one_of(name, &headers::per_client(&config.request_headers));
         require(!is_per_client, "key_headers", || format!("{name} is filled in after the key has been made"))?;
     }
@@ -153,10 +151,9 @@ fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables
 }
 
 fn check_methods(methods: &[String]) -> Result<(), String> {
-    let is_method = |method: &&String| method.parse::<Method>().is_ok() && **method == method.to_ascii_uppercase();
     methods
         .iter()
-        .find(|method| !is_method(method))
+        .find(|method| !names::is_method(method))
         .map_or(Ok(()), |method| Err(format!("{method:?} is not a method in capitals")))
 }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use http::{HeaderName, Uri};
+use http::Uri;
 use serde::Deserialize;
 
 use super::htpasswd::Htpasswd;
 use crate::app::http::fields;
+use crate::app::route::names::is_one_header;
 use crate::app::upstream::{Address, UpstreamConfig};
 
 const SERVICE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -102,7 +103,7 @@ impl AuthConfig {
             return Err("realm: leave out quotes, backslashes and line breaks".into());
         }
         let mut names = self.verified_headers().chain(self.send_headers.iter().flatten());
-        if let Some(name) = names.find(|name| name.parse::<HeaderName>().is_err() || name.contains('*')) {
+        if let Some(name) = names.find(|name| !is_one_header(name)) {
             return Err(format!("{name:?} is not the name of one header"));
         }
         let is_own = |name: &&String| {
