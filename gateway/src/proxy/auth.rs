@@ -29,7 +29,7 @@ pub(super) async fn respond<'a>(
     context: &RequestContext,
 ) -> Response {
     let (router, route) = (&pipeline.snapshot.router, pipeline.routed.route);
-    if router.has_auth() && router.is_ambiguous(&pipeline.routed) {
+    if router.is_ambiguous(&pipeline.routed) {
         return Response::refusal(AMBIGUOUS);
     }
     match route.auth.as_ref().zip(route.config.auth.as_ref()) {

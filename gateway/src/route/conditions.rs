@@ -1,11 +1,19 @@
 //! What a route can ask of a request besides its URL: `methods`, `headers`, `cookies` and `addresses`.
 
+use std::sync::Arc;
+
 use super::config::RouteConfig;
-use super::cors;
+use super::table::RouteTable;
+use super::{Route, cors};
 use crate::app::cache::matches_any;
 use crate::app::http::Request;
 
-pub(super) fn hold(config: &RouteConfig, request: &Request<'_>) -> bool {
+/// The index of the first route in `table` that matches the request at `path`, and whose conditions it meets.
+pub(super) fn find(table: &RouteTable, routes: &[Arc<Route>], request: &Request<'_>, path: &str) -> Option<usize> {
+    table.find_with(request.scheme, || request.host_name(), path, |index| hold(&routes[index].config, request))
+}
+
+fn hold(config: &RouteConfig, request: &Request<'_>) -> bool {
     let matches = |value: &[u8], pattern| matches_any(value, std::slice::from_ref(pattern));
     (config.methods.is_empty() || has_method(config, request))
         && config.addresses.as_ref().is_none_or(|networks| networks.contains(request.client))

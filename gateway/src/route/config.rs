@@ -194,6 +194,11 @@ impl RouteConfig {
             + usize::from(self.addresses.is_some())
     }
 
+    /// Whether it has a condition besides `methods`.
+    pub(super) fn has_client_conditions(&self) -> bool {
+        self.condition_count() > usize::from(!self.methods.is_empty())
+    }
+
     /// The same text for two routes if they have the same conditions.
     pub(super) fn conditions(&self) -> String {
         format!("{:?}", (&self.methods, &self.headers, &self.cookies, &self.addresses))

@@ -14,9 +14,7 @@ pub(crate) fn find(route: &RouteConfig, all: &[RouteConfig], table: &RouteTable)
     let key = if route.auth.is_some() { "auth" } else { route.allow.as_ref().map(|_| "allow")? };
     let open_route = |scheme, host: &str, path: &str| {
         // A route for some methods only is usually meant to leave the others open.
-        let holds = |index| {
-            std::ptr::eq(&all[index], route) && route.condition_count() == usize::from(!route.methods.is_empty())
-        };
+        let holds = |index| std::ptr::eq(&all[index], route) && !route.has_client_conditions();
         let other = &all[table.find_with(scheme, || host, path, holds)?];
         let has_same_pages = other.upstream.is_some() && other.upstream == route.upstream
             || other.root.is_some() && other.root == route.root;

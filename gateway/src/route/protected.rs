@@ -5,10 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::auth::spelling;
+use super::conditions::find;
 use super::files::INDEX;
 use super::pattern::Pattern;
 use super::table::RouteTable;
-use super::{Route, RoutedRequest, conditions};
+use super::{Route, RoutedRequest};
 use crate::app::http::{Request, fields};
 
 const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
@@ -88,13 +89,4 @@ impl ProtectedRoutes {
     fn matches(&self, index: usize, routes: &[Arc<Route>], request: &Request<'_>, path: &str) -> bool {
         self.alone.get(&index).is_some_and(|alone| find(alone, routes, request, path).is_some())
     }
-}
-
-fn find(table: &RouteTable, routes: &[Arc<Route>], request: &Request<'_>, path: &str) -> Option<usize> {
-    table.find_with(
-        request.scheme,
-        || request.host_name(),
-        path,
-        |index| conditions::hold(&routes[index].config, request),
-    )
 }

@@ -109,8 +109,7 @@ impl Router {
     }
 
     fn find(&self, request: &Request<'_>, path: &str) -> &Arc<Route> {
-        let holds = |index: usize| conditions::hold(&self.routes[index].config, request);
-        let found = self.table.find_with(request.scheme, || request.host_name(), path, holds);
+        let found = conditions::find(&self.table, &self.routes, request, path);
         let found = found.map_or(&self.unrouted, |index| &self.routes[index]);
         match &self.protected {
             Some(protected) if found.root.is_some() && path.ends_with('/') => {
@@ -143,8 +142,8 @@ impl Router {
 
     /// Whether another client's GET for this URL could take another route.
     pub(crate) fn depends_on_client(&self, routed: &RoutedRequest<'_>) -> bool {
-        let is_by_client = |config: &RouteConfig| config.condition_count() > usize::from(!config.methods.is_empty());
-        self.has_conditions && self.candidates(&routed.request, &routed.path).any(|route| is_by_client(&route.config))
+        self.has_conditions
+            && self.candidates(&routed.request, &routed.path).any(|route| route.config.has_client_conditions())
     }
 
     /// Whether a group that a write names is purged on every upstream. It has to be if one URL can be cached from
@@ -155,10 +154,6 @@ impl Router {
 
     pub(crate) fn is_challenge(&self, routed: &RoutedRequest<'_>) -> bool {
         self.challenges.as_ref().is_some_and(|(route, _)| Arc::ptr_eq(route, routed.route))
-    }
-
-    pub(crate) fn has_auth(&self) -> bool {
-        self.protected.is_some()
     }
 
     /// Whether an origin could read the request's path as one that some other `auth` protects.
