@@ -146,6 +146,11 @@ impl Body {
         .await
     }
 
+    /// Reads a short body that nobody needs, which lets its connection be used again.
+    pub(crate) async fn discard(mut self) {
+        let _ = self.collect(Duration::from_millis(100)).await;
+    }
+
     /// Whether collecting has stopped at trailers.
     pub(crate) fn has_trailers(&self) -> bool {
         self.trailers.is_some()

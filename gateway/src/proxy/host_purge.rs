@@ -1,15 +1,10 @@
 //! Decides whether a request purges its whole host, under its route's `purge_host`.
 
-use std::time::Duration;
-
 use httparse::Header;
 
 use super::origin::{self, Purpose, RequestContext};
 use crate::app::http::{Request, RequestBody, fields};
 use crate::app::route::{RoutedRequest, path};
-
-/// How long to wait for the body of a `verify` response. Reading it lets the connection be used again.
-const BODY_WAIT: Duration = Duration::from_millis(100);
 
 /// Call this before the request goes to the origin, because it may end the login, as a new password does.
 pub(super) async fn is_due(routed: &RoutedRequest<'_>, body: &RequestBody, context: &RequestContext) -> bool {
@@ -49,7 +44,7 @@ async fn ask(
     let routed = RoutedRequest { request, path: path::normalise(request.path()), ..*routed };
     let context = context.for_subrequest();
     let mut outbound = origin::build_request(&routed, Purpose::OwnTarget, &context);
-    let (head, mut body) = origin::send(&routed, &mut outbound, &context).await.ok()?;
-    let _ = body.collect(BODY_WAIT).await;
+    let (head, body) = origin::send(&routed, &mut outbound, &context).await.ok()?;
+    body.discard().await;
     (head.status <= 403).then_some(head.status < 300)
 }

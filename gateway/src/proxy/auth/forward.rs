@@ -1,7 +1,7 @@
 //! Asks an auth service about a request, and keeps its consent in the memory tier for as long as it allows.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use levee_shared::{Group, Stamp};
@@ -17,8 +17,6 @@ use crate::app::route::auth::{AuthConfig, ForwardUrl};
 use crate::app::route::{RoutedRequest, path};
 use crate::app::upstream::{OutboundRequest, Upstream, UpstreamError};
 
-/// How long to wait for the body of a consent. Reading it lets the connection be used again.
-const BODY_WAIT: Duration = Duration::from_millis(100);
 /// They are about the request's body or its own response, or would give every request a key of its own.
 const NOT_SENT: [&str; 6] = ["host", "cookie", "content-length", "expect", "range", "x-request-id"];
 /// A service that was written for nginx believes headers such as `X-Original-URI`.
@@ -42,12 +40,12 @@ pub(super) async fn ask(
     }
     let start = cache.start_fetch();
     let sent = service.send(&mut question, context.client(&routed.request), &|_| {}).await;
-    let (head, mut body) = sent.map_err(|error| failure(error.into()))?;
+    let (head, body) = sent.map_err(|error| failure(error.into()))?;
     let head = head.head();
     doubts::of_service(routed, &head);
     match head.status {
         200..300 => {
-            let _ = body.collect(BODY_WAIT).await;
+            body.discard().await;
             if let Some(entry) = entry(&head, start).filter(|entry| cache.is_unpurged(entry)) {
                 cache.memory().insert(&key, &Stored::Entry(Arc::new(entry)));
             }

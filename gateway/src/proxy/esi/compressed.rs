@@ -27,7 +27,7 @@ pub(super) async fn page(
     for piece in body.iter() {
         hasher.update(piece);
     }
-    // No other key starts with a line feed.
+    // No key of a URL starts with a line feed.
     let key = [b"\n:assembled=", hasher.finalize().as_bytes().as_slice()].concat();
     let memory = pipeline.snapshot.shared.cache.tiers.memory();
     let entry = match memory.get(&key) {
