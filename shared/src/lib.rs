@@ -1,10 +1,13 @@
-//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, and process helpers.
+//! What the gateway and the backend both use: the purge log, the Redis connection, the lock, following a database,
+//! and process helpers.
 //!
 //! This crate exists for Levee's two programs, and is not meant as a library for others. The one supported entry of
 //! each program is its `cli::run`: `levee::cli::run` and `levee_backend::cli::run`.
 
 #![warn(unreachable_pub)]
 
+#[doc(hidden)]
+pub mod cdc;
 mod config;
 mod http_server;
 mod lock;

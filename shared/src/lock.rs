@@ -56,6 +56,11 @@ impl Lock {
         }
     }
 
+    /// Returns once the watchdog has found the lock expired or taken. Drop the lock afterwards.
+    pub(crate) async fn lost(&mut self) {
+        let _ = (&mut self.watchdog).await;
+    }
+
     /// Releases the lock and waits for Redis's reply. If Redis is unreachable, the lock expires by itself.
     pub async fn release(self) {
         drop(self.held);

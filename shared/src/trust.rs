@@ -18,6 +18,11 @@ struct Verifier {
     listed: Vec<CertificateDer<'static>>,
 }
 
+#[expect(deprecated, reason = "ring is the only provider that Levee builds with")]
+pub(crate) fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub fn verifier_for(
     listed: Vec<CertificateDer<'static>>,
     provider: Arc<CryptoProvider>,

@@ -74,6 +74,17 @@ const VERSION: u8 = 2;
 const GROUP_SIZE: usize = "18446744073709551615,".len();
 
 impl Record {
+    /// Among the [`added`](Self::added) ids, this one stands for any. No real id has a control character.
+    #[doc(hidden)]
+    pub const ANY_ID: &str = "\0";
+
+    /// Makes a guard let every id through until it has reloaded, because ids were added that cannot be named.
+    #[doc(hidden)]
+    pub fn open_guard(&mut self, guard: &str) {
+        self.added.push((guard.into(), Self::ANY_ID.into()));
+        self.groups.push(Group::UNKNOWN_TO_0_1);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty() && self.added.is_empty()
     }

@@ -18,7 +18,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::trust::verifier_for;
+use crate::trust::{self, verifier_for};
 
 /// The TLS settings and the timeout for a cluster's nodes.
 ///
@@ -53,14 +53,13 @@ impl Client {
 }
 
 /// `None` without `ca_file`.
-#[expect(deprecated, reason = "ring is the only provider that Levee builds with")]
 pub(super) fn tls_config(files: &TlsCertificates) -> Result<Option<Arc<ClientConfig>>, (&'static str, String)> {
     let Some(trusted) = &files.root_cert else { return Ok(None) };
     let certificates = |key, pem: &[u8]| {
         let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
         CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().map_err(|error| (key, error.to_string()))
     };
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(trust::provider());
     let verifier =
         verifier_for(certificates("ca_file", trusted)?, provider.clone()).map_err(|cause| ("ca_file", cause))?;
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
