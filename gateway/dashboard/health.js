@@ -1,6 +1,6 @@
-// Warnings, and the state of nodes, upstreams, memory and guards.
+// Warnings, and the state of nodes, upstreams, memory, guards and databases.
 
-import { html, show } from "./dom.js";
+import { find, html, show } from "./dom.js";
 import { bytes, count, latency, percent, pluralize, rate, span } from "./format.js";
 import { bar, numbers, state, table, withHint } from "./parts.js";
 
@@ -14,6 +14,8 @@ const LEASES = {
   alone: ["", "None needed"],
 };
 const SEVERITIES = { critical: "Critical", warning: "Warning", advice: "Advice" };
+/** In seconds. The gateway warns from the same lag on. */
+const MAX_LAG = 5;
 
 /** @param {Stats} stats */
 export function showHealth(stats) {
@@ -93,6 +95,22 @@ export function showHealth(stats) {
         count(guard.refusals),
       ]),
       "No guard is configured.",
+    ),
+  );
+
+  const databases = Object.entries(stats.databases);
+  find("#databases-card").hidden = databases.length === 0;
+  show(
+    "#databases",
+    table(
+      ["Database", "State", "Lag", "Rows", "Whole tables", "Syncs", "Failed syncs"],
+      databases.map(([name, { leader, failing_on, lag_seconds, ...counted }]) => [
+        withHint(name, leader ? `read by ${leader}` : ""),
+        failing_on === 0 && lag_seconds > MAX_LAG ? state("warning", "Behind") : verdict(failing_on, "Following", "Failing"),
+        span(Math.round(lag_seconds)),
+        ...[counted.rows, counted.table_purges, counted.syncs, counted.failed_syncs].map(count),
+      ]),
+      "",
     ),
   );
 

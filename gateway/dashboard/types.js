@@ -49,6 +49,17 @@
  */
 
 /**
+ * @typedef {object} Database
+ * @property {string | null} leader
+ * @property {number} failing_on
+ * @property {number} lag_seconds
+ * @property {number} rows
+ * @property {number} table_purges
+ * @property {number} syncs
+ * @property {number} failed_syncs
+ */
+
+/**
  * @typedef {object} UpstreamStats
  * @property {string} upstream
  * @property {{hits: Counter, misses: Counter, entries: number} | null} cache
@@ -71,6 +82,7 @@
  * @property {{acknowledged: number, failed: number, p50: number | null}} purges
  * @property {Record<string, {open_on: number, ids: number, bytes: number, age_seconds: number | null, refusals: number}>} guards
  * @property {Record<string, Upstream>} upstreams
+ * @property {Record<string, Database>} databases
  * @property {UpstreamStats[]} offers
  * @property {FleetNode[]} nodes
  */

@@ -10,7 +10,8 @@
 //!    asks for (`invalidation`) are acknowledged by every node before the client gets that response.
 //! 5. If the response has ESI tags, `esi` takes each fragment through the same steps, and assembles the page.
 //!
-//! A `purge_request`, such as `PURGE /a`, takes none of these steps. `node` and `snapshot` own the state that they use.
+//! A `purge_request`, such as `PURGE /a`, takes none of these steps, and `databases` purges without any request. `node`
+//! and `snapshot` own the state that they all use.
 
 mod auth;
 mod cache_request;
@@ -18,6 +19,7 @@ mod challenges;
 mod coalescing;
 mod config;
 mod conversion;
+mod databases;
 mod doubts;
 mod dropped_query;
 mod esi;
@@ -48,6 +50,7 @@ mod url;
 
 pub(crate) use self::challenges::{Answers, Challenges};
 pub(crate) use self::config::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
+pub(crate) use self::databases::DatabaseConfig;
 pub(crate) use self::esi::respond;
 pub use self::explain::Explanation;
 pub(crate) use self::explain::{Diagnosis, Question, explain_request};

@@ -177,7 +177,8 @@ impl Server {
             // The new process shares the admin port. Stop serving it before `/readyz` turns to 503, or a load balancer
             // could take the node out.
             tracing::info!("listeners handed over; draining");
-            sleep(UPGRADE_OVERLAP).await;
+            // The new process needs the replication slots, of which each has one reader at a time.
+            let _ = tokio::join!(sleep(UPGRADE_OVERLAP), timeout(UPGRADE_OVERLAP, self.node.databases().resign()));
             self.stop_admin.cancel();
         } else {
             tracing::info!("draining");

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use levee_shared::{Networks, RedisSettings};
 use serde::Deserialize;
 
+use super::databases::DatabaseConfig;
 use crate::app::cache::MemoryConfig;
 use crate::app::observe::LogSettings;
 use crate::app::route::RouteConfig;
@@ -28,6 +29,7 @@ pub(crate) struct ProxyConfig {
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitSettings>,
+    pub databases: BTreeMap<String, DatabaseConfig>,
     pub routes: Vec<RouteConfig>,
 }
 

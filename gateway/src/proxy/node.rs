@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::challenges::Challenges;
 use super::config::ProxyConfig;
+use super::databases::Databases;
 use super::explain::{self, Diagnosis, Question};
 use super::purge::Purge;
 use super::read_through::ReadThroughCache;
@@ -58,7 +59,8 @@ impl Node {
         let tiers = Cache::new(log.clone(), redis.clone(), size.as_u64(), max_object_size.as_u64() as usize)
             .with_stale_if_cut_off(config.redis.as_ref().and_then(|redis| redis.stale_if_cut_off));
         let (cache, purger) = (ReadThroughCache::over(tiers), Purger::new(log, observer.clone()));
-        let shared = SharedState { cache, purger, guards, observer, redis, challenges: Arc::default() };
+        let databases = Databases::new(redis.clone(), purger.clone(), guards.clone());
+        let shared = SharedState { cache, purger, guards, observer, redis, challenges: Arc::default(), databases };
         let snapshot = ArcSwap::from_pointee(ConfigSnapshot::new(config, shared.clone(), None).await?);
         let (was_ready, is_draining) = Default::default();
         Ok(Arc::new(Self { snapshot, shared, token, was_ready, is_draining, requests: TaskTracker::new() }))
@@ -84,10 +86,11 @@ impl Node {
         }
     }
 
-    /// A node is ready once it has tried to join the purge log and to load each guard, even if those attempts failed.
+    /// A node is ready once it has tried to join the purge log, to load each guard and to follow each database, even if
+    /// those attempts failed.
     pub(crate) fn is_ready(&self) -> bool {
         let has_tried_log = || self.log().is_leased(Instant::now()) || self.log().status().error.is_some();
-        if self.shared.guards.is_ready() && has_tried_log() {
+        if self.shared.guards.is_ready() && has_tried_log() && self.shared.databases.have_tried() {
             self.was_ready.store(true, Relaxed);
         }
         self.was_ready.load(Relaxed) && !self.is_draining()
@@ -115,6 +118,7 @@ impl Node {
     /// Finishes pending purges, and then gives up the lease so that other nodes' purges stop waiting for this one.
     pub(crate) async fn stop(&self) {
         let began = Instant::now();
+        let _ = timeout(PENDING_PURGES_TIMEOUT, self.shared.databases.resign()).await;
         while self.shared.purger.has_pending() {
             if began.elapsed() > PENDING_PURGES_TIMEOUT {
                 tracing::error!("stopping with purges that Redis never took: run `levee purge --all` when it is back");
@@ -177,6 +181,10 @@ impl Node {
 
     pub(crate) fn guards(&self) -> &Arc<Guards> {
         &self.shared.guards
+    }
+
+    pub(crate) fn databases(&self) -> &Databases {
+        &self.shared.databases
     }
 
     pub(crate) fn challenges(&self) -> &Challenges {

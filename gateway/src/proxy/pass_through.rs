@@ -1,7 +1,7 @@
 //! A request that bypasses the cache.
 //!
 //! For a write, this is where Levee keeps its promise of freshness: the response is held back until every node has
-//! acknowledged the purges that it asks for.
+//! acknowledged the purges that it asks for, and those that follow from the route's `sync_databases`.
 
 use std::sync::Arc;
 
@@ -106,6 +106,10 @@ async fn write(
     let reading = ResponseBuilder::new(routed, head, pipeline.budget(), Source::Origin).read(body);
     let (response, acknowledged) = tokio::join!(reading, if_cancelled.purge(record));
     log_purge(&routed.request, &asked, has_purge, acknowledged);
+    // After the body's first part has been read, in case the origin commits between its head and its body.
+    let databases = &routed.route.config.sync_databases;
+    let needs_sync = !databases.is_empty() && repeat.is_none();
+    let acknowledged = (!needs_sync || Box::pin(snapshot.shared.databases.sync_all(databases)).await) && acknowledged;
     let forward = if acknowledged { status(reason) } else { reason.unstored("purge-pending") };
     let mut response = response.map_err(origin_error)?.with_cache_status(forward);
     if let Some(repeat) = repeat.filter(|_| acknowledged) {

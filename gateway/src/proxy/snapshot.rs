@@ -7,6 +7,7 @@ use levee_shared::Redis;
 
 use super::challenges::Challenges;
 use super::config::ProxyConfig;
+use super::databases::Databases;
 use super::read_through::ReadThroughCache;
 use crate::app::cache::Purger;
 use crate::app::observe::Observer;
@@ -25,12 +26,13 @@ pub(crate) struct SharedState {
     pub observer: Arc<Observer>,
     pub redis: Option<Redis>,
     pub challenges: Arc<Challenges>,
+    pub databases: Arc<Databases>,
 }
 
 pub(crate) struct ConfigSnapshot {
     pub(crate) config: ProxyConfig,
     pub(crate) shared: SharedState,
-    pub(crate) router: Router,
+    pub(crate) router: Arc<Router>,
     pub(crate) upstreams: BTreeMap<String, Arc<Upstream>>,
     limits: BTreeMap<String, Arc<Limit>>,
     touches: Vec<Arc<Touch>>,
@@ -73,10 +75,12 @@ impl ConfigSnapshot {
             trusted_proxies,
         };
         let router = Router::new(&config.routes, &resources, config.purge_requests.is_some(), &config.acme_domains)?;
+        let (router, databases) = (Arc::new(router), shared.databases.stage(&config.databases)?);
         let log_file = config.log.open().map_err(anyhow::Error::msg)?;
 
         // Nothing can fail from here on, and nothing above has changed the running configuration.
         shared.guards.adopt(guards);
+        shared.databases.adopt(databases, router.clone());
         upstreams.values().for_each(|upstream| upstream.apply_limits());
         observer.use_access_log(&config.log, log_file);
         Ok(Self { config, shared, router, upstreams, limits, touches })

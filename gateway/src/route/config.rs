@@ -93,6 +93,8 @@ pub(crate) struct RouteConfig {
     pub repeat_refusals: bool,
     /// Purge the request's whole host after a change.
     pub purge_host: Option<PurgeHostConfig>,
+    /// Hold the response to a write until what these databases have committed is purged.
+    pub sync_databases: Vec<String>,
 
     /// Set on the request to the origin. An empty value removes the header, and `+` before its name adds a line.
     pub request_headers: BTreeMap<String, String>,
@@ -158,6 +160,7 @@ impl Default for RouteConfig {
             esi: false,
             repeat_refusals: false,
             purge_host: None,
+            sync_databases: Vec::new(),
             request_headers: BTreeMap::new(),
             response_headers: BTreeMap::new(),
             error_pages: BTreeMap::new(),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::quality::RandomState;
-use levee_shared::{AdminToken, Event, supervise};
+use levee_shared::{AdminToken, Event, Record, supervise};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -215,6 +215,9 @@ impl Guard {
     }
 
     fn add(&self, raw: &str) {
+        if raw == Record::ANY_ID {
+            return self.invalidate();
+        }
         let Some(id) = self.fingerprint(raw) else { return };
         let outcome = self.id_set.write().add(id);
         match outcome {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use levee_shared::{Group, PurgeLog};
+use levee_shared::{Group, PurgeLog, Record};
 
 use super::purge_host::PurgeHostConfig;
 use super::{Route, RouteGuard, folder};
@@ -52,7 +52,9 @@ impl RoutedRequest<'_> {
         let guard_id = self.route.guard.as_ref().and_then(|RouteGuard { guard, id, .. }| {
             Some(Group::guard_id(guard.name(), guard.canonical(id.value(&self.path))?.as_bytes()))
         });
-        let by_path = folder::groups_of(&self.request, &self.path).into_iter().chain(guard_id);
+        let any_id = self.route.guard.as_ref().filter(|_| head.status != 200);
+        let any_id = any_id.map(|RouteGuard { guard, .. }| Group::guard_id(guard.name(), Record::ANY_ID));
+        let by_path = folder::groups_of(&self.request, &self.path).into_iter().chain(guard_id).chain(any_id);
         // An application purges the URL that it knows, which is the rewritten one.
         let rewritten = self.route.rewrite.iter().map(|rewrite| rewrite.apply(self.request.target, &self.path));
         let by_path = by_path

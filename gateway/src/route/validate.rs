@@ -113,6 +113,9 @@ fn check_caching(config: &RouteConfig) -> Result<(), InvalidKey> {
         require(!is_per_client, "key_headers", || format!("{name} is filled in after the key has been made"))?;
     }
     require(!config.esi || config.upstream.is_some(), "esi", || "needs an `upstream`".into())?;
+    require(config.sync_databases.is_empty() || config.upstream.is_some(), "sync_databases", || {
+        "needs an `upstream`".into()
+    })?;
     if let Some(purge_host) = &config.purge_host {
         require(config.upstream.is_some(), "purge_host", || "needs an `upstream`".into())?;
         check_cookie_names(&purge_host.cookies).and_then(|()| purge_host.validate()).map_err(for_key("purge_host"))?;
@@ -171,7 +174,7 @@ fn check_headers(configured: &BTreeMap<String, String>) -> Result<(), String> {
     })
 }
 
-fn look_up<'a, T>(table: &'a BTreeMap<String, T>, name: &str, kind: &str) -> Result<&'a T, String> {
+pub(crate) fn look_up<'a, T>(table: &'a BTreeMap<String, T>, name: &str, kind: &str) -> Result<&'a T, String> {
     table
         .get(name)
         .ok_or_else(|| format!("unknown {kind} {name:?}; those defined are {:?}", Vec::from_iter(table.keys())))

@@ -38,6 +38,7 @@ fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
     let protected = Router::new()
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
+        .route("/databases/{name}/sync", post(purge::sync))
         .route("/explain", get(inspect::explain_url).post(inspect::explain_request))
         .layer(DefaultBodyLimit::max(body::MAX_BODY))
         .with_state(node.clone())

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use super::commands::{explain, purge, warm};
+use super::commands::{check, drop_slot, explain, purge, warm};
 use super::settings::Settings;
 use crate::app::http::pem;
 use crate::app::server;
@@ -17,6 +17,7 @@ Examples:
                                                 Share the cache and its purges with other nodes
   levee --config levee.toml                     Run from a file; flags override it
   levee check --config levee.toml               Check a file without starting
+  levee check --config levee.toml --connect     Check the databases that it follows too
   levee purge --url http://shop.test/a?b=1      Purge a URL on every node
   levee explain http://shop.test/a?b=1          Say why a URL is not cached
   levee warm urls.txt                           Fill the cache from a list
@@ -46,13 +47,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Check a configuration and the files that it names, without starting
-    Check(Settings),
+    Check(check::Args),
     /// Purge URLs, prefixes, hosts, groups or everything, on every node
     Purge(purge::Args),
     /// Say how a GET is routed and cached, or why it is not cached
     Explain(explain::Args),
     /// Fill the cache from a file of URLs
     Warm(warm::Args),
+    /// Drop the replication slot of a PostgreSQL that is no longer followed
+    DropSlot(drop_slot::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  levee completions bash > ~/.local/share/bash-completion/completions/levee")]
     Completions { shell: Shell },
@@ -74,12 +77,8 @@ pub fn run() -> anyhow::Result<()> {
 async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         None => server::run(cli.settings, cli.upgrade).await,
-        Some(Command::Check(settings)) => {
-            for warning in settings.to_config()?.warnings {
-                writeln!(io::stderr(), "warning: {warning}")?;
-            }
-            Ok(writeln!(io::stdout(), "The configuration is valid.")?)
-        }
+        Some(Command::Check(args)) => check::run(args).await,
+        Some(Command::DropSlot(args)) => drop_slot::run(args).await,
         Some(Command::Purge(args)) => purge::run(args).await,
         Some(Command::Explain(args)) => explain::run(args).await,
         Some(Command::Warm(args)) => warm::run(args).await,

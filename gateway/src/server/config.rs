@@ -22,7 +22,7 @@ use crate::app::cache::MemoryConfig;
 use crate::app::downstream::listeners::Role;
 use crate::app::downstream::tls::{self, TlsConfig};
 use crate::app::observe::LogSettings;
-use crate::app::proxy::{ClientConfig, ProxyConfig, PurgeRequestsConfig};
+use crate::app::proxy::{ClientConfig, DatabaseConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitSettings;
 use crate::app::route::validate::{self, NamedTables};
@@ -54,6 +54,7 @@ pub(crate) struct Config {
     pub upstreams: BTreeMap<String, UpstreamSettings>,
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitSettings>,
+    pub databases: BTreeMap<String, DatabaseConfig>,
     pub routes: Vec<RouteConfig>,
     /// What is valid but doubtful, each with its file and line.
     #[serde(skip)]
@@ -85,6 +86,7 @@ impl Default for Config {
             upstreams: BTreeMap::new(),
             guards: BTreeMap::new(),
             limits: BTreeMap::new(),
+            databases: BTreeMap::new(),
             routes: Vec::new(),
             warnings: Vec::new(),
             include: None,
@@ -145,6 +147,7 @@ impl Config {
             mut upstreams,
             guards,
             limits,
+            databases,
             routes,
             ..
         } = self.clone();
@@ -163,6 +166,7 @@ impl Config {
             upstreams,
             guards,
             limits,
+            databases,
             routes,
         }
     }
@@ -175,6 +179,7 @@ impl Config {
         self.acme.iter_mut().for_each(|acme| acme.resolve_paths(folder));
         self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
         self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
+        self.databases.values_mut().for_each(|database| database.folder = folder.into());
         for RouteConfig { root, error_pages, auth, .. } in &mut self.routes {
             let htpasswd = auth.as_mut().and_then(|auth| auth.basic.as_mut());
             root.iter_mut().chain(error_pages.values_mut()).chain(htpasswd).for_each(|path| *path = folder.join(&path));
@@ -232,6 +237,9 @@ impl Config {
         for (name, limit) in &self.limits {
             limit.validate().map_err(within(format!("limits.{name}")))?;
         }
+        for (name, database) in &self.databases {
+            database.validate(name, &self.guards).map_err(|(key, cause)| (format!("databases.{name}.{key}"), cause))?;
+        }
         if self.routes.is_empty() {
             return Err(("routes".into(), "there is no route: add a [[routes]] table".into()));
         }
@@ -241,6 +249,10 @@ impl Config {
         let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
             let pattern = validate::route(route, &named).map_err(within(format!("routes.{index}")))?;
+            for name in &route.sync_databases {
+                validate::look_up(&self.databases, name, "database")
+                    .map_err(|cause| (format!("routes.{index}.sync_databases"), cause))?;
+            }
             let by_user = route.limits.iter().find(|name| self.limits[*name].is_by_user);
             if let Some(name) = by_user.filter(|_| !route.auth.as_ref().is_some_and(|auth| auth.knows_user())) {
                 let cause =

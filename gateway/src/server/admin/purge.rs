@@ -1,5 +1,5 @@
-//! The two routes that write to the purge log: `/purge` and `/guards/{name}/ids`. One invalid item rejects the whole
-//! request.
+//! The routes that end in a purge: `/purge`, `/guards/{name}/ids` and `/databases/{name}/sync`. One invalid item rejects
+//! the whole request.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -67,6 +67,14 @@ pub(super) async fn add_ids(
     let ids: Vec<_> = ids.collect();
     node.add_ids(&guard, &ids).await?;
     Ok(Json(json!({ "added": ids.len() })))
+}
+
+pub(super) async fn sync(State(node): State<Arc<Node>>, Path(name): Path<String>) -> Result<Json<Value>, ApiError> {
+    match node.databases().sync(&name).await {
+        Some(Ok(())) => Ok(Json(json!({ "synced": name }))),
+        Some(Err(cause)) => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause)),
+        None => Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no database named {name:?}"))),
+    }
 }
 
 fn check_count(items: usize, hint: &str) -> Result<(), ApiError> {

@@ -11,7 +11,7 @@ use super::defaults;
 
 const MAX_FILES: usize = 10_000;
 /// Several files may each add to these. Any other key may be in one file only.
-const NAMED_TABLES: [&str; 3] = ["upstreams", "guards", "limits"];
+const NAMED_TABLES: [&str; 4] = ["upstreams", "guards", "limits", "databases"];
 
 /// Reads the main file, and those that it includes.
 pub(super) fn read(path: &Path) -> Result<ConfigFiles, ConfigError> {

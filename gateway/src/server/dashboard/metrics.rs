@@ -1,6 +1,7 @@
 //! This node's Prometheus metrics. Label values come from the configuration or a fixed list, never from a request, so
 //! their cardinality is bounded.
 
+mod databases;
 mod encoder;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     guards(&mut out, &node.guards().status());
     upstreams(&mut out, &node.upstreams());
     certificates(&mut out, &node.observer().certificates.lock());
+    databases::write(&mut out, &node.databases().status());
     out.text
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use levee_shared::LogStatus;
+use levee_shared::cdc::FollowerStatus;
 use serde::{Deserialize, Serialize};
 
 use super::REPORT_INTERVAL;
@@ -65,6 +66,8 @@ pub(crate) struct Report {
     pub log: LogStatus,
     pub purges: PurgeMetrics,
     pub warnings: Vec<Warning>,
+    #[serde(default)]
+    pub databases: Vec<FollowerStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -150,8 +153,10 @@ impl Reporter {
             log: node.log().status(),
             purges: observer.purges(),
             warnings: Vec::new(),
+            databases: node.databases().status(),
         };
         report.warnings = warnings::of_node(&node, &report.log, &report.upstreams, &report.guards);
+        report.warnings.extend(report.databases.iter().flat_map(warnings::of_database));
         self.snapshots.push_back((now, snapshot));
         NodeSnapshot { report, history: self.history.clone(), age: Duration::ZERO }
     }

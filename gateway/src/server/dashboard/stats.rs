@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use self::sections::{Guard, Memory, Node, NotStored, Purges, Upstream};
+use self::sections::{Database, Guard, Memory, Node, NotStored, Purges, Upstream};
 use super::history::Series;
 use super::hot_keys::{HotKey, hottest};
 use super::report::{NodeSnapshot, Report};
@@ -37,6 +37,7 @@ pub(crate) struct Stats {
     purges: Purges,
     guards: BTreeMap<String, Guard>,
     upstreams: BTreeMap<String, Upstream>,
+    databases: BTreeMap<String, Database>,
     #[serde(rename = "offers")]
     upstream_stats: Vec<UpstreamStats>,
     /// Lists the whole fleet, regardless of `scope`.
@@ -104,6 +105,7 @@ impl Stats {
             purges: Purges::of(&reports),
             guards: Guard::all(&reports),
             upstreams: Upstream::all(&reports),
+            databases: Database::all(&reports),
             upstream_stats,
             nodes: listed.iter().map(|snapshot| Node::of(snapshot)).collect(),
         })

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use levee_shared::LogStatus;
+use levee_shared::cdc::{self, Finding, FollowerStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::app::observe::Certificates;
@@ -67,6 +68,21 @@ pub(super) fn of_node(
         warnings.push(Severity::Warning.of("A background task has failed and was restarted. The log has the cause."));
     }
     warnings
+}
+
+pub(super) fn of_database(database: &FollowerStatus) -> Vec<Warning> {
+    let name = &database.name;
+    let of_finding = |finding: &Finding| {
+        let severity = if finding.severity == cdc::Severity::Warning { Severity::Advice } else { Severity::Warning };
+        let statement =
+            finding.statement.as_ref().map(|it| format!(" Run `{}`", it.replace('`', ""))).unwrap_or_default();
+        severity.of(format!("Database {name}: {}.{statement}", finding.text))
+    };
+    let severity = if database.error.is_some() { Severity::Critical } else { Severity::Warning };
+    let trouble = database
+        .trouble()
+        .map(|cause| severity.of(format!("Changes in the database {name} may not be purged: {cause}")));
+    trouble.into_iter().chain(database.findings.iter().map(of_finding)).collect()
 }
 
 fn of_certificates(certificates: &Certificates) -> Vec<Warning> {

@@ -131,6 +131,40 @@ impl Upstream {
     }
 }
 
+/// The lag is the largest that any node measures.
+#[derive(Default, Serialize)]
+pub(super) struct Database {
+    /// The name of the node that reads the log.
+    leader: Option<String>,
+    /// The number of nodes on which a sync cannot work.
+    failing_on: usize,
+    lag_seconds: f64,
+    rows: u64,
+    table_purges: u64,
+    syncs: u64,
+    failed_syncs: u64,
+}
+
+impl Database {
+    pub(super) fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+        let mut databases = BTreeMap::<_, Self>::new();
+        for report in reports {
+            for database in &report.databases {
+                let sum = databases.entry(database.name.clone()).or_default();
+                sum.leader =
+                    (database.is_leader && database.is_following).then(|| report.name.clone()).or(sum.leader.take());
+                sum.failing_on += usize::from(!database.is_following);
+                sum.lag_seconds = sum.lag_seconds.max(database.lag_seconds);
+                sum.rows += database.rows;
+                sum.table_purges += database.table_purges;
+                sum.syncs += database.syncs;
+                sum.failed_syncs += database.failed_syncs;
+            }
+        }
+        databases
+    }
+}
+
 #[derive(Serialize)]
 pub(super) struct Node {
     id: String,
