@@ -17,6 +17,8 @@ pub(crate) struct Config {
     pub database: String,
     /// The most connections to the database.
     pub database_connections: u32,
+    /// Purge what is changed directly in SQL, by following the binary log of MySQL or MariaDB.
+    pub follow_binlog: bool,
     /// The time zone of the times in requests and responses. By default the machine's.
     pub time_zone: Option<Tz>,
     /// For a database that hmdp wrote: the zone of its server. By default the same as `time_zone`.
@@ -36,6 +38,7 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 8081).into(),
             database: "sqlite://levee.db".into(),
             database_connections: 16,
+            follow_binlog: false,
             time_zone: None,
             database_time_zone: None,
             trusted_proxies: vec!["127.0.0.0/8".to_owned(), "::1".to_owned()].try_into().unwrap_or_default(),

@@ -8,6 +8,7 @@
 #![warn(unreachable_pub)]
 
 mod app;
+mod binlog;
 mod cache;
 pub mod cli;
 mod config;

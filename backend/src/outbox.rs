@@ -92,7 +92,10 @@ impl Outbox {
         }
         let unavailable = |error| Error::unavailable("Redis", error);
         self.backends.purge(&purge.for_backends()).await.map_err(unavailable)?;
-        self.gateways.purge(&purge.for_gateways()).await.map_err(unavailable)?;
+        let for_gateways = purge.for_gateways();
+        if !for_gateways.is_empty() {
+            self.gateways.purge(&for_gateways).await.map_err(unavailable)?;
+        }
         Ok(())
     }
 

@@ -76,7 +76,11 @@ use self::{
     worker::Worker,
     writer::OrderWriter,
 };
-pub(crate) use self::{config::SaleConfig, metrics::SaleMetrics, vouchers::add_demo};
+pub(crate) use self::{
+    config::SaleConfig,
+    metrics::SaleMetrics,
+    vouchers::{TABLES, add_demo, with_voucher_lists},
+};
 use crate::app::App;
 
 /// Longer than the default Redis timeout, because a buyer whose admission times out cannot tell whether it succeeded.

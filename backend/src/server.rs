@@ -10,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, StatusCode, header};
-use levee_shared::{AdminToken, Audience, PurgeLog, Redis, serve_http};
+use levee_shared::{AdminToken, Audience, PurgeLog, Redis, cdc::Follower, serve_http};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     app::App,
+    binlog,
     cache::Caches,
     config::Config,
     db, demo,
@@ -27,7 +28,9 @@ use crate::{
     metrics::Metrics,
     outbox::{Outbox, Relay},
     sale::{self, Sales},
-    shops, status, storefront,
+    shops,
+    status::{self, Status},
+    storefront,
     tasks::Tasks,
     users::Users,
     web::{self, ApiResponse, AuthConfig, RequestMetrics},
@@ -41,12 +44,14 @@ const MAX_CONNECTIONS: u64 = 16_384;
 pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_data: bool) -> anyhow::Result<()> {
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
+    let source = config.follow_binlog.then(|| binlog::source(&config.database)).transpose()?;
     let app = connect(&config, admin_token).await?;
     let sales = sale::start(&app, &config.sale)?;
     if demo_data {
         demo::fill(&app).await.context("cannot add the demo data")?;
     }
-    let router = router(&app, sales, &config).await?;
+    let follower = source.map(|source| binlog::follow(&app, source));
+    let router = router(&app, sales, follower.clone(), &config).await?;
     let outbox = app.outbox.clone();
     app.tasks.supervise("outbox relay", move || Relay::new(outbox.clone()).run());
 
@@ -54,6 +59,9 @@ pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_da
 
     let finish = async {
         app.tasks.shut_down().await;
+        if let Some(follower) = follower {
+            follower.resign().await;
+        }
         tokio::join!(app.caches.log.leave(), app.outbox.leave());
         app.db.close().await;
     };
@@ -96,14 +104,20 @@ struct MiddlewareState {
     metrics: RequestMetrics,
 }
 
-async fn router(app: &Arc<App>, sales: Sales, config: &Config) -> anyhow::Result<Router> {
-    let users = Users::new(app, &config.login)?;
+async fn router(
+    app: &Arc<App>,
+    sales: Sales,
+    follower: Option<Arc<Follower>>,
+    config: &Config,
+) -> anyhow::Result<Router> {
+    let users = Users::new(app, &config.login, config.follow_binlog)?;
     status::warn_of_hmdp_orders(app).await;
     let routes = Router::new()
         .merge(shops::routes(app))
         .merge(users.routes())
         .merge(sales.routes)
-        .merge(status::routes(app, sales.metrics))
+        .merge(binlog::routes(follower.clone()))
+        .merge(status::routes(Status::new(app, sales.metrics, follower)))
         .merge(storefront::routes()?)
         .fallback(async || ApiResponse::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {

@@ -18,9 +18,11 @@ pub(crate) use write::{ShopFields, insert};
 use self::{nearby::Coordinates, read::List};
 use crate::{
     app::App,
+    binlog::{self, TableRule},
     cache::LocalCache,
     db::Id,
     error::{Error, Refusal, Result},
+    outbox::Purge,
     web::{Admin, ApiResponse, CacheableResponse, PathId, Query, check_range, check_text, id_list},
 };
 
@@ -37,6 +39,24 @@ const MAX_PAGE: u32 = 1_000_000;
 fn shop_group(id: Id) -> String {
     format!("shop-{id}")
 }
+
+pub(crate) static TABLES: [TableRule; 2] = [
+    TableRule {
+        name: "tb_shop",
+        columns: &["id"],
+        of_row: |change| {
+            let groups = binlog::ids(change, 0).map(shop_group).chain([LISTS_GROUP.to_owned()]);
+            binlog::with_new_id(Purge::groups(groups), SHOPS, change)
+        },
+        of_table: || Purge::groups([SHOPS]).with_open_guard(SHOPS),
+    },
+    TableRule {
+        name: "tb_shop_type",
+        columns: &[],
+        of_row: |_| Purge::groups([TYPES_GROUP]),
+        of_table: || Purge::groups([TYPES_GROUP]),
+    },
+];
 
 struct Shops {
     app: Arc<App>,

@@ -7,6 +7,8 @@ use std::{
 
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
+use levee_shared::cdc::{Follower, Severity};
+use prometheus_client::metrics::gauge::Gauge;
 use redis::streams::StreamInfoGroupsReply;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -21,18 +23,42 @@ use crate::{
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) fn routes(app: &Arc<App>, sales: Arc<SaleMetrics>) -> Router {
+pub(crate) struct Status {
+    app: Arc<App>,
+    sales: Arc<SaleMetrics>,
+    /// With `follow_binlog`: the follower, and the gauge of its lag.
+    binlog: Option<(Arc<Follower>, Gauge)>,
+}
+
+impl Status {
+    pub(crate) fn new(app: &Arc<App>, sales: Arc<SaleMetrics>, follower: Option<Arc<Follower>>) -> Self {
+        let help = "For how long a change in SQL may have gone unpurged";
+        let binlog =
+            follower.map(|follower| (follower, app.metrics.register("binlog_lag_seconds", help, Gauge::default())));
+        Self { app: app.clone(), sales, binlog }
+    }
+}
+
+pub(crate) fn routes(status: Status) -> Router {
     Router::new()
         .route("/healthz", get(async || ApiResponse::data(())))
-        .route("/readyz", get(ready).with_state((app.clone(), sales.clone())))
+        .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .route("/internal/stats", get(stats).with_state((app.clone(), sales)))
-        .with_state(app.clone())
+        .route("/internal/stats", get(stats))
+        .with_state(Arc::new(status))
 }
 
 /// The backend is ready if the database responds and orders are being written. Redis's state is only reported, since
 /// browsing works without it.
-async fn ready(State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)>) -> ApiResponse {
+async fn ready(State(status): State<Arc<Status>>) -> ApiResponse {
+    let Status { app, sales, binlog } = &*status;
+    if binlog.as_ref().is_some_and(|(follower, _)| !follower.has_tried()) {
+        return ApiResponse::failure(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "unavailable",
+            "the binary log is not followed yet",
+        );
+    }
     let ping = async { sql!(app.db, |conn| sqlx::query("SELECT 1").execute(conn).await.map(drop)) };
     if !matches!(timeout(PROBE_TIMEOUT, ping).await, Ok(Ok(()))) {
         return ApiResponse::failure(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the database does not answer");
@@ -43,14 +69,19 @@ async fn ready(State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)>) -> ApiR
     ApiResponse::data(json!({ "redis": app.redis.is_up() }))
 }
 
-async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
+async fn metrics(State(status): State<Arc<Status>>) -> Result<impl IntoResponse> {
+    let Status { app, binlog, .. } = &*status;
+    if let Some((follower, lag)) = binlog {
+        lag.set(follower.status().lag_seconds as i64);
+    }
     app.caches.stats().await;
     let content_type = "text/plain; version=0.0.4; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, content_type)], app.metrics.render()?))
 }
 
 /// Uses the format that the dashboard reads from any upstream, so it has no `success` envelope.
-async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)>) -> axum::Json<Value> {
+async fn stats(_: Admin, State(status): State<Arc<Status>>) -> axum::Json<Value> {
+    let Status { app, sales, binlog } = &*status;
     let mut warnings = Vec::new();
     if !app.redis.is_up() {
         warnings.push("The backend cannot reach Redis: logins and sales fail.".to_owned());
@@ -62,7 +93,12 @@ async fn stats(_: Admin, State((app, sales)): State<(Arc<App>, Arc<SaleMetrics>)
         warnings.push("A backend's background task has failed and was restarted. Its log has the cause.".to_owned());
     }
     let ([queued, dead_letters], table) = sales.dashboard();
-    let gauges = [queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
+    let mut gauges = vec![queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
+    if let Some(status) = binlog.as_ref().map(|(follower, _)| follower.status()) {
+        gauges.push(json!({ "label": "Binlog lag in seconds", "value": status.lag_seconds.round() }));
+        warnings.extend(status.trouble().map(|cause| format!("Changes in SQL may not be purged: {cause}")));
+        warnings.extend(status.findings.iter().filter(|it| it.severity != Severity::Warning).map(|it| it.to_string()));
+    }
     axum::Json(json!({ "cache": app.caches.stats().await, "figures": gauges, "tables": [table], "warnings": warnings }))
 }
 

@@ -12,6 +12,7 @@ mod token;
 
 use std::sync::Arc;
 
+pub(crate) use account::TABLES;
 use axum::{
     Router,
     routing::{get, post, put},
@@ -34,12 +35,13 @@ pub(crate) struct Users {
     codes: Codes,
     passwords: Passwords,
     quotas: Quotas,
-    names: LocalCache<Id, ApiResponse>,
+    follows_binlog: bool,
+    names: LocalCache<Id, Option<User>>,
     profiles: LocalCache<Id, ApiResponse>,
 }
 
 impl Users {
-    pub(crate) fn new(app: &Arc<App>, config: &LoginConfig) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(app: &Arc<App>, config: &LoginConfig, follows_binlog: bool) -> anyhow::Result<Arc<Self>> {
         let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
         Ok(Arc::new(Self {
             app: app.clone(),
@@ -47,6 +49,7 @@ impl Users {
             codes: Codes::new(app.redis.clone(), config)?,
             passwords: Passwords::default(),
             quotas: Quotas::new(app.redis.clone(), config),
+            follows_binlog,
             names: app.caches.create("users", entries, ttl),
             profiles: app.caches.create("user_profiles", entries, ttl),
         }))
@@ -58,7 +61,7 @@ impl Users {
             .route("/user/login", post(login::log_in))
             .route("/user/logout", post(login::log_out))
             .route("/user/password", put(login::set_password))
-            .route("/user/me", get(async |user: User| ApiResponse::data(user)))
+            .route("/user/me", get(profile::me))
             .route("/user/{id}", get(profile::name))
             .route("/user/info/{id}", get(profile::profile))
             .with_state(self.clone())

@@ -23,6 +23,12 @@ pub(crate) struct Purge {
     /// The steps to run first, each with its argument.
     steps: BTreeSet<(String, Id)>,
     all: bool,
+    /// The guards that have to reload, because ids were added that cannot be named.
+    #[serde(skip)]
+    opened: BTreeSet<&'static str>,
+    /// Vouchers whose shops' lists are to be purged, once it is looked up which shops those are.
+    #[serde(skip)]
+    pub listed_vouchers: BTreeSet<Id>,
 }
 
 impl Purge {
@@ -46,7 +52,14 @@ impl Purge {
         self
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn with_open_guard(mut self, guard: &'static str) -> Self {
+        self.opened.insert(guard);
+        self
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.opened.extend(other.opened);
+        self.listed_vouchers.extend(other.listed_vouchers);
         self.groups.extend(other.groups);
         self.added.extend(other.added);
         self.steps.extend(other.steps);
@@ -64,7 +77,9 @@ impl Purge {
 
     pub(super) fn for_gateways(&self) -> Record {
         let added = self.added.iter().map(|(guard, id)| (guard.clone(), id.to_string())).collect();
-        Record { added, ..self.for_backends() }
+        let mut record = Record { added, ..self.for_backends() };
+        self.opened.iter().for_each(|guard| record.open_guard(guard));
+        record
     }
 }
 

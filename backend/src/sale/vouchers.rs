@@ -1,10 +1,12 @@
 //! Vouchers: the public list of a shop's vouchers, and the administrator's writes.
 
+mod changes;
 mod demo;
 mod list;
 mod write;
 
 use axum::{Router, extract::State, routing::get};
+pub(crate) use changes::{TABLES, with_voucher_lists};
 pub(crate) use demo::add_demo;
 
 use self::{list::VoucherLists, write::VoucherAdmin};

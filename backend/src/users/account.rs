@@ -1,11 +1,13 @@
 //! The rows of `tb_user`.
 
+use levee_shared::cdc::RowChange;
 use rand::distr::{Alphanumeric, SampleString};
 use sqlx::FromRow;
 
 use super::{User, phone::Phone};
 use crate::{
     app::App,
+    binlog::{self, TableRule},
     db::{Db, Id, NewId, sql},
     error::{Error, Result},
     outbox::Purge,
@@ -20,6 +22,15 @@ pub(super) struct Account {
 
 pub(super) fn user_group(id: Id) -> String {
     format!("user-{id}")
+}
+
+pub(crate) static TABLES: [TableRule; 2] = [
+    TableRule { name: "tb_user", columns: &["id"], of_row: purge_of_row, of_table: Purge::everything },
+    TableRule { name: "tb_user_info", columns: &["user_id"], of_row: purge_of_row, of_table: Purge::everything },
+];
+
+fn purge_of_row(change: &RowChange) -> Purge {
+    Purge::groups(binlog::ids(change, 0).map(user_group))
 }
 
 pub(super) async fn find(db: &Db, phone: &Phone) -> Result<Option<Account>> {

@@ -28,13 +28,19 @@ struct Profile {
     level: Option<Int>,
 }
 
+/// A login keeps the name and the icon from when it began. With `follow_binlog` the present ones are shown instead.
+pub(super) async fn me(user: User, State(users): State<Arc<Users>>) -> ApiResponse {
+    let present = if users.follows_binlog { find(&users, user.id).await.ok().flatten() } else { None };
+    ApiResponse::data(present.unwrap_or(user))
+}
+
 pub(super) async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
-    let load = async {
-        let select = "SELECT id, nick_name, icon FROM tb_user WHERE id = ?";
-        let user: Option<User> =
-            sql!(users.app.db, |conn| sqlx::query_as(select).bind(id).fetch_optional(conn).await?);
-        Ok(ApiResponse::data(user))
-    };
+    find(&users, id).await.map(ApiResponse::data)
+}
+
+async fn find(users: &Users, id: Id) -> Result<Option<User>> {
+    let select = "SELECT id, nick_name, icon FROM tb_user WHERE id = ?";
+    let load = async { Ok(sql!(users.app.db, |conn| sqlx::query_as(select).bind(id).fetch_optional(conn).await?)) };
     users.names.get(id, &[user_group(id)], load).await
 }
 
