@@ -22,6 +22,8 @@ tests:
       - { series: 'levee_certificate_start_time_seconds{instance="a", certificate="acme"}', values: 0+0x120 }
       - { series: 'levee_certificate_expiry_time_seconds{instance="a", certificate="acme"}', values: 6000+0x120 }
       - { series: 'levee_acme_failures_total{instance="a"}', values: 0+0x30 1+0x29 2+1x60 }
+      - { series: 'levee_database_lag_seconds{instance="a", database="shop"}', values: 1+0x60 0+60x60 }
+      - { series: levee_backend_binlog_lag_seconds, values: 1+0x60 0+60x60 }
       - { series: levee_backend_outbox_overdue, values: 0+0x60 2+0x60 }
       - { series: levee_backend_orders_queued, values: 5+0x120 }
       - { series: levee_backend_orders_written_total, values: 0+100x60 6000+0x60 }
@@ -45,6 +47,8 @@ tests:
           - { labels: '{alertname="LeveeGuardNotRebuilt"}', value: 1 }
           - { labels: '{alertname="LeveeCertificateExpiring"}', value: 1 }
           - { labels: '{alertname="LeveeCertificateOrdersFailing"}', value: 1 }
+          - { labels: '{alertname="LeveeDatabaseBehind"}', value: 1 }
+          - { labels: '{alertname="LeveeBackendBinlogBehind"}', value: 1 }
           - { labels: '{alertname="LeveeBackendPurgesOverdue"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersNotWritten"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersFailed"}', value: 1 }

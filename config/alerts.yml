@@ -103,8 +103,24 @@ groups:
           summary: Orders for a certificate fail
           description: The old certificate stays in use, if there is one. The log and the dashboard have the cause.
 
+      - alert: LeveeDatabaseBehind
+        expr: max by (database) (levee_database_lag_seconds) > 30
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Changes in the database {{ $labels.database }} are not being purged"
+          description: Pages may be stale, and PostgreSQL keeps its log meanwhile. The dashboard has the cause.
+
   - name: levee-backend
     rules:
+      - alert: LeveeBackendBinlogBehind
+        expr: max(levee_backend_binlog_lag_seconds) > 30
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Changes made in SQL are not being purged
+          description: Readers may get the older version. The backends' logs have the cause.
+
       - alert: LeveeBackendPurgesOverdue
         expr: max(levee_backend_outbox_overdue) > 0
         for: 2m

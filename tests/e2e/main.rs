@@ -26,6 +26,7 @@ mod backend;
 mod browser;
 mod caching;
 mod configuration;
+mod databases;
 mod docs;
 mod edge;
 mod esi;

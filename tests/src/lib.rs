@@ -6,6 +6,7 @@ pub mod backend;
 pub mod browser;
 pub mod database;
 pub mod drill;
+pub mod logged_database;
 pub mod pebble;
 pub mod php;
 pub mod rabbitmq;

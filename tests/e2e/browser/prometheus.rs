@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 
-use levee_tests::backend::{ADMIN_TOKEN, Backend};
-use levee_tests::database::{Database, Engine};
+use levee_tests::backend::{ADMIN_TOKEN, BackendBuilder};
+use levee_tests::logged_database::{Dialect, LoggedDatabase};
 use levee_tests::redis::TestRedis;
 use levee_tests::sale::{Sale, log_in};
 use levee_tests::{Client, Gateway, GatewayBuilder, Origin, Process, binary, command, eventually, free_address, run};
@@ -61,10 +61,14 @@ async fn requests_add_no_series_and_a_route_s_name_stays_a_label() {
 
 #[tokio::test]
 async fn prometheus_has_data_for_every_query_of_grafana_and_of_the_alerts() {
-    let (redis, database) = (TestRedis::plain().await, Database::start(Engine::Sqlite).await);
-    let backend = Backend::builder(&database, &redis.toml()).demo().start().await;
+    let (redis, database) = (TestRedis::plain().await, LoggedDatabase::start(Dialect::Mariadb).await);
+    let backend =
+        BackendBuilder::new(&database.url(), &redis.toml()).config("follow_binlog = true").demo().start().await;
     let at_backend = |text: String| text.replace("127.0.0.1:8081", &backend.address.to_string());
-    let builder = GatewayBuilder::config(&at_backend(shipped("levee.toml"))).args(&["--redis", &redis.url()]);
+    let followed =
+        format!("[databases.shop]\nurl = '{}'\ntables = [{{ name = 'tb_user', groups = ['a'] }}]", database.url());
+    let builder =
+        GatewayBuilder::config(&(at_backend(shipped("levee.toml")) + &followed)).args(&["--redis", &redis.url()]);
     // The TLS listener gives it a certificate to report.
     let gateway = builder.token(ADMIN_TOKEN).http2().start().await;
 
