@@ -1,5 +1,7 @@
 //! The freshness checker, the fault drill and the soak, with their tables.
 
+mod sql;
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -7,6 +9,7 @@ use anyhow::ensure;
 use clap::{Subcommand, ValueEnum};
 use indicatif::{HumanBytes, ProgressBar};
 use levee_tests::drill::{self, Fault, Outcome, Setup, WARM_PAGES, Workload};
+use levee_tests::logged_database::Dialect;
 use levee_tests::redis::Topology;
 
 #[derive(clap::Args)]
@@ -39,6 +42,21 @@ enum Part {
         #[arg(long, default_value_t = SEED)]
         seed: u64,
     },
+    /// Write only in SQL, and look for stale reads after a sync while each fault hits the follower
+    Sql {
+        /// Both, unless one is named
+        #[arg(long, value_enum)]
+        database: Option<Dialect>,
+        /// All that need no backend, unless some are named
+        #[arg(value_enum)]
+        faults: Vec<Fault>,
+        /// For each database
+        #[arg(long, default_value_t = READS)]
+        reads: u64,
+        /// Leave the syncs out, to see the checker find violations
+        #[arg(long)]
+        no_sync: bool,
+    },
     /// Upgrade a running fleet one process at a time. `./dev drill upgrade --from COMMIT` builds the old programs
     Upgrade {
         /// The folder that holds the old `levee` and `levee-backend`
@@ -62,6 +80,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             freshness(Setup { redis, acknowledge: !no_acknowledgement, ..Setup::default() }, reads, writes).await
         }
         Some(Part::Faults { faults: named, seed }) => faults(&named, seed).await,
+        Some(Part::Sql { database, faults, reads, no_sync }) => sql::run(database, &faults, reads, !no_sync).await,
         Some(Part::Upgrade { binaries }) => upgrade(&binaries).await,
         Some(Part::Soak { minutes }) => soak(minutes).await,
         None => freshness(Setup::default(), READS, WRITES).await.and(faults(&[], SEED).await),

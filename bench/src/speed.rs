@@ -3,6 +3,7 @@
 mod backend;
 mod bodies;
 mod chart;
+mod databases;
 mod esi;
 mod forwarding;
 mod growth;
@@ -73,6 +74,8 @@ enum Row {
     Zipf,
     /// The time until three nodes acknowledge a purge
     Purge,
+    /// The time from a commit to its acknowledged purge, and what a sync adds to a write
+    Databases,
     /// Orders accepted, and orders stored
     Orders,
     /// Memory when idle, when full, in a download and for each connection
@@ -144,6 +147,7 @@ impl Bench {
             Row::Http2Uncached => http2::uncached(self, report).await,
             Row::Zipf => requests::zipf(self, report).await,
             Row::Purge => purges::acknowledgement(self, report).await,
+            Row::Databases => databases::all(self, report).await,
             Row::Orders => backend::orders(self, report).await,
             Row::Memory => memory::all(self, report).await,
             Row::SlowReaders => bodies::slow_readers(self, report).await,

@@ -20,6 +20,7 @@ macro_rules! on_both {
 }
 
 mod backend;
+mod drill;
 mod failures;
 mod rows;
 mod set_up;

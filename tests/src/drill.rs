@@ -7,6 +7,7 @@ mod load;
 mod round;
 mod sale;
 mod soak;
+pub mod sql;
 mod stack;
 mod upgrade;
 mod warm_pages;

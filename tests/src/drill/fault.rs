@@ -9,11 +9,11 @@ use tokio::time::sleep;
 use super::load::Load;
 use super::stack::{BACKENDS, GATEWAYS, Setup, Stack};
 use super::warm_pages::WARM_PAGES;
-use crate::redis::Topology;
-use crate::{Signal, eventually};
+use crate::redis::{Link, TestRedis, Topology};
+use crate::{Gateway, Process, Signal, eventually};
 
 /// Longer than a lease and a lock's expiry.
-const FAULT_DURATION: Duration = Duration::from_secs(3);
+pub(super) const FAULT_DURATION: Duration = Duration::from_secs(3);
 /// The delay in each direction. It makes a round trip so slow that the node gives up its lease.
 const SLOW: Duration = Duration::from_millis(80);
 /// On a cluster the faults aim at the slot that every gateway depends on.
@@ -75,11 +75,59 @@ impl Fault {
         Duration::from_secs(if self == Self::SilentMember { 10 } else { 5 })
     }
 
+    /// Whether it needs no backend.
+    pub fn is_of_gateways(self) -> bool {
+        !matches!(
+            self,
+            Self::BackendCutOff
+                | Self::BackendSlowed
+                | Self::BackendKilled
+                | Self::BackendFrozen
+                | Self::SilentMember
+                | Self::RabbitmqRestarted
+        )
+    }
+
     /// Returns when the server is back, or its replica has taken over. `pick` chooses the node.
     pub(super) async fn inject(self, stack: &mut Stack, load: &Load, pick: usize) {
         let (gateway, backend) = (pick % GATEWAYS, pick % BACKENDS);
         let Stack { redis, links, gateways, backends, database, rabbitmq } = stack;
-        let link = links.get(usize::from(matches!(self, Self::BackendCutOff | Self::BackendSlowed)));
+        match self {
+            Self::SilentMember | Self::BackendKilled => {
+                let dead = backends.remove(backend);
+                dead.kill();
+                if self == Self::SilentMember {
+                    redis.restart().await
+                } else {
+                    sleep(FAULT_DURATION).await
+                }
+                backends.insert(backend, dead.restart().await);
+            }
+            Self::BackendFrozen => freeze(&backends[backend].process).await,
+            Self::MariadbRestarted => {
+                database.stop().await;
+                sleep(FAULT_DURATION).await;
+                database.restart().await;
+            }
+            Self::RabbitmqRestarted => rabbitmq.as_ref().expect("this setup has RabbitMQ").restart().await,
+            _ => {
+                let link = links.get(usize::from(matches!(self, Self::BackendCutOff | Self::BackendSlowed)));
+                load.ignore_failures_of((self == Self::GatewayKilled).then_some(gateway));
+                self.inject_into(redis, link, gateways, gateway).await;
+                load.ignore_failures_of(None);
+            }
+        }
+    }
+
+    /// The faults of Redis, of a node's `link` to it, and of the gateway at index `gateway`.
+    pub(super) async fn inject_into(
+        self,
+        redis: &TestRedis,
+        link: Option<&Link>,
+        gateways: &mut Vec<Gateway>,
+        gateway: usize,
+    ) {
+        let link = || link.expect("a single server has links");
         match self {
             Self::RedisHung => {
                 redis.pause();
@@ -99,18 +147,11 @@ impl Fault {
                 let _replica = redis.servers[0].add_replica().await;
                 sleep(FAULT_DURATION).await;
             }
-            Self::SilentMember => {
-                let dead = backends.remove(backend);
-                dead.kill();
-                redis.restart().await;
-                backends.insert(backend, dead.restart().await);
-            }
             Self::MissedPurge => {
-                let link = link.expect("a single server has links");
-                link.cut();
+                link().cut();
                 sleep(FAULT_DURATION).await;
                 redis.restart().await;
-                link.restore();
+                link().restore();
             }
             Self::TwoFailovers => {
                 for _ in 0..2 {
@@ -126,42 +167,21 @@ impl Fault {
                 redis.run_everywhere(&["CONFIG", "SET", "maxmemory", "0"]).await;
             }
             Self::GatewayCutOff | Self::BackendCutOff | Self::GatewaySlowed | Self::BackendSlowed => {
-                let link = link.expect("a single server has links");
                 if matches!(self, Self::GatewayCutOff | Self::BackendCutOff) {
-                    link.cut()
+                    link().cut()
                 } else {
-                    link.slow(SLOW)
+                    link().slow(SLOW)
                 }
                 sleep(2 * FAULT_DURATION).await;
-                link.restore();
+                link().restore();
             }
             Self::GatewayKilled => {
-                load.ignore_failures_of(Some(gateway));
                 let dead = gateways.remove(gateway);
                 dead.process.kill();
                 sleep(FAULT_DURATION).await;
                 gateways.insert(gateway, dead.restart().await);
-                load.ignore_failures_of(None);
             }
-            Self::BackendKilled => {
-                let dead = backends.remove(backend);
-                dead.kill();
-                sleep(FAULT_DURATION).await;
-                backends.insert(backend, dead.restart().await);
-            }
-            Self::GatewayFrozen | Self::BackendFrozen => {
-                let process =
-                    if self == Self::GatewayFrozen { &gateways[gateway].process } else { &backends[backend].process };
-                process.signal(Signal::SIGSTOP);
-                sleep(FAULT_DURATION).await;
-                process.signal(Signal::SIGCONT);
-            }
-            Self::MariadbRestarted => {
-                database.stop().await;
-                sleep(FAULT_DURATION).await;
-                database.restart().await;
-            }
-            Self::RabbitmqRestarted => rabbitmq.as_ref().expect("this setup has RabbitMQ").restart().await,
+            Self::GatewayFrozen => freeze(&gateways[gateway].process).await,
             Self::SentinelFailover | Self::ClusterFailover => redis.fail_over(LOG_SLOT).await,
             Self::SlotMigration => {
                 for slot in [LOG_SLOT, "{backends}"] {
@@ -171,8 +191,15 @@ impl Fault {
                     redis.migrate(&key).await;
                 }
             }
+            _ => panic!("{self} is a fault of another server"),
         }
     }
+}
+
+async fn freeze(process: &Process) {
+    process.signal(Signal::SIGSTOP);
+    sleep(FAULT_DURATION).await;
+    process.signal(Signal::SIGCONT);
 }
 
 impl fmt::Display for Fault {
