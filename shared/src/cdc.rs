@@ -69,6 +69,8 @@ pub struct FollowerStatus {
     pub is_leader: bool,
     /// Whether the leader is reading it, and this node can ask the database.
     pub is_following: bool,
+    /// Whether this node can ask the database, which is then probably taking writes.
+    pub is_reachable: bool,
     /// For how long a commit may have gone unpurged.
     pub lag_seconds: f64,
     /// The size of the log that is yet to be followed, if it is known.

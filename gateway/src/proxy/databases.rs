@@ -5,7 +5,7 @@ mod rules;
 mod template;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -22,6 +22,9 @@ use super::threads;
 use crate::app::cache::Purger;
 use crate::app::route::Router;
 use crate::app::route::guard::Guards;
+
+/// How often a node looks whether its guards still hear of new rows.
+const GUARD_CHECK: Duration = Duration::from_millis(500);
 
 /// Every database that a node follows, by name.
 pub(crate) struct Databases {
@@ -43,6 +46,8 @@ struct Running {
     source: Source,
     sync_timeout: Duration,
     follower: Arc<Follower>,
+    /// The guards that its rows add ids to.
+    guards: Vec<String>,
 }
 
 /// The databases of a configuration that is not in force yet.
@@ -55,9 +60,11 @@ impl Databases {
     }
 
     /// Does all that can fail. Nothing changes until the result is [adopted](Self::adopt).
-    pub(super) fn stage(&self, configs: &BTreeMap<String, DatabaseConfig>) -> anyhow::Result<Staged> {
+    pub(super) fn stage(self: &Arc<Self>, configs: &BTreeMap<String, DatabaseConfig>) -> anyhow::Result<Staged> {
         if !configs.is_empty() && self.thread.get().is_none() {
-            let _ = self.thread.set(threads::start("databases".into())?);
+            let thread = threads::start("databases".into())?;
+            thread.spawn(Self::suspend_uninformed_guards(Arc::downgrade(self)));
+            let _ = self.thread.set(thread);
         }
         let stage = |(name, config): (&String, &DatabaseConfig)| {
             let (source, rules) =
@@ -74,11 +81,12 @@ impl Databases {
         let mut running = self.running.write();
         let mut old = std::mem::take(&mut *running);
         for (source, rules, sync_timeout) in staged.0 {
+            let guards = rules.iter().filter_map(|rules| Some(rules.guard.as_ref()?.0.clone())).collect();
             let follower = match old.remove(&source.name) {
                 Some(old) if old.source == source => old.follower,
                 old => self.follow(&source, rules, old.as_ref().map(|old| &*old.follower), thread),
             };
-            running.insert(source.name.clone(), Running { source, sync_timeout, follower });
+            running.insert(source.name.clone(), Running { source, sync_timeout, follower, guards });
         }
         for Running { source, .. } in old.values().filter(|old| old.source.url.engine == Engine::Postgres) {
             let statement = format!("SELECT pg_drop_replication_slot('{}');", source.slot);
@@ -86,6 +94,21 @@ impl Databases {
                 database = source.name,
                 "no longer followed. Its slot keeps the server's log until you run {statement}"
             );
+        }
+    }
+
+    /// While a database takes writes and is not followed, its guards would refuse the new rows.
+    async fn suspend_uninformed_guards(databases: Weak<Self>) {
+        let is_uninformed = |status: FollowerStatus| status.is_reachable && status.trouble().is_some();
+        while let Some(databases) = databases.upgrade() {
+            let names = Vec::from_iter(
+                (databases.running.read().values())
+                    .filter(|it| is_uninformed(it.follower.status()))
+                    .flat_map(|it| it.guards.clone()),
+            );
+            databases.purging.guards.suspend_only(&names);
+            drop(databases);
+            tokio::time::sleep(GUARD_CHECK).await;
         }
     }
 

@@ -108,6 +108,13 @@ impl Guards {
         self.running.read().values().all(|running| running.guard.ready.load(Ordering::Acquire))
     }
 
+    /// Makes these guards let every id through, and all others work as usual.
+    pub(crate) fn suspend_only(&self, names: &[String]) {
+        for (name, running) in self.running.read().iter() {
+            running.guard.is_suspended.store(names.contains(name), Ordering::Relaxed);
+        }
+    }
+
     pub fn status(&self) -> Vec<GuardStatus> {
         self.running.read().values().map(|running| running.guard.status()).collect()
     }
@@ -146,6 +153,8 @@ pub struct Guard {
     invalidated: Notify,
     /// See [`Guards::is_ready`].
     ready: AtomicBool,
+    /// Set while new ids may be written that the guard is not told of.
+    is_suspended: AtomicBool,
     refusals: AtomicU64,
     failed_downloads: AtomicU64,
     error: Mutex<Option<String>>,
@@ -161,6 +170,7 @@ impl Guard {
             rebuild_early: Notify::new(),
             invalidated: Notify::new(),
             ready: AtomicBool::new(ready),
+            is_suspended: AtomicBool::new(false),
             refusals: AtomicU64::new(0),
             failed_downloads: AtomicU64::new(0),
             error: Mutex::default(),
@@ -182,7 +192,8 @@ impl Guard {
 
     /// Whether the id definitely does not exist. A malformed id gives `false`, because the origin may still accept it.
     pub fn lacks(&self, raw: &str) -> bool {
-        self.fingerprint(raw).is_some_and(|id| self.id_set.read().is_absent(id))
+        !self.is_suspended.load(Ordering::Relaxed)
+            && self.fingerprint(raw).is_some_and(|id| self.id_set.read().is_absent(id))
     }
 
     /// Like [`Guard::lacks`], and counts a refusal if the id is absent.
@@ -199,7 +210,7 @@ impl Guard {
         let filter = id_set.filter();
         GuardStatus {
             name: self.name.clone(),
-            in_force: filter.is_some(),
+            in_force: filter.is_some() && !self.is_suspended.load(Ordering::Relaxed),
             ids: filter.map_or(0, |filter| filter.ids),
             added: id_set.added() as u64,
             bytes: id_set.bytes() as u64,

@@ -133,7 +133,8 @@ pub async fn check(source: &Source) -> Vec<Finding> {
             Connection::Postgres(connection) => within(QUERY_TIMEOUT, connection.try_streaming()).await?,
             Connection::MySql(connection) => within(QUERY_TIMEOUT, connection.try_streaming()).await?,
         };
-        findings.splice(..0, of_streaming);
+        findings.extend(of_streaming);
+        findings.sort_by_key(|finding| finding.severity);
         anyhow::Ok(findings)
     };
     findings.await.unwrap_or_else(|error| vec![Severity::Fatal.of(format!("{error:#}"))])

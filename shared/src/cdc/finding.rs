@@ -33,7 +33,10 @@ impl Finding {
     }
 
     pub(super) fn no_column(table: &str, column: &str, known: &[&str]) -> Self {
-        Severity::Error.of(format!("{table} has no column {column:?}; its columns are {}", known.join(", ")))
+        Severity::Error.of(format!(
+            "{table} has no column {column:?}, so each change purges the whole table. Its columns are {}",
+            known.join(", ")
+        ))
     }
 
     pub(super) fn unusable_type(table: &str, column: &str, kind: &str) -> Self {
@@ -42,11 +45,13 @@ impl Finding {
     }
 }
 
-/// On one line. The alternate form, `{:#}`, indents the statement on a line of its own.
+/// On one line. The alternate form, `{:#}`, indents each statement on a line of its own.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.statement {
-            Some(statement) if f.alternate() => write!(f, "{}. Run:\n    {statement}", self.text),
+            Some(statement) if f.alternate() => {
+                write!(f, "{}. Run:\n    {}", self.text, statement.replace("; S", ";\n    S"))
+            }
             Some(statement) => write!(f, "{}. Run: {statement}", self.text),
             None => f.write_str(&self.text),
         }

@@ -1,5 +1,6 @@
 //! The row-based binary log of MySQL and MariaDB.
 
+mod client;
 mod column;
 mod inspect;
 mod position;
@@ -9,8 +10,9 @@ mod table;
 
 use anyhow::{Context, bail};
 use mysql_async::prelude::Queryable;
-use mysql_async::{BinlogStream, BinlogStreamRequest, ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
+use mysql_async::{BinlogStream, BinlogStreamRequest, Conn};
 
+use self::client::{connect, is_access_denied, plain, server_code};
 pub(super) use self::position::is_same_file;
 pub(super) use self::reader::Reader;
 use self::table::Definition;
@@ -19,13 +21,6 @@ use super::checkpoint::Place;
 use super::database::{self, Begin, Started};
 use super::finding::Finding;
 use super::source::Source;
-use super::tls::{TlsMode, read_pem};
-use super::url::DatabaseUrl;
-
-/// The protocol's limit. An event cannot be split, so anything less could make one unreadable.
-const MAX_PACKET: usize = 1 << 30;
-/// "Access denied": to a database, to a table, and for lack of a global privilege (in two forms).
-const ACCESS_DENIED: [u16; 4] = [1044, 1142, 1227, 1045];
 
 pub(super) struct Connection<'a> {
     source: &'a Source,
@@ -76,7 +71,7 @@ impl<'a> Connection<'a> {
 
     pub(super) async fn head(&mut self) -> anyhow::Result<Place> {
         let LogStatus { base_name, position, .. } = self.log_status().await?.context("the binary log is off")?;
-        let tables = self.source.tables.iter().map(|table| table.digest("")).collect();
+        let tables = self.source.tables.iter().map(|table| table.digest(&self.source.url.database)).collect();
         Ok(Place { log: format!("{}:{base_name}", self.server_id), position, tables })
     }
 
@@ -162,58 +157,6 @@ fn without_owners(owned: &str) -> String {
     let mut parts = owned.split('#');
     let first = parts.next().unwrap_or_default();
     std::iter::once(first).chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()))).collect()
-}
-
-async fn connect(url: &DatabaseUrl) -> anyhow::Result<Conn> {
-    // `mysql_async` takes the process's provider. It is an error only if there is one already.
-    let _ = crate::trust::provider().install_default();
-    let options = OptsBuilder::default()
-        .ip_or_hostname(&url.host)
-        .tcp_port(url.port)
-        .socket(url.socket.as_ref().map(|path| path.to_string_lossy()))
-        .prefer_socket(false)
-        .user(Some(&url.user))
-        .pass(url.password.as_ref())
-        .max_allowed_packet(Some(MAX_PACKET))
-        .tcp_keepalive(Some(std::time::Duration::from_secs(30)));
-    let tls = (url.tls.mode != TlsMode::Disable).then(|| tls_options(url)).transpose()?;
-    match Conn::new(options.clone().ssl_opts(tls)).await {
-        Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls.mode == TlsMode::Prefer => {
-            Conn::new(options).await.map_err(plain)
-        }
-        Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
-            bail!("the server does not offer TLS")
-        }
-        connected => connected.map_err(plain),
-    }
-}
-
-fn tls_options(url: &DatabaseUrl) -> anyhow::Result<SslOpts> {
-    let tls = &url.tls;
-    // `verify-ca` checks the name too: the switch for skipping that in `mysql_async` 0.37 has no effect with this rustls.
-    let mut options = SslOpts::default().with_danger_accept_invalid_certs(tls.mode < TlsMode::VerifyCa);
-    if tls.mode >= TlsMode::VerifyCa {
-        let authorities = tls.authorities()?.into_iter().map(|certificate| certificate.to_vec().into()).collect();
-        options = options.with_disable_built_in_roots(true).with_root_certs(authorities);
-    }
-    let (Some(certificate), Some(key)) = (&tls.certificate, &tls.key) else { return Ok(options) };
-    Ok(options.with_client_identity(Some(ClientIdentity::new(read_pem(certificate)?.into(), read_pem(key)?.into()))))
-}
-
-/// The innermost cause. `mysql_async` wraps it in several errors that each repeat it.
-fn plain(error: mysql_async::Error) -> anyhow::Error {
-    match error {
-        mysql_async::Error::Server(error) => error.into(),
-        error => anyhow::Error::msg(anyhow::Error::from(error).root_cause().to_string()),
-    }
-}
-
-fn server_code(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref::<mysql_async::ServerError>().map(|error| error.code)
-}
-
-fn is_access_denied(error: &anyhow::Error) -> bool {
-    server_code(error).is_some_and(|code| ACCESS_DENIED.contains(&code))
 }
 
 #[cfg(test)]

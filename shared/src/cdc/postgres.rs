@@ -40,7 +40,7 @@ struct Slot {
 
 impl<'a> Connection<'a> {
     pub(super) async fn open(source: &'a Source) -> anyhow::Result<Self> {
-        Ok(Self { source, wire: Wire::connect(&source.url, false).await?, log: None })
+        Ok(Self { source, wire: Wire::connect(&source.url, None).await?, log: None })
     }
 
     pub(super) async fn inspect(&mut self, may_create: bool) -> anyhow::Result<Vec<Finding>> {
@@ -49,12 +49,17 @@ impl<'a> Connection<'a> {
 
     /// A replication connection has its own limit, and can have its own rules.
     pub(super) async fn try_streaming(&mut self) -> anyhow::Result<Option<Finding>> {
-        Ok(match Wire::connect(&self.source.url, true).await {
+        Ok(match Wire::connect(&self.source.url, Some("UTF8")).await {
             // `inspect` reports a missing privilege, with its statement.
             Err(error) if ServerError::code_of(&error) != Some("42501") => {
                 Some(Severity::Fatal.of(format!("cannot open a replication connection: {error:#}")))
             }
-            _ => None,
+            _ => self.slot().await?.and_then(|slot| slot.reader).map(|_| {
+                Severity::Warning.of(format!(
+                    "a gateway is reading the slot {}. Unless it shares this one's Redis, give `slot` another name",
+                    self.source.slot
+                ))
+            }),
         })
     }
 
@@ -119,7 +124,11 @@ impl<'a> Connection<'a> {
         let decoder = pgoutput::Decoder::new(
             self.source.tables.iter().zip(&tables).map(|(table, it)| it.followed(table)).collect(),
         );
-        let mut stream = Wire::connect(&self.source.url, true).await.context("cannot open a replication connection")?;
+        // Such a database can hold any bytes, and the server would end the stream at the first that are not UTF-8.
+        let is_unchecked = self.wire.row("SHOW server_encoding").await?.concat() == "SQL_ASCII";
+        let mut stream = Wire::connect(&self.source.url, Some(if is_unchecked { "SQL_ASCII" } else { "UTF8" }))
+            .await
+            .context("cannot open a replication connection")?;
         let command = format!(
             "START_REPLICATION SLOT {} LOGICAL {:X}/{:X} (proto_version '1', publication_names {})",
             escape_identifier(&self.source.slot),

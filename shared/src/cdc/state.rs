@@ -105,7 +105,7 @@ impl Shared {
             tracing::info!(
                 database = self.source.name,
                 ?tables,
-                "purged whole tables, whose changed rows cannot be named"
+                "purged whole tables, which can mean the entire cache: their changed rows cannot be named"
             );
         }
         Ok(())
@@ -179,11 +179,13 @@ impl Shared {
             places.filter(|(target, checkpoint)| lag > MAX_LAG && !target.is_reachable_from(checkpoint)).map(|_| {
                 "the leader follows another server or other tables: give every node the same configuration".to_owned()
             });
+        let is_reachable = matches!(head, Some(Ok(_)));
         let error = self.election_error.lock().clone().or(error).or(head.and_then(Result::err)).or(other_tables);
         FollowerStatus {
             name: self.source.name.clone(),
             is_leader: self.is_leader.load(Relaxed),
             is_following: is_following && error.is_none(),
+            is_reachable,
             lag_seconds: lag.as_secs_f64(),
             lag_bytes,
             rows: self.rows.load(Relaxed),

@@ -70,7 +70,7 @@ impl DatabaseUrl {
                 }
                 name if IGNORED.contains(&name) => {}
                 _ => {
-                    let known = "sslmode, sslrootcert, sslcert, sslkey and socket";
+                    let known = "sslmode, sslrootcert, sslcert, sslkey, socket and host=/FOLDER; the user and the port go before the path";
                     return Err(format!("has a parameter other than {known}"));
                 }
             }
@@ -94,7 +94,7 @@ impl DatabaseUrl {
 impl fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.socket {
-            Some(socket) => write!(f, "{} at {}", self.database, socket.display()),
+            Some(socket) => write!(f, "{}:{}", socket.display(), self.database),
             None => write!(f, "{}:{}/{}", self.host, self.port, self.database),
         }
     }

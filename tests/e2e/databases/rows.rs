@@ -3,12 +3,13 @@
 use levee_tests::logged_database::{Dialect, is_real_mysql};
 use levee_tests::{Gateway, eventually};
 
-use super::shop::{PAGES, PRODUCT, Shop, WHILE_IT_WOULD_PURGE, sync, uncached, warm};
+use super::shop::{PAGES, PRODUCT, Shop, WHILE_IT_WOULD_PURGE, recover, sync, uncached, warm};
 
 on_both!(
     a_row_purges_the_pages_of_its_old_and_its_new_values,
     each_kind_of_value_is_escaped_for_where_it_goes,
     an_inserted_id_passes_the_guard,
+    a_guard_lets_every_id_through_while_its_database_is_not_followed,
     a_row_is_purged_only_once_it_is_visible,
     a_prepared_transaction_purges_when_it_commits,
 );
@@ -113,6 +114,20 @@ async fn an_inserted_id_passes_the_guard(dialect: Dialect) {
     assert_eq!((gateway.get("/p/9").await.source(), shop.origin.count("/ids")), ("bloom", downloads));
 }
 
+async fn a_guard_lets_every_id_through_while_its_database_is_not_followed(dialect: Dialect) {
+    let shop = Shop::start(dialect).await;
+    let gateway = shop.gateway(&guarded(&shop, "[[databases.shop.tables]]\nname = 'other'\ngroups = ['other']")).await;
+    wait_for_refusal(&gateway, "/p/7").await;
+    shop.database.execute("ALTER TABLE other RENAME TO away").await;
+    eventually("the guard opens", async || gateway.metric("levee_guard_in_force", &[]).await == 0.0).await;
+    shop.database.execute("INSERT INTO product VALUES (7, 1, 'seven')").await;
+    assert_eq!(gateway.get("/p/7").await.text(), "seven");
+    shop.database.execute("ALTER TABLE away RENAME TO other").await;
+    recover(&gateway).await;
+    wait_for_refusal(&gateway, "/p/9").await;
+    assert_eq!(gateway.get("/p/7").await.text(), "seven");
+}
+
 /// A commit that waits for an absent synchronous replica is in the log, and not visible.
 async fn a_row_is_purged_only_once_it_is_visible(dialect: Dialect) {
     let shop = Shop::start(dialect).await;
@@ -192,4 +207,28 @@ async fn the_partitions_of_a_postgres_table_count_as_that_table() {
     ] {
         assert_eq!(shop.purged_by(&gateway, sql, &pages).await, purged, "{sql}");
     }
+    shop.database.execute("ALTER PUBLICATION levee_shop SET (publish_via_partition_root = true)").await;
+    gateway.process.wait_for_log("SET (publish_via_partition_root = false);").await;
+}
+
+#[tokio::test]
+async fn unusual_values_and_comments_do_not_hide_a_change_on_mariadb() {
+    let shop = Shop::start(Dialect::Mariadb).await;
+    shop.database.execute("CREATE TABLE slot (at DATETIME(3), length TIME(2))").await;
+    let gateway = shop.gateway("name = 'slot'\nurls = ['http://levee.test/at/{at}']").await;
+    let pages = ["/at/2027-02-03%2000:00:00", "/about"];
+    assert_eq!(shop.purged_by(&gateway, "INSERT INTO slot VALUES ('2027-02-03', NULL)", &pages).await, pages[..1]);
+    assert!(shop.purged_by(&gateway, "UPDATE slot SET length = '-00:00:01.25'", &pages).await.contains(&pages[0]));
+    assert_eq!(shop.purged_by(&gateway, "-- flush the old rows\nTRUNCATE slot", &pages).await, pages);
+}
+
+#[tokio::test]
+async fn bytes_that_are_not_text_do_not_stop_the_stream_on_postgres() {
+    let shop = Shop::start(Dialect::Postgres).await;
+    shop.database
+        .execute("UPDATE pg_database SET encoding = pg_char_to_encoding('SQL_ASCII') WHERE datname = 'shop'")
+        .await;
+    let gateway = shop.gateway(PRODUCT).await;
+    let update = r"UPDATE product SET name = E'caf\xe9' WHERE id = 3; UPDATE product SET name = 'cafe' WHERE id = 3";
+    assert_eq!(shop.purged_by(&gateway, update, &PAGES).await, ["/p/3"]);
 }

@@ -46,7 +46,7 @@ async fn running_the_printed_statements_sets_a_default_server_up(dialect: Dialec
         shop.database.execute(statement.split(" -- ").next().unwrap()).await;
     }
     let checked = check(&gateway.builder).await;
-    assert_eq!((checked.code, &*checked.stderr), (Some(0), ""));
+    assert!(checked.code == Some(0) && !checked.stderr.contains("Run:"), "{}", checked.stderr);
     recover(&gateway).await;
     assert_eq!(shop.purged_by(&gateway, "DELETE FROM product WHERE id = 1", &PAGES).await, ["/p/1", "/g/category-10"]);
     assert!(!gateway.process.logs().contains("hunter2"));
@@ -61,7 +61,7 @@ async fn a_wrong_name_or_type_is_an_error_that_names_it(dialect: Dialect) {
         (
             shop.database.url(),
             "name = 'product'\ngroups = ['{ident}']",
-            "no column \"ident\"; its columns are id, category_id",
+            "\"ident\", so each change purges the whole table. Its columns are id, category_id",
         ),
         (shop.database.url(), "name = 'product'\ngroups = ['{weight}']", "product.weight is "),
         (shop.database.url_for("nobody:hunter2"), PRODUCT, "cannot connect to 127.0.0.1"),
@@ -99,6 +99,7 @@ async fn postgres_is_not_harmed() {
     let gateway = builder.start().await;
     recover(&gateway).await;
     assert!(levee(&gateway.builder, &["drop-slot", "shop"]).await.stderr.contains("first stop every node"));
+    assert!(check(&gateway.builder).await.stderr.contains("a gateway is reading the slot"));
     let second = Gateway::start(&shop.config(PRODUCT)).await;
     second.process.wait_for_log("each need a `slot` of their own").await;
     drop(second);
@@ -135,6 +136,7 @@ async fn a_mistake_in_the_file_is_named_with_its_line() {
         (file("url = 'mysql://a:hunter2@127.0.0.1/b'"), "give from 1 to 500 [[databases.shop.tables]]"),
         (table(""), "a table needs from 1 to 32 templates"),
         (table("groups = ['a-{id']"), ":7: databases.shop.tables.0.groups: \"a-{id\" has a brace"),
+        (table("urls = ['http://a.test/p/:id']"), "a column is written {id}"),
         (table("urls = ['/p/{id}']"), "it must start with http://"),
         (table("guard = { name = 'g', id = '{id}' }"), "unknown guard \"g\""),
         (

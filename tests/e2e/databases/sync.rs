@@ -113,3 +113,14 @@ async fn the_manual_s_example_works() {
     gateway.post("/edit").body("UPDATE product SET name = 'Urn'").await;
     assert_eq!(read().await.text(), "Urn");
 }
+
+#[tokio::test]
+async fn a_node_cannot_sync_through_a_leader_that_follows_another_database() {
+    let (shop, redis) = (Shop::start(Dialect::Mariadb).await, TestRedis::plain().await);
+    shop.database.execute("CREATE DATABASE copy; CREATE TABLE copy.product LIKE product").await;
+    let [_leader] = fleet(&shop, &redis).await;
+    let config =
+        shop.config_for(&shop.database.url().replace("/shop", "/copy"), &format!("{PRODUCT}{}", strict(&redis)));
+    let other = Gateway::start(&config.replace("'30s'", "'1s'")).await;
+    assert_eq!(other.admin.post("/databases/shop/sync").await.status, 503);
+}

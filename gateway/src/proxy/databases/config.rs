@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 
 use levee_shared::cdc::{DatabaseUrl, Engine, Source, Table};
@@ -133,6 +134,9 @@ impl TableConfig {
         let example = vec![Some("1".to_owned()); columns.len()];
         for url in urls.iter().filter_map(|url| url.fill(&example)) {
             split_url(&url).map_err(|cause| ("urls", cause))?;
+            if url.contains("/:") {
+                return Err(("urls", "a column is written {id}, and not :id".into()));
+            }
             if url.contains('*') {
                 return Err(("urls", "a * is no wildcard here: to purge many pages, give them a group".into()));
             }
@@ -143,7 +147,7 @@ impl TableConfig {
         let named =
             (&self.groups, &self.urls, &self.table_groups, self.guard.as_ref().map(|guard| (&guard.name, &guard.id)));
         let table = Table { name: self.name.clone(), columns, rules: format!("{named:?}") };
-        Ok((table, TableRules { groups, urls, guard, table_groups: self.table_groups.clone() }))
+        Ok((table, TableRules { groups, urls, guard, table_groups: self.table_groups.clone(), unfit_id: Once::new() }))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Works out what changed rows purge. No I/O.
 
 use std::collections::BTreeSet;
+use std::sync::Once;
 
 use levee_shared::cdc::{Changes, Row};
 use levee_shared::{Group, Record};
@@ -17,6 +18,8 @@ pub(crate) struct TableRules {
     /// A guard's name, and the id.
     pub(super) guard: Option<(String, Template)>,
     pub(super) table_groups: Vec<String>,
+    /// Limits the warning about an id of the wrong kind to one.
+    pub(super) unfit_id: Once,
 }
 
 /// Each name is kept once, however many rows give it.
@@ -56,9 +59,14 @@ pub(super) fn to_record(tables: &[TableRules], changes: &Changes, router: &Route
         if let Some((name, template)) = &rules.guard
             && let [old, Some(new)] = [&change.old, &change.new].map(|row| template.fill(row.as_ref()?))
             && old.as_ref() != Some(&new)
-            && let Some(id) = guards.get(name).and_then(|guard| guard.canonical(&new).map(String::from))
+            && let Some(guard) = guards.get(name)
         {
-            record.added.push((name.clone(), id));
+            match guard.canonical(&new) {
+                Some(id) => record.added.push((name.clone(), id.into())),
+                None => rules.unfit_id.call_once(|| {
+                    tracing::warn!(guard = name, id = ?new, "a row's id is not of the kind that the guard's `ids` names");
+                }),
+            }
         }
     }
     record.groups.extend(names.groups.iter().map(Group::named).chain(purges_everything.then_some(Group::ALL)));

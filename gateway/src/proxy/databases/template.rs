@@ -24,6 +24,9 @@ impl Template {
             if name.is_empty() || name.contains('{') || before.contains('}') {
                 return Err(malformed());
             }
+            if before.ends_with('$') {
+                return Err(format!("{text:?} would keep its $: a column is written {{{name}}}"));
+            }
             if !columns.iter().any(|column| column == name) {
                 columns.push(name.into());
             }
@@ -80,7 +83,7 @@ mod tests {
 
     #[test]
     fn a_stray_brace_is_refused() {
-        for text in ["{", "a}", "{}", "{{id}}", "{a}}", "}{a}", " "] {
+        for text in ["{", "a}", "{}", "{{id}}", "{a}}", "}{a}", " ", "p-${id}"] {
             assert!(Template::parse(text, &mut Vec::new()).is_err(), "{text}");
         }
     }

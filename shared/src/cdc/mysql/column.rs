@@ -15,7 +15,7 @@ pub(super) enum Kind {
     Uuid,
     Enum(Vec<String>),
     Date,
-    /// `DATETIME`, as SQL writes it, or `TIMESTAMP`, in seconds since 1970.
+    /// `DATETIME`, as SQL writes it, or `TIMESTAMP`, in seconds since 1970. Both without a fraction.
     Time,
 }
 
@@ -64,7 +64,11 @@ impl Kind {
                 labels.get(usize::try_from(*number).ok()?.checked_sub(1)?).cloned()
             }
             (Self::Date, Value::Date(year, month, day, ..)) => Some(format!("{year:04}-{month:02}-{day:02}")),
-            (Self::Time, value) => Some(value.as_sql(true).trim_matches('\'').into()),
+            (Self::Time, Value::Date(year, month, day, hour, minute, second, _)) => {
+                Some(format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}"))
+            }
+            (Self::Time, Value::Bytes(seconds)) => str::from_utf8(seconds).ok()?.split('.').next().map(Into::into),
+            (Self::Time, Value::Int(seconds)) => Some(seconds.to_string()),
             _ => None,
         }
     }

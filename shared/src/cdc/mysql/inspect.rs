@@ -115,7 +115,7 @@ async fn of_table(
         // `information_schema` does not say whether a table is missing or hidden.
         return match connection.query_drop(format!("SELECT 1 FROM {quoted} LIMIT 0")).await.map_err(plain) {
             Err(error) if is_access_denied(&error) => {
-                let text = format!("the user may not see {name}, or there is no such table");
+                let text = format!("the user may not see {name}, or no table has that name in that case");
                 Ok(vec![Fatal.of(text).mend(format!("GRANT SELECT ON {quoted} TO {user};"))])
             }
             Err(error) if !server_code(&error).is_some_and(|code| NO_SUCH_TABLE.contains(&code)) => Err(error),

@@ -1,5 +1,6 @@
 //! Reads the binary log's events, and finds the ends of its transactions.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -133,7 +134,10 @@ impl Reader {
     fn rows(&self, rows: &RowsEventData<'_>, batch: &mut Batch) {
         let Some(map) = self.stream.get_tme(rows.table_id()) else { return batch.every_table() };
         for (index, table) in self.tables.iter().enumerate().filter(|(_, table)| table.is_mapped_by(map)) {
-            if batch.wants_rows(index) && table.add_rows(index, rows, map, batch).is_none() {
+            // The decoder can panic on an unusual value, and would do so again each time that the event is read.
+            if batch.wants_rows(index)
+                && !matches!(catch_unwind(AssertUnwindSafe(|| table.add_rows(index, rows, map, batch))), Ok(Some(())))
+            {
                 batch.table(index);
             }
         }

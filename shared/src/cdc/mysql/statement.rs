@@ -21,11 +21,7 @@ pub(super) enum Statement<'a> {
 
 impl<'a> Statement<'a> {
     pub(super) fn parse(text: &'a str) -> Self {
-        let mut rest = text.trim_start();
-        // The server runs what is in `/*!` and `/*M!`.
-        while let Some(comment) = rest.strip_prefix("/*").filter(|comment| !comment.starts_with(['!', 'M'])) {
-            rest = comment.split_once("*/").map_or("", |(_, rest)| rest.trim_start());
-        }
+        let rest = without_leading_comments(text);
         let first = Vec::from_iter(words(rest).take(2).map(str::to_ascii_uppercase));
         let xid = || rest.splitn(3, ' ').nth(2).unwrap_or_default().trim();
         match Vec::from_iter(first.iter().map(String::as_str))[..] {
@@ -45,6 +41,20 @@ impl<'a> Statement<'a> {
             }
             _ => Self::Definition,
         }
+    }
+}
+
+fn without_leading_comments(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    loop {
+        let end = match rest.as_bytes() {
+            // The server runs what is in these two.
+            [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => return rest,
+            [b'/', b'*', ..] => "*/",
+            [b'#', ..] | [b'-', b'-', ..] => "\n",
+            _ => return rest,
+        };
+        rest = rest.split_once(end).map_or("", |(_, rest)| rest.trim_start());
     }
 }
 
@@ -87,6 +97,7 @@ mod tests {
             ("create or replace table product (id int)", Definition),
             ("/*!40000 ALTER TABLE product DISABLE KEYS */", Definition),
             ("/* never closed", Definition),
+            ("-- flush it\n# create anew\n/*Make*/ truncate product", Definition),
         ] {
             assert_eq!(Statement::parse(text), expected, "{text}");
         }

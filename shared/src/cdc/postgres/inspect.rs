@@ -23,9 +23,21 @@ pub(super) async fn run(wire: &mut Wire, source: &Source, may_create: bool) -> a
         findings.extend(of_table(table, &definition));
         let mut relations = definition.relations.into_iter();
         let Some(root) = relations.next().filter(|root| matches!(&*root.kind, "r" | "p")) else { continue };
-        // A publication lists either a partitioned table or its partitions. An empty one has no rows to miss.
+        // A publication lists a partitioned table itself, and not its partitions, only with this setting.
+        if root.kind == "p" && root.is_published {
+            let statement = format!(
+                "ALTER PUBLICATION {} SET (publish_via_partition_root = false);",
+                escape_identifier(&source.publication)
+            );
+            findings.push(
+                Fatal
+                    .of(format!("the publication would not show that a partition of {} is truncated", root.name))
+                    .mend(statement),
+            );
+            continue;
+        }
         let is_missing = |it: &Relation| it.kind == "r" && !it.is_published;
-        let missing = Vec::from_iter(relations.filter(|it| is_missing(it) && !(root.kind == "p" && root.is_published)));
+        let missing = Vec::from_iter(relations.filter(is_missing));
         if is_missing(&root) || root.kind == "p" && !missing.is_empty() {
             unpublished.push(root);
         } else {
@@ -61,7 +73,7 @@ async fn of_server(wire: &mut Wire, source: &Source) -> anyhow::Result<Vec<Findi
         findings.push(Fatal.of("this server is a standby: give the primary's URL"));
     }
     if level != "logical" {
-        let text = format!("wal_level is {level}, and the server must be restarted once that is changed");
+        let text = format!("wal_level is {level}. This statement takes effect only when the server is restarted");
         findings.push(Fatal.of(text).mend("ALTER SYSTEM SET wal_level = logical;"));
     }
     if may_replicate != "t" {
@@ -131,13 +143,15 @@ fn of_table(table: &Table, definition: &Definition) -> Vec<Finding> {
         if *is_filtered {
             findings.push(Fatal.of(format!("the publication has only some rows of {name}: use one without a WHERE")));
         }
+        let lacking =
+            Vec::from_iter(usable.iter().filter(|it| !identity.contains(it)).map(|it| format!("{name}.{it}")));
         if identity.is_empty() {
             let text = format!("{name} has no primary key, so publishing it would make its updates and deletes fail");
             findings.push(Fatal.of(text).mend(full_identity));
-        } else if let Some(column) = usable.iter().find(|column| !identity.contains(column)) {
-            let text = format!(
-                "the log lacks the old values of {name}.{column}, so each update or delete purges the whole table"
-            );
+        } else if !lacking.is_empty() {
+            let columns = lacking.join(", ");
+            let text =
+                format!("the log lacks the old values of {columns}, so each update or delete purges the whole table");
             findings.push(Error.of(text).mend(full_identity));
         }
     }

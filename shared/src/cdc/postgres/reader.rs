@@ -58,8 +58,11 @@ impl Reader {
                 Ok(())
             }
             Ok(_) => Ok(()),
-            // The publication did not exist at this position, a file of the log is gone, or the slot is invalidated.
-            Err(error) if matches!(ServerError::code_of(&error), Some("42704" | "58P01" | "55000")) => {
+            // The publication did not exist at this position, a file of the log is gone, the slot is invalidated, or a value
+            // cannot be converted to UTF-8. Trying again would fail in the same place for ever.
+            Err(error)
+                if matches!(ServerError::code_of(&error), Some("42704" | "58P01" | "55000" | "22021" | "22P05")) =>
+            {
                 bail!(PositionLost(error.to_string()))
             }
             Err(error) => Err(error),

@@ -70,19 +70,20 @@ impl ServerError {
 }
 
 impl Wire {
-    pub(super) async fn connect(url: &DatabaseUrl, is_replication: bool) -> anyhow::Result<Self> {
+    /// `stream_encoding` makes it a replication connection.
+    pub(super) async fn connect(url: &DatabaseUrl, stream_encoding: Option<&str>) -> anyhow::Result<Self> {
         let mut wire =
             Self { socket: open(url).await?, incoming: BytesMut::new(), outgoing: BytesMut::new(), skipping: 0 };
         let parameters = [
             ("user", &*url.user),
             ("database", &url.database),
             ("application_name", APPLICATION),
-            ("client_encoding", "UTF8"),
+            ("client_encoding", stream_encoding.unwrap_or("UTF8")),
             ("DateStyle", "ISO"),
             // Levee's own commits must be flushed, and need not wait for a standby.
             ("synchronous_commit", "local"),
             // A statement that Levee has given up on must not stay in the server, holding a lock or the slot.
-            if is_replication { ("replication", "database") } else { ("statement_timeout", "15s") },
+            if stream_encoding.is_some() { ("replication", "database") } else { ("statement_timeout", "15s") },
         ];
         frontend::startup_message(parameters, &mut wire.outgoing)?;
         wire.log_in(url).await?;
