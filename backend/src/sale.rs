@@ -48,6 +48,7 @@ mod rebuild;
 mod recent_orders;
 mod reconcile;
 mod refusal;
+mod room;
 mod state;
 mod store;
 mod sweep;
@@ -71,6 +72,7 @@ use self::{
     rebuild::Rebuilder,
     recent_orders::RecentOrders,
     reconcile::Reconciler,
+    room::SaleRooms,
     state::SaleReader,
     sweep::Sweeper,
     worker::Worker,
@@ -158,6 +160,7 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
         .merge(admission.routes())
         .merge(captcha::routes(redis.clone(), scripts))
         .merge(Polling { db: db.clone(), redis, reader: reader.clone(), busy, recent }.routes())
+        .merge(SaleRooms { db: db.clone(), zones, reader: reader.clone() }.routes())
         .merge(Audit { db: db.clone(), zones, reader }.routes())
         .merge(clock::routes(app.redis.clone()))
         .merge(vouchers::routes(app));

@@ -17,7 +17,7 @@ import { words } from "./words.js";
  */
 /** @typedef {{id: number, name?: string}} ShopType */
 /** @typedef {{id: number, title: string, subTitle?: string, rules?: string, payValue: number, actualValue: number}} Offer */
-/** @typedef {Offer & {type: 1, stock: number, beginMillis: number, endMillis: number, captcha?: boolean}} Sale */
+/** @typedef {Offer & {type: 1, stock: number, beginMillis: number, endMillis: number, captcha?: boolean, queue?: boolean}} Sale */
 /** @typedef {Sale | Offer & {type: 0}} Voucher */
 /** @typedef {{id: string, voucherId: number, title?: string, state: keyof typeof words.states}} Order */
 /** @typedef {{id: number, nickName?: string}} User */
@@ -31,6 +31,17 @@ export class Failure extends Error {
   constructor(code, message) {
     super(words.failures[code] ?? message);
     this.code = code;
+  }
+}
+
+/** @typedef {{state: string, position: number | null, wait_seconds: number | null, retry_seconds: number}} Notice */
+
+/** The gateway's waiting room has not let the request through. */
+export class Waiting extends Failure {
+  /** @param {Notice} notice */
+  constructor(notice) {
+    super("unavailable");
+    this.notice = notice;
   }
 }
 
@@ -77,6 +88,7 @@ async function call(path, options, onTrip) {
   // An error from the gateway itself, such as a 429, has no JSON envelope.
   const envelope = await response.json().catch(() => undefined);
   if (envelope?.success) return envelope.data;
+  if (envelope?.state) throw new Waiting({ ...envelope, retry_seconds: Number(response.headers.get("retry-after")) });
   const code = envelope?.errorCode ?? (response.status === 429 ? "too_many_attempts" : "unavailable");
   throw new Failure(code, envelope?.errorMsg);
 }

@@ -57,6 +57,14 @@ enum Part {
         #[arg(long)]
         no_sync: bool,
     },
+    /// Kill a gateway and flush Redis in the middle of a waiting room's line
+    Room {
+        #[arg(long, default_value_t = 3000, value_parser = clap::value_parser!(u16).range(30..=10_000))]
+        visitors: u16,
+        /// Admissions a second
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=1000))]
+        rate: u64,
+    },
     /// Upgrade a running fleet one process at a time. `./dev drill upgrade --from COMMIT` builds the old programs
     Upgrade {
         /// The folder that holds the old `levee` and `levee-backend`
@@ -81,6 +89,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
         Some(Part::Faults { faults: named, seed }) => faults(&named, seed).await,
         Some(Part::Sql { database, faults, reads, no_sync }) => sql::run(database, &faults, reads, !no_sync).await,
+        Some(Part::Room { visitors, rate }) => room(visitors.into(), rate).await,
         Some(Part::Upgrade { binaries }) => upgrade(&binaries).await,
         Some(Part::Soak { minutes }) => soak(minutes).await,
         None => freshness(Setup::default(), READS, WRITES).await.and(faults(&[], SEED).await),
@@ -140,6 +149,20 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
     })
     .await;
     ensure!(broken.is_empty(), "promises were broken, with --seed {seed}: {broken:#?}");
+    Ok(())
+}
+
+async fn room(visitors: usize, rate: u64) -> anyhow::Result<()> {
+    let outcome = drill::room::run(visitors, rate).await;
+    let measured = outcome.entered as f64 / outcome.duration.as_secs_f64();
+    println!("entered      {} of {visitors}, at {measured:.1} a second", outcome.entered);
+    println!("lost places  {}", outcome.lost_places);
+    println!("order        nobody was passed by more than {}", outcome.most_passed_by);
+    println!(
+        "rate         at most {:.0} above {rate} a second in any span; the burst is {rate}",
+        outcome.most_over_rate
+    );
+    ensure!(outcome.is_correct(visitors) && outcome.is_in_order(), "promises were broken");
     Ok(())
 }
 

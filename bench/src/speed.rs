@@ -15,6 +15,7 @@ mod origin;
 mod purges;
 mod report;
 mod requests;
+mod room;
 mod rounds;
 mod server;
 
@@ -76,6 +77,8 @@ enum Row {
     Purge,
     /// The time from a commit to its acknowledged purge, and what a sync adds to a write
     Databases,
+    /// Polls of a waiting room with 100,000 and a million tickets
+    Room,
     /// Orders accepted, and orders stored
     Orders,
     /// Memory when idle, when full, in a download and for each connection
@@ -148,6 +151,7 @@ impl Bench {
             Row::Zipf => requests::zipf(self, report).await,
             Row::Purge => purges::acknowledgement(self, report).await,
             Row::Databases => databases::all(self, report).await,
+            Row::Room => room::polls(self, report).await,
             Row::Orders => backend::orders(self, report).await,
             Row::Memory => memory::all(self, report).await,
             Row::SlowReaders => bodies::slow_readers(self, report).await,

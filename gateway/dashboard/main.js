@@ -5,6 +5,7 @@ import { showCharts } from "./charts.js";
 import { find, html, show } from "./dom.js";
 import { clock, pluralize } from "./format.js";
 import { showHealth } from "./health.js";
+import { initRooms, showRooms } from "./rooms.js";
 import { initThemeToggle } from "./theme.js";
 import { initTools, onSubmit } from "./tools.js";
 import { showTraffic } from "./traffic.js";
@@ -70,6 +71,7 @@ function showLive(stats) {
 /** @param {Stats} stats */
 function draw(stats) {
   showWay(stats);
+  showRooms(stats.rooms);
   showCharts(stats.history);
   showTraffic(stats);
   showHealth(stats);
@@ -112,4 +114,5 @@ document.addEventListener("visibilitychange", poll);
 addEventListener("resize", () => latest && draw(latest.stats));
 initThemeToggle();
 initTools();
+initRooms();
 poll();

@@ -60,6 +60,19 @@
  */
 
 /**
+ * @typedef {object} Room
+ * @property {string} name
+ * @property {"not_open" | "open" | "paused" | "closed" | "sold_out"} state
+ * @property {string} rate
+ * @property {number | null} active
+ * @property {number} waiting
+ * @property {number} inside
+ * @property {number} admitted
+ * @property {number | null} wait_seconds
+ * @property {boolean} whole_fleet
+ */
+
+/**
  * @typedef {object} UpstreamStats
  * @property {string} upstream
  * @property {{hits: Counter, misses: Counter, entries: number} | null} cache
@@ -83,6 +96,7 @@
  * @property {Record<string, {open_on: number, ids: number, bytes: number, age_seconds: number | null, refusals: number}>} guards
  * @property {Record<string, Upstream>} upstreams
  * @property {Record<string, Database>} databases
+ * @property {Room[]} rooms
  * @property {UpstreamStats[]} offers
  * @property {FleetNode[]} nodes
  */

@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 use levee_shared::{Position, PurgeLog, Redis};
 
 pub use self::config::MemoryConfig;
-pub(crate) use self::cookies::CookiePolicy;
+pub(crate) use self::cookies::{CookiePolicy, ROOM_COOKIE_PREFIX};
 pub(crate) use self::directives::ResponseCacheControl;
 pub use self::directives::{RequestCacheControl, seconds};
 pub(crate) use self::entry::{Content, Entry, Stored, Usability, VaryIndex};

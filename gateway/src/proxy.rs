@@ -2,7 +2,7 @@
 //!
 //! 1. `pipeline` runs the steps that need no I/O: access rules, rate limits, fixed responses, the memory tier and the
 //!    guard. A hit ends here.
-//! 2. `auth` checks who is asking, on a route that wants to know.
+//! 2. `auth` checks who is asking, on a route that wants to know, and `waiting` issues a room's tickets and passes.
 //!    `pending` runs the rest as a future: fleet-wide limits, static files, and then one of the next two.
 //! 3. A cacheable read goes to `read`, which tries Redis, and then to `miss`. There, requests for the same key are
 //!    coalesced: one starts a `fill`, which fetches and stores the response, and the others read it as it grows.
@@ -20,6 +20,7 @@ mod coalescing;
 mod config;
 mod conversion;
 mod databases;
+mod door;
 mod doubts;
 mod dropped_query;
 mod esi;
@@ -28,6 +29,7 @@ mod fill;
 mod growing_fill;
 mod hit_for_miss;
 mod host_purge;
+mod identity;
 mod invalidation;
 mod miss;
 mod node;
@@ -47,6 +49,7 @@ pub(crate) mod threads;
 mod unstored;
 mod upload;
 mod url;
+mod waiting;
 
 pub(crate) use self::challenges::{Answers, Challenges};
 pub(crate) use self::config::{ClientConfig, ProxyConfig, PurgeRequestsConfig};

@@ -1,4 +1,4 @@
-//! Routes: matching a request to one, and what a route can do before the cache (guards, limits, files, redirects).
+//! Routes: matching a request to one, and what a route can do before the cache (guards, limits, rooms, files, redirects).
 
 pub(crate) mod auth;
 mod conditions;
@@ -19,6 +19,7 @@ mod protected;
 mod purge_host;
 mod redirect;
 mod rewrite;
+pub(crate) mod room;
 mod routed;
 mod router;
 mod table;
@@ -63,6 +64,7 @@ pub(crate) struct Route {
     pub redirect: Option<Redirect>,
     pub limits: Vec<(Arc<Limit>, Option<ParameterPosition>)>,
     pub guard: Option<RouteGuard>,
+    pub room: Option<RoomUse>,
     pub touch: Option<Arc<Touch>>,
     pub auth: Option<Auth>,
     /// The request headers that `auth` sets on some route to the same upstream. The origin never gets a client's own.
@@ -78,6 +80,14 @@ pub(crate) struct Route {
     pub hides_tags: bool,
     /// Keeps the advice about `Vary: Cookie` from being repeated.
     pub vary_warning: Once,
+}
+
+/// What a route has to do with waiting rooms.
+pub(crate) enum RoomUse {
+    /// `parameter` chooses among the rooms of a `source`.
+    Behind { name: String, parameter: Option<ParameterPosition> },
+    /// The built-in route for the waiting page's script.
+    Polls,
 }
 
 /// A guard as one route uses it.
@@ -133,6 +143,10 @@ impl Route {
             redirect: config.redirect.as_ref().and_then(|redirect| Redirect::new(redirect, pattern).ok()),
             limits: config.limits.iter().filter_map(limit).collect(),
             guard: config.guard.as_ref().and_then(route_guard),
+            room: config
+                .room
+                .clone()
+                .map(|name| RoomUse::Behind { name, parameter: pattern.position_of(&config.room_parameter).ok() }),
             touch: resources.touches.iter().find(|touch| Some(touch.config()) == config.touch.as_ref()).cloned(),
             request_headers: request_headers.collect::<Result<_, _>>()?,
             variable_request_headers: VariableHeaders::of(&config.request_headers),

@@ -10,6 +10,7 @@
 pub mod cdc;
 mod config;
 mod http_server;
+mod language;
 mod lock;
 mod log;
 mod logging;
@@ -33,6 +34,7 @@ pub use crate::token::{AdminToken, TokenError};
 pub use crate::{
     config::{ConfigDocument, ConfigFiles},
     http_server::serve_http,
+    language::Language,
     logging::{dropped_log_lines, finish, flush_logs, start_logging},
     redis::{RedisSettings, Script, ScriptInvocation},
     supervisor::{restart_on_panic, supervise, task_restarts},

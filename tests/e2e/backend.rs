@@ -17,21 +17,21 @@ mod reads;
 mod storefront;
 mod writes;
 
-const SHIPPED_GATEWAY: &str = include_str!("../../config/levee.toml");
+pub const SHIPPED_GATEWAY: &str = include_str!("../../config/levee.toml");
 
 /// The database and Redis that a test's backends use.
-struct Site {
-    database: Database,
-    redis: TestRedis,
+pub struct Site {
+    pub database: Database,
+    pub redis: TestRedis,
 }
 
 impl Site {
-    async fn start(engine: Engine) -> Self {
+    pub async fn start(engine: Engine) -> Self {
         Self { database: Database::start(engine).await, redis: TestRedis::plain().await }
     }
 
     /// With a Redis timeout that suits a busy machine.
-    fn backend(&self) -> BackendBuilder {
+    pub fn backend(&self) -> BackendBuilder {
         Backend::builder(&self.database, &format!("{}\ntimeout = \"5s\"\n", self.redis.toml()))
     }
 
@@ -43,7 +43,7 @@ impl Site {
     }
 
     /// A gateway with a shipped configuration, in front of this backend.
-    fn gateway(&self, file: &str, backend: &Backend) -> GatewayBuilder {
+    pub fn gateway(&self, file: &str, backend: &Backend) -> GatewayBuilder {
         GatewayBuilder::config(&self.adapt(file).replace("127.0.0.1:8081", &backend.address.to_string()))
             .token(ADMIN_TOKEN)
     }

@@ -38,6 +38,7 @@ mod programs;
 mod proxy;
 mod purging;
 mod released;
+mod rooms;
 mod routes;
 mod sale;
 mod server;

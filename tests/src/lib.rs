@@ -25,6 +25,7 @@ mod origin;
 mod port;
 mod process;
 mod raw;
+mod visitor;
 mod wait;
 
 pub use authority::CertificateAuthority;
@@ -39,4 +40,5 @@ pub use origin::{MockResponse, Origin, ReceivedRequest};
 pub use port::{free_address, free_port};
 pub use process::{CommandOutput, Process, binary, command, pinned, run};
 pub use raw::RawConnection;
+pub use visitor::Visitor;
 pub use wait::{Barrier, WAIT_TIMEOUT, eventually, eventually_within, with_timeout};

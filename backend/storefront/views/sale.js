@@ -1,8 +1,9 @@
-// A flash sale's countdown and button, and the steps of buying: login, captcha, request, polling.
+// A flash sale's countdown and button, and the steps of buying: login, the line, captcha, request, polling.
 
 import { failureOf, get, post } from "../api.js";
 import { countdown, now } from "../clock.js";
 import { element, field, fill, pause } from "../dom.js";
+import { inLine } from "../line.js";
 import { session } from "../session.js";
 import { words } from "../words.js";
 import { askToLogIn } from "./login.js";
@@ -13,19 +14,33 @@ import { askToLogIn } from "./login.js";
 const POLLS = [150, 300, 600, 1000, 1000, 2000, 2000, 4000, 4000, 8000];
 
 export class SalePanel {
-  /** @type {"idle" | "buying" | "bought"} */
+  /** @type {"idle" | "inLine" | "buying" | "bought"} */
   #step = "idle";
   #sale;
+  #left;
   #clock = element("p", { className: "clock", role: "timer" });
   #stock = element("p", "stock");
+  /** It changes every second, which a screen reader should not announce. */
+  #place = element("p", { className: "place", ariaLive: "off" });
+  #lineNote = element("p", "muted");
   #button = element("button", { className: "buy", onclick: () => this.#buy() });
   counter = element("div", "counter", this.#clock, this.#button, this.#stock);
   outcome = element("div", { className: "outcome", role: "status" });
 
-  /** @param {Sale} sale */
-  constructor(sale) {
+  /**
+   * @param {Sale} sale
+   * @param {AbortSignal} left
+   */
+  constructor(sale, left) {
     this.#sale = sale;
+    this.#left = left;
     this.show();
+    if (session.user && localStorage.getItem(this.#lineKey) === String(session.user.id)) this.#buy();
+  }
+
+  /** A localStorage key that holds the user's id while they are in this sale's line. */
+  get #lineKey() {
+    return `levee-line-${this.#sale.id}`;
   }
 
   /** @param {Sale} sale */
@@ -35,16 +50,16 @@ export class SalePanel {
   }
 
   show() {
-    const { beginMillis, endMillis, stock } = this.#sale;
+    const { beginMillis, endMillis, stock, queue } = this.#sale;
     const [early, late] = [now() < beginMillis, now() >= endMillis];
     const clock = early ? `${words.startsIn} ${countdown(beginMillis)}` : `${words.endsIn} ${countdown(endMillis)}`;
     const obstacle =
       (this.#step !== "idle" && words[this.#step]) ||
-      (early && words.soon) ||
+      (early && !queue && words.soon) ||
       (late && words.ended) ||
       (stock <= 0 && words.soldOut);
     this.#button.disabled = Boolean(obstacle);
-    setText(this.#button, obstacle || words.buy);
+    setText(this.#button, obstacle || (early ? words.joinLine : words.buy));
     setText(this.#clock, late ? "" : clock);
     setText(this.#stock, late ? "" : words.left(stock));
   }
@@ -53,8 +68,7 @@ export class SalePanel {
     if (!session.user && !(await askToLogIn())) return;
     this.#go("buying");
     try {
-      const path = this.#sale.captcha ? `/${await this.#solveCaptcha()}` : "";
-      const orderId = await post(`/voucher-order/seckill/${this.#sale.id}${path}`);
+      const orderId = await this.#order();
       this.#go("buying", words.waiting);
       const state = await settled(orderId);
       if (state === "failed" || state === "unknown") return this.#go("idle", element("p", "problem", words.lost));
@@ -64,6 +78,31 @@ export class SalePanel {
       if (code === "sold_out") this.#sale.stock = 0;
       this.#go(code === "already_bought" ? "bought" : "idle", element("p", "problem", message));
     }
+  }
+
+  /** @returns {Promise<string>} The order's id. */
+  async #order() {
+    const url = `/voucher-order/seckill/${this.#sale.id}`;
+    const waiter = { saleId: this.#sale.id, left: this.#left, onNotice: this.#showPlace.bind(this) };
+    try {
+      if (!this.#sale.captcha) return await inLine(waiter, () => post(url));
+      // The wait comes first, because the answer to a captcha is good for only a minute.
+      if (this.#sale.queue) await inLine(waiter, () => get(url));
+      this.#go("buying");
+      const path = await this.#solveCaptcha();
+      return await inLine(waiter, () => post(`${url}/${path}`));
+    } finally {
+      if (!this.#left.aborted) localStorage.removeItem(this.#lineKey);
+    }
+  }
+
+  /** @param {import("../api.js").Notice} notice */
+  #showPlace({ state, position, wait_seconds }) {
+    localStorage.setItem(this.#lineKey, String(session.user?.id));
+    if (this.#step !== "inLine") this.#go("inLine", element("div", "line", this.#place, this.#lineNote));
+    const wait = state === "waiting" && wait_seconds ? words.turnIn(Math.round(wait_seconds / 60)) : "";
+    setText(this.#place, position ? words.place(position) : "");
+    setText(this.#lineNote, wait || (words.lineStates[state] ?? ""));
   }
 
   /** @returns {Promise<string>} The private path that the answer unlocks. */
@@ -82,7 +121,7 @@ export class SalePanel {
   }
 
   /**
-   * @param {"idle" | "buying" | "bought"} step
+   * @param {"idle" | "inLine" | "buying" | "bought"} step
    * @param {import("../dom.js").Child} [outcome]
    */
   #go(step, outcome) {

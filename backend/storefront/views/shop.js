@@ -49,7 +49,7 @@ async function voucherList(shopId, left) {
   if (vouchers.length === 0) return element("p", "empty", words.noVouchers);
 
   const sales = vouchers.filter((voucher) => voucher.type === 1);
-  const panels = new Map(sales.map((sale) => [sale.id, new SalePanel(sale)]));
+  const panels = new Map(sales.map((sale) => [sale.id, new SalePanel(sale, left)]));
   async function refreshStock() {
     for (const voucher of await read()) {
       if (voucher.type === 1) panels.get(voucher.id)?.update(voucher);

@@ -1,6 +1,6 @@
 -- The script that wrk runs: it asks for numbered paths, checks every response, and prints one line of JSON.
 -- Arguments: method, path prefix, first key, number of keys, order, seed, responses to stop after (0 for no limit),
--- status, file of the expected body, file of the request's body, then header lines.
+-- status (with a + if only the start of the body is known), file of the expected body, file of the request's body, then header lines.
 
 local threads = {}
 
@@ -8,13 +8,14 @@ function setup(thread)
   table.insert(threads, thread)
 end
 
-local next_request, left, expected_status, expected_body
+local next_request, left, expected_status, expected_body, is_start
 wrong = 0
 
 function init(args)
   local method, prefix, first, keys, order = args[1], args[2], tonumber(args[3]), tonumber(args[4]), args[5]
   math.randomseed(tonumber(args[6]))
-  left, expected_status = tonumber(args[7]), tonumber(args[8])
+  left, expected_status = tonumber(args[7]), tonumber(args[8]:match("%d+"))
+  is_start = args[8]:sub(-1) == "+"
   expected_body = assert(io.open(args[9], "rb")):read("*a")
 
   local turn, span = -1, math.log(keys + 1)
@@ -41,7 +42,7 @@ function request()
 end
 
 function response(status, _, body)
-  if status ~= expected_status or body ~= expected_body then
+  if status ~= expected_status or (is_start and body:sub(1, #expected_body) or body) ~= expected_body then
     wrong = wrong + 1
   end
   left = left - 1

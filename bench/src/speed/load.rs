@@ -35,6 +35,8 @@ pub struct Load {
     pub request_body: Bytes,
     pub status: u16,
     pub body: Bytes,
+    /// Whether `body` is only how each response begins.
+    pub is_start_of_body: bool,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +62,7 @@ impl Load {
             request_body: Bytes::new(),
             status: 200,
             body: SMALL.clone(),
+            is_start_of_body: false,
         }
     }
 
@@ -92,7 +95,8 @@ impl Load {
         wrk.args([&format!("{scheme}://{address}"), "--", self.method, self.prefix]);
         wrk.args([self.first_key, self.keys].map(|number| number.to_string()));
         wrk.arg(if self.skewed { "zipf" } else { "walk" });
-        wrk.args([rand::random::<u32>().into(), responses, self.status.into()].map(|number: u64| number.to_string()));
+        wrk.args([rand::random::<u32>().into(), responses].map(|number: u64| number.to_string()));
+        wrk.arg(format!("{}{}", self.status, if self.is_start_of_body { "+" } else { "" }));
         wrk.args([body, request_body, format!("Host: {address}")]).args(self.headers);
         if !self.request_body.is_empty() {
             wrk.arg(format!("Content-Length: {}", self.request_body.len()));

@@ -43,6 +43,8 @@ pub struct Setup {
     pub authorized_requests: bool,
     pub thousands_of_ids: u64,
     pub extra_routes: usize,
+    /// More of Levee's configuration.
+    pub tables: &'static str,
 }
 
 impl Default for Setup {
@@ -55,6 +57,7 @@ impl Default for Setup {
             authorized_requests: false,
             thousands_of_ids: 100,
             extra_routes: 0,
+            tables: "",
         }
     }
 }
@@ -114,7 +117,7 @@ impl ServerSetup {
 impl Server {
     pub async fn levee(bench: &Bench, setup: &Setup) -> anyhow::Result<Self> {
         let server = ServerSetup::new(bench, setup)?;
-        let mut config = server.fill(include_str!("../../peers/levee.toml"));
+        let mut config = server.fill(include_str!("../../peers/levee.toml")) + setup.tables;
         for route in 0..setup.extra_routes {
             config += &format!("[[routes]]\npath = '/section-{route}/{{*rest}}'\nupstream = 'origin'\n");
         }

@@ -3,6 +3,10 @@
 use super::wildcard::{self, matches_any};
 use crate::app::http::{Request, ResponseHead, fields};
 
+/// Begins the name of a waiting room's cookie. It is Levee's own, so it neither reaches the origin with a cacheable request
+/// nor makes a page personal.
+pub(crate) const ROOM_COOKIE_PREFIX: &str = "levee_room_";
+
 /// A route's `keep_cookies`, `key_cookies` and `harmless_cookies`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CookiePolicy {
@@ -15,8 +19,10 @@ pub(crate) struct CookiePolicy {
 impl CookiePolicy {
     /// The pieces that the origin gets, joined by `; `, as its `Cookie` header. The key's cookies are always kept.
     pub(crate) fn forwarded<'a>(&self, request: &Request<'a>) -> impl Iterator<Item = &'a [u8]> {
-        let lines = self.keep.is_none().then(|| request.lines("cookie"));
-        lines.into_iter().flatten().chain(self.keep.is_some().then(|| self.kept(request)).into_iter().flatten())
+        let has_own = |line| memchr::memmem::find(line, ROOM_COOKIE_PREFIX.as_bytes()).is_some();
+        let is_filtered = self.keep.is_some() || request.lines("cookie").any(has_own);
+        let lines = (!is_filtered).then(|| request.lines("cookie"));
+        lines.into_iter().flatten().chain(is_filtered.then(|| self.kept(request)).into_iter().flatten())
     }
 
     fn kept<'a>(&self, request: &Request<'a>) -> impl Iterator<Item = &'a [u8]> {
@@ -24,7 +30,8 @@ impl CookiePolicy {
     }
 
     fn keeps(&self, name: &[u8]) -> bool {
-        self.keep.as_ref().is_none_or(|keep| matches_any(name, keep) || matches_any(name, &self.key))
+        !name.starts_with(ROOM_COOKIE_PREFIX.as_bytes())
+            && self.keep.as_ref().is_none_or(|keep| matches_any(name, keep) || matches_any(name, &self.key))
     }
 
     /// The names of the cookies that the origin does not get.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use levee_shared::Networks;
 
-use super::cookies::CookiePolicy;
+use super::cookies::{CookiePolicy, ROOM_COOKIE_PREFIX};
 use super::freshness::Credentials;
 use super::wildcard::matches_any;
 use crate::app::http::{ForwardReason, Request, fields};
@@ -69,7 +69,10 @@ impl CachePolicy {
     /// The same for cookies.
     pub(crate) fn bypass_cookie<'a>(&self, request: &Request<'a>) -> Option<&'a [u8]> {
         let listed = Some(&self.bypass_cookies).filter(|listed| !listed.is_empty())?;
-        request.cookies().map(|(name, _)| name).find(|name| matches_any(name, listed))
+        request
+            .cookies()
+            .map(|(name, _)| name)
+            .find(|name| matches_any(name, listed) && !name.starts_with(ROOM_COOKIE_PREFIX.as_bytes()))
     }
 
     /// Which kinds of credentials reach the origin. Cookies that are harmless or in the key do not count.

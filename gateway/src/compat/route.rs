@@ -71,6 +71,7 @@ impl Route {
             config: self.config.current(),
             hides_tags: false,
             auth: None,
+            room: None,
             reserved_headers: Vec::new(),
             rewrite: None,
             variable_request_headers: VariableHeaders::of(&self.config.request_headers),

@@ -49,12 +49,19 @@ pub fn too_many_requests() -> Arc<PreparedResponse> {
     RESPONSE.clone()
 }
 
-/// The 503 for when an upstream's queue is full: a page that reloads itself for a browser, otherwise JSON.
+pub(crate) fn is_for_browser(request: &Request<'_>) -> bool {
+    request.lines("accept").any(|line| memchr::memmem::find(line, b"text/html").is_some())
+}
+
+/// The 503 for when an upstream's queue is full: a page for a browser, otherwise JSON.
+///
+/// The page reloads itself, unless it answers a form. That reload would be a GET, and lose what was typed.
 pub fn busy(request: &Request<'_>) -> Arc<PreparedResponse> {
     const JSON: &str = r#"{"success":false,"errorMsg":"The site is busy. Try again shortly.","errorCode":"busy"}"#;
-    let is_browser = request.lines("accept").any(|line| memchr::memmem::find(line, b"text/html").is_some());
-    Arc::new(if is_browser {
-        page(503, "text/html; charset=utf-8", include_str!("busy.html").into())
+    const FOR_READ: &str = concat!(include_str!("busy/head.html"), include_str!("busy/read.html"));
+    const FOR_FORM: &str = concat!(include_str!("busy/head.html"), include_str!("busy/form.html"));
+    Arc::new(if is_for_browser(request) {
+        page(503, "text/html; charset=utf-8", if request.is_read() { FOR_READ } else { FOR_FORM }.into())
     } else {
         page(503, "application/json", JSON.into())
     })

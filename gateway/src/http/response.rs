@@ -9,7 +9,7 @@ use super::body::Body;
 use super::cache_status::CacheStatus;
 use super::conditions::{self, Part};
 use super::esi::Esi;
-use super::pages::Problem;
+use super::pages::{self, Problem};
 use super::prepared::PreparedResponse;
 use super::request::Request;
 use super::source::Source;
@@ -30,6 +30,8 @@ pub(crate) struct Response {
     /// The body, if it is streamed rather than held in `prepared`.
     pub stream: Option<Box<Body>>,
     pub esi: Esi,
+    /// A waiting room's answer, which the route's `error_pages` and caching headers must not replace.
+    pub is_of_room: bool,
 }
 
 /// What the metrics and the access log need to know of a response.
@@ -64,11 +66,26 @@ impl Response {
     pub(crate) fn new(prepared: Arc<PreparedResponse>, source: Source) -> Self {
         let (part, cache_status, esi) = (Part::Whole, CacheStatus::None, Esi::None);
         let (extra_headers, route_headers) = Default::default();
-        Self { prepared, part, source, cache_status, age: None, extra_headers, route_headers, stream: None, esi }
+        Self {
+            prepared,
+            part,
+            source,
+            cache_status,
+            age: None,
+            extra_headers,
+            route_headers,
+            stream: None,
+            esi,
+            is_of_room: false,
+        }
     }
 
     pub(crate) fn refusal(problem: Problem) -> Self {
         Self::new(problem.prepare(), Source::Refused)
+    }
+
+    pub(crate) fn rate_limited(retry_after: Duration) -> Self {
+        Self::new(pages::too_many_requests(), Source::Limited).with_retry_after(retry_after)
     }
 
     pub(crate) fn with_retry_after(mut self, wait: Duration) -> Self {
@@ -89,6 +106,22 @@ impl Response {
         self.prepared = Arc::new(PreparedResponse {
             body: old.body.clone(),
             ..PreparedResponse::without_body(&head, old.length())
+        });
+    }
+
+    /// Forbids caches further on to share it, and leaves its other directives as they are.
+    pub(crate) fn make_private(&mut self) {
+        let head = self.prepared.to_head();
+        let is_for_shared_caches = |directive: &&[u8]| {
+            let name = fields::split_cookie(directive).0;
+            ["public", "private", "s-maxage", "proxy-revalidate"]
+                .iter()
+                .any(|other| name.eq_ignore_ascii_case(other.as_bytes()))
+        };
+        let kept = head.members("cache-control").filter(|directive| !is_for_shared_caches(directive));
+        let value = Vec::from_iter([b"private".as_slice()].into_iter().chain(kept)).join(b", ".as_slice());
+        self.replace_header("Cache-Control", &value, |name| {
+            fields::is_cache_control(name) && !name.eq_ignore_ascii_case("expires")
         });
     }
 

@@ -13,6 +13,7 @@ use crate::app::observe::LogSettings;
 use crate::app::route::RouteConfig;
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitSettings;
+use crate::app::route::room::RoomConfig;
 use crate::app::upstream::UpstreamSettings;
 
 /// The configuration file's keys of the same names, already validated. Listeners and threads are not part of it.
@@ -30,6 +31,7 @@ pub(crate) struct ProxyConfig {
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitSettings>,
     pub databases: BTreeMap<String, DatabaseConfig>,
+    pub rooms: BTreeMap<String, RoomConfig>,
     pub routes: Vec<RouteConfig>,
 }
 

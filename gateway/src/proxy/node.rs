@@ -22,6 +22,7 @@ use super::threads;
 use crate::app::cache::{Cache, MemoryConfig, MemoryStatus, Purger};
 use crate::app::observe::Observer;
 use crate::app::route::guard::Guards;
+use crate::app::route::room::RoomStatus;
 use crate::app::upstream::Upstream;
 
 /// How long a stopping node waits for Redis to accept its pending purges.
@@ -31,7 +32,6 @@ const ACCESS_LOG_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct Node {
     pub snapshot: ArcSwap<ConfigSnapshot>,
     shared: SharedState,
-    token: Option<AdminToken>,
     /// Once a node has been ready, a later outage of Redis or of a guard's source does not take it out of service.
     was_ready: AtomicBool,
     is_draining: AtomicBool,
@@ -60,10 +60,11 @@ impl Node {
             .with_stale_if_cut_off(config.redis.as_ref().and_then(|redis| redis.stale_if_cut_off));
         let (cache, purger) = (ReadThroughCache::over(tiers), Purger::new(log, observer.clone()));
         let databases = Databases::new(redis.clone(), purger.clone(), guards.clone());
-        let shared = SharedState { cache, purger, guards, observer, redis, challenges: Arc::default(), databases };
+        let shared =
+            SharedState { cache, purger, guards, observer, redis, challenges: Arc::default(), databases, token };
         let snapshot = ArcSwap::from_pointee(ConfigSnapshot::new(config, shared.clone(), None).await?);
         let (was_ready, is_draining) = Default::default();
-        Ok(Arc::new(Self { snapshot, shared, token, was_ready, is_draining, requests: TaskTracker::new() }))
+        Ok(Arc::new(Self { snapshot, shared, was_ready, is_draining, requests: TaskTracker::new() }))
     }
 
     /// Requests in flight finish on the old snapshot. The cache is kept.
@@ -187,6 +188,10 @@ impl Node {
         &self.shared.databases
     }
 
+    pub(crate) fn rooms(&self) -> Vec<RoomStatus> {
+        self.snapshot.load().rooms.all().iter().filter_map(|room| room.status()).collect()
+    }
+
     pub(crate) fn challenges(&self) -> &Challenges {
         &self.shared.challenges
     }
@@ -196,7 +201,7 @@ impl Node {
     }
 
     pub(crate) fn token(&self) -> Option<&AdminToken> {
-        self.token.as_ref()
+        self.shared.token.as_ref()
     }
 }
 

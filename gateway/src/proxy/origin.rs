@@ -38,6 +38,9 @@ pub(super) async fn send(
             head.rename(&[esi::CONTROL]);
         }
     }
+    if routed.route.config.room.is_some() {
+        context.keep_room_header(&head.head());
+    }
     if routed.route.hides_tags {
         head.rename(&groups::TAG_HEADERS);
     }

@@ -2,17 +2,20 @@
 //! response, then [`finalize`](Pipeline::finalize) and [`record`](Pipeline::record).
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::config::ClientConfig;
+use super::door::{self, Door, Visitor};
 use super::origin::RequestContext;
 use super::read::CacheRead;
 use super::snapshot::ConfigSnapshot;
 use super::{dropped_query, repeat};
-use crate::app::http::pages::{self, Problem};
+use crate::app::http::pages::Problem;
 use crate::app::http::{Budget, Esi, Request, Response, Source, Summary, fields};
 use crate::app::observe::RequestOutcome;
+use crate::app::route::auth::USER_HEADER;
 use crate::app::route::limit::{Admission, By, Limit};
+use crate::app::route::room::RoomSet;
 use crate::app::route::{Route, RoutedRequest, path};
 use crate::app::upstream::Protocol;
 
@@ -30,6 +33,8 @@ pub(crate) struct Pipeline<'a> {
 pub(crate) struct Deferred<'a> {
     /// Bit `n` is set if the route's limit `n` is fleet-wide and still has to ask Redis.
     fleet_limits: u32,
+    /// The route's waiting room has yet to let the request in.
+    pub(super) is_at_door: bool,
     /// The cache read, if it has begun.
     pub(super) read: Option<Box<CacheRead<'a>>>,
     /// A hit whose ESI fragments have yet to be included.
@@ -39,7 +44,7 @@ pub(crate) struct Deferred<'a> {
 impl Deferred<'_> {
     /// Makes it usable with another [`Pipeline`] for the same request. Its rate limits are not charged again.
     pub(crate) fn detach(self) -> Deferred<'static> {
-        Deferred { fleet_limits: self.fleet_limits, read: None, template: self.template }
+        Deferred { fleet_limits: self.fleet_limits, is_at_door: self.is_at_door, read: None, template: self.template }
     }
 }
 
@@ -76,7 +81,7 @@ impl<'a> Pipeline<'a> {
             }
             match limit.admit(request, parameter.map(|parameter| parameter.value(path)), *began) {
                 Admission::Pass => {}
-                Admission::Wait(wait) => return Ok(rate_limited(wait)),
+                Admission::Wait(wait) => return Ok(Response::rate_limited(wait)),
                 Admission::AskFleet => fleet_limits |= 1 << index,
             }
         }
@@ -94,7 +99,7 @@ impl<'a> Pipeline<'a> {
                 && let Admission::Wait(wait) =
                     Box::pin(limit.ask_fleet(request, parameter.map(|parameter| parameter.value(path)))).await
             {
-                return Ok(rate_limited(wait));
+                return Ok(Response::rate_limited(wait));
             }
         }
         self.after_limits()
@@ -118,14 +123,45 @@ impl<'a> Pipeline<'a> {
     }
 
     fn after_limits(&'a self) -> Result<Response, Deferred<'a>> {
-        let (routed, cache) = (&self.routed, &self.snapshot.shared.cache);
-        let RoutedRequest { request, route, path, .. } = routed;
+        let RoutedRequest { request, route, .. } = &self.routed;
         if let Some(answer) = route.config.cors.as_ref().and_then(|cors| cors.preflight(request)) {
             return Ok(Response::new(answer, Source::Fixed));
         }
-        if route.auth.is_some() && !self.is_authenticated {
-            return Err(Deferred::default());
+        let needs_auth = route.auth.is_some() && !self.is_authenticated;
+        let door = if route.room.is_some() {
+            door::check(&self.snapshot.rooms, &self.routed, self.visitor(needs_auth))
+        } else {
+            Door::Open
+        };
+        match door {
+            Door::Shut(response) => Ok(*response),
+            _ if needs_auth => Err(Deferred::default()),
+            Door::Undecided => Err(Deferred { is_at_door: true, ..Deferred::default() }),
+            Door::Open => self.after_room(),
         }
+    }
+
+    fn visitor(&self, needs_auth: bool) -> Visitor<'a> {
+        match self.page_route {
+            Some(_) => Visitor::Fragment,
+            None if needs_auth => Visitor::Unidentified,
+            None => Visitor::Known(self.user()),
+        }
+    }
+
+    /// The name that the route's `auth` has verified.
+    pub(super) fn user(&self) -> Option<&'a [u8]> {
+        self.routed.request.header(USER_HEADER).filter(|_| self.is_authenticated)
+    }
+
+    /// The rooms that the request has to pass, and the value that chooses among them. An ESI fragment passes none.
+    pub(super) fn rooms(&self) -> Option<(&RoomSet, &str)> {
+        door::rooms_of(&self.snapshot.rooms, &self.routed).filter(|_| self.page_route.is_none())
+    }
+
+    pub(super) fn after_room(&'a self) -> Result<Response, Deferred<'a>> {
+        let (routed, cache) = (&self.routed, &self.snapshot.shared.cache);
+        let RoutedRequest { request, route, path, .. } = routed;
         if let Some(fixed) = &route.fixed {
             return Ok(Response::new(fixed.clone(), Source::Fixed));
         }
@@ -164,7 +200,7 @@ impl<'a> Pipeline<'a> {
     pub(crate) fn finalize(&self, response: &mut Response, context: Option<&RequestContext>) {
         let RoutedRequest { request, route, .. } = &self.routed;
         self.count_not_found(response);
-        if let Some(page) = route.error_pages.get(&response.status()) {
+        if let Some(page) = route.error_pages.get(&response.status()).filter(|_| !response.is_of_room) {
             let is_kept =
                 |name: &str| fields::is_one_of(name, &["allow", "retry-after", "set-cookie", "www-authenticate"]);
             let kept = response.prepared.to_head().take(is_kept);
@@ -195,6 +231,11 @@ impl<'a> Pipeline<'a> {
         let overrides = &self.routed.route.response_headers;
         match response.esi {
             Esi::Private => response.write_head(out, &overrides.without(fields::is_cache_control)),
+            _ if response.is_of_room && !overrides.names.is_empty() => {
+                let is_own =
+                    |name: &str| fields::is_cache_control(name) || name.eq_ignore_ascii_case("content-security-policy");
+                response.write_head(out, &overrides.without(is_own));
+            }
             _ => response.write_head(out, overrides),
         }
     }
@@ -243,8 +284,4 @@ impl<'a> Pipeline<'a> {
     pub(crate) fn max_body_size(&self) -> u64 {
         self.routed.route.config.max_body_size.unwrap_or(self.client_config().max_body_size).as_u64()
     }
-}
-
-fn rate_limited(retry_after: Duration) -> Response {
-    Response::new(pages::too_many_requests(), Source::Limited).with_retry_after(retry_after)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use levee_shared::Redis;
+use levee_shared::{AdminToken, Redis};
 
 use super::challenges::Challenges;
 use super::config::ProxyConfig;
@@ -13,6 +13,7 @@ use crate::app::cache::Purger;
 use crate::app::observe::Observer;
 use crate::app::route::guard::Guards;
 use crate::app::route::limit::Limit;
+use crate::app::route::room::Rooms;
 use crate::app::route::touch::Touch;
 use crate::app::route::{RouteResources, Router};
 use crate::app::upstream::Upstream;
@@ -27,6 +28,7 @@ pub(crate) struct SharedState {
     pub redis: Option<Redis>,
     pub challenges: Arc<Challenges>,
     pub databases: Arc<Databases>,
+    pub token: Option<AdminToken>,
 }
 
 pub(crate) struct ConfigSnapshot {
@@ -34,6 +36,7 @@ pub(crate) struct ConfigSnapshot {
     pub(crate) shared: SharedState,
     pub(crate) router: Arc<Router>,
     pub(crate) upstreams: BTreeMap<String, Arc<Upstream>>,
+    pub(crate) rooms: Rooms,
     limits: BTreeMap<String, Arc<Limit>>,
     touches: Vec<Arc<Touch>>,
 }
@@ -76,13 +79,16 @@ impl ConfigSnapshot {
         };
         let router = Router::new(&config.routes, &resources, config.purge_requests.is_some(), &config.acme_domains)?;
         let (router, databases) = (Arc::new(router), shared.databases.stage(&config.databases)?);
+        let needed = (shared.redis.as_ref(), shared.cache.tiers.log(), shared.token.as_ref());
+        let rooms = Rooms::new(&config.rooms, &upstreams, needed, previous.map(|old| &old.rooms))?;
         let log_file = config.log.open().map_err(anyhow::Error::msg)?;
 
         // Nothing can fail from here on, and nothing above has changed the running configuration.
         shared.guards.adopt(guards);
         shared.databases.adopt(databases, router.clone());
+        rooms.start();
         upstreams.values().for_each(|upstream| upstream.apply_limits());
         observer.use_access_log(&config.log, log_file);
-        Ok(Self { config, shared, router, upstreams, limits, touches })
+        Ok(Self { config, shared, router, upstreams, rooms, limits, touches })
     }
 }

@@ -23,7 +23,10 @@ pub(crate) enum Auth {
 
 impl Auth {
     /// `upstreams` must have that of [`ForwardUrl::upstream_name`].
-    pub(super) fn new(config: &AuthConfig, upstreams: &BTreeMap<String, Arc<Upstream>>) -> anyhow::Result<Self> {
+    pub(in crate::app::route) fn new(
+        config: &AuthConfig,
+        upstreams: &BTreeMap<String, Arc<Upstream>>,
+    ) -> anyhow::Result<Self> {
         if let Some(file) = &config.basic {
             return Htpasswd::read(file).map(Self::Basic).map_err(|cause| anyhow!("auth.basic: {cause}"));
         }

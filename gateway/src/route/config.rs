@@ -117,6 +117,9 @@ pub(crate) struct RouteConfig {
     pub guard_methods: Vec<String>,
     /// Overrides the guard's own `before_redis`.
     pub guard_before_redis: Option<bool>,
+    pub room: Option<String>,
+    /// The path parameter that chooses among the rooms of a `source`.
+    pub room_parameter: String,
     pub touch: Option<TouchConfig>,
 }
 
@@ -174,6 +177,8 @@ impl Default for RouteConfig {
             guard_parameter: "id".into(),
             guard_methods: vec!["GET".into(), "HEAD".into()],
             guard_before_redis: None,
+            room: None,
+            room_parameter: "id".into(),
             touch: None,
         }
     }

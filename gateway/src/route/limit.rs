@@ -166,7 +166,7 @@ impl Subject<'_> {
 }
 
 /// The canonical form of a path parameter, so that `7` and `007` share a bucket.
-fn canonical_parameter(parameter: &str) -> Cow<'_, [u8]> {
+pub(super) fn canonical_parameter(parameter: &str) -> Cow<'_, [u8]> {
     match Ids::Integer.canonical(parameter).or_else(|| Ids::Text.canonical(parameter)).unwrap_or(parameter.into()) {
         Cow::Borrowed(id) => id.as_bytes().into(),
         Cow::Owned(id) => id.into_bytes().into(),
@@ -174,7 +174,7 @@ fn canonical_parameter(parameter: &str) -> Cow<'_, [u8]> {
 }
 
 /// An IPv4 address, or the /64 prefix of an IPv6 address, because a single host can use any address in its /64.
-fn network(address: IpAddr) -> u128 {
+pub(super) fn network(address: IpAddr) -> u128 {
     match address.to_canonical() {
         IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
         IpAddr::V6(address) => address.to_bits() >> 64 << 64,

@@ -10,9 +10,10 @@ use levee_shared::{Group, Networks};
 use super::config::RouteConfig;
 use super::pattern::Pattern;
 use super::protected::ProtectedRoutes;
+use super::room::POLL_PATH;
 use super::routed::RoutedRequest;
 use super::table::RouteTable;
-use super::{Route, RouteResources, conditions, path};
+use super::{RoomUse, Route, RouteResources, conditions, path};
 use crate::app::cache::groups;
 use crate::app::http::{FixedResponse, Request, fields};
 
@@ -27,6 +28,8 @@ pub(crate) struct Router {
     purge_requests: Option<Arc<Route>>,
     /// The same for ACME challenges, with `acme.domains`.
     challenges: Option<(Arc<Route>, Vec<String>)>,
+    /// The same for the waiting page's polls, if a route has a room.
+    polls: Option<Arc<Route>>,
     trusted_proxies: Networks,
     /// The routes that have a `rewrite`.
     rewriting: Vec<Arc<Route>>,
@@ -61,12 +64,14 @@ impl Router {
             FixedResponse { status: 404, content_type: "text/plain".into(), body: "No route matches.\n".into() };
         let built_in = |name: &str, respond| {
             let config = RouteConfig { name: Some(name.into()), respond, ..RouteConfig::default() };
-            Route::new(&config, &Pattern(Vec::new()), resources).map(Arc::new)
+            Route::new(&config, &Pattern(Vec::new()), resources)
         };
-        let unrouted = built_in("none", Some(not_found))?;
-        let purge_requests = takes_purges.then(|| built_in("purge_requests", None)).transpose()?;
+        let unrouted = built_in("none", Some(not_found))?.into();
+        let purge_requests = takes_purges.then(|| built_in("purge_requests", None)).transpose()?.map(Arc::new);
         let challenges = (!acme_domains.is_empty()).then(|| built_in("acme", None)).transpose()?;
-        let challenges = challenges.map(|route| (route, acme_domains.to_vec()));
+        let challenges = challenges.map(|route| (route.into(), acme_domains.to_vec()));
+        let polls = configs.iter().any(|config| config.room.is_some()).then(|| built_in("rooms", None)).transpose()?;
+        let polls = polls.map(|route| Arc::new(Route { room: Some(RoomUse::Polls), ..route }));
         let has_conditions = configs.iter().any(|config| config.condition_count() > 0);
         Ok(Self {
             has_forward_auth: with_auth.iter().any(|(_, auth)| auth.forward.is_some()),
@@ -77,6 +82,7 @@ impl Router {
             unrouted,
             purge_requests,
             challenges,
+            polls,
             trusted_proxies: resources.trusted_proxies.clone(),
             has_conditions,
         })
@@ -93,7 +99,8 @@ impl Router {
             request.scheme = scheme.unwrap_or(request.scheme);
         }
         let path = path::normalise(request.path());
-        if let Some(route) = self.purge_requests.as_ref().filter(|_| request.is_purge()) {
+        let for_polls = || self.polls.as_ref().filter(|_| path.starts_with(POLL_PATH));
+        if let Some(route) = self.purge_requests.as_ref().filter(|_| request.is_purge()).or_else(for_polls) {
             return RoutedRequest { request, route, path, began };
         }
         let found = self.find(&request, &path);

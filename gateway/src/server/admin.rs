@@ -5,6 +5,7 @@ mod body;
 mod error;
 mod inspect;
 mod purge;
+mod rooms;
 
 use std::sync::Arc;
 
@@ -39,6 +40,9 @@ fn router(node: Arc<Node>, dashboard: &Dashboard) -> Router {
         .route("/purge", post(purge::purge))
         .route("/guards/{name}/ids", post(purge::add_ids))
         .route("/databases/{name}/sync", post(purge::sync))
+        .route("/rooms", get(rooms::list))
+        .route("/rooms/{name}", get(rooms::show))
+        .route("/rooms/{name}/{action}", post(rooms::change))
         .route("/explain", get(inspect::explain_url).post(inspect::explain_request))
         .layer(DefaultBodyLimit::max(body::MAX_BODY))
         .with_state(node.clone())

@@ -25,8 +25,9 @@ use crate::app::observe::LogSettings;
 use crate::app::proxy::{ClientConfig, DatabaseConfig, ProxyConfig, PurgeRequestsConfig};
 use crate::app::route::guard::GuardConfig;
 use crate::app::route::limit::LimitSettings;
+use crate::app::route::room::RoomConfig;
 use crate::app::route::validate::{self, NamedTables};
-use crate::app::route::{RouteConfig, RouteTable, doubts, gaps};
+use crate::app::route::{Pattern, RouteConfig, RouteTable, doubts, gaps};
 use crate::app::upstream::{UpstreamConfig, UpstreamSettings};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -55,6 +56,7 @@ pub(crate) struct Config {
     pub guards: BTreeMap<String, GuardConfig>,
     pub limits: BTreeMap<String, LimitSettings>,
     pub databases: BTreeMap<String, DatabaseConfig>,
+    pub rooms: BTreeMap<String, RoomConfig>,
     pub routes: Vec<RouteConfig>,
     /// What is valid but doubtful, each with its file and line.
     #[serde(skip)]
@@ -87,6 +89,7 @@ impl Default for Config {
             guards: BTreeMap::new(),
             limits: BTreeMap::new(),
             databases: BTreeMap::new(),
+            rooms: BTreeMap::new(),
             routes: Vec::new(),
             warnings: Vec::new(),
             include: None,
@@ -148,10 +151,12 @@ impl Config {
             guards,
             limits,
             databases,
+            rooms,
             routes,
             ..
         } = self.clone();
-        for url in routes.iter().filter_map(|route| route.auth.as_ref()?.forward.as_ref()) {
+        let auths = routes.iter().map(|route| &route.auth).chain(rooms.values().map(|room| &room.auth));
+        for url in auths.filter_map(|auth| auth.as_ref()?.forward.as_ref()) {
             upstreams.entry(url.upstream_name(&self.upstreams)).or_insert_with(|| url.own_upstream().into());
         }
         ProxyConfig {
@@ -167,6 +172,7 @@ impl Config {
             guards,
             limits,
             databases,
+            rooms,
             routes,
         }
     }
@@ -180,6 +186,7 @@ impl Config {
         self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
         self.upstreams.values_mut().for_each(|upstream| upstream.base.resolve_paths(folder));
         self.databases.values_mut().for_each(|database| database.folder = folder.into());
+        self.rooms.values_mut().filter_map(|room| room.page.as_mut()).for_each(|page| *page = folder.join(&page));
         for RouteConfig { root, error_pages, auth, .. } in &mut self.routes {
             let htpasswd = auth.as_mut().and_then(|auth| auth.basic.as_mut());
             root.iter_mut().chain(error_pages.values_mut()).chain(htpasswd).for_each(|path| *path = folder.join(&path));
@@ -190,6 +197,13 @@ impl Config {
         let mut found = Vec::new();
         for (key, file, _) in certificates::all(self).into_iter().filter(|(.., valid)| valid.end < SystemTime::now()) {
             found.push((key, format!("{} has expired, so the other side will refuse it", file.display())));
+        }
+        for name in self.rooms.keys().filter(|name| !self.routes.iter().any(|route| route.room.as_ref() == Some(name)))
+        {
+            found.push((
+                format!("rooms.{name}.rate"),
+                format!("nobody waits in this room, because no route has room = {name:?}"),
+            ));
         }
         for (index, route) in self.routes.iter().enumerate() {
             let doubts = doubts::of(route, &self.routes).into_iter().chain(gaps::find(route, &self.routes, table));
@@ -240,6 +254,9 @@ impl Config {
         for (name, database) in &self.databases {
             database.validate(name, &self.guards).map_err(|(key, cause)| (format!("databases.{name}.{key}"), cause))?;
         }
+        for (name, room) in &self.rooms {
+            room.validate(name).map_err(within(format!("rooms.{name}")))?;
+        }
         if self.routes.is_empty() {
             return Err(("routes".into(), "there is no route: add a [[routes]] table".into()));
         }
@@ -249,16 +266,7 @@ impl Config {
         let mut table = RouteTable::default();
         for (index, route) in self.routes.iter().enumerate() {
             let pattern = validate::route(route, &named).map_err(within(format!("routes.{index}")))?;
-            for name in &route.sync_databases {
-                validate::look_up(&self.databases, name, "database")
-                    .map_err(|cause| (format!("routes.{index}.sync_databases"), cause))?;
-            }
-            let by_user = route.limits.iter().find(|name| self.limits[*name].is_by_user);
-            if let Some(name) = by_user.filter(|_| !route.auth.as_ref().is_some_and(|auth| auth.knows_user())) {
-                let cause =
-                    format!("{name:?} counts by user, so the route needs auth.basic, or auth.forward with user_header");
-                return Err((format!("routes.{index}.limits"), cause));
-            }
+            self.check_references(route, &pattern).map_err(within(format!("routes.{index}")))?;
             table.add(index, route, &pattern).map_err(|other| {
                 (
                     format!("routes.{index}.path"),
@@ -267,6 +275,27 @@ impl Config {
             })?;
         }
         Ok(table)
+    }
+
+    /// Checks the route against the tables that release 0.1 did not have, or had in another form.
+    fn check_references(&self, route: &RouteConfig, pattern: &Pattern) -> Result<(), (&'static str, String)> {
+        for name in &route.sync_databases {
+            validate::look_up(&self.databases, name, "database").map_err(|cause| ("sync_databases", cause))?;
+        }
+        if let Some(name) = &route.room
+            && validate::look_up(&self.rooms, name, "room").map_err(|cause| ("room", cause))?.source.is_some()
+        {
+            pattern
+                .position_of(&route.room_parameter)
+                .map_err(|cause| ("room", format!("{cause}, which chooses among the listed rooms")))?;
+        }
+        match route.limits.iter().find(|name| self.limits[*name].is_by_user) {
+            Some(name) if !route.auth.as_ref().is_some_and(|auth| auth.knows_user()) => Err((
+                "limits",
+                format!("{name:?} counts by user, so the route needs auth.basic, or auth.forward with user_header"),
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -66,6 +66,14 @@ impl Settings {
                 "acme.secret: the certificate's key is kept encrypted in Redis, which needs this or LEVEE_ADMIN_TOKEN"
             );
         }
+        let lacks_secret = config.rooms.iter().find(|(_, room)| room.secret.is_none() && config.redis.is_some());
+        if let Some((name, _)) = lacks_secret
+            && AdminToken::from_env()?.is_none()
+        {
+            bail!(
+                "rooms.{name}.secret: all nodes must sign tickets with one key, which needs this or LEVEE_ADMIN_TOKEN"
+            );
+        }
         listeners::check(&config.listeners())?;
         Ok(config)
     }

@@ -119,3 +119,23 @@ async fn a_chinese_phone_with_a_wrong_clock_counts_down_and_solves_a_captcha() {
     browser.wait_for_text(&format!("{guarded} .outcome"), "抢到了").await;
     assert_eq!(browser.problems().await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_buyer_joins_a_sale_s_line_keeps_the_place_over_a_reload_and_buys_at_their_turn() {
+    let (market, browser) = tokio::join!(Market::start(), Browser::start());
+    let shop = market.backend.create_shop("Kiln").await;
+    let ticket = market.add_sale(shop, json!({ "queue": true, "beginTime": "2036-01-01T00:00:00" })).await;
+    let (id, outcome) = (ticket.trim_start_matches("#voucher-"), format!("{ticket} .outcome"));
+    browser.open(&market.url(&format!("/shop/{shop}"))).await;
+    browser.wait_for_text(&format!("{ticket} .buy"), "Join the line").await;
+    browser.click(&format!("{ticket} .buy")).await;
+    market.log_in(&browser, "13800000003").await;
+    browser.wait_for_text(&outcome, "You are in the draw").await;
+    browser.run("location.reload()").await;
+    browser.wait_for_text(&format!("{ticket} .buy:disabled"), "In line").await;
+    assert_eq!(market.gateway.admin.get(&format!("/rooms/sale.{id}")).await.json()["waiting"], 1);
+
+    let begin = format!("UPDATE tb_seckill_voucher SET begin_time = '2022-01-01 00:00:00' WHERE voucher_id = {id}");
+    market.site.database.execute(&begin).await;
+    browser.wait_for_text(&outcome, "It’s yours").await;
+}

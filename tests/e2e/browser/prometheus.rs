@@ -102,6 +102,9 @@ async fn prometheus_has_data_for_every_query_of_grafana_and_of_the_alerts() {
     }
     let sale = Sale::create(&backend.admin, "", &Sale::fields(1, 5)).await;
     sale.buy(&backend.client, &log_in(&redis.client(), 1..2).await[0]).await.data();
+    let mut with_queue = Sale::fields(1, 5);
+    with_queue["queue"] = true.into();
+    Sale::create(&backend.admin, "", &with_queue).await;
     gateway.purge(json!({"all": true})).await;
 
     let grafana: Value = serde_json::from_str(&shipped("grafana.json")).unwrap();

@@ -45,18 +45,18 @@ pub async fn log_in(redis: &Redis, ids: Range<u64>) -> Vec<Buyer> {
 pub struct PurchaseResults {
     /// Each order id that was returned, with its buyer.
     pub accepted: Vec<(Buyer, String)>,
-    /// Other responses by `errorCode`, or else by status. A failed connection counts as `unanswered`.
+    /// Other responses by `errorCode` or a waiting room's `state`, or else by status. A failed connection counts as `unanswered`.
     pub refused: BTreeMap<String, u64>,
     /// Responses that a gateway served from its cache.
     pub cache_hits: u64,
 }
 
 impl PurchaseResults {
-    fn count(&mut self, buyer: &Buyer, response: Option<Response>) {
+    pub fn count(&mut self, buyer: &Buyer, response: Option<Response>) {
         let Some(response) = response else { return self.refuse("unanswered".into()) };
         self.cache_hits += u64::from(response.cache_parameter("hit").is_some());
         let body: serde_json::Value = serde_json::from_slice(&response.body).unwrap_or_default();
-        match (body["data"].as_str(), body["errorCode"].as_str()) {
+        match (body["data"].as_str(), body["errorCode"].as_str().or(body["state"].as_str())) {
             (Some(order), _) => self.accepted.push((buyer.clone(), order.to_owned())),
             (None, code) => self.refuse(code.map_or_else(|| response.status.to_string(), str::to_owned)),
         }

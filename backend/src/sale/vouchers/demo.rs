@@ -19,7 +19,13 @@ use crate::{
 pub(crate) async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) -> Result<Purge> {
     let sale = |stock, starts_in, captcha| {
         let begin = Utc::now() + TimeDelta::minutes(starts_in);
-        Some(NewSale { stock, begin: zones.at(begin), end: zones.at(begin + TimeDelta::days(365)), captcha })
+        Some(NewSale {
+            stock,
+            begin: zones.at(begin),
+            end: zones.at(begin + TimeDelta::days(365)),
+            captcha,
+            queue_rate: None,
+        })
     };
     let vouchers = [
         ("100元代金券 · Flash sale", 100, 10_000, sale(100, -1, false)),

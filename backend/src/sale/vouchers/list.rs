@@ -35,15 +35,17 @@ struct Voucher {
     begin_time: Option<Timestamp>,
     end_time: Option<Timestamp>,
     captcha: Option<Int>,
+    queue_rate: Option<Int>,
 }
 
 async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> Result<CacheableResponse> {
     let load = async {
         let select = "SELECT v.id, v.title, v.sub_title, v.rules, v.pay_value, v.actual_value, v.type AS kind,
-                          s.voucher_id AS sale, s.begin_time, s.end_time, l.captcha
+                          s.voucher_id AS sale, s.begin_time, s.end_time, l.captcha, r.rate AS queue_rate
                       FROM tb_voucher v
                       LEFT JOIN tb_seckill_voucher s ON s.voucher_id = v.id
                       LEFT JOIN levee_sale l ON l.voucher_id = v.id
+                      LEFT JOIN levee_sale_room r ON r.voucher_id = v.id
                       WHERE v.shop_id = ? AND v.status = 1 ORDER BY v.id";
         Ok(sql!(lists.db, |conn| readable(sqlx::query(select).bind(shop).fetch_all(conn).await?)).into())
     };
@@ -69,6 +71,7 @@ async fn list(PathId(shop): PathId, State(lists): State<Arc<VoucherLists>>) -> R
             "beginMillis": begin.map(Time::epoch_millis),
             "endMillis": end.map(Time::epoch_millis),
             "captcha": (voucher.captcha == Some(Int(1))).then_some(true),
+            "queue": voucher.queue_rate.map(|_| true),
         })
     });
     groups.extend(on_sale.into_iter().flatten().map(sale_group));

@@ -13,6 +13,7 @@ use crate::{
     sale::{
         purge::{SYNC_STEP, sale_group, sale_purge},
         refusal::NOT_FOUND,
+        room::{self, Queue, ROOMS_GROUP},
         state::SaleRow,
     },
     time::{Time, TimeInput, TimeZones},
@@ -40,6 +41,7 @@ pub(super) struct VoucherFields {
     pub(super) begin_time: Option<TimeInput>,
     pub(super) end_time: Option<TimeInput>,
     pub(super) captcha: Option<bool>,
+    pub(super) queue: Option<Queue>,
 }
 
 pub(super) struct NewSale {
@@ -47,6 +49,8 @@ pub(super) struct NewSale {
     pub begin: Time,
     pub end: Time,
     pub captcha: bool,
+    /// The rate of its waiting room, if it has one.
+    pub queue_rate: Option<i64>,
 }
 
 impl VoucherFields {
@@ -71,7 +75,8 @@ impl VoucherFields {
         if end <= begin {
             return Err(Error::invalid("endTime", "must be after beginTime"));
         }
-        Ok(NewSale { stock, begin, end, captcha: self.captcha.unwrap_or_default() })
+        let queue_rate = self.queue.unwrap_or(Queue::Is(false)).rate(stock)?;
+        Ok(NewSale { stock, begin, end, captcha: self.captcha.unwrap_or_default(), queue_rate })
     }
 }
 
@@ -84,6 +89,7 @@ async fn create(
         ("stock", fields.stock.is_some()),
         ("beginTime", fields.begin_time.is_some()),
         ("endTime", fields.end_time.is_some()),
+        ("queue", fields.queue.is_some()),
         ("captcha", fields.captcha == Some(true)),
     ];
     if let Some((field, _)) = sale_only.into_iter().find(|&(_, given)| given) {
@@ -124,7 +130,8 @@ impl VoucherAdmin {
             return Err(Error::invalid("shopId", format!("there is no shop {shop}")));
         }
         let id = insert(&mut tx, self.zones, fields, sale.as_ref()).await?;
-        let purge = Purge::groups([list_group(shop), sale_group(id)]).with_guard_id(GUARD, id);
+        let rooms = sale.as_ref().and_then(|sale| sale.queue_rate).map(|_| ROOMS_GROUP.to_owned());
+        let purge = Purge::groups([list_group(shop), sale_group(id)].into_iter().chain(rooms)).with_guard_id(GUARD, id);
         self.outbox.commit(tx, if sale.is_some() { purge.with_step(SYNC_STEP, id) } else { purge }).await?.respond(id)
     }
 }
@@ -150,6 +157,9 @@ pub(super) async fn insert(
         });
         let insert = "INSERT INTO levee_sale (voucher_id, captcha, live) VALUES (?, ?, 1)";
         sql!(tx, |conn| sqlx::query(insert).bind(id).bind(sale.captcha).execute(conn).await.map(drop)?);
+        if let Some(rate) = sale.queue_rate {
+            room::insert(tx, id, rate).await?;
+        }
     }
     Ok(id)
 }

@@ -1,9 +1,9 @@
 //! What a request to the origin needs to know about the client's request, besides its head.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
 use std::task::Context;
 use std::time::Duration;
 
@@ -33,6 +33,8 @@ struct Shared {
     interim: Mutex<InterimQueue>,
     has_had_interim: AtomicBool,
     client: AtomicWaker,
+    /// The origin's `Levee-Room`.
+    room_header: OnceLock<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -64,6 +66,7 @@ impl RequestContext {
             interim,
             has_had_interim,
             client,
+            room_header: OnceLock::new(),
         }))
     }
 
@@ -79,6 +82,16 @@ impl RequestContext {
 
     pub(crate) fn trace(&self) -> &Trace {
         &self.0.trace
+    }
+
+    pub(super) fn keep_room_header(&self, head: &ResponseHead<'_>) {
+        if let Some(value) = head.joined("levee-room") {
+            self.0.room_header.get_or_init(|| value.to_vec());
+        }
+    }
+
+    pub(crate) fn room_header(&self) -> Option<&[u8]> {
+        self.0.room_header.get().map(Vec::as_slice)
     }
 
     pub(crate) fn mark_logged(&self) {

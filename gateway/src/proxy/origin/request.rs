@@ -72,7 +72,7 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
         } else {
             join(policy.cookies.forwarded(request), b"; ")
         };
-        if !cookies.is_empty() || policy.cookies.keep.is_none() {
+        if !cookies.is_empty() || policy.cookies.keep.is_none() && policy.cookies.removed(request).next().is_none() {
             outbound.append("Cookie", cookies);
         }
     }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use humantime_serde::re::humantime;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const MAX_PERIOD: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Rate {
     count: u32,
     period: Duration,
@@ -17,6 +17,14 @@ pub struct Rate {
 impl Rate {
     pub const fn per_second(count: u32) -> Rate {
         Rate { count, period: Duration::from_secs(1) }
+    }
+
+    pub(crate) const fn new(count: u32, period: Duration) -> Rate {
+        Rate { count, period }
+    }
+
+    pub(crate) fn each_second(self) -> f64 {
+        f64::from(self.count) / self.period.as_secs_f64()
     }
 
     /// The requests in one period.
@@ -42,6 +50,14 @@ impl TryFrom<String> for Rate {
     }
 }
 
+impl From<Rate> for String {
+    fn from(rate: Rate) -> String {
+        let period = humantime::format_duration(rate.period).to_string();
+        let unit = period.strip_prefix('1').filter(|unit| unit.bytes().all(|byte| byte.is_ascii_alphabetic()));
+        format!("{}/{}", rate.count, unit.unwrap_or(&period))
+    }
+}
+
 fn parse(text: &str) -> Option<Rate> {
     let (count, period) = text.split_once('/')?;
     // nginx writes "10r/s".
@@ -60,7 +76,12 @@ mod tests {
         for (text, millis) in
             [("100/s", 10), ("10r/s", 100), ("30 / min", 2000), ("5/10m", 120_000), ("2/h", 1_800_000)]
         {
-            assert_eq!(Rate::try_from(text.to_string()).unwrap().interval(), Duration::from_millis(millis), "{text}");
+            let rate = Rate::try_from(text.to_string()).unwrap();
+            assert_eq!(
+                (rate.interval(), String::from(rate).try_into()),
+                (Duration::from_millis(millis), Ok(rate)),
+                "{text}"
+            );
         }
     }
 

@@ -11,7 +11,7 @@ use super::defaults;
 
 const MAX_FILES: usize = 10_000;
 /// Several files may each add to these. Any other key may be in one file only.
-const NAMED_TABLES: [&str; 4] = ["upstreams", "guards", "limits", "databases"];
+const NAMED_TABLES: [&str; 5] = ["upstreams", "guards", "limits", "databases", "rooms"];
 
 /// Reads the main file, and those that it includes.
 pub(super) fn read(path: &Path) -> Result<ConfigFiles, ConfigError> {

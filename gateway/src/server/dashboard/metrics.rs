@@ -3,6 +3,7 @@
 
 mod databases;
 mod encoder;
+mod rooms;
 
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -30,6 +31,7 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     upstreams(&mut out, &node.upstreams());
     certificates(&mut out, &node.observer().certificates.lock());
     databases::write(&mut out, &node.databases().status());
+    rooms::write(&mut out, &node.rooms());
     out.text
 }
 

@@ -14,6 +14,7 @@ use super::report::{NodeSnapshot, Report};
 use super::traffic::{Traffic, WINDOW, WindowedCounts};
 use super::upstream_stats::UpstreamStats;
 use super::warnings::{Severity, Warning};
+use crate::app::route::room::RoomStatus;
 
 const HOT_KEYS: usize = 10;
 /// How long a node that has stopped reporting stays in the list of nodes.
@@ -38,6 +39,8 @@ pub(crate) struct Stats {
     guards: BTreeMap<String, Guard>,
     upstreams: BTreeMap<String, Upstream>,
     databases: BTreeMap<String, Database>,
+    /// As the node that served this response sees them, which is for the whole fleet.
+    rooms: Vec<RoomStatus>,
     #[serde(rename = "offers")]
     upstream_stats: Vec<UpstreamStats>,
     /// Lists the whole fleet, regardless of `scope`.
@@ -58,6 +61,7 @@ impl Stats {
         own: &NodeSnapshot,
         published: Result<Vec<NodeSnapshot>, String>,
         upstream_stats: Vec<UpstreamStats>,
+        rooms: Vec<RoomStatus>,
         scope: Option<String>,
     ) -> Option<Self> {
         let others = published.iter().flatten().filter(|snapshot| snapshot.report.id != own.report.id);
@@ -106,6 +110,7 @@ impl Stats {
             guards: Guard::all(&reports),
             upstreams: Upstream::all(&reports),
             databases: Database::all(&reports),
+            rooms,
             upstream_stats,
             nodes: listed.iter().map(|snapshot| Node::of(snapshot)).collect(),
         })

@@ -57,6 +57,12 @@ pub(super) fn of_node(
     }
     warnings.extend(upstreams.iter().flat_map(of_upstream));
     warnings.extend(guards.iter().filter_map(of_guard));
+    for (name, cause) in node.snapshot.load().rooms.errors() {
+        warnings.push(
+            Severity::Warning
+                .of(format!("The list of the rooms {name} cannot be loaded, so new ones are not in force: {cause}")),
+        );
+    }
     warnings.extend(of_certificates(&node.observer().certificates.lock()));
     if node.observer().dropped_log_lines() > 0 {
         warnings.push(Severity::Advice.of("Access log lines were dropped: its output is full, closed or too slow."));

@@ -4,7 +4,7 @@ use crate::app::http::{ResponseHead, fields};
 use crate::app::route::auth::AuthConfig;
 
 #[derive(Default)]
-pub(super) struct Grant {
+pub(crate) struct Grant {
     pub user: Option<String>,
     /// Serialised lines for the origin.
     pub headers: Vec<u8>,

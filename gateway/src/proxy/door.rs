@@ -1,0 +1,60 @@
+//! The steps of a route's waiting room that need no I/O: answering a poll, and letting a good pass through.
+
+use crate::app::http::Response;
+use crate::app::http::pages::NOT_FOUND;
+use crate::app::route::room::{POLL_PATH, Page, RoomSet, Rooms, Standing};
+use crate::app::route::{RoomUse, RoutedRequest};
+
+pub(super) enum Door {
+    Open,
+    Shut(Box<Response>),
+    /// It takes the store, an auth service or a new list of rooms to decide.
+    Undecided,
+}
+
+pub(super) enum Visitor<'a> {
+    /// With the user's name, if the route has one.
+    Known(Option<&'a [u8]>),
+    /// The route's `auth` is still to come. A poll is answered before it, and so costs no auth service anything.
+    Unidentified,
+    /// Part of a page, whose own route has decided.
+    Fragment,
+}
+
+/// The rooms of the request's route, and the value that chooses among them.
+pub(super) fn rooms_of<'a>(rooms: &'a Rooms, routed: &'a RoutedRequest<'_>) -> Option<(&'a RoomSet, &'a str)> {
+    let RoomUse::Behind { name, parameter } = routed.route.room.as_ref()? else { return None };
+    Some((rooms.set(name)?, parameter.map_or("", |parameter| parameter.value(&routed.path))))
+}
+
+pub(super) fn check(rooms: &Rooms, routed: &RoutedRequest<'_>, visitor: Visitor<'_>) -> Door {
+    let Some((set, parameter)) = rooms_of(rooms, routed) else { return Door::Shut(answer_page(rooms, routed).into()) };
+    let (request, now) = (&routed.request, routed.began);
+    let room = match set.try_room(parameter) {
+        _ if matches!(visitor, Visitor::Fragment) => return Door::Open,
+        Ok(Some(room)) => room,
+        Ok(None) => return Door::Open,
+        Err(_) => return Door::Undecided,
+    };
+    match (room.look(request, now), visitor) {
+        (Some(Standing::Told(notice)), _) => Door::Shut(set.page.respond(&notice, &room.name, request, None).into()),
+        (Some(Standing::Inside(pass)), Visitor::Known(user))
+            if set.auth.is_none() && room.accepts(&pass, user, now) =>
+        {
+            set.charge(&pass, now).map_or_else(|wait| Door::Shut(Response::rate_limited(wait).into()), |()| Door::Open)
+        }
+        _ => Door::Undecided,
+    }
+}
+
+/// Serves the waiting page's script and its polls. They only look, so they never issue or use up a ticket.
+fn answer_page(rooms: &Rooms, routed: &RoutedRequest<'_>) -> Response {
+    let name = routed.path.strip_prefix(POLL_PATH).unwrap_or_default();
+    let Some(room) = rooms.find(name) else {
+        return Page::script(name).unwrap_or_else(|| Response::refusal(NOT_FOUND));
+    };
+    match room.look(&routed.request, routed.began) {
+        Some(Standing::Told(notice)) => Page::answer_poll(Some(&notice), &routed.request),
+        _ => Page::answer_poll(None, &routed.request),
+    }
+}
