@@ -64,6 +64,7 @@ pub(crate) struct Route {
     pub redirect: Option<Redirect>,
     pub limits: Vec<(Arc<Limit>, Option<ParameterPosition>)>,
     pub guard: Option<RouteGuard>,
+    pub guard_refusal_en: Option<Arc<PreparedResponse>>,
     pub room: Option<RoomUse>,
     pub touch: Option<Arc<Touch>>,
     pub auth: Option<Auth>,
@@ -163,6 +164,7 @@ impl Route {
             reserved_headers: Vec::new(),
             hides_tags: false,
             vary_warning: Once::new(),
+            guard_refusal_en: config.guard_refusal_en.as_ref().map(|refusal| refusal.prepare().into()),
             config: config.clone(),
         })
     }

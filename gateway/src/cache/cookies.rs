@@ -3,8 +3,8 @@
 use super::wildcard::{self, matches_any};
 use crate::app::http::{Request, ResponseHead, fields};
 
-/// Begins the name of a waiting room's cookie. It is Levee's own, so it neither reaches the origin with a cacheable request
-/// nor makes a page personal.
+/// Begins the name of a waiting room's cookie. It is Levee's own, so it neither reaches the origin nor
+/// makes a page personal.
 pub(crate) const ROOM_COOKIE_PREFIX: &str = "levee_room_";
 
 /// A route's `keep_cookies`, `key_cookies` and `harmless_cookies`.

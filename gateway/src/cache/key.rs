@@ -65,7 +65,7 @@ impl Key {
         key
     }
 
-    fn add_line(&mut self, name: &str, value: &[u8]) {
+    pub(crate) fn add_line(&mut self, name: &str, value: &[u8]) {
         for piece in [b"\n", name.as_bytes(), b"=", value] {
             self.text.extend_from_slice(piece);
         }

@@ -72,6 +72,7 @@ impl Route {
             hides_tags: false,
             auth: None,
             room: None,
+            guard_refusal_en: None,
             reserved_headers: Vec::new(),
             rewrite: None,
             variable_request_headers: VariableHeaders::of(&self.config.request_headers),

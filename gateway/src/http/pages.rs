@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::head::ResponseHead;
 use super::prepared::PreparedResponse;
@@ -61,8 +62,17 @@ pub fn busy(request: &Request<'_>) -> Arc<PreparedResponse> {
     const FOR_READ: &str = concat!(include_str!("busy/head.html"), include_str!("busy/read.html"));
     const FOR_FORM: &str = concat!(include_str!("busy/head.html"), include_str!("busy/form.html"));
     Arc::new(if is_for_browser(request) {
-        page(503, "text/html; charset=utf-8", if request.is_read() { FOR_READ } else { FOR_FORM }.into())
+        let html = if request.is_read() { FOR_READ.to_owned() + &refresh(request, 3) } else { FOR_FORM.into() };
+        page(503, "text/html; charset=utf-8", html.into())
     } else {
         page(503, "application/json", JSON.into())
     })
+}
+
+/// The element that makes a browser ask again. It names the URL, or else one with a `#fragment` would only be scrolled to.
+pub(crate) fn refresh(request: &Request<'_>, seconds: u64) -> String {
+    const UNSAFE: &AsciiSet = &CONTROLS.add(b'"').add(b'\'').add(b'<').add(b'>').add(b'\\');
+    let last_part = &request.target[request.path().rfind('/').map_or(0, |slash| slash + 1)..];
+    let url = utf8_percent_encode(last_part, UNSAFE).to_string().replace('&', "&amp;");
+    format!(r#"<meta http-equiv="refresh" content="{seconds}; url=./{url}">"#)
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use httparse::Header;
+use levee_shared::Language;
 use levee_shared::Networks;
 
 use super::fields;
@@ -41,6 +42,11 @@ impl<'a> Request<'a> {
     /// Whether the method is GET or HEAD.
     pub fn is_read(&self) -> bool {
         matches!(self.method, "GET" | "HEAD")
+    }
+
+    /// Which of English and Chinese the client prefers, if it accepts either.
+    pub(crate) fn language(&self) -> Option<Language> {
+        Language::preferred(str::from_utf8(self.header("accept-language")?).ok()?)
     }
 
     /// Whether the method may change something at the origin (RFC 9110 §9.2.1).

@@ -32,6 +32,8 @@ pub(crate) struct Response {
     pub esi: Esi,
     /// A waiting room's answer, which the route's `error_pages` and caching headers must not replace.
     pub is_of_room: bool,
+    /// It sets a pass, so a route's `Cache-Control` must not let a shared cache keep it.
+    pub has_room_cookie: bool,
 }
 
 /// What the metrics and the access log need to know of a response.
@@ -77,6 +79,7 @@ impl Response {
             stream: None,
             esi,
             is_of_room: false,
+            has_room_cookie: false,
         }
     }
 
@@ -86,6 +89,10 @@ impl Response {
 
     pub(crate) fn rate_limited(retry_after: Duration) -> Self {
         Self::new(pages::too_many_requests(), Source::Limited).with_retry_after(retry_after)
+    }
+
+    pub(crate) fn busy(request: &Request<'_>) -> Self {
+        Self::new(pages::busy(request), Source::Limited).with_retry_after(Duration::from_secs(3))
     }
 
     pub(crate) fn with_retry_after(mut self, wait: Duration) -> Self {

@@ -71,7 +71,7 @@ pub(super) async fn diagnose(snapshot: &ConfigSnapshot, question: &Question) -> 
             (Verdict::without_reason("The route has no upstream, so the cache has no part in it."), vec![], vec![])
         }
         _ if snapshot.router.is_ambiguous(&routed) => (
-            Verdict::without_reason("It gets 400: the origin could take this path for one that has `auth`."),
+            Verdict::without_reason("It gets 400: the origin could take this path for one that has `auth` or a room."),
             vec![],
             vec![],
         ),

@@ -3,13 +3,11 @@
 mod forward;
 mod grant;
 
-use std::time::Duration;
-
 pub(super) use self::grant::Grant;
 use super::origin::RequestContext;
 use super::pipeline::Pipeline;
-use crate::app::http::pages::{self, Problem};
-use crate::app::http::{Request, Response, Source, fields};
+use crate::app::http::pages::Problem;
+use crate::app::http::{Request, Response, fields};
 use crate::app::route::auth::{Auth, AuthConfig, Htpasswd, Verdict};
 
 /// The error is the client's response.
@@ -29,7 +27,7 @@ async fn basic(file: &Htpasswd, config: &AuthConfig, request: &Request<'_>) -> R
     let authorization = request.header("authorization").filter(|_| request.lines("authorization").count() == 1);
     Err(Box::new(match file.check(authorization).await {
         Verdict::User(name) => return Ok(Grant::for_user(name, config)),
-        Verdict::Busy => Response::new(pages::busy(request), Source::Limited).with_retry_after(Duration::from_secs(3)),
+        Verdict::Busy => Response::busy(request),
         Verdict::Refused => {
             let mut response = Response::refusal(Problem::new(401, "This page needs a user name and a password."));
             let challenge =

@@ -4,13 +4,13 @@ mod context;
 mod request;
 mod response;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) use self::context::RequestContext;
 pub(crate) use self::request::{Purpose, build_request};
 pub(crate) use self::response::ResponseBuilder;
 use crate::app::cache::groups;
-use crate::app::http::pages::{self, Problem};
+use crate::app::http::pages::Problem;
 use crate::app::http::{Body, ForwardReason, Request, Response, ResponseHead, Source, esi};
 use crate::app::route::RoutedRequest;
 use crate::app::upstream::{ExchangeError, OutboundRequest, OwnedHead, UpstreamError};
@@ -40,6 +40,8 @@ pub(super) async fn send(
     }
     if routed.route.config.room.is_some() {
         context.keep_room_header(&head.head());
+    } else if routed.request.is_write() && head.head().header("levee-room").is_some() {
+        routed.route.metrics.warn(format_args!("Levee-Room has no effect, because this route has no `room`"));
     }
     if routed.route.hides_tags {
         head.rename(&groups::TAG_HEADERS);
@@ -56,9 +58,7 @@ fn is_part_of_page(head: &ResponseHead<'_>) -> bool {
 pub(crate) fn error_response(request: &Request<'_>, error: UpstreamError, reason: ForwardReason) -> Response {
     let failure = |status, cause| Response::new(Problem::new(status, cause).prepare(), Source::Error);
     match error {
-        UpstreamError::Busy => {
-            Response::new(pages::busy(request), Source::Limited).with_retry_after(Duration::from_secs(3))
-        }
+        UpstreamError::Busy => Response::busy(request),
         UpstreamError::Unreachable => failure(502, "The origin cannot be reached."),
         UpstreamError::Broken => failure(502, "The origin's response was malformed or cut short."),
         UpstreamError::TimedOut => failure(504, "The origin did not answer in time."),

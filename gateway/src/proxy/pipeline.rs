@@ -112,11 +112,14 @@ impl<'a> Pipeline<'a> {
         route.auth.is_none() || needs_auth() == self.is_authenticated
     }
 
-    /// Charges the limits that count 404s.
+    /// Charges the limits that count 404s or 401s.
     pub(super) fn count_not_found(&self, response: &Response) {
         let RoutedRequest { request, route, path, .. } = &self.routed;
-        if matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
-            for (limit, parameter) in route.limits.iter().filter(|(limit, _)| self.applies(limit)) {
+        let is_unauthorized = response.prepared.status == 401 && response.source != Source::Bloom;
+        if is_unauthorized || matches!(response.prepared.status, 404 | 410) || response.source == Source::Bloom {
+            let is_charged =
+                |limit: &Limit| limit.settings().counts_unauthorized == is_unauthorized && self.applies(limit);
+            for (limit, parameter) in route.limits.iter().filter(|(limit, _)| is_charged(limit)) {
                 limit.count_not_found(request, parameter.map(|parameter| parameter.value(path)), Instant::now());
             }
         }
@@ -231,6 +234,7 @@ impl<'a> Pipeline<'a> {
         let overrides = &self.routed.route.response_headers;
         match response.esi {
             Esi::Private => response.write_head(out, &overrides.without(fields::is_cache_control)),
+            _ if response.has_room_cookie => response.write_head(out, &overrides.without(fields::is_cache_control)),
             _ if response.is_of_room && !overrides.names.is_empty() => {
                 let is_own =
                     |name: &str| fields::is_cache_control(name) || name.eq_ignore_ascii_case("content-security-policy");

@@ -69,6 +69,9 @@ impl Repeat {
     }
 }
 
+/// It has the language and not the whole `Accept-Language`, whose spellings would each reach the origin.
 fn key(routed: &RoutedRequest<'_>) -> Key {
-    Key::new(&routed.route.cache_policy, &routed.request)
+    let mut key = Key::new(&routed.route.cache_policy, &routed.request);
+    routed.request.language().into_iter().for_each(|language| key.add_line(":language", &[b'0' + language as u8]));
+    key
 }

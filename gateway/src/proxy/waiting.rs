@@ -6,6 +6,7 @@ use super::origin::RequestContext;
 use super::pipeline::{Deferred, Pipeline};
 use super::{identity, pending};
 use crate::app::http::{RequestBody, Response, fields};
+use crate::app::route::RoutedRequest;
 use crate::app::route::room::{Admitted, Change, Mode, Room, RoomSet, Standing};
 
 /// Continues where [`Pipeline::try_ready`] stopped.
@@ -32,7 +33,8 @@ async fn behind_room<'a>(
         Ok(response) => return response,
         Err(deferred) => deferred,
     };
-    let (room, routed) = (set.find_room(parameter).await, &pipeline.routed);
+    let Ok(room) = set.find_room(parameter).await else { return Response::busy(&pipeline.routed.request) };
+    let routed = &pipeline.routed;
     let admitted = match &room {
         Some(room) if deferred.is_at_door => match enter(pipeline, set, room, context).await {
             Ok(admitted) => Some(admitted),
@@ -48,9 +50,10 @@ async fn behind_room<'a>(
         Ok(response) => response,
         Err(deferred) => pending::respond(pipeline, deferred, body, context).await,
     };
-    if let Some(cookie) = room.zip(admitted).and_then(|(room, admitted)| obey(&room, admitted, context)) {
+    if let Some(cookie) = room.zip(admitted).and_then(|(room, admitted)| obey(&room, admitted, routed, context)) {
         fields::write(&mut response.extra_headers, "Set-Cookie", cookie.as_bytes());
         response.make_private();
+        response.has_room_cookie = true;
     }
     response
 }
@@ -76,12 +79,12 @@ async fn enter(
 }
 
 /// Does what the origin's `Levee-Room` asks. Returns the value of the response's `Set-Cookie`.
-fn obey(room: &Room, mut admitted: Admitted, context: &RequestContext) -> Option<String> {
+fn obey(room: &Room, mut admitted: Admitted, routed: &RoutedRequest<'_>, context: &RequestContext) -> Option<String> {
     for word in context.room_header().into_iter().flat_map(fields::members) {
         match &*word.to_ascii_lowercase() {
             b"leave" => admitted.cookie = Some(room.end(&admitted.pass)),
-            b"sold-out" => room.change_soon(Change::Mode(Mode::SoldOut)),
-            _ => tracing::debug!(room = room.name, "Levee-Room has a word other than leave and sold-out"),
+            b"sold-out" | b"sold_out" => room.change_soon(Change::Mode(Mode::SoldOut)),
+            _ => routed.route.metrics.warn(format_args!("Levee-Room has a word other than leave and sold-out")),
         }
     }
     admitted.cookie

@@ -117,6 +117,8 @@ pub(crate) struct RouteConfig {
     pub guard_methods: Vec<String>,
     /// Overrides the guard's own `before_redis`.
     pub guard_before_redis: Option<bool>,
+    /// Replaces the guard's `refusal` for a client that prefers English to Chinese.
+    pub guard_refusal_en: Option<FixedResponse>,
     pub room: Option<String>,
     /// The path parameter that chooses among the rooms of a `source`.
     pub room_parameter: String,
@@ -177,6 +179,7 @@ impl Default for RouteConfig {
             guard_parameter: "id".into(),
             guard_methods: vec!["GET".into(), "HEAD".into()],
             guard_before_redis: None,
+            guard_refusal_en: None,
             room: None,
             room_parameter: "id".into(),
             touch: None,

@@ -17,6 +17,7 @@ pub use self::buckets::Buckets;
 pub use self::config::{By, Count, LimitConfig, Scope};
 use self::fleet::FleetBuckets;
 pub use self::rate::Rate;
+use self::settings::IfAbsent;
 pub(crate) use self::settings::LimitSettings;
 use super::expiry_table::Key;
 use super::guard::Ids;
@@ -122,28 +123,31 @@ impl Limit {
         self.fleet.as_ref().filter(|fleet| fleet.is_up())
     }
 
-    /// Returns `None` for an exempt client. A request without the header or cookie is counted by its address, so
-    /// omitting it does not avoid the limit.
+    /// Returns `None` for an exempt client. A request without the header or cookie is counted by its address
+    /// unless `if_absent` says otherwise, so omitting it does not avoid the limit.
     fn subject<'a>(&self, request: &Request<'a>, parameter: Option<&'a str>) -> Option<(Subject<'a>, Key)> {
         if self.config().exempt.contains(request.client) {
             return None;
         }
         let subject_by = |by: &By| {
             let value = match by {
-                By::Address => None,
+                By::Address => return Some(Subject::Address(network(request.client))),
+                By::Header(name) if name.eq_ignore_ascii_case("authorization") => {
+                    request.header(name).map(credential).map(Cow::from)
+                }
                 By::Header(name) => request.header(name).map(Cow::from),
                 By::Cookie(name) => request.cookie(name).map(Cow::from),
                 By::Parameter(_) => parameter.map(canonical_parameter),
             };
-            value
-                .filter(|value| !value.is_empty())
-                .map_or_else(|| Subject::Address(network(request.client)), Subject::Value)
+            let address =
+                || (self.settings.if_absent == IfAbsent::Address).then(|| Subject::Address(network(request.client)));
+            value.filter(|value| !value.is_empty()).map(Subject::Value).or_else(address)
         };
         let LimitSettings { base, also_by, .. } = &self.settings;
         let subject = if also_by.is_empty() {
-            subject_by(&base.by)
+            subject_by(&base.by)?
         } else {
-            Subject::Several(also_by.iter().chain([&base.by]).map(subject_by).collect())
+            Subject::Several(also_by.iter().chain([&base.by]).map(subject_by).collect::<Option<_>>()?)
         };
         let key = self.buckets.key(&subject);
         Some((subject, key))
@@ -162,6 +166,14 @@ impl Subject<'_> {
             }
         }
         .finalize()
+    }
+}
+
+/// Origins accept a token with or without `Bearer`, in any case and with any spaces, so all of those share a bucket.
+fn credential(authorization: &[u8]) -> &[u8] {
+    match authorization.trim_ascii().split_at_checked("bearer".len()) {
+        Some((scheme, token @ [b' ' | b'\t', ..])) if scheme.eq_ignore_ascii_case(b"bearer") => token.trim_ascii(),
+        _ => authorization.trim_ascii(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds a request that an origin could take for one to a route with `auth`, though it has matched another route.
+//! Finds a request that an origin could take for one to a route with `auth` or a room, though it has matched another.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-meth
 /// A request that names more methods than this is refused unread.
 const MAX_OVERRIDES: usize = 4;
 
-/// The routes with `auth`. In its methods, `table` and `routes` are all the routes.
+/// The routes with `auth` or a room. In its methods, `table` and `routes` are all the routes.
 #[derive(Default)]
 pub(super) struct ProtectedRoutes {
     /// All of them, with their paths in lower case.
@@ -26,10 +26,12 @@ pub(super) struct ProtectedRoutes {
 }
 
 impl ProtectedRoutes {
-    /// `None` if no route has `auth`.
+    /// `None` if no route has either.
     pub(super) fn of(routes: &[Arc<Route>]) -> Option<Self> {
         let mut protected = None::<Self>;
-        for (index, route) in routes.iter().enumerate().filter(|(_, route)| route.auth.is_some()) {
+        for (index, route) in
+            routes.iter().enumerate().filter(|(_, route)| route.auth.is_some() || route.room.is_some())
+        {
             let (Self { folded, alone }, config) = (protected.get_or_insert_default(), &route.config);
             for (table, path) in
                 [(alone.entry(index).or_default(), config.path.clone()), (folded, config.path.to_lowercase())]
@@ -41,7 +43,7 @@ impl ProtectedRoutes {
         protected
     }
 
-    /// Whether an origin could read the request as one for a route with other `auth`.
+    /// Whether an origin could read the request as one for a route with other `auth`, or another room.
     pub(super) fn is_ambiguous(&self, routed: &RoutedRequest<'_>, table: &RouteTable, routes: &[Arc<Route>]) -> bool {
         let request = &routed.request;
         // Some frameworks take `post` for POST, or the method from a header.
@@ -55,7 +57,7 @@ impl ProtectedRoutes {
         );
         let mut paths = Vec::from_iter(spelling::readings(request.path()).into_iter().chain([routed.path.to_string()]));
         paths.dedup();
-        let is_other = |index: usize| routes[index].auth.is_some() && !Arc::ptr_eq(&routes[index], routed.route);
+        let is_other = |index: usize| has_more_protection(&routes[index], routed.route);
         let reaches_other = |request: &Request<'_>, path: &str| {
             let mut loosely = spelling::loose_readings(path)
                 .into_iter()
@@ -70,7 +72,7 @@ impl ProtectedRoutes {
                 .any(|method| paths.iter().any(|path| reaches_other(&Request { method, ..*request }, path)))
     }
 
-    /// For a request to a folder of `found`: the route with `auth` that its index page has, if that is another one.
+    /// For a request to a folder of `found`: the protected route that its index page has, if that is another one.
     pub(super) fn of_index<'a>(
         &self,
         request: &Request<'_>,
@@ -81,7 +83,7 @@ impl ProtectedRoutes {
     ) -> Option<&'a Arc<Route>> {
         let index = find(table, routes, request, &format!("{path}{INDEX}"))?;
         let has_same_files = routes[index].config.root == found.config.root;
-        (routes[index].auth.is_some() && has_same_files && !self.matches(index, routes, request, path))
+        (has_more_protection(&routes[index], found) && has_same_files && !self.matches(index, routes, request, path))
             .then(|| &routes[index])
     }
 
@@ -89,4 +91,9 @@ impl ProtectedRoutes {
     fn matches(&self, index: usize, routes: &[Arc<Route>], request: &Request<'_>, path: &str) -> bool {
         self.alone.get(&index).is_some_and(|alone| find(alone, routes, request, path).is_some())
     }
+}
+
+fn has_more_protection(route: &Route, other: &Route) -> bool {
+    let has_other_room = route.room.is_some() && route.config.room != other.config.room;
+    has_other_room || route.auth.is_some() && !std::ptr::eq(route, other)
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use levee_shared::{Group, PurgeLog, Record};
+use levee_shared::{Group, Language, PurgeLog, Record};
 
 use super::purge_host::PurgeHostConfig;
 use super::{Route, RouteGuard, folder};
@@ -31,7 +31,9 @@ impl RoutedRequest<'_> {
             && log.is_leased(self.began)
             && guard.refuses(id.value(&self.path));
         let status = CacheStatus::Hit { detail: "bloom", ttl: None };
-        refuses.then(|| Response::new(refusal.clone(), Source::Bloom).with_cache_status(status))
+        let in_english =
+            || self.route.guard_refusal_en.as_ref().filter(|_| self.request.language() == Some(Language::English));
+        refuses.then(|| Response::new(in_english().unwrap_or(refusal).clone(), Source::Bloom).with_cache_status(status))
     }
 
     /// The ESI tags in a body that answers this request, if it has any.

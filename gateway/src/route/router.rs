@@ -163,7 +163,7 @@ impl Router {
         self.challenges.as_ref().is_some_and(|(route, _)| Arc::ptr_eq(route, routed.route))
     }
 
-    /// Whether an origin could read the request's path as one that some other `auth` protects.
+    /// Whether an origin could read the request's path as one that some other `auth` or room protects.
     pub(crate) fn is_ambiguous(&self, routed: &RoutedRequest<'_>) -> bool {
         let has_pages = routed.route.upstream.is_some() || routed.route.root.is_some();
         has_pages

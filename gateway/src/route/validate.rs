@@ -141,6 +141,7 @@ fn check_protection(config: &RouteConfig, pattern: &Pattern, named: &NamedTables
             .and(pattern.position_of(&config.guard_parameter))
             .map_err(for_key("guard"))?;
     }
+    config.guard_refusal_en.iter().try_for_each(|refusal| refusal.validate()).map_err(for_key("guard_refusal_en"))?;
     check_methods(&config.guard_methods).map_err(for_key("guard_methods"))?;
     config.auth.iter().try_for_each(|auth| auth.validate()).map_err(for_key("auth"))?;
     require(config.limits.len() <= MAX_LIMITS, "limits", || format!("a route has at most {MAX_LIMITS} limits"))?;

@@ -1,8 +1,11 @@
 //! Nobody loses their place when a node or Redis fails, and a poll needs neither.
 
+use std::sync::Arc;
+
 use futures::future::join_all;
-use levee_tests::redis::{TestRedis, Topology};
-use levee_tests::{GatewayBuilder, Visitor, drill, eventually};
+use levee_tests::redis::{Link, TestRedis, Topology};
+use levee_tests::{Gateway, GatewayBuilder, MockResponse, Origin, Visitor, drill, eventually};
+use parking_lot::Mutex;
 
 use super::venue::{Store, TOKEN, Venue, told, waiting};
 
@@ -74,4 +77,48 @@ async fn a_poll_makes_no_call_to_redis_on_a_cluster() {
         assert_eq!(told(&waiter.send(gateway.get("/")).await), waiting(1));
     }
     assert_eq!(gateway.admin.get("/rooms/drop").await.json()["whole_fleet"], true);
+}
+
+#[tokio::test]
+async fn a_node_that_starts_without_redis_harms_no_ticket() {
+    let venue = Venue::start(Store::Local, "rate = '1/h'", "").await;
+    let redis = TestRedis::plain().await;
+    let link = Link::to(redis.address()).await;
+    let start =
+        |redis: String| GatewayBuilder::config(&(venue.config("rate = '1/h'", "") + &redis)).token(TOKEN).start();
+    link.cut();
+    // It begins a line of its own first, so that one is the older.
+    let cut_off = start(link.toml()).await;
+    cut_off.get("/").await;
+    let healthy = start(redis.toml() + "timeout = '10s'").await;
+    healthy.get("/").await;
+    let mut waiters = [(); 3].map(|()| Visitor::default());
+    for waiter in &mut waiters {
+        waiter.send(healthy.get("/")).await;
+    }
+    let last = waiters[2].send(cut_off.get("/")).await;
+    assert_eq!((last.status, last.header("set-cookie")), (429, None));
+    link.restore();
+    eventually("it is back", async || cut_off.admin.get("/rooms/drop").await.json()["waiting"] == 3).await;
+    for gateway in [&healthy, &cut_off] {
+        assert_eq!(told(&waiters[2].send(gateway.get("/")).await), waiting(3));
+    }
+}
+
+#[tokio::test]
+async fn nobody_enters_until_a_list_of_rooms_has_been_read() {
+    let list = Arc::new(Mutex::new(r#"{"rooms": [{"id": 7, "opensAt": "2099-01-01T00:00:00Z"}]}"#.to_owned()));
+    let served = list.clone();
+    let origin = Origin::start(move |_| MockResponse::ok(served.lock().clone())).await;
+    let route = "[[routes]]\npath = '/{id}'\nupstream = 'origin'\nroom = 'show'";
+    let gateway = Gateway::start(&format!(
+        "{}{route}\n[rooms.show]\nrate = '9/s'\nsource = '{}/rooms'",
+        origin.upstream(),
+        origin.url()
+    ))
+    .await;
+    assert_eq!(gateway.get("/7").await.status, 503);
+    gateway.process.wait_for_log("unknown field `opensAt`").await;
+    *list.lock() = "\u{feff}{\"rooms\": [{\"id\": 7, \"state\": \"sold-out\"}]}".into();
+    assert_eq!([gateway.get("/7").await.status, gateway.get("/8").await.status], [403, 200]);
 }

@@ -54,3 +54,25 @@ async fn a_copied_pass_is_limited_and_good_only_for_its_room() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_pass_reaches_neither_the_origin_nor_a_shared_cache_and_no_spelling_avoids_the_room() {
+    every_way(async |way| {
+        let public = "room = 'a'\nresponse_headers = { Cache-Control = 'public, max-age=600' }";
+        let config = format!("[rooms.a]\nrate = '1/h'\n{}{}", route("/tickets/{*rest}", public), route("/{*rest}", ""));
+        let (origin, gateway) =
+            way.config(&config, |_: &_| MockResponse::ok("in").header("levee-room", "soldout")).await;
+        let mut visitor = Visitor::default();
+        assert_eq!(visitor.send(gateway.get("/tickets/buy")).await.header("cache-control"), Some("private"));
+        gateway.process.wait_for_log("Levee-Room has a word other than").await;
+        visitor.send(gateway.post("/elsewhere").header("cookie", "cart=1")).await;
+        assert_eq!(origin.last().header("cookie"), Some("cart=1"));
+        gateway.process.wait_for_log("Levee-Room has no effect").await;
+        for spelling in ["/Tickets/buy", "/tickets;x/buy"] {
+            assert_eq!(gateway.post(spelling).await.status, 400, "{spelling}");
+        }
+        let page = gateway.get("/tickets/a?b='&c").header("accept", "text/html").await;
+        assert!(page.text().contains("; url=./a?b=%27&amp;c\">"), "{}", page.text());
+    })
+    .await;
+}

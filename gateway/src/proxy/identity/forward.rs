@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::app::cache::CookiePolicy;
 use bytes::Bytes;
 use levee_shared::{Group, Stamp};
 
@@ -81,7 +82,7 @@ fn question(routed: &RoutedRequest<'_>, url: &ForwardUrl, config: &AuthConfig) -
         }
     }
     if is_wanted("cookie") && request.header("cookie").is_some() {
-        question.append("Cookie", Vec::from_iter(request.lines("cookie")).join(b"; ".as_slice()));
+        question.append("Cookie", Vec::from_iter(CookiePolicy::default().forwarded(request)).join(b"; ".as_slice()));
     }
     // The service's rules must see the path that was routed, and not `/%61dmin`.
     let path = if routed.path == request.path() { request.path().into() } else { path::encode(&routed.path) };

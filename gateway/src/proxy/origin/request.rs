@@ -5,6 +5,7 @@
 
 use std::net::IpAddr;
 
+use crate::app::cache::CookiePolicy;
 use smallvec::SmallVec;
 
 use super::context::RequestContext;
@@ -68,7 +69,7 @@ pub(crate) fn build_request(routed: &RoutedRequest<'_>, purpose: Purpose, contex
     // HTTP/2 clients split their cookies over several lines, and HTTP/1.1 needs one (RFC 9113 §8.2.3).
     if request.header("cookie").is_some() {
         let cookies = if is_verbatim {
-            join(request.lines("cookie"), b"; ")
+            join(CookiePolicy::default().forwarded(request), b"; ")
         } else {
             join(policy.cookies.forwarded(request), b"; ")
         };

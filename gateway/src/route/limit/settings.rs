@@ -1,5 +1,5 @@
-//! The whole `[limits.NAME]` table. [`LimitConfig`] is part of the released Rust interface, and its `by` can hold neither
-//! the user nor a list.
+//! The whole `[limits.NAME]` table. [`LimitConfig`] is part of the released Rust interface, so it cannot hold the keys
+//! and values that were added later.
 
 use std::fmt;
 
@@ -23,6 +23,28 @@ pub(crate) struct LimitSettings {
     pub also_by: Vec<By>,
     /// One of them is the verified user, so the limit applies after `auth`.
     pub is_by_user: bool,
+    /// It counts 401s. `base.count` is then `NotFound`, which is charged in the same way.
+    pub counts_unauthorized: bool,
+    pub if_absent: IfAbsent,
+}
+
+/// What a request is counted by if it lacks the header or the cookie.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum IfAbsent {
+    #[default]
+    Address,
+    /// It is not counted.
+    Skip,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Counted {
+    #[default]
+    All,
+    NotFound,
+    Unauthorized,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +55,9 @@ struct Table {
     #[serde(default, deserialize_with = "one_or_many")]
     by: Vec<Part>,
     #[serde(default)]
-    count: Count,
+    if_absent: IfAbsent,
+    #[serde(default)]
+    count: Counted,
     #[serde(default)]
     scope: Scope,
     #[serde(default)]
@@ -54,12 +78,14 @@ enum Part {
 
 impl From<LimitConfig> for LimitSettings {
     fn from(base: LimitConfig) -> Self {
-        Self { base, also_by: Vec::new(), is_by_user: false }
+        Self { base, also_by: Vec::new(), is_by_user: false, counts_unauthorized: false, if_absent: IfAbsent::Address }
     }
 }
 
 impl From<Table> for LimitSettings {
-    fn from(Table { rate, burst, mut by, count, scope, exempt, max_keys }: Table) -> Self {
+    fn from(Table { rate, burst, mut by, if_absent, count, scope, exempt, max_keys }: Table) -> Self {
+        let (counts_unauthorized, count) =
+            (count == Counted::Unauthorized, if count == Counted::All { Count::All } else { Count::NotFound });
         let is_by_user = by.contains(&Part::User);
         by.sort_by_key(|part| !matches!(part, Part::Parameter(_)));
         let mut parts = by.into_iter().map(|part| match part {
@@ -70,7 +96,7 @@ impl From<Table> for LimitSettings {
             Part::Parameter(name) => By::Parameter(name),
         });
         let base = LimitConfig { rate, burst, by: parts.next().unwrap_or_default(), count, scope, exempt, max_keys };
-        Self { base, also_by: parts.collect(), is_by_user }
+        Self { base, also_by: parts.collect(), is_by_user, counts_unauthorized, if_absent }
     }
 }
 

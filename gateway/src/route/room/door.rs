@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::config::Settings;
 use super::notice::Notice;
 use super::state::{Change, Mode};
-use super::store::{Visit, Visited};
+use super::store::{TICKET_MS, Visit, Visited};
 use super::ticker::Ticker;
 use super::token::{Kind, Signer, Token};
 use super::view::RoomStatus;
@@ -19,8 +19,6 @@ use crate::app::http::Request;
 use crate::app::route::expiry_table::ExpiryTable;
 use crate::app::route::limit::network;
 
-/// For how long a ticket is good after the opening, or after it was issued if that is later.
-const TICKET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// For this long a new line may still be replaced by an older one, which another node remembers from before a flush.
 const NEW_LINE_MS: u64 = 2_000;
 /// For this long an address that is out of tickets is told so without asking the store.
@@ -85,6 +83,14 @@ impl Room {
 
     fn standing_of_ticket(&self, ticket: Token, view: &View, clock: u64) -> Standing {
         let state = &view.state;
+        if ticket.line != state.line && state.is_provisional {
+            // It is of the fleet's line, and so ahead of everybody in this node's own.
+            return if view.is_admitting() {
+                Standing::Called(ticket)
+            } else {
+                Standing::Told(view.notice(None, clock))
+            };
+        }
         if ticket.line != state.line {
             let may_return = ticket.line < state.line && clock < state.line + NEW_LINE_MS;
             return if may_return { Standing::Told(Notice::next_up()) } else { Standing::Newcomer };
@@ -173,7 +179,7 @@ impl Room {
             Visited::Admitted { id } => Ok(self.admit(id, user, request, view)),
             Visited::Ticket { id, line, number } => {
                 let clock = view.clock(now);
-                let expires = clock.max(self.opens_at.unwrap_or(0)) + TICKET_LIFETIME.as_millis() as u64;
+                let expires = clock.max(self.opens_at.unwrap_or(0)) + TICKET_MS;
                 let cookie = self.signer.cookie(&Token::ticket(id, line, number, user, expires), request, clock);
                 Err((view.notice(view.place(number), clock), Some(cookie)))
             }

@@ -63,10 +63,13 @@ impl FleetStore {
         let mut call = TICK.key(self.keys([":ended", ":nodes"]));
         call.arg(serde_json::to_vec(report)?);
         match report.known {
-            Some(State { line, issued, shuffled, admitted, redeemed, inside, pace, controls, .. }) => {
+            Some(State {
+                line, is_provisional, issued, shuffled, admitted, redeemed, inside, pace, controls, ..
+            }) => {
                 let known = json!({
                     "line": line, "issued": issued, "shuffled": shuffled, "admitted": admitted, "redeemed": redeemed,
                     "inside": inside, "pace_at": pace.at, "floor": pace.floor, "controls_version": controls.version,
+                    "is_provisional": is_provisional,
                 });
                 call.arg(known.to_string()).arg(serde_json::to_vec(pace)?).arg(serde_json::to_vec(controls)?)
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use http::header::AUTHORIZATION;
 use levee_shared::{AdminToken, Group};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::config::{MAX_ACTIVE, OpeningTime, is_plain_name};
 use super::state::Mode;
@@ -19,7 +19,9 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A key that is left out has the value in `[rooms.NAME]`.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct ListedRoom {
+    #[serde(deserialize_with = "text_or_number")]
     pub id: String,
     pub rate: Option<Rate>,
     pub active: Option<u64>,
@@ -34,6 +36,15 @@ pub(super) struct Listing {
     /// From `Cache-Groups`. A purge of one of them outdates the list at once.
     #[serde(skip)]
     pub groups: Vec<Group>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the source answered 404 Not Found")]
+pub(super) struct NoList;
+
+fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    Ok(value.as_str().map_or_else(|| value.to_string(), String::from))
 }
 
 pub(super) struct Source {
@@ -54,6 +65,7 @@ impl Source {
             self.token.iter().fold(request, |request, token| request.header(AUTHORIZATION, token.header_value()));
         let silent = |error| anyhow!("the source did not answer: {}", client::cause(error));
         let mut response = request.send().await.map_err(silent)?;
+        ensure!(response.status() != 404, NoList);
         ensure!(response.status() == 200, "the source answered {}", response.status());
         let names =
             response.headers().get_all("cache-groups").iter().filter_map(|line| groups::parse_strings(line.as_bytes()));
@@ -62,10 +74,11 @@ impl Source {
             body.extend_from_slice(&chunk);
             ensure!(body.len() <= MAX_BYTES, "the list is over 1 MiB");
         }
-        let listing: Listing = serde_json::from_slice(&body).context("the list is malformed")?;
+        let listing: Listing = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
+            .context("the list is malformed")?;
         ensure!(listing.rooms.len() <= MAX_ROOMS, "the list has over {MAX_ROOMS} rooms");
         for ListedRoom { id, active, .. } in &listing.rooms {
-            ensure!(is_plain_name(id), "a room's id must be up to 64 letters, digits, _ and -");
+            ensure!(is_plain_name(id), "the id {id:?} is not up to 64 letters, digits, _ and -");
             ensure!(
                 active.is_none_or(|active| (1..=MAX_ACTIVE).contains(&active)),
                 "`active` must be from 1 to {MAX_ACTIVE}"

@@ -37,11 +37,11 @@ pub(super) struct LocalStore {
 
 impl LocalStore {
     /// `known` is the state that Redis last gave, with its clock brought up to date.
-    pub(super) fn new(known: Option<State>, terms: &Terms) -> Self {
+    pub(super) fn new(known: Option<State>, terms: &Terms, has_fleet: bool) -> Self {
         let full_at = if known.is_some() { f64::MAX } else { 0.0 };
         let state = known.unwrap_or_else(|| {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-            State { line: now, now, nodes: 1, ..State::default() }
+            State { line: now, is_provisional: has_fleet, now, nodes: 1, ..State::default() }
         });
         let (parts, (expiries, inside, used, addresses, tickets, users)) = (state.nodes.max(1), Default::default());
         let (began, ghosts) = ((state.now, Instant::now()), (state.inside / parts, state.now + terms.pass_ms));
@@ -175,7 +175,8 @@ impl LocalStore {
 
     fn remember_user(&mut self, visit: &Visit, number: Option<u64>) {
         if visit.user != 0 && (self.users.len() < MAX_HOLDERS || self.users.contains_key(&visit.user)) {
-            self.users.insert(visit.user, (visit.id, number, self.state.now + visit.holder_ms + visit.terms.pass_ms));
+            let lifetime = if number.is_some() { visit.holder_ms } else { visit.admitted_ms };
+            self.users.insert(visit.user, (visit.id, number, self.state.now + lifetime));
         }
     }
 

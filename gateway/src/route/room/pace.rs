@@ -78,7 +78,7 @@ impl Pace {
             Some(self.expected * (-elapsed / PATIENCE).exp() - arrivals).filter(|&it| it > 0.1).unwrap_or(0.0);
         // Time in which nobody could enter does not count against a called ticket.
         if !room.is_calling || room.is_blocked {
-            self.marked_at = room.now;
+            self.marked_at = (self.marked_at + (elapsed * 1000.0) as u64).min(room.now);
         } else if room.now >= self.marked_at + room.stay_ms {
             (self.floor, self.mark, self.marked_at) = (self.mark, self.called(), room.now);
         }
@@ -90,7 +90,16 @@ impl Pace {
             (self.boost, self.period) = Default::default();
         } else if room.is_blocked {
             (self.boost, self.period) = (self.boost * 0.5_f64.powf(step), Default::default());
-            self.cursor += if is_short_of_seats { 0.0 } else { room.rate * step / 2.0 };
+            // A few who meet at the door by chance are no crowd, and slowing down for them would waste admissions.
+            let is_crowded = self.expected > 2.0 + room.rate;
+            let share = if is_short_of_seats {
+                0.0
+            } else if is_crowded {
+                0.5
+            } else {
+                0.95
+            };
+            self.cursor += room.rate * step * share;
         } else {
             let possible = room.rate.min(free) * step;
             self.adjust_boost([step, possible, arrivals]);
@@ -208,6 +217,27 @@ mod tests {
     fn a_long_run_of_abandoned_tickets_is_passed_quickly_but_no_sooner_than_waiters_are_told() {
         let (first, _) = simulate(20.0, 1 << 20, 100, |place| place >= 20_000)[0];
         assert!((Pace::default().least_time_for(20_000, 20.0)..75.0).contains(&first), "{first}");
+    }
+
+    #[test]
+    fn a_called_ticket_expires_though_the_door_is_often_blocked() {
+        let advance = |pace: Pace, tick: u64| {
+            let (now, is_blocked) = (1_000_000 + tick * 250, tick % 8 < 4);
+            let (issued, redeemed, seats, inside, stay_ms) = (1000, tick, 1000, 0, 3000);
+            pace.advance(&Conditions {
+                now,
+                is_calling: true,
+                issued,
+                redeemed,
+                rate: 4.0,
+                tokens: 1.0,
+                seats,
+                inside,
+                is_blocked,
+                stay_ms,
+            })
+        };
+        assert!((0..80).fold(Pace::default(), advance).floor > 0);
     }
 
     #[test]

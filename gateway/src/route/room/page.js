@@ -26,7 +26,7 @@
     const seconds = Math.max(0, Math.ceil((deadline - performance.now()) / 1000));
     const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
     const two = (/** @type {number} */ number) => String(number).padStart(2, "0");
-    show("countdown", deadline ? `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(seconds % 60)}` : "");
+    show("countdown", deadline && hours < 48 ? `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(seconds % 60)}` : "");
   }
 
   async function poll() {

@@ -38,6 +38,9 @@ impl Page {
 
     /// Double braces around anything but one word, as in a script or a style, stay as they are.
     fn parse(html: &str, is_built_in: bool) -> Result<Self, String> {
+        if html.trim().is_empty() {
+            return Err("the file is empty".into());
+        }
         let mut pieces = html.split("{{");
         let (mut parts, mut text) = (Vec::new(), pieces.next().unwrap_or_default().to_owned());
         for piece in pieces {
@@ -98,7 +101,7 @@ impl Page {
         let (retry, wait) = (notice.retry_seconds, notice.wait_seconds.unwrap_or(0));
         // A refresh is always a GET, so it would drop a form.
         if !is_form {
-            html.push_str(&format!(r#"<noscript><meta http-equiv="refresh" content="{retry}"></noscript>"#));
+            html.push_str(&format!("<noscript>{}</noscript>", pages::refresh(request, retry)));
         }
         html + &format!(
             r#"<script src="{POLL_PATH}{SCRIPT_NAME}" data-room="{room}" data-retry="{retry}" data-wait="{wait}"></script>"#
@@ -139,14 +142,14 @@ fn with_body(notice: &Notice, content_type: &str, body: Vec<u8>) -> Response {
 }
 
 fn language_of(request: &Request<'_>) -> Language {
-    let header = request.header("accept-language").and_then(|value| str::from_utf8(value).ok());
-    header.and_then(Language::preferred).unwrap_or(Language::English)
+    request.language().unwrap_or(Language::English)
 }
 
-/// `4:05`, or `1:04:05`.
+/// `4:05`, or `1:04:05`. The estimate is enough for a wait of days.
 fn as_clock(seconds: u64) -> String {
     match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
         (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
+        (48.., ..) => String::new(),
         (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
     }
 }

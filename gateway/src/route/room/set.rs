@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::config::{RoomConfig, Settings};
 use super::door::Room;
-use super::list::{Listing, Source};
+use super::list::{Listing, NoList, Source};
 use super::page::Page;
 use super::token::Token;
 use crate::app::route::auth::Auth;
@@ -20,8 +20,9 @@ use crate::app::route::limit::{Buckets, canonical_parameter};
 use crate::app::upstream::Upstream;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
-/// The size of the tables of ended passes and of the passes' rate limits.
-const TABLE_KEYS: usize = 16_384;
+/// The sizes of the tables of ended passes, and of the passes' rate limits.
+const REFUSED_KEYS: usize = 131_072;
+const BUCKET_KEYS: usize = 16_384;
 
 /// For a single node that has neither `secret` nor an admin token.
 static OWN_SECRET: LazyLock<String> = LazyLock::new(|| format!("{:032x}", rand::random::<u128>()));
@@ -53,9 +54,13 @@ struct List {
     rooms: HashMap<Vec<u8>, Arc<Room>>,
     /// The purge log's position before the last attempt to download it, and its groups.
     stamp: Option<(Stamp, Vec<Group>)>,
+    /// When that attempt began.
+    asked_at: Option<Instant>,
+    /// False until a download has succeeded.
+    is_known: bool,
 }
 
-/// The list has been purged, or was never downloaded.
+/// The list has been purged, or has never been downloaded.
 pub(crate) struct Outdated;
 
 impl Rooms {
@@ -73,14 +78,15 @@ impl Rooms {
                 .and_then(|old| old.0.get(name))
                 .filter(|old| old.secret == secret && old.source.is_some() == config.source.is_some());
             let sent = token.filter(|_| config.send_admin_token).cloned();
+            let is_known = old.is_some_and(|old| old.list.load().is_known);
             let (rate, rooms) = (config.pass_rate, old.map(|old| old.list.load().rooms.clone()).unwrap_or_default());
             anyhow::Ok(RoomSet {
                 auth: config.auth.as_ref().map(|auth| Auth::new(auth, upstreams)).transpose()?,
                 page: Page::read(config.page.as_deref()).map_err(anyhow::Error::msg)?,
-                refused: old.map_or_else(|| Arc::new(ExpiryTable::new(TABLE_KEYS)), |old| old.refused.clone()),
-                passes: Buckets::new(rate.interval(), rate.count(), TABLE_KEYS),
+                refused: old.map_or_else(|| Arc::new(ExpiryTable::new(REFUSED_KEYS)), |old| old.refused.clone()),
+                passes: Buckets::new(rate.interval(), rate.count(), BUCKET_KEYS),
                 source: config.source.as_ref().map(|url| Source::new(url, sent)).transpose()?,
-                list: ArcSwap::from_pointee(List { rooms, stamp: None }),
+                list: ArcSwap::from_pointee(List { rooms, is_known, ..List::default() }),
                 config: config.clone(),
                 name: name.clone(),
                 secret,
@@ -104,7 +110,7 @@ impl Rooms {
                 tokio::spawn(restart_on_panic("list of rooms", move || keep_listed(set.clone())));
             } else {
                 let room = set.room(b"", set.name.clone(), set.config.opens_at.map(|at| at.0), set.config.settings());
-                set.list.store(Arc::new(List { rooms: [(Vec::new(), room)].into(), stamp: None }));
+                set.list.store(Arc::new(List { rooms: [(Vec::new(), room)].into(), ..List::default() }));
             }
         }
     }
@@ -139,22 +145,23 @@ impl RoomSet {
         let list = self.list.load();
         match &list.stamp {
             _ if self.source.is_none() => Ok(list.rooms.get(b"".as_slice()).cloned()),
-            Some((stamp, groups)) if self.log.is_valid(stamp, groups) => {
+            Some((stamp, groups)) if list.is_known && self.log.is_valid(stamp, groups) => {
                 Ok(list.rooms.get(&*canonical_parameter(parameter)).cloned())
             }
             _ => Err(Outdated),
         }
     }
 
-    /// The same, but it downloads an outdated list first. If that fails, the last list applies.
-    pub(crate) async fn find_room(&self, parameter: &str) -> Option<Arc<Room>> {
+    /// The same, but it downloads an outdated list first. If that fails the last list applies, and without one nobody can
+    /// tell who has to wait.
+    pub(crate) async fn find_room(&self, parameter: &str) -> Result<Option<Arc<Room>>, Outdated> {
         if let Ok(room) = self.try_room(parameter) {
-            return room;
+            return Ok(room);
         }
-        let position = self.log.position();
-        let is_fresh = |list: &List| list.stamp.as_ref().is_some_and(|(stamp, _)| stamp.position().covers(position));
-        self.refresh(|list| !is_fresh(list) && self.try_room(parameter).is_err()).await;
-        self.list.load().rooms.get(&*canonical_parameter(parameter)).cloned()
+        let arrived = Some(Instant::now());
+        self.refresh(|list| list.asked_at < arrived && self.try_room(parameter).is_err()).await;
+        let list = self.list.load();
+        list.is_known.then(|| list.rooms.get(&*canonical_parameter(parameter)).cloned()).ok_or(Outdated)
     }
 
     /// Takes a token from the pass's own bucket, so that a copied pass gains little. One that has a user is not limited.
@@ -174,20 +181,22 @@ impl RoomSet {
         let _downloading = self.downloading.lock().await;
         let (old, stamp) = (self.list.load_full(), Stamp::new(self.log.position()));
         let Some(source) = self.source.as_ref().filter(|_| is_needed(&old)) else { return };
+        let asked_at = Some(Instant::now());
         let list = match source.download().await {
             Ok(listing) => {
                 *self.error.lock() = None;
-                List { rooms: self.rooms_of(&listing), stamp: Some((stamp, listing.groups)) }
+                List { rooms: self.rooms_of(&listing), stamp: Some((stamp, listing.groups)), asked_at, is_known: true }
             }
             Err(error) => {
+                // An origin that has no such page, such as an older release of it, has no rooms.
+                let is_known = old.is_known || error.is::<NoList>();
                 let error = format!("{error:#}");
                 if self.error.lock().replace(error.clone()).as_ref() != Some(&error) {
-                    tracing::warn!(rooms = self.name, "cannot load the list of rooms, so the last one stays: {error}");
+                    let effect = if is_known { "they stay as they are" } else { "their routes answer 503" };
+                    tracing::warn!(rooms = self.name, "cannot load the list of rooms, so {effect}: {error}");
                 }
-                List {
-                    rooms: old.rooms.clone(),
-                    stamp: Some((stamp, old.stamp.clone().map(|(_, groups)| groups).unwrap_or_default())),
-                }
+                let groups = old.stamp.clone().map(|(_, groups)| groups).unwrap_or_default();
+                List { rooms: old.rooms.clone(), stamp: Some((stamp, groups)), asked_at, is_known }
             }
         };
         self.list.store(Arc::new(list));

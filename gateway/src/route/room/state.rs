@@ -11,6 +11,9 @@ use crate::app::route::limit::Rate;
 pub(super) struct State {
     /// Identifies this run of the counter, by when it began. It changes only if every node and Redis have forgotten it.
     pub line: u64,
+    /// A node that could not reach Redis has begun this line by itself, so it must not replace the fleet's.
+    #[serde(skip)]
+    pub is_provisional: bool,
     /// The next ticket's number.
     pub issued: u64,
     /// How many tickets were issued before the opening. `None` until then.
@@ -38,6 +41,7 @@ pub(crate) enum Mode {
     Paused,
     /// Neither happens. Tickets keep their places, and passes go on working.
     Closed,
+    #[serde(alias = "sold-out")]
     SoldOut,
 }
 

@@ -9,8 +9,9 @@ use super::view::View;
 
 /// The most tickets that wait in one room.
 const MAX_WAITING: u64 = 5_000_000;
-/// An address's tickets and a user's are remembered for at least this long after the opening.
-const MIN_HOLDER_MS: u64 = 3_600_000;
+/// For how long a ticket is good after the opening, or after it was issued if that is later.
+pub(super) const TICKET_MS: u64 = 24 * HOUR_MS;
+const HOUR_MS: u64 = 3_600_000;
 /// A ticket that comes again within this time of being exchanged is not given a new one.
 pub(super) const JUST_USED_MS: u64 = 3_000;
 
@@ -52,7 +53,9 @@ pub(super) struct Visit {
     /// An address's tickets below this number are no longer waiting.
     pub waiting_from: u64,
     pub max_issued: u64,
+    /// For how long it is remembered whose a ticket is, and whose a pass.
     pub holder_ms: u64,
+    pub admitted_ms: u64,
     /// The user's ticket with this number has expired, and is to be replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expired_number: Option<u64>,
@@ -121,7 +124,6 @@ impl Visit {
         let (state, terms) = (&view.state, Terms::new(&view.settings, view.opens_at));
         let (called, expected) = (state.pace.called(), state.pace.expected.round());
         let until_open = terms.opens_at.saturating_sub(view.clock(Instant::now()));
-        let in_line = (state.issued.saturating_sub(called) as f64 * terms.interval_ms) as u64;
         Self {
             id: rand::random(),
             place: None,
@@ -132,7 +134,8 @@ impl Visit {
             // A shuffled ticket may have any place among the shuffled ones.
             waiting_from: if state.shuffled.is_some_and(|shuffled| called >= shuffled) { called } else { 0 },
             max_issued: called + MAX_WAITING,
-            holder_ms: until_open + (2 * in_line).clamp(MIN_HOLDER_MS, 24 * MIN_HOLDER_MS),
+            holder_ms: until_open + TICKET_MS,
+            admitted_ms: HOUR_MS + terms.pass_ms,
             expired_number: None,
             just_used_ms: JUST_USED_MS,
             terms,

@@ -11,7 +11,7 @@ local LIFETIME, NODE_TIMEOUT, MAX_ENDED, BATCH = 86400000, 5000, 10000, 1000
 
 -- The older line wins, because a newer one was begun by a node that could not remember it.
 local line = get('line')
-if known and (not line or known.line < line) then
+if known and (not line or known.line < line and not known.is_provisional) then
   line = known.line
   redis.call('HDEL', room, 'shuffled', 'pace_at')
   -- The bucket starts empty, since nobody knows how much of it was spent.

@@ -174,7 +174,7 @@ impl Ticker {
     fn with_local<T>(&self, terms: &Terms, action: impl FnOnce(&mut LocalStore) -> T) -> T {
         let known =
             || self.view.load().as_ref().map(|view| State { now: view.clock(Instant::now()), ..view.state.clone() });
-        action(self.local.lock().get_or_insert_with(|| LocalStore::new(known(), terms)))
+        action(self.local.lock().get_or_insert_with(|| LocalStore::new(known(), terms, self.fleet.is_some())))
     }
 
     pub(super) async fn visit(&self, visit: &Visit, view: &View) -> Visited {

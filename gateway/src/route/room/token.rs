@@ -74,13 +74,10 @@ impl Signer {
 
     /// The value of a `Set-Cookie`. The cookie outlives the tab, but not the token.
     pub(super) fn cookie(&self, token: &Token, request: &Request<'_>, now: u64) -> String {
-        let (seconds, secure) =
-            (token.expires.saturating_sub(now).div_ceil(1000), if request.scheme == "https" { "; Secure" } else { "" });
-        format!(
-            "{}={}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}",
-            self.cookie_name,
-            self.encode(token)
-        )
+        // A payment page sends its buyer back by a POST. Without the pass, that would get a ticket in its place.
+        let scope = if request.scheme == "https" { "SameSite=None; Secure" } else { "SameSite=Lax" };
+        let seconds = token.expires.saturating_sub(now).div_ceil(1000);
+        format!("{}={}; Max-Age={seconds}; Path=/; HttpOnly; {scope}", self.cookie_name, self.encode(token))
     }
 
     pub(super) fn removal(&self) -> String {

@@ -14,7 +14,7 @@ end
 local function remember_user(number)
   if has_user then
     redis.call('HSET', user, 'id', request.id, 'line', line, 'number', number)
-    redis.call('PEXPIRE', user, request.holder_ms + request.pass_ms)
+    redis.call('PEXPIRE', user, number >= 0 and request.holder_ms or request.admitted_ms)
   end
 end
 

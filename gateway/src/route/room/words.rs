@@ -19,9 +19,11 @@ pub(super) struct Words {
 pub(super) fn form_note(language: Language) -> &'static str {
     match language {
         English => {
-            "Your form has not been sent yet. Keep this page open. To send it, reload the page and agree to send it again."
+            "Your form has not been sent yet. Keep this page open, and agree if the browser asks to send it again. Without JavaScript, reload the page to try."
         }
-        Chinese => "你的表单尚未提交。请保持此页面打开；刷新页面并确认重新提交即可再次发送。",
+        Chinese => {
+            "你的表单尚未提交。请保持此页面打开，浏览器询问时请确认重新提交。未启用 JavaScript 时请刷新页面重试。"
+        }
     }
 }
 

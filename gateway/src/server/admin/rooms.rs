@@ -43,7 +43,7 @@ pub(super) async fn change(
         "resume" => Change::Mode(Mode::Open),
         "open" => Change::OpenNow,
         "close" => Change::Mode(Mode::Closed),
-        "sold-out" => Change::Mode(Mode::SoldOut),
+        "sold-out" | "sold_out" => Change::Mode(Mode::SoldOut),
         "rate" => Change::Rate(parse::<NewRate>(body)?.rate),
         _ => {
             return Err(ApiError::new(
