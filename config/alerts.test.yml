@@ -28,6 +28,7 @@ tests:
       - { series: levee_backend_orders_queued, values: 5+0x120 }
       - { series: levee_backend_orders_written_total, values: 0+100x60 6000+0x60 }
       - { series: levee_backend_dead_letters, values: 4+0x60 4+1x60 }
+      - { series: levee_backend_webhooks_failing, values: 0+0x60 1+0x60 }
     promql_expr_test:
       - expr: count(ALERTS)
         eval_time: 59m
@@ -52,3 +53,4 @@ tests:
           - { labels: '{alertname="LeveeBackendPurgesOverdue"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersNotWritten"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersFailed"}', value: 1 }
+          - { labels: '{alertname="LeveeWebhookFailing"}', value: 1 }

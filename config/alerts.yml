@@ -144,3 +144,11 @@ groups:
         annotations:
           summary: Accepted orders could not be written
           description: They are recorded as dead letters, and their buyers are told that they failed.
+
+      - alert: LeveeWebhookFailing
+        expr: max(levee_backend_webhooks_failing) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A webhook is not taking its order events
+          description: They wait, and none is lost. The backends' logs have the cause.

@@ -6,7 +6,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use axum::{Router, extract::State, routing::post};
+use axum::extract::State;
 use futures::FutureExt;
 use levee_shared::cdc::{Changes, DatabaseUrl, Follower, RowChange, Source, Table};
 use tokio::runtime::Handle;
@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     outbox::Purge,
     sale, shops, users,
-    web::{Admin, ApiResponse},
+    web::{Admin, ApiResponse, Routes, routes},
 };
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
@@ -73,10 +73,14 @@ async fn purge(app: Arc<App>, changes: Changes) -> anyhow::Result<()> {
     purged.await.map_err(|error| anyhow!("{error}"))
 }
 
-pub(crate) fn routes(follower: Option<Arc<Follower>>) -> Router {
-    Router::new().route("/internal/sync", post(sync)).with_state(follower)
+pub(crate) fn routes(follower: Option<Arc<Follower>>) -> Routes {
+    routes![follower => sync]
 }
 
+#[utoipa::path(
+    post, path = "/internal/sync", summary = "Wait until every change made in SQL is purged",
+    security(("admin" = [])),
+)]
 async fn sync(_: Admin, State(follower): State<Option<Arc<Follower>>>) -> Result<ApiResponse> {
     let follower = follower.ok_or_else(|| Error::Invalid("a sync needs follow_binlog = true".into()))?;
     follower.sync(SYNC_TIMEOUT).await.map_err(|cause| Error::unavailable("the binary log", cause))?;

@@ -22,6 +22,7 @@ Examples:
 
 Environment:
   LEVEE_ADMIN_TOKEN   The bearer token for admin routes, which are refused without it.
+  LEVEE_READ_TOKEN    A second token, for the admin routes that change nothing.
   LEVEE_SMS_TOKEN     A bearer token to send to the SMS webhook.";
 
 /// Levee's shop, login and flash-sale backend. Flags override the file.
@@ -43,7 +44,7 @@ struct Cli {
     /// Pass orders through this RabbitMQ: amqp://USER:PASSWORD@HOST:5672/%2f
     #[arg(long, value_name = "URL", env = "LEVEE_AMQP_URL", hide_env_values = true)]
     amqp: Option<String>,
-    /// Fill an empty database with invented shops and a running sale, and log login codes
+    /// Fill an empty database with invented shops and sales, log login codes, and let buyers pretend to pay
     #[arg(long)]
     demo_data: bool,
     #[command(subcommand)]

@@ -7,7 +7,12 @@ use chrono_tz::Tz;
 use levee_shared::{LogConfig, Networks, RedisConfig, RedisSettings};
 use serde::Deserialize;
 
-use crate::{cache::CacheConfig, sale::SaleConfig, time::TimeZones, users::LoginConfig};
+use crate::{
+    cache::CacheConfig,
+    sale::{SaleConfig, Webhooks},
+    time::TimeZones,
+    users::LoginConfig,
+};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +35,7 @@ pub(crate) struct Config {
     pub cache: CacheConfig,
     pub login: LoginConfig,
     pub sale: SaleConfig,
+    pub webhooks: Webhooks,
 }
 
 impl Default for Config {
@@ -47,6 +53,7 @@ impl Default for Config {
             cache: CacheConfig::default(),
             login: LoginConfig::default(),
             sale: SaleConfig::default(),
+            webhooks: Webhooks::default(),
         }
     }
 }
@@ -61,6 +68,7 @@ impl Config {
         self.redis.base.validate().map_err(under("redis"))?;
         self.cache.validate().map_err(under("cache"))?;
         self.sale.validate().map_err(under("sale"))?;
+        self.webhooks.validate()?;
         self.login.validate().map_err(under("login"))
     }
 

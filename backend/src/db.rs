@@ -13,8 +13,8 @@ pub(crate) use lenient::{Lenient, readable};
 pub(crate) use number::{Id, Int};
 pub(crate) use open::open;
 use sqlx::{
-    MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction, mysql::MySqlQueryResult,
-    sqlite::SqliteQueryResult,
+    AssertSqlSafe, MySql, MySqlConnection, MySqlPool, Sqlite, SqliteConnection, SqlitePool, Transaction,
+    mysql::MySqlQueryResult, sqlite::SqliteQueryResult,
 };
 pub(crate) use timestamp::Timestamp;
 
@@ -63,6 +63,29 @@ impl<S, M> Driver<S, M> {
             Self::MySql(_) => mysql,
         }
     }
+
+    /// The SQL for the database's clock in Unix milliseconds. Deadlines go by it, so the backends' own need not agree.
+    pub(crate) fn now(&self) -> &'static str {
+        self.dialect(
+            "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
+            "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+        )
+    }
+
+    /// The start of an `INSERT` that skips a row whose key is taken.
+    pub(crate) fn insert_ignore(&self) -> &'static str {
+        self.dialect("INSERT OR IGNORE", "INSERT IGNORE")
+    }
+
+    /// The end of a `SELECT` that locks its rows. On SQLite a transaction has locked everything already.
+    pub(crate) fn for_update(&self) -> &'static str {
+        self.dialect("", "FOR UPDATE")
+    }
+
+    /// Follows a table's name. For a long list of ids MySQL might otherwise scan the table, and lock all its rows.
+    pub(crate) fn by_primary_key(&self) -> &'static str {
+        self.dialect("", "FORCE INDEX (PRIMARY)")
+    }
 }
 
 impl Db {
@@ -104,12 +127,28 @@ impl Tx {
         }
     }
 
+    /// Runs a statement as text, without preparing it, and returns how many rows it matched. Use it for batches, since a
+    /// prepared statement would fit only one batch size. It must not contain anybody's text.
+    pub(crate) async fn run(&mut self, statement: String) -> sqlx::Result<u64> {
+        Ok(sql!(self, |conn| sqlx::raw_sql(AssertSqlSafe(statement)).execute(conn).await?.rows_affected()))
+    }
+
+    /// The same for a query whose one column is an id.
+    pub(crate) async fn ids(&mut self, select: String) -> sqlx::Result<Vec<Id>> {
+        sql!(self, |conn| sqlx::query_scalar(AssertSqlSafe(select)).persistent(false).fetch_all(conn).await)
+    }
+
     pub(crate) async fn commit(self) -> sqlx::Result<()> {
         match self {
             Self::Sqlite(tx) => tx.commit().await,
             Self::MySql(tx) => with_timeout(tx.commit()).await,
         }
     }
+}
+
+/// For `IN (…)` and `VALUES`.
+pub(crate) fn comma_separated(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
 }
 
 /// The id that an `INSERT` gave its row.

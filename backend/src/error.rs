@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use http::StatusCode;
 use sqlx::mysql::MySqlDatabaseError;
 
 use crate::db::failover;
@@ -14,8 +15,18 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{code}")]
 pub(crate) struct Refusal {
     pub code: &'static str,
-    pub message: &'static str,
+    pub english: &'static str,
+    pub chinese: &'static str,
 }
+
+impl Refusal {
+    pub(crate) const fn new(code: &'static str, english: &'static str, chinese: &'static str) -> Self {
+        Self { code, english, chinese }
+    }
+}
+
+pub(crate) const TOO_MANY: Refusal =
+    Refusal::new("too_many_attempts", "Too many attempts. Wait a little.", "操作过于频繁，请稍后再试");
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -26,6 +37,9 @@ pub(crate) enum Error {
     Invalid(String),
     #[error("{0}")]
     Unauthorized(&'static str),
+    /// A refusal that has an HTTP status of its own.
+    #[error("{1}")]
+    Rejected(StatusCode, Refusal),
     #[error("the request's body is larger than {0} bytes")]
     TooLarge(usize),
     /// A dependency is down. The client is told which one; the cause is only logged.

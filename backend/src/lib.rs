@@ -7,6 +7,7 @@
 
 #![warn(unreachable_pub)]
 
+mod admin;
 mod app;
 mod binlog;
 mod cache;
@@ -15,13 +16,14 @@ mod config;
 mod db;
 mod demo;
 mod error;
+mod failure_log;
 mod metrics;
 mod outbox;
+mod pages;
 mod sale;
 mod server;
 mod shops;
 mod status;
-mod storefront;
 mod tasks;
 mod time;
 mod users;

@@ -63,21 +63,29 @@ impl Outbox {
         if self.overdue() >= MAX_OVERDUE {
             return Err(Error::unavailable("writing", format!("{MAX_OVERDUE} purges are waiting for Redis")));
         }
-        let row = self.enqueue(&mut tx, &purge).await?;
+        let rows = self.enqueue(&mut tx, &purge).await?;
         tx.commit().await?;
-        let purged = self.purge(&purge).await;
-        match &purged {
-            Ok(()) => self.remove_finished(&[row]).await,
-            Err(error) => tracing::warn!("a write is committed, but its purge has to wait: {error}"),
-        }
-        Ok(CommittedWrite::new(purge, purged.is_ok()))
+        Ok(self.finish(&rows, purge).await)
     }
 
-    /// Inserts the outbox row in this transaction, and returns its id. Unless the caller deletes it, a relay runs it.
-    pub(crate) async fn enqueue(&self, tx: &mut Tx, purge: &Purge) -> Result<Id> {
-        let json = serde_json::to_string(purge).map_err(Error::internal)?;
-        let insert = "INSERT INTO levee_outbox (purge_json) VALUES (?)";
-        Ok(sql!(tx, |conn| sqlx::query(insert).bind(json).execute(conn).await?.new_id()))
+    /// Runs the purge of a write that is committed, and deletes its rows.
+    pub(crate) async fn finish(&self, rows: &[Id], purge: Purge) -> CommittedWrite {
+        let purged = self.purge(&purge).await;
+        match &purged {
+            Ok(()) => self.remove_finished(rows).await,
+            Err(error) => tracing::warn!("a write is committed, but its purge has to wait: {error}"),
+        }
+        CommittedWrite::new(purge, purged.is_ok())
+    }
+
+    /// Inserts the outbox rows in this transaction, and returns their ids. Unless the caller deletes them, a relay runs them.
+    pub(crate) async fn enqueue(&self, tx: &mut Tx, purge: &Purge) -> Result<Vec<Id>> {
+        let (insert, mut rows) = ("INSERT INTO levee_outbox (purge_json) VALUES (?)", Vec::new());
+        for part in purge.parts() {
+            let json = serde_json::to_string(&part).map_err(Error::internal)?;
+            rows.push(sql!(tx, |conn| sqlx::query(insert).bind(json).execute(conn).await?.new_id()));
+        }
+        Ok(rows)
     }
 
     /// Runs a purge's steps and then the purge itself. It writes no outbox row, so nothing retries it if it fails.

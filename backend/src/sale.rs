@@ -16,7 +16,8 @@
 //!    `failed`.
 //! 5. After the commit the writer removes the orders from the pending hash, and the worker acknowledges the batch. A
 //!    crash before that causes a redelivery, which is harmless because storing an order is idempotent.
-//! 6. The buyer learns the state through [`polling`].
+//! 6. The buyer learns the state through [`orders`], which also pays, cancels, refunds and redeems a stored order. Each
+//!    new [`status`] is one of the [`events`], which [`webhooks`] pass on.
 //!
 //! # Keeping Redis in step with the database
 //!
@@ -34,13 +35,15 @@ mod busy;
 mod captcha;
 mod clock;
 mod config;
-mod failure_log;
+mod events;
 mod keys;
+mod ledger;
 mod loader;
 mod metrics;
 mod order;
 mod order_ids;
-mod polling;
+mod orders;
+mod plain;
 mod purge;
 mod queue;
 mod rabbitmq;
@@ -50,23 +53,26 @@ mod reconcile;
 mod refusal;
 mod room;
 mod state;
+mod status;
+mod stock;
 mod store;
 mod sweep;
 mod vouchers;
+mod webhooks;
 mod worker;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::Router;
-
 use self::{
     admission::{Admission, RefusalCache, ScriptRunner},
     audit::Audit,
     busy::BusySales,
+    events::Feed,
     loader::SaleLoader,
     order_ids::OrderIds,
-    polling::Polling,
+    orders::{Lookup, OrderViews},
+    plain::PlainVouchers,
     queue::OrderQueue,
     rabbitmq::RabbitMq,
     rebuild::Rebuilder,
@@ -82,20 +88,21 @@ pub(crate) use self::{
     config::SaleConfig,
     metrics::SaleMetrics,
     vouchers::{TABLES, add_demo, with_voucher_lists},
+    webhooks::Webhooks,
 };
-use crate::app::App;
+use crate::{app::App, web::Routes};
 
 /// Longer than the default Redis timeout, because a buyer whose admission times out cannot tell whether it succeeded.
 const REDIS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the server needs from this feature once it is started.
 pub(crate) struct Sales {
-    pub routes: Router,
+    pub routes: Routes,
     pub metrics: Arc<SaleMetrics>,
 }
 
 /// Builds the parts, each from those above it, and starts their background tasks.
-pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
+pub(crate) async fn start(app: &App, config: &SaleConfig, webhooks: &Webhooks, is_demo: bool) -> anyhow::Result<Sales> {
     let App { db, outbox, tasks, .. } = app;
     let zones = app.zones;
     let timeout = REDIS_TIMEOUT.max(app.redis.config().timeout);
@@ -125,7 +132,10 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
     let loader = Arc::new(SaleLoader::new(redis.clone(), zones, reader.clone(), rebuilder.clone()));
     let refusals = Arc::new(RefusalCache::new(&app.caches));
     let scripts = Arc::new(ScriptRunner::new(redis.clone(), config, refusals.clone(), loader.clone()));
+    let views = OrderViews { db: db.clone(), zones, has_pretend_checkout: is_demo };
+    let feed = Feed(views.clone());
 
+    webhooks::start(app, webhooks, &feed, &metrics.failing_webhooks).await?;
     outbox.register_step(purge::SYNC_STEP, move |voucher| loader.clone().sync(voucher));
     for _ in 0..config.writers {
         let (worker, rabbitmq) = (Worker { queue: queue.clone(), writer: writer.clone() }, rabbitmq.clone());
@@ -139,7 +149,13 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
         reader: reader.clone(),
         busy: busy.clone(),
         queue: queue.clone(),
-        reconciler: Arc::new(Reconciler { zones, reader: reader.clone(), writer, rebuilder, outbox: outbox.clone() }),
+        reconciler: Arc::new(Reconciler {
+            zones,
+            reader: reader.clone(),
+            writer,
+            rebuilder: rebuilder.clone(),
+            outbox: outbox.clone(),
+        }),
         metrics: metrics.clone(),
         tasks: tasks.clone(),
         writes_orders: config.writers > 0,
@@ -148,6 +164,7 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
 
     let admission = Admission {
         refusals,
+        plain: PlainVouchers::new(app, ids.clone()),
         ids,
         scripts: scripts.clone(),
         queue,
@@ -156,13 +173,14 @@ pub(crate) fn start(app: &App, config: &SaleConfig) -> anyhow::Result<Sales> {
         recent: recent.clone(),
         metrics: metrics.clone(),
     };
-    let routes = Router::new()
+    let routes = Routes::new()
         .merge(admission.routes())
         .merge(captcha::routes(redis.clone(), scripts))
-        .merge(Polling { db: db.clone(), redis, reader: reader.clone(), busy, recent }.routes())
+        .merge(orders::start(app, Lookup { views, redis, reader: reader.clone(), busy, recent }, metrics.clone()))
+        .merge(feed.routes())
         .merge(SaleRooms { db: db.clone(), zones, reader: reader.clone() }.routes())
         .merge(Audit { db: db.clone(), zones, reader }.routes())
         .merge(clock::routes(app.redis.clone()))
-        .merge(vouchers::routes(app));
+        .merge(vouchers::routes(app, rebuilder));
     Ok(Sales { routes, metrics })
 }

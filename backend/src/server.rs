@@ -19,6 +19,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    admin,
     app::App,
     binlog,
     cache::Caches,
@@ -27,13 +28,13 @@ use crate::{
     error::Error,
     metrics::Metrics,
     outbox::{Outbox, Relay},
+    pages,
     sale::{self, Sales},
     shops,
     status::{self, Status},
-    storefront,
     tasks::Tasks,
     users::Users,
-    web::{self, ApiResponse, AuthConfig, RequestMetrics},
+    web::{self, ApiResponse, AuthConfig, RequestMetrics, Routes},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -46,7 +47,7 @@ pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_da
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
     let source = config.follow_binlog.then(|| binlog::source(&config.database)).transpose()?;
     let app = connect(&config, admin_token).await?;
-    let sales = sale::start(&app, &config.sale)?;
+    let sales = sale::start(&app, &config.sale, &config.webhooks, demo_data).await?;
     if demo_data {
         demo::fill(&app).await.context("cannot add the demo data")?;
     }
@@ -54,6 +55,7 @@ pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_da
     let router = router(&app, sales, follower.clone(), &config).await?;
     let outbox = app.outbox.clone();
     app.tasks.supervise("outbox relay", move || Relay::new(outbox.clone()).run());
+    admin::forget_old_keys(&app);
 
     let served = serve(listener, router).await;
 
@@ -72,7 +74,7 @@ pub(crate) async fn run(config: Config, admin_token: Option<AdminToken>, demo_da
 }
 
 async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Result<Arc<App>> {
-    let zones = config.zones()?;
+    let (zones, read_token) = (config.zones()?, read_token(admin_token.as_ref())?);
     let db = db::open(&config.database, config.database_connections).await?;
     let redis = Redis::new(&config.redis.base)?;
     match redis.probe().await {
@@ -83,6 +85,12 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
     if admin_token.is_none() {
         tracing::warn!("LEVEE_ADMIN_TOKEN is not set, so admin routes and the id lists are refused");
     }
+    let auth = AuthConfig {
+        admin_token,
+        read_token,
+        trusted_proxies: config.trusted_proxies.clone(),
+        guesses: Default::default(),
+    };
     let metrics = Metrics::default();
     let log = PurgeLog::start(redis.clone(), Audience::Backends, config.redis.roll_call, |_| {}).await?;
     Ok(Arc::new(App {
@@ -92,9 +100,21 @@ async fn connect(config: &Config, admin_token: Option<AdminToken>) -> anyhow::Re
         redis,
         zones,
         metrics,
-        auth: Arc::new(AuthConfig { admin_token, trusted_proxies: config.trusted_proxies.clone() }),
+        auth: Arc::new(auth),
         tasks: Tasks::default(),
     }))
+}
+
+fn read_token(admin_token: Option<&AdminToken>) -> anyhow::Result<Option<AdminToken>> {
+    const VARIABLE: &str = "LEVEE_READ_TOKEN";
+    let Some(text) = std::env::var_os(VARIABLE) else { return Ok(None) };
+    let Ok(token) = text.to_string_lossy().parse::<AdminToken>() else {
+        bail!("{VARIABLE} must be visible ASCII characters, without spaces");
+    };
+    match admin_token {
+        Some(admin) if admin.header_value() != token.header_value() => Ok(Some(token)),
+        _ => bail!("{VARIABLE} needs a different LEVEE_ADMIN_TOKEN beside it"),
+    }
 }
 
 /// The state of [`wrap_request`].
@@ -112,13 +132,14 @@ async fn router(
 ) -> anyhow::Result<Router> {
     let users = Users::new(app, &config.login, config.follow_binlog)?;
     status::warn_of_hmdp_orders(app).await;
-    let routes = Router::new()
+    let routes = Routes::new()
         .merge(shops::routes(app))
         .merge(users.routes())
         .merge(sales.routes)
         .merge(binlog::routes(follower.clone()))
         .merge(status::routes(Status::new(app, sales.metrics, follower)))
-        .merge(storefront::routes()?)
+        .merge(pages::routes()?);
+    let routes = web::into_router(routes)
         .fallback(async || ApiResponse::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {
             ApiResponse::failure(StatusCode::METHOD_NOT_ALLOWED, "bad_method", "this route does not take this method")
@@ -128,19 +149,24 @@ async fn router(
     Ok(routes.layer(middleware::from_fn_with_state(Arc::new(state), wrap_request)))
 }
 
-/// The middleware around every route: logging and metrics, login lookup, the timeout, 304s and default headers.
+/// The middleware around every route: logging and metrics, login lookup, the timeout, the language, 304s and default headers.
 async fn wrap_request(State(state): State<Arc<MiddlewareState>>, request: Request, next: Next) -> Response {
     web::observe(&state.metrics, request, async |mut request| {
         let if_none_match = request.headers().get(header::IF_NONE_MATCH).cloned();
+        let language = web::language_of(request.headers());
         let respond = async {
             let login = state.users.identify(request.headers()).await;
             request.extensions_mut().insert(login);
             request.extensions_mut().insert(state.app.auth.clone());
-            next.run(request).await
+            if request.method().is_safe() || !state.app.auth.is_operator(request.headers()) {
+                return next.run(request).await;
+            }
+            admin::around_write(&state.app, request, next).await.into_response()
         };
         let mut response = timeout(REQUEST_TIMEOUT, respond).await.unwrap_or_else(|_| {
             Error::unavailable("the backend", format!("no answer in {REQUEST_TIMEOUT:?}")).into_response()
         });
+        web::translate(&mut response, language);
         if let Some(if_none_match) = if_none_match {
             web::revalidate(&if_none_match, &mut response);
         }

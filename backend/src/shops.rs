@@ -1,21 +1,24 @@
 //! Shops and their types: public reads through the local cache, and the administrator's writes.
 
+mod import;
+mod name_search;
 mod nearby;
 mod read;
+mod sheet;
+mod types;
 mod write;
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    extract::State,
-    response::Response,
-    routing::{get, post},
-};
+use axum::{extract::State, response::Response};
 use serde::Deserialize;
+use utoipa::IntoParams;
 pub(crate) use write::{ShopFields, insert};
 
-use self::{nearby::Coordinates, read::List};
+use self::{
+    nearby::{Coordinates, Ranking},
+    read::{List, Shop, ShopType},
+};
 use crate::{
     app::App,
     binlog::{self, TableRule},
@@ -23,10 +26,10 @@ use crate::{
     db::Id,
     error::{Error, Refusal, Result},
     outbox::Purge,
-    web::{Admin, ApiResponse, CacheableResponse, PathId, Query, check_range, check_text, id_list},
+    web::{Admin, ApiResponse, CacheableResponse, PathId, Query, Routes, check_range, check_text, id_list, routes},
 };
 
-const NOT_FOUND: Refusal = Refusal { code: "shop_not_found", message: "店铺不存在" };
+const NOT_FOUND: Refusal = Refusal::new("shop_not_found", "There is no such shop.", "店铺不存在");
 
 /// The name of the gateways' guard for shop ids, and of the cache group that holds every shop and list of shops.
 const SHOPS: &str = "shops";
@@ -65,7 +68,7 @@ struct Shops {
     types: LocalCache<(), CacheableResponse>,
 }
 
-pub(crate) fn routes(app: &Arc<App>) -> Router {
+pub(crate) fn routes(app: &Arc<App>) -> Routes {
     let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
     let shops = Shops {
         app: app.clone(),
@@ -73,17 +76,11 @@ pub(crate) fn routes(app: &Arc<App>) -> Router {
         lists: app.caches.create("shop_lists", entries / 10, ttl),
         types: app.caches.create("shop_types", entries, ttl),
     };
-    Router::new()
-        .route("/shop/{id}", get(by_id))
-        .route("/shop/of/type", get(of_type))
-        .route("/shop/of/name", get(of_name))
-        .route("/shop-type/list", get(types))
-        .route("/internal/ids/shops", get(ids))
-        .with_state(Arc::new(shops))
-        .route("/shop", post(write::create).put(write::update))
-        .with_state(app.clone())
+    let writes = routes![app.clone() => write::create, write::update, import::import, types::create, types::update, types::delete];
+    routes![Arc::new(shops) => by_id, of_type, of_name, list_types, ids].merge(writes)
 }
 
+#[utoipa::path(get, path = "/shop/{id}", summary = "A shop", responses((status = 200, body = Shop)))]
 async fn by_id(State(state): State<Arc<Shops>>, PathId(id): PathId) -> Result<CacheableResponse> {
     let (groups, config) = ([&shop_group(id), SHOPS], &state.app.caches.config);
     let load = async {
@@ -95,38 +92,62 @@ async fn by_id(State(state): State<Arc<Shops>>, PathId(id): PathId) -> Result<Ca
     state.shops.get(id, &groups, load).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
 struct OfType {
     type_id: Id,
+    /// The page.
+    #[param(minimum = 1, maximum = 1_000_000)]
     current: Option<u32>,
+    /// With `y`: only shops within 5 km of this longitude, nearest first.
+    #[param(minimum = -180, maximum = 180)]
     x: Option<f64>,
+    #[param(minimum = -90, maximum = 90)]
     y: Option<f64>,
+    /// `comments` or `score`, to have the highest first.
+    sort_by: Option<String>,
 }
 
+#[utoipa::path(
+    get, path = "/shop/of/type", summary = "The shops of a type, 5 a page", params(OfType),
+    responses((status = 200, body = Vec<Shop>)),
+)]
 async fn of_type(State(state): State<Arc<Shops>>, Query(query): Query<OfType>) -> Result<CacheableResponse> {
+    let ranking = query.sort_by.as_deref().and_then(Ranking::named);
     let list = match (query.x, query.y) {
-        (None, None) => List::OfType(query.type_id),
-        (Some(x), Some(y)) => List::Near(query.type_id, Coordinates::new(x, y)?),
+        (None, None) => List::OfType(query.type_id, ranking),
+        (Some(x), Some(y)) => List::Near(query.type_id, Coordinates::new(x, y)?, ranking),
         (None, Some(_)) => return Err(Error::invalid("x", "is required with y")),
         (Some(_), None) => return Err(Error::invalid("y", "is required with x")),
     };
     state.page(list, query.current).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct OfName {
     #[serde(default)]
+    #[param(required = false, max_length = 128)]
     name: String,
+    /// The page.
+    #[param(minimum = 1, maximum = 1_000_000)]
     current: Option<u32>,
 }
 
+#[utoipa::path(
+    get, path = "/shop/of/name", summary = "The shops whose name contains a text, 10 a page", params(OfName),
+    responses((status = 200, body = Vec<Shop>)),
+)]
 async fn of_name(State(state): State<Arc<Shops>>, Query(query): Query<OfName>) -> Result<CacheableResponse> {
     check_text("name", &query.name, 0..=write::MAX_NAME)?;
     state.page(List::Named(query.name.trim().to_owned()), query.current).await
 }
 
-async fn types(State(state): State<Arc<Shops>>) -> Result<CacheableResponse> {
+#[utoipa::path(
+    get, path = "/shop-type/list", summary = "The types of shop", responses((status = 200, body = Vec<ShopType>)),
+)]
+async fn list_types(State(state): State<Arc<Shops>>) -> Result<CacheableResponse> {
     let config = &state.app.caches.config;
     let load = async {
         CacheableResponse::new(
@@ -138,8 +159,12 @@ async fn types(State(state): State<Arc<Shops>>) -> Result<CacheableResponse> {
     state.types.get((), &[TYPES_GROUP], load).await
 }
 
+#[utoipa::path(
+    get, path = "/internal/ids/shops", summary = "Every shop's id, for a guard",
+    responses((status = 200, description = "One id a line", content_type = "text/plain")), security(("admin" = [])),
+)]
 async fn ids(_: Admin, State(state): State<Arc<Shops>>) -> Result<Response> {
-    id_list(&state.app.db, "tb_shop").await
+    id_list(state.app.db.clone(), "tb_shop").await
 }
 
 impl Shops {

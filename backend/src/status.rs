@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, extract::State, response::IntoResponse, routing::get};
+use axum::{extract::State, response::IntoResponse};
 use http::{StatusCode, header};
 use levee_shared::cdc::{Follower, Severity};
 use prometheus_client::metrics::gauge::Gauge;
@@ -18,7 +18,7 @@ use crate::{
     db::sql,
     error::Result,
     sale::SaleMetrics,
-    web::{Admin, ApiResponse},
+    web::{Admin, ApiResponse, Routes, routes},
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,17 +39,18 @@ impl Status {
     }
 }
 
-pub(crate) fn routes(status: Status) -> Router {
-    Router::new()
-        .route("/healthz", get(async || ApiResponse::data(())))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
-        .route("/internal/stats", get(stats))
-        .with_state(Arc::new(status))
+pub(crate) fn routes(status: Status) -> Routes {
+    routes![Arc::new(status) => alive, ready, metrics, stats]
+}
+
+#[utoipa::path(get, path = "/healthz", summary = "Whether the process runs")]
+async fn alive() -> ApiResponse {
+    ApiResponse::data(())
 }
 
 /// The backend is ready if the database responds and orders are being written. Redis's state is only reported, since
 /// browsing works without it.
+#[utoipa::path(get, path = "/readyz", summary = "Whether it should get traffic")]
 async fn ready(State(status): State<Arc<Status>>) -> ApiResponse {
     let Status { app, sales, binlog } = &*status;
     if binlog.as_ref().is_some_and(|(follower, _)| !follower.has_tried()) {
@@ -69,6 +70,10 @@ async fn ready(State(status): State<Arc<Status>>) -> ApiResponse {
     ApiResponse::data(json!({ "redis": app.redis.is_up() }))
 }
 
+#[utoipa::path(
+    get, path = "/metrics", summary = "Metrics",
+    responses((status = 200, description = "Prometheus's text format", content_type = "text/plain")),
+)]
 async fn metrics(State(status): State<Arc<Status>>) -> Result<impl IntoResponse> {
     let Status { app, binlog, .. } = &*status;
     if let Some((follower, lag)) = binlog {
@@ -80,6 +85,11 @@ async fn metrics(State(status): State<Arc<Status>>) -> Result<impl IntoResponse>
 }
 
 /// Uses the format that the dashboard reads from any upstream, so it has no `success` envelope.
+#[utoipa::path(
+    get, path = "/internal/stats", summary = "Statistics for a gateway's dashboard",
+    responses((status = 200, description = "Figures, tables and warnings", content_type = "application/json")),
+    security(("admin" = [])),
+)]
 async fn stats(_: Admin, State(status): State<Arc<Status>>) -> axum::Json<Value> {
     let Status { app, sales, binlog } = &*status;
     let mut warnings = Vec::new();
@@ -88,6 +98,9 @@ async fn stats(_: Admin, State(status): State<Arc<Status>>) -> axum::Json<Value>
     }
     if let stuck @ 1.. = sales.stuck.get() {
         warnings.push(format!("Orders are not being written, and {stuck} are waiting. The backends' logs say why."));
+    }
+    if sales.failing_webhooks.get() > 0 {
+        warnings.push("A webhook is not taking its events. They wait, and the backends' logs say why.".to_owned());
     }
     if levee_shared::task_restarts() > 0 {
         warnings.push("A backend's background task has failed and was restarted. Its log has the cause.".to_owned());

@@ -1,7 +1,11 @@
 //! Background tasks that run until the backend shuts down.
 
-use tokio::task::JoinHandle;
+use std::{sync::Arc, time::Duration};
+
+use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{error::Result, failure_log::FailureLog};
 
 /// Cheap to clone.
 #[derive(Clone, Default)]
@@ -22,6 +26,23 @@ impl Tasks {
         F: Future<Output = ()> + Send + 'static,
     {
         self.spawn(levee_shared::supervise(name, start));
+    }
+
+    /// Runs a job again and again, with a pause after each run. A failure is logged once, until the job works again.
+    pub(crate) fn repeat<F>(&self, name: &'static str, pause: Duration, job: impl Fn() -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let job = Arc::new(job);
+        self.supervise(name, move || {
+            let (job, mut failures) = (job.clone(), FailureLog::new(name));
+            async move {
+                loop {
+                    failures.record(job().await);
+                    sleep(pause).await;
+                }
+            }
+        });
     }
 
     /// Cancels every task, and waits until all have ended.

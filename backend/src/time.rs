@@ -1,5 +1,8 @@
 //! Converts times between three forms: a client's input, the shop's local time, and the database's timestamps.
 
+use std::fmt;
+use utoipa::ToSchema;
+
 use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, SubsecRound, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize, Serializer};
@@ -7,7 +10,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::error::{Error, Result};
 
 /// An instant, serialized as the shop's local time: `2022-10-09T00:00:00`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[schema(value_type = String, example = "2027-03-01T10:00:00")]
 pub(crate) struct Time(DateTime<Tz>);
 
 impl Time {
@@ -16,9 +20,15 @@ impl Time {
     }
 }
 
+impl fmt::Display for Time {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.format("%Y-%m-%dT%H:%M:%S").fmt(out)
+    }
+}
+
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(&self.0.format("%Y-%m-%dT%H:%M:%S"))
+        out.collect_str(self)
     }
 }
 
@@ -69,6 +79,10 @@ impl TimeZones {
     /// The instant as a [`Time`], truncated to the second.
     pub(crate) fn at(self, instant: DateTime<Utc>) -> Time {
         Time(instant.trunc_subsecs(0).with_timezone(&self.shop))
+    }
+
+    pub(crate) fn at_millis(self, millis: i64) -> Time {
+        self.at(DateTime::from_timestamp_millis(millis).unwrap_or_default())
     }
 
     /// Turns a client's time into an instant. Rejects one that MySQL's `TIMESTAMP` cannot hold.

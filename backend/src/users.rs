@@ -1,8 +1,10 @@
-//! Users: logging in by SMS code or by password, staying logged in, and profiles.
+//! Users: logging in by SMS code or by password, staying logged in, profiles and bans.
 
 mod account;
+mod bans;
 mod code;
 mod config;
+mod customers;
 mod login;
 mod password;
 mod phone;
@@ -10,28 +12,36 @@ mod profile;
 mod quota;
 mod token;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub(crate) use account::TABLES;
-use axum::{
-    Router,
-    routing::{get, post, put},
-};
 pub(crate) use config::LoginConfig;
+pub(crate) use customers::{CUSTOMER_COLUMNS, Customer, CustomerRow, sought_user};
 use http::HeaderMap;
 pub(crate) use token::User;
 
 use self::{
+    account::Account,
+    bans::{BANNED, Bans},
     code::Codes,
     password::Passwords,
     quota::Quotas,
     token::{Login, Tokens},
 };
-use crate::{app::App, cache::LocalCache, db::Id, web::ApiResponse};
+use crate::{
+    app::App,
+    cache::LocalCache,
+    db::Id,
+    error::Result,
+    web::{ApiResponse, Routes, routes},
+};
+
+const BAN_CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Users {
     app: Arc<App>,
     tokens: Tokens,
+    bans: Bans,
     codes: Codes,
     passwords: Passwords,
     quotas: Quotas,
@@ -43,7 +53,8 @@ pub(crate) struct Users {
 impl Users {
     pub(crate) fn new(app: &Arc<App>, config: &LoginConfig, follows_binlog: bool) -> anyhow::Result<Arc<Self>> {
         let (entries, ttl) = (app.caches.config.entries, app.caches.config.local_ttl);
-        Ok(Arc::new(Self {
+        let users = Arc::new(Self {
+            bans: Bans::default(),
             app: app.clone(),
             tokens: Tokens::new(app.redis.clone(), config),
             codes: Codes::new(app.redis.clone(), config)?,
@@ -52,24 +63,32 @@ impl Users {
             follows_binlog,
             names: app.caches.create("users", entries, ttl),
             profiles: app.caches.create("user_profiles", entries, ttl),
-        }))
+        });
+        let checked = users.clone();
+        app.tasks.repeat("checking for banned and deleted users", BAN_CHECK, move || bans::check(checked.clone()));
+        Ok(users)
     }
 
-    pub(crate) fn routes(self: &Arc<Self>) -> Router {
-        Router::new()
-            .route("/user/code", post(login::send_code))
-            .route("/user/login", post(login::log_in))
-            .route("/user/logout", post(login::log_out))
-            .route("/user/password", put(login::set_password))
-            .route("/user/me", get(profile::me))
-            .route("/user/{id}", get(profile::name))
-            .route("/user/info/{id}", get(profile::profile))
-            .with_state(self.clone())
+    pub(crate) fn routes(self: &Arc<Self>) -> Routes {
+        routes![self.clone() =>
+            login::send_code, login::log_in, login::log_out, login::set_password,
+            profile::me, profile::name, profile::profile,
+            customers::list, customers::log_in, bans::ban, bans::unban,
+        ]
+    }
+
+    /// Returns a new token.
+    async fn log_in(&self, account: Account) -> Result<String> {
+        if account.ban.is_some() { Err(BANNED.into()) } else { self.tokens.issue(&account.user).await }
     }
 
     /// Looks up the request's login token, which also extends the login. The middleware stores the result in the
     /// request's extensions, where the [`User`] extractor finds it. Public routes ignore it.
     pub(crate) async fn identify(&self, headers: &HeaderMap) -> Login {
-        self.tokens.identify(headers, self.app.auth.admin_token.as_ref()).await
+        // An operator's token may look like a login token. It is a secret, so it must not be sent to Redis as a key.
+        if self.app.auth.is_operator(headers) {
+            return Login::NONE;
+        }
+        self.tokens.identify(headers).await.unless(|user| self.bans.contains(user.id))
     }
 }

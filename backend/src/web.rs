@@ -1,15 +1,22 @@
-//! HTTP helpers for all features: extractors, authentication, responses and request metrics.
+//! HTTP helpers for all features: extractors, authentication, responses, the API's description and request metrics.
 
 mod auth;
 mod cacheable;
+mod guesses;
 mod ids;
 mod input;
+mod language;
 mod observe;
+mod openapi;
 mod response;
+mod stream;
 
-pub(crate) use auth::{Admin, AuthConfig, ClientAddress};
+pub(crate) use auth::{Admin, AuthConfig, ClientAddress, subscriber};
 pub(crate) use cacheable::{CacheableResponse, Freshness, revalidate};
 pub(crate) use ids::id_list;
-pub(crate) use input::{Json, PathId, Query, check_range, check_text, require};
+pub(crate) use input::{Json, MAX_UPLOAD, PathId, Query, check_range, check_text, read_body, require};
+pub(crate) use language::{language_of, translate};
 pub(crate) use observe::{RequestMetrics, observe};
-pub(crate) use response::ApiResponse;
+pub(crate) use openapi::{Routes, into_router, routes};
+pub(crate) use response::{ApiResponse, without_nulls};
+pub(crate) use stream::in_batches;

@@ -1,6 +1,6 @@
 // Calls the backend through the gateway. The login token is in an HttpOnly cookie.
 
-import { words } from "./words.js";
+import { language, words } from "./words.js";
 
 /**
  * @typedef {object} Shop
@@ -16,10 +16,25 @@ import { words } from "./words.js";
  * @property {string} [openHours]
  */
 /** @typedef {{id: number, name?: string}} ShopType */
-/** @typedef {{id: number, title: string, subTitle?: string, rules?: string, payValue: number, actualValue: number}} Offer */
-/** @typedef {Offer & {type: 1, stock: number, beginMillis: number, endMillis: number, captcha?: boolean, queue?: boolean}} Sale */
+/** @typedef {{id: number, title: string, subTitle?: string, rules?: string, payValue: number, actualValue: number, currency: string}} Offer */
+/** @typedef {Offer & {type: 1, stock: number, beginMillis: number, endMillis: number, captcha?: boolean, queue?: boolean, paused?: boolean}} Sale */
 /** @typedef {Sale | Offer & {type: 0}} Voucher */
-/** @typedef {{id: string, voucherId: number, title?: string, state: keyof typeof words.states}} Order */
+/**
+ * @typedef {object} Order
+ * @property {string} id
+ * @property {"queued" | "created" | "failed" | "unknown"} state
+ * @property {"unpaid" | "paid" | "used" | "cancelled" | "refunded"} [status]
+ * @property {number} voucherId
+ * @property {string} [title]
+ * @property {number} [shopId]
+ * @property {string} [shopName]
+ * @property {number} [price]
+ * @property {string} [currency]
+ * @property {number} [payByMillis]
+ * @property {string} [payUrl]
+ * @property {string} [code]
+ * @property {string} [cancelledBy]
+ */
 /** @typedef {{id: number, nickName?: string}} User */
 /** @typedef {{tier: string, milliseconds: number}} Trip */
 
@@ -31,6 +46,11 @@ export class Failure extends Error {
   constructor(code, message) {
     super(words.failures[code] ?? message);
     this.code = code;
+  }
+
+  /** Whether the same request may well succeed in a moment. */
+  get isPassing() {
+    return ["offline", "unavailable", "busy", "rate_limited"].includes(this.code);
   }
 }
 
@@ -66,9 +86,8 @@ export function get(path, onTrip) {
  * @param {string} path
  * @param {object} [body]
  */
-export function post(path, body) {
-  const json = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
-  return call(path, { method: "POST", ...json });
+export function post(path, body, method = "POST") {
+  return call(path, { method, body: body && JSON.stringify(body) });
 }
 
 /**
@@ -79,7 +98,8 @@ export function post(path, body) {
  */
 async function call(path, options, onTrip) {
   const began = performance.now();
-  const response = await fetch(`/api${path}`, { ...options, signal: AbortSignal.timeout(20_000) }).catch(() => {
+  const headers = { "accept-language": language, ...(options.body && { "content-type": "application/json" }) };
+  const response = await fetch(`/api${path}`, { ...options, headers, signal: AbortSignal.timeout(20_000) }).catch(() => {
     throw new Failure("offline");
   });
   const status = response.headers.get("cache-status") ?? "";

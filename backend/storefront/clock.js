@@ -1,9 +1,10 @@
 // The server's clock, by which sales open. The device's clock may be minutes off.
 
-import { get } from "./api.js";
+import { failureOf, get } from "./api.js";
 import { words } from "./words.js";
 
-let offset = 0;
+/** @type {number | undefined} */
+let offset;
 
 /** Measures the offset to the server's clock, assuming that it was read halfway through the round trip. */
 export async function setClock() {
@@ -11,8 +12,13 @@ export async function setClock() {
   offset = (await get("/time")) - (asked + Date.now()) / 2;
 }
 
+/** Measures the offset, unless that has been done. If the server's clock cannot be read, the device's is used. */
+export async function knowClock() {
+  if (offset === undefined) await setClock().catch(failureOf);
+}
+
 export function now() {
-  return Date.now() + offset;
+  return Date.now() + (offset ?? 0);
 }
 
 /**

@@ -52,3 +52,12 @@ export async function whileDisabled(button, action) {
 export function pause(milliseconds) {
   return new Promise((resume) => setTimeout(resume, milliseconds));
 }
+
+/**
+ * Sets the text only if it changed. Replacing a text node between mousedown and mouseup can lose the click.
+ * @param {HTMLElement} node
+ * @param {string} text
+ */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}

@@ -19,7 +19,7 @@ export async function inLine({ saleId, left, onNotice }, call) {
     try {
       return await call();
     } catch (error) {
-      const isPassing = hasWaited && error instanceof Failure && ["offline", "rate_limited"].includes(error.code);
+      const isPassing = hasWaited && error instanceof Failure && error.isPassing;
       if (!(error instanceof Waiting || isPassing)) throw error;
       if (error instanceof Waiting) notice = error.notice;
       else await pause(1000);

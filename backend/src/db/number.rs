@@ -3,7 +3,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sqlx::{
     Database, Decode, Encode, MySql, Sqlite, Type, ValueRef,
     encode::IsNull,
@@ -11,14 +11,35 @@ use sqlx::{
     mysql::{MySqlTypeInfo, MySqlValueRef},
     sqlite::{SqliteTypeInfo, SqliteValueRef},
 };
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{ObjectBuilder, RefOr, Schema, Type as SchemaKind, schema::AnyOfBuilder},
+};
 
 /// A row's id. In input it is a number or a string of digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Id(pub i64);
 
 /// Any integer column, whatever its width and sign.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 pub(crate) struct Int(pub i64);
+
+impl ToSchema for Id {}
+
+impl PartialSchema for Id {
+    fn schema() -> RefOr<Schema> {
+        let number = ObjectBuilder::new().schema_type(SchemaKind::Integer).minimum(Some(0)).maximum(Some(i64::MAX));
+        let digits = ObjectBuilder::new().schema_type(SchemaKind::String).pattern(Some("^[0-9]{1,18}$"));
+        AnyOfBuilder::new().item(number).item(digits).into()
+    }
+}
+
+impl Id {
+    /// Serializes an order's id as a string, because it is too large for a JavaScript number.
+    pub(crate) fn as_text<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
 
 macro_rules! integer_column {
     ($name:ident) => {

@@ -13,6 +13,10 @@ use crate::{
     web::{ApiResponse, CacheableResponse},
 };
 
+/// An outbox row's text holds 64 KiB, and a response's headers less.
+const IDS_IN_A_ROW: usize = 1000;
+const IDS_IN_HEADERS: usize = 20;
+
 /// What to purge after a write. An outbox row stores it as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,6 +70,16 @@ impl Purge {
         self.all |= other.all;
     }
 
+    /// Purges that each fit into an outbox row, and together do the same.
+    pub(super) fn parts(&self) -> Vec<Self> {
+        let mut added = self.added.iter().cloned().peekable();
+        let mut parts = Vec::new();
+        while parts.is_empty() || added.peek().is_some() {
+            parts.push(Self { added: added.by_ref().take(IDS_IN_A_ROW).collect(), ..self.clone() });
+        }
+        parts
+    }
+
     pub(super) fn steps(&self) -> Vec<(&str, Id)> {
         self.steps.iter().map(|(name, id)| (name.as_str(), *id)).collect()
     }
@@ -96,8 +110,8 @@ impl CommittedWrite {
 
     /// Responds with 200, or with 202 if the purge is still pending. The headers repeat the purge, for a gateway that
     /// does not share this backend's Redis.
-    pub(crate) fn respond(self, data: impl Serialize) -> Result<Response> {
-        let mut response = ApiResponse::data(data).into_response();
+    pub(crate) fn respond(self, response: ApiResponse) -> Result<Response> {
+        let mut response = response.into_response();
         if !self.purged {
             *response.status_mut() = StatusCode::ACCEPTED;
         }
@@ -106,7 +120,7 @@ impl CommittedWrite {
             headers
                 .insert("cache-group-invalidation", CacheableResponse::group_list(&Vec::from_iter(self.purge.groups))?);
         }
-        for (guard, id) in self.purge.added {
+        for (guard, id) in self.purge.added.into_iter().take(IDS_IN_HEADERS) {
             headers.append("levee-guard-add", format!("{guard}=\"{id}\"").try_into().map_err(Error::internal)?);
         }
         Ok(response)

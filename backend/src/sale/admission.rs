@@ -6,10 +6,8 @@ mod script_runner;
 use std::sync::{Arc, LazyLock};
 
 use axum::{
-    Router,
     extract::{Path, State, rejection::PathRejection},
     response::{IntoResponse, Response},
-    routing::post,
 };
 use levee_shared::Script;
 
@@ -21,17 +19,18 @@ use super::{
     busy::BusySales,
     metrics::SaleMetrics,
     order_ids::OrderIds,
+    plain::PlainVouchers,
     purge::sale_group,
     queue::OrderQueue,
     recent_orders::RecentOrders,
-    refusal::{SOLD_OUT, TimedRefusal},
+    refusal::{NOT_FOUND, SOLD_OUT, TimedRefusal},
     state::SaleReader,
 };
 use crate::{
     db::Id,
     error::{Error, Result},
     users::User,
-    web::{ApiResponse, CacheableResponse, PathId},
+    web::{ApiResponse, CacheableResponse, PathId, Routes, routes},
 };
 
 static ADMIT: LazyLock<Script> = LazyLock::new(|| buyer_script(include_str!("admission/admit.lua")));
@@ -47,20 +46,24 @@ pub(super) struct Admission {
     pub reader: Arc<SaleReader>,
     pub busy: Arc<BusySales>,
     pub recent: Arc<RecentOrders>,
+    pub plain: PlainVouchers,
     pub metrics: Arc<SaleMetrics>,
 }
 
 impl Admission {
-    pub(super) fn routes(self) -> Router {
-        Router::new()
-            .route("/voucher-order/seckill/{id}", post(buy))
-            .route("/voucher-order/seckill/{id}/{path}", post(buy_by_path))
-            .with_state(Arc::new(self))
+    pub(super) fn routes(self) -> Routes {
+        routes![Arc::new(self) => buy, buy_by_path]
     }
 
     /// Decides one attempt to buy, and counts it. `path` is the buyer's private path from a captcha, or empty.
     async fn attempt(&self, voucher: Id, buyer: Id, path: &str) -> Result<Decision> {
-        let decision = self.decide(voucher, buyer, path).await;
+        let decision = match self.decide(voucher, buyer, path).await {
+            Ok(Err(refused @ TimedRefusal { refusal: NOT_FOUND, .. })) => match self.plain.buy(voucher, buyer).await {
+                Err(Error::Refused(refusal)) => Ok(Err(TimedRefusal { refusal, ..refused })),
+                ordered => ordered.map(Ok),
+            },
+            decision => decision,
+        };
         self.metrics.count_attempt(match &decision {
             Ok(Ok(_)) => "accepted",
             Ok(Err(refused)) => refused.refusal.code,
@@ -92,6 +95,10 @@ impl Admission {
     }
 }
 
+#[utoipa::path(
+    post, path = "/voucher-order/seckill/{id}", summary = "Order a voucher, and get the order's id",
+    responses((status = 200, body = String)), security(("user" = [])),
+)]
 async fn buy(user: User, PathId(voucher): PathId, State(admission): State<Arc<Admission>>) -> Result<Response> {
     let decision = admission.attempt(voucher, user.id, "").await?;
     let mut response = respond(decision);
@@ -106,6 +113,10 @@ async fn buy(user: User, PathId(voucher): PathId, State(admission): State<Arc<Ad
 }
 
 /// Buys through the private path from a captcha. No other buyer uses this URL, so `Levee-Repeat` would be useless.
+#[utoipa::path(
+    post, path = "/voucher-order/seckill/{id}/{path}", summary = "Order by a captcha's private path",
+    responses((status = 200, body = String)), security(("user" = [])),
+)]
 async fn buy_by_path(
     user: User,
     PathId(voucher): PathId,

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::{Router, extract::State, routing::get};
+use axum::extract::State;
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::FromRow;
+use utoipa::IntoParams;
 
-use super::state::SaleReader;
+use super::{state::SaleReader, status::Status};
 use crate::{
-    db::{Db, Id, Int, sql},
+    db::{Db, Id, Int, Lenient, sql},
     error::Result,
     time::TimeZones,
-    web::{Admin, ApiResponse, PathId, Query},
+    web::{Admin, ApiResponse, PathId, Query, Routes, routes},
 };
 
 const PAGE_SIZE: u32 = 100;
@@ -25,15 +26,16 @@ pub(super) struct Audit {
 }
 
 impl Audit {
-    pub(super) fn routes(self) -> Router {
-        Router::new()
-            .route("/voucher/seckill/{id}/audit", get(compare))
-            .route("/internal/dead-letters", get(dead_letters))
-            .with_state(Arc::new(self))
+    pub(super) fn routes(self) -> Routes {
+        routes![Arc::new(self) => compare, dead_letters]
     }
 }
 
 /// Reports both sides' counts. They are read one after the other, so they can agree only while no order is queued.
+#[utoipa::path(
+    get, path = "/voucher/seckill/{id}/audit", summary = "Compare a sale's books in Redis and the database",
+    responses((status = 200, body = Object)), security(("admin" = [])),
+)]
 async fn compare(_: Admin, PathId(voucher): PathId, State(audit): State<Arc<Audit>>) -> Result<ApiResponse> {
     let snapshot = audit.reader.snapshot(voucher).await?;
     let row = audit.reader.row(voucher).await?;
@@ -56,11 +58,35 @@ async fn compare(_: Admin, PathId(voucher): PathId, State(audit): State<Arc<Audi
         "redis": snapshot.open.then_some(redis),
         "database": { "stock": row.stock, "orders": orders, "buyers": buyers, "failed": failed },
         "agree": agree,
+        "units": units(&audit.db, voucher).await?,
     })))
 }
 
-#[derive(Deserialize)]
+/// Where a sale's units are. One statement reads it all, so it balances at any moment, even while orders change.
+async fn units(db: &Db, voucher: Id) -> Result<Value> {
+    let select = "SELECT s.stock, l.supplied + l.restocked, o.status, COALESCE(o.orders, 0)
+                  FROM tb_seckill_voucher s
+                  LEFT JOIN levee_sale l ON l.voucher_id = s.voucher_id
+                  LEFT JOIN (SELECT status, COUNT(*) AS orders FROM tb_voucher_order WHERE voucher_id = ? GROUP BY status) o ON 1 = 1
+                  WHERE s.voucher_id = ?";
+    let rows: Vec<(Int, Option<Int>, Lenient<Int>, Int)> =
+        sql!(db, |conn| sqlx::query_as(select).bind(voucher).bind(voucher).fetch_all(conn).await?);
+    let Some(&(Int(stock), total, ..)) = rows.first() else { return Ok(Value::Null) };
+    let count = |wanted| {
+        let matching =
+            rows.iter().filter(|(_, _, status, _)| Option::from(*status).and_then(Status::of) == Some(wanted));
+        matching.map(|(.., Int(orders))| orders).sum::<i64>()
+    };
+    let accounted = stock + count(Status::Unpaid) + count(Status::Paid) + count(Status::Used);
+    let mut units = json!({ "total": total, "inStock": stock, "balanced": total.map(|Int(total)| total == accounted) });
+    Status::ALL.into_iter().for_each(|status| units[status.name()] = count(status).into());
+    Ok(units)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct Page {
+    /// The last `id` of the previous page.
     before: Option<Id>,
 }
 
@@ -76,6 +102,10 @@ struct DeadLetter {
     create_time: DateTime<Utc>,
 }
 
+#[utoipa::path(
+    get, path = "/internal/dead-letters", summary = "The orders that could not be stored, newest first", params(Page),
+    responses((status = 200, body = Vec<Object>)), security(("admin" = [])),
+)]
 async fn dead_letters(_: Admin, Query(page): Query<Page>, State(audit): State<Arc<Audit>>) -> Result<ApiResponse> {
     let select = "SELECT id, message, reason, order_id, user_id, voucher_id, create_time FROM levee_dead_letter
                   WHERE id < ? ORDER BY id DESC LIMIT ?";

@@ -8,14 +8,13 @@ mod image;
 use std::sync::{Arc, LazyLock};
 
 use axum::{
-    Router,
     extract::State,
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use levee_shared::{Redis, Script};
 use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::{
     admission::{ScriptRunner, buyer_script},
@@ -24,10 +23,10 @@ use super::{
 use crate::{
     error::{Error, Refusal, Result},
     users::User,
-    web::{ApiResponse, Json, PathId},
+    web::{ApiResponse, Json, PathId, Routes, routes},
 };
 
-const WRONG: Refusal = Refusal { code: "bad_captcha", message: "验证码错误" };
+const WRONG: Refusal = Refusal::new("bad_captcha", "Those are not the digits in the picture.", "验证码错误");
 const DIGITS: usize = 5;
 const CAPTCHA_SECONDS: u32 = 300;
 const PATH_SECONDS: u32 = 60;
@@ -35,13 +34,15 @@ const PATH_SECONDS: u32 = 60;
 static ISSUE: LazyLock<Script> = LazyLock::new(|| buyer_script(include_str!("captcha/issue.lua")));
 static VERIFY: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("captcha/verify.lua")));
 
-pub(super) fn routes(redis: Redis, scripts: Arc<ScriptRunner>) -> Router {
-    Router::new()
-        .route("/voucher-order/captcha/{id}", get(issue).with_state(scripts))
-        .route("/voucher-order/path/{id}", post(verify).with_state(redis))
+pub(super) fn routes(redis: Redis, scripts: Arc<ScriptRunner>) -> Routes {
+    routes![scripts => issue].merge(routes![redis => verify])
 }
 
 /// Returns the image as a `data:` URL, because an `<img>` cannot send an `Authorization` header.
+#[utoipa::path(
+    get, path = "/voucher-order/captcha/{id}", summary = "A captcha, as the data: URL of a PNG",
+    responses((status = 200, body = String)), security(("user" = [])),
+)]
 async fn issue(user: User, PathId(voucher): PathId, State(scripts): State<Arc<ScriptRunner>>) -> Result<Response> {
     let digits = [(); DIGITS].map(|()| rand::random_range(0..10));
     let (mut call, keys) = scripts.prepare(&ISSUE, voucher, user.id);
@@ -53,12 +54,16 @@ async fn issue(user: User, PathId(voucher): PathId, State(scripts): State<Arc<Sc
     Ok(ApiResponse::data(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))).into_response())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 struct Solution {
     answer: String,
 }
 
 /// Returns a private path if the answer is right.
+#[utoipa::path(
+    post, path = "/voucher-order/path/{id}", summary = "Answer a captcha, and get a private path to buy with",
+    request_body = Solution, responses((status = 200, body = String)), security(("user" = [])),
+)]
 async fn verify(
     user: User,
     PathId(voucher): PathId,

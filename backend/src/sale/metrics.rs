@@ -6,7 +6,10 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use serde_json::{Value, json};
 
-use super::state::{RedisSnapshot, SaleRow};
+use super::{
+    state::{RedisSnapshot, SaleRow},
+    status::Status,
+};
 use crate::metrics::Metrics;
 
 /// Only this many of the newest open sales get a `sale_stock` series and a row on the dashboard.
@@ -23,12 +26,14 @@ pub(crate) struct SaleMetrics {
     pub written: Counter,
     pub dead_letters: Gauge,
     pub rebuilds: Counter,
+    changes: Family<[(&'static str, &'static str); 1], Counter>,
+    pub failing_webhooks: Gauge,
     table: Mutex<Vec<Value>>,
 }
 
 impl SaleMetrics {
     pub(crate) fn new(metrics: &Metrics) -> Self {
-        Self {
+        let metrics = Self {
             attempts: metrics.register("sale_attempts", "Attempts to buy, by outcome", Family::default()),
             stock: metrics.register("sale_stock", "Units left in the newest live sales", Family::default()),
             queued: metrics.register("orders_queued", "Accepted orders not yet in the database", Gauge::default()),
@@ -37,8 +42,20 @@ impl SaleMetrics {
             written: metrics.register("orders_written", "Orders that this backend wrote", Counter::default()),
             dead_letters: metrics.register("dead_letters", "Failed orders and malformed messages", Gauge::default()),
             rebuilds: metrics.register("sale_rebuilds", "Generations that this backend began", Counter::default()),
+            changes: metrics.register("order_changes", "Orders that this backend gave a new status", Family::default()),
+            failing_webhooks: metrics.register(
+                "webhooks_failing",
+                "Webhooks that this backend is retrying",
+                Gauge::default(),
+            ),
             table: Mutex::default(),
-        }
+        };
+        Status::ALL[1..].iter().for_each(|&status| metrics.count_changes(status, 0));
+        metrics
+    }
+
+    pub(super) fn count_changes(&self, status: Status, orders: usize) {
+        self.changes.get_or_create(&[("status", status.name())]).inc_by(orders as u64);
     }
 
     pub(crate) fn count_attempt(&self, outcome: &'static str) {

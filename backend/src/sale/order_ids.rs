@@ -8,10 +8,10 @@ use chrono::Utc;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::failure_log::FailureLog;
 use crate::{
     db::{Db, Id, Int, sql},
     error::Result,
+    failure_log::FailureLog,
 };
 
 /// 2022-01-01T00:00:00Z.

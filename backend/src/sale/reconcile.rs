@@ -8,7 +8,7 @@ use super::{
     state::{RedisSnapshot, SaleReader, SaleRow},
     writer::OrderWriter,
 };
-use crate::{db::Int, error::Result, outbox::Outbox, time::TimeZones};
+use crate::{error::Result, outbox::Outbox, time::TimeZones};
 
 pub(super) struct Reconciler {
     pub zones: TimeZones,
@@ -22,7 +22,8 @@ impl Reconciler {
     /// Whether [`Self::reconcile`] would certainly find nothing to repair in a sale that is not stalled. No I/O.
     pub(super) fn agrees(&self, row: &SaleRow, snapshot: RedisSnapshot) -> bool {
         snapshot.matches(row, self.zones)
-            && (snapshot.restocked, row.needs_rebuild) == (row.restocked.0, Int(0))
+            && snapshot.restocked == row.restocked.0
+            && !row.is_outdated()
             && (snapshot.stock..=snapshot.stock + snapshot.pending).contains(&row.units())
     }
 
@@ -34,7 +35,7 @@ impl Reconciler {
         } else if snapshot.restocked < row.restocked.0 {
             // Redis has missed a restock. This purge applies it first.
             self.outbox.purge(&sale_purge(row.voucher)).await?;
-        } else if row.needs_rebuild != Int(0) || self.has_drifted(row, snapshot).await? {
+        } else if row.is_outdated() || self.has_drifted(row, snapshot).await? {
             self.rebuilder.rebuild(row.voucher, Some(row.generation)).await?;
         } else if stalled {
             self.writer.flush_pending(row.voucher).await?;

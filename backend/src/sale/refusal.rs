@@ -5,16 +5,20 @@ use std::time::{Duration, Instant};
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 
-use crate::{error::Refusal, web::ApiResponse};
+use crate::{
+    error::{Refusal, TOO_MANY},
+    web::ApiResponse,
+};
 
-pub(super) const NOT_FOUND: Refusal = Refusal { code: "voucher_not_found", message: "优惠券不存在" };
-pub(super) const NOT_STARTED: Refusal = Refusal { code: "not_started", message: "秒杀尚未开始！" };
-pub(super) const ENDED: Refusal = Refusal { code: "ended", message: "秒杀已经结束！" };
-pub(super) const SOLD_OUT: Refusal = Refusal { code: "sold_out", message: "库存不足" };
-pub(super) const ALREADY_BOUGHT: Refusal = Refusal { code: "already_bought", message: "不能重复下单" };
-pub(super) const CAPTCHA_REQUIRED: Refusal = Refusal { code: "captcha_required", message: "请先完成验证" };
-pub(super) const TOO_MANY: Refusal =
-    Refusal { code: "too_many_attempts", message: "操作过于频繁，请稍后再试" };
+pub(super) const NOT_FOUND: Refusal = Refusal::new("voucher_not_found", "There is no such voucher.", "优惠券不存在");
+pub(super) const NOT_STARTED: Refusal = Refusal::new("not_started", "The sale has not started.", "秒杀尚未开始！");
+pub(super) const ENDED: Refusal = Refusal::new("ended", "The sale has ended.", "秒杀已经结束！");
+pub(super) const SOLD_OUT: Refusal = Refusal::new("sold_out", "Sold out.", "库存不足");
+pub(super) const ALREADY_BOUGHT: Refusal =
+    Refusal::new("already_bought", "You have ordered this already.", "不能重复下单");
+pub(super) const CAPTCHA_REQUIRED: Refusal =
+    Refusal::new("captcha_required", "Solve the captcha first.", "请先完成验证");
+pub(super) const PAUSED: Refusal = Refusal::new("paused", "The sale is paused.", "秒杀已暂停");
 
 /// A refusal that stays true until `expires`, unless the sale is purged first.
 #[derive(Clone, Copy)]
@@ -34,7 +38,7 @@ impl IntoResponse for TimedRefusal {
         if self.refusal != TOO_MANY {
             return ApiResponse::from(self.refusal).into_response();
         }
-        let response = ApiResponse::failure(StatusCode::TOO_MANY_REQUESTS, TOO_MANY.code, TOO_MANY.message);
+        let response = ApiResponse::refusal(StatusCode::TOO_MANY_REQUESTS, TOO_MANY);
         ([(header::RETRY_AFTER, self.time_left().as_secs() + 1)], response).into_response()
     }
 }

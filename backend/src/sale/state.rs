@@ -8,7 +8,8 @@ use sqlx::{AssertSqlSafe, FromRow};
 
 use super::{
     keys::Keys,
-    refusal::{ENDED, NOT_FOUND},
+    ledger::{DEFAULT_CURRENCY, Offer},
+    refusal::{ENDED, NOT_FOUND, PAUSED},
 };
 use crate::{
     db::{Db, Id, Int, Lenient, Timestamp, Tx, readable, sql},
@@ -22,7 +23,7 @@ const ONE: &str = "SELECT voucher_id FROM levee_sale WHERE voucher_id = ?
                    UNION SELECT voucher_id FROM tb_seckill_voucher WHERE voucher_id = ?";
 const LIVE: &str = "SELECT voucher_id FROM levee_sale WHERE live = 1";
 
-/// A sale in the database, joined from `tb_voucher`, `tb_seckill_voucher` and `levee_sale`.
+/// A sale in the database, joined from `tb_voucher`, `tb_seckill_voucher`, `levee_sale` and `levee_terms`.
 ///
 /// An unreadable status or time takes the sale off sale, and does not keep its orders from being written. Any other
 /// unreadable value fails the row, and its orders wait.
@@ -33,6 +34,16 @@ pub(crate) struct SaleRow {
     pub title: Option<String>,
     /// 1 while the voucher is listed.
     status: Lenient<Int>,
+    /// 1 while it is delisted only for a pause. Earlier releases know no pause, and this way they do not sell it either.
+    paused: Int,
+    #[sqlx(try_from = "Lenient<Id>")]
+    pub shop_id: Option<Id>,
+    #[sqlx(try_from = "Lenient<Int>")]
+    pub pay_value: Option<Int>,
+    /// `pay_value` when this generation began. `None` if an earlier release began it.
+    generation_price: Option<Int>,
+    currency: Option<String>,
+    pay_within: Option<Int>,
     /// `None` if the row in `tb_seckill_voucher` has been deleted.
     pub stock: Option<Int>,
     begin_time: Lenient<Timestamp>,
@@ -52,12 +63,15 @@ pub(crate) struct SaleRow {
 fn select(vouchers: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(format!(
         "SELECT k.voucher_id AS voucher, v.title, v.status, s.stock, s.begin_time, s.end_time,
+             v.shop_id, v.pay_value, t.currency, t.pay_within, COALESCE(l.paused, 0) AS paused,
+             CASE WHEN l.price_generation = l.generation THEN l.price END AS generation_price,
              COALESCE(l.captcha, 0) AS captcha, COALESCE(l.generation, 0) AS generation,
              COALESCE(l.restocked, 0) AS restocked, COALESCE(l.spoiled, 0) AS needs_rebuild, COALESCE(l.live, 0) AS live
          FROM ({vouchers}) k
          LEFT JOIN tb_voucher v ON v.id = k.voucher_id
          LEFT JOIN tb_seckill_voucher s ON s.voucher_id = k.voucher_id
          LEFT JOIN levee_sale l ON l.voucher_id = k.voucher_id
+         LEFT JOIN levee_terms t ON t.voucher_id = k.voucher_id
          ORDER BY k.voucher_id DESC"
     ))
 }
@@ -81,20 +95,41 @@ impl SaleRow {
         self.stock.unwrap_or_default().0.max(0)
     }
 
-    /// The sale's settings, or a refusal if it is missing, delisted or over at `now`. hmdp's zero date (`0000-00-00`)
-    /// counts as a time long past.
-    pub(crate) fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
-        if self.stock.is_none() || self.status != Lenient::Value(Int(1)) {
-            return Err(NOT_FOUND);
+    /// Whether an order has failed or the price was changed in SQL. Only a new generation mends either.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.needs_rebuild != Int(0) || self.offer().price != self.pay_value
+    }
+
+    pub(super) fn offer(&self) -> Offer<'_> {
+        let currency = self.currency.as_deref().unwrap_or(DEFAULT_CURRENCY);
+        Offer {
+            voucher: self.voucher,
+            price: self.generation_price.or(self.pay_value),
+            currency,
+            pay_within: self.pay_within,
         }
+    }
+
+    /// The sale's settings, or a refusal if it is missing, delisted, paused or over at `now`.
+    pub(crate) fn settings(&self, zones: TimeZones, now: i64) -> Result<SaleSettings, Refusal> {
+        let is_paused = (self.status, self.paused) == (Lenient::Value(Int(2)), Int(1));
+        match self.schedule(zones)? {
+            _ if self.status != Lenient::Value(Int(1)) && !is_paused => Err(NOT_FOUND),
+            settings if now > settings.end => Err(ENDED),
+            _ if is_paused => Err(PAUSED),
+            settings => Ok(settings),
+        }
+    }
+
+    /// The settings, whether it is on sale or not. hmdp's zero date (`0000-00-00`) counts as a time long past.
+    pub(crate) fn schedule(&self, zones: TimeZones) -> Result<SaleSettings, Refusal> {
+        self.stock.ok_or(NOT_FOUND)?;
         let millis = |time| match time {
             Lenient::Value(Timestamp(time)) => Ok(zones.read(time).epoch_millis()),
             Lenient::Null => Ok(0),
             Lenient::Unreadable => Err(NOT_FOUND),
         };
-        let settings =
-            SaleSettings { begin: millis(self.begin_time)?, end: millis(self.end_time)?, captcha: self.captcha.0 };
-        if now > settings.end { Err(ENDED) } else { Ok(settings) }
+        Ok(SaleSettings { begin: millis(self.begin_time)?, end: millis(self.end_time)?, captcha: self.captcha.0 })
     }
 }
 

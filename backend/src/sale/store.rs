@@ -3,18 +3,15 @@
 //! The database is the final check against overselling, whatever Redis admitted: stock is decremented only if enough
 //! is left, and the primary key of `levee_buyer` allows one order for each buyer and voucher. An order that cannot be
 //! stored becomes a row in `levee_dead_letter`.
-//!
-//! Batch statements are sent as text, since a prepared statement would fit only one batch size. That is safe from
-//! injection, because they contain only integers.
 
 mod classify;
 
 use classify::{ExistingRows, Failure};
 use sqlx::{AssertSqlSafe, mysql::MySqlDatabaseError};
 
-use super::{order::Order, state::SaleRow};
+use super::{ledger, order::Order, state::SaleRow};
 use crate::{
-    db::{Db, Id, Int, Tx, sql},
+    db::{Db, Id, Int, Tx, comma_separated, sql},
     error::{Error, Result},
 };
 
@@ -78,7 +75,7 @@ async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode
         failed.extend(created.drain(..).map(|order| (order, Failure::Refused)));
     }
 
-    if !created.is_empty() && !insert_orders(&mut tx, voucher, &created).await? {
+    if !created.is_empty() && !insert_orders(&mut tx, &row, &created).await? {
         return Ok(None);
     }
     for (order, failure) in &failed {
@@ -86,7 +83,7 @@ async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode
     }
     if !failed.is_empty() {
         // Sets `needs_rebuild`. The sweep then rebuilds the sale, which returns these orders' units to Redis.
-        execute(&mut tx, format!("UPDATE levee_sale SET spoiled = 1 WHERE voucher_id = {voucher}")).await?;
+        tx.run(format!("UPDATE levee_sale SET spoiled = 1 WHERE voucher_id = {voucher}")).await?;
     }
     tx.commit().await?;
     if let Some((_, failure)) = failed.first() {
@@ -96,24 +93,24 @@ async fn write_in_transaction(db: &Db, voucher: Id, orders: &[Order], mode: Mode
 }
 
 /// Decrements the stock and inserts the orders. Returns false, having changed nothing, if there is too little stock.
-async fn insert_orders(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<bool> {
-    let units = orders.len();
+async fn insert_orders(tx: &mut Tx, sale: &SaleRow, orders: &[Order]) -> sqlx::Result<bool> {
+    let (voucher, units) = (sale.voucher, orders.len());
     let decrement = format!(
         "UPDATE tb_seckill_voucher SET stock = stock - {units}, update_time = CURRENT_TIMESTAMP
          WHERE voucher_id = {voucher} AND stock >= {units}"
     );
-    if execute(tx, decrement).await? == 0 {
+    if tx.run(decrement).await? == 0 {
         return Ok(false);
     }
-    let rows = comma_separated(orders, |order| format!("({},{},{voucher})", order.id, order.buyer));
-    execute(tx, format!("INSERT INTO levee_buyer (order_id, user_id, voucher_id) VALUES {rows}")).await?;
-    execute(tx, format!("INSERT INTO tb_voucher_order (id, user_id, voucher_id) VALUES {rows}")).await?;
+    let rows = comma_separated(orders.iter().map(|order| format!("({},{},{voucher})", order.id, order.buyer)));
+    tx.run(format!("INSERT INTO levee_buyer (order_id, user_id, voucher_id) VALUES {rows}")).await?;
+    ledger::insert(tx, sale.offer(), &Vec::from_iter(orders.iter().map(|order| (order.id, order.buyer)))).await?;
     Ok(true)
 }
 
 async fn look_up(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<ExistingRows> {
-    let ids = comma_separated(orders, |order| order.id.to_string());
-    let buyers = comma_separated(orders, |order| order.buyer.to_string());
+    let ids = comma_separated(orders.iter().map(|order| order.id));
+    let buyers = comma_separated(orders.iter().map(|order| order.buyer));
     let stored = format!("SELECT id, user_id, voucher_id FROM tb_voucher_order WHERE id IN ({ids})");
     let failed = format!("SELECT order_id, user_id, voucher_id FROM levee_dead_letter WHERE order_id IN ({ids})");
     let bought = format!(
@@ -124,14 +121,6 @@ async fn look_up(tx: &mut Tx, voucher: Id, orders: &[Order]) -> sqlx::Result<Exi
 
 async fn order_keys(tx: &mut Tx, select: String) -> sqlx::Result<Vec<(Id, Id, Id)>> {
     sql!(tx, |conn| sqlx::query_as(AssertSqlSafe(select)).persistent(false).fetch_all(conn).await)
-}
-
-async fn execute(tx: &mut Tx, statement: String) -> sqlx::Result<u64> {
-    Ok(sql!(tx, |conn| sqlx::raw_sql(AssertSqlSafe(statement)).execute(conn).await?.rows_affected()))
-}
-
-fn comma_separated(orders: &[Order], item: impl Fn(&Order) -> String) -> String {
-    orders.iter().map(item).collect::<Vec<_>>().join(",")
 }
 
 /// Whether the database rejects the rows themselves, so that a retry would fail in the same way.
@@ -159,8 +148,8 @@ pub(super) async fn dead_letter_malformed(db: &Db, message: &[u8]) -> Result<()>
 /// `message` is a unique key, so a redelivered message adds no second row.
 async fn add_dead_letter(tx: &mut Tx, message: &str, reason: &str, order: Option<&Order>) -> sqlx::Result<()> {
     let insert = AssertSqlSafe(format!(
-        "INSERT {} INTO levee_dead_letter (message, reason, order_id, user_id, voucher_id) VALUES (?, ?, ?, ?, ?)",
-        tx.dialect("OR IGNORE", "IGNORE")
+        "{} INTO levee_dead_letter (message, reason, order_id, user_id, voucher_id) VALUES (?, ?, ?, ?, ?)",
+        tx.insert_ignore()
     ));
     let (id, buyer, voucher) = (order.map(|o| o.id), order.map(|o| o.buyer), order.map(|o| o.voucher));
     sql!(tx, |conn| {

@@ -23,7 +23,6 @@ use tokio::{
 use self::watch::SaleWatch;
 use super::{
     busy::BusySales,
-    failure_log::FailureLog,
     metrics::SaleMetrics,
     queue::OrderQueue,
     reconcile::Reconciler,
@@ -33,6 +32,7 @@ use super::{
 use crate::{
     db::{Db, Id},
     error::{Error, Result},
+    failure_log::FailureLog,
     tasks::Tasks,
 };
 

@@ -11,12 +11,12 @@ use lapin::options::BasicAckOptions;
 use tokio::time::sleep;
 
 use super::{
-    failure_log::FailureLog,
     order::MAX_BATCH,
     queue::{LINGER, OrderQueue},
     rabbitmq::{RabbitMq, Session},
     writer::OrderWriter,
 };
+use crate::failure_log::FailureLog;
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 

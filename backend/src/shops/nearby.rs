@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use sqlx::AssertSqlSafe;
+
 use crate::{
     db::{Db, Id, sql},
     error::Result,
@@ -25,10 +27,10 @@ const RADII: [f64; 4] = [80.0, 320.0, 1250.0, 5000.0];
 /// expanded to the first order around the centre's latitude y₀.
 const NEAREST: &str = "\
     SELECT id, squared FROM (
-        SELECT id, (180 - ABS(180 - ABS(x - ?))) * (180 - ABS(180 - ABS(x - ?))) * (? - ? * (y - ?))
+        SELECT id, {rank} AS ranked, (180 - ABS(180 - ABS(x - ?))) * (180 - ABS(180 - ABS(x - ?))) * (? - ? * (y - ?))
                    + (y - ?) * (y - ?) AS squared
         FROM tb_shop WHERE type_id = ? AND y BETWEEN ? AND ?
-    ) AS band WHERE squared <= ? ORDER BY squared, id LIMIT ? OFFSET ?";
+    ) AS band WHERE squared <= ? ORDER BY ranked DESC, squared, id LIMIT ? OFFSET ?";
 
 /// A longitude and a latitude. They are kept as bits because a cache key needs `Eq` and `Hash`, which `f64` lacks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,15 +42,34 @@ impl Coordinates {
     }
 }
 
-/// Ids with their distances in metres, nearest first.
-pub(super) async fn find(db: &Db, type_id: Id, centre: Coordinates, limit: u32, offset: u32) -> Result<Vec<(Id, f64)>> {
+/// A column by which shops can be listed, highest first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Ranking(pub &'static str);
+
+impl Ranking {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        ["comments", "score"].into_iter().find(|column| *column == name).map(Self)
+    }
+}
+
+/// Ids with their distances in metres: by `ranking`, and then nearest first.
+pub(super) async fn find(
+    db: &Db,
+    type_id: Id,
+    centre: Coordinates,
+    ranking: Option<Ranking>,
+    limit: u32,
+    offset: u32,
+) -> Result<Vec<(Id, f64)>> {
     let (x, y) = (f64::from_bits(centre.0), f64::from_bits(centre.1));
     let (sin, cos) = y.to_radians().sin_cos();
     let mut found: Vec<(Id, f64)> = Vec::new();
-    for metres in RADII {
+    // The highest ranked shop may be the farthest.
+    for metres in &RADII[ranking.map_or(0, |_| RADII.len() - 1)..] {
+        let select = AssertSqlSafe(NEAREST.replace("{rank}", ranking.map_or("0", |it| it.0)));
         let radius = metres / METRES_PER_DEGREE;
         found = sql!(db, |conn| {
-            let query = sqlx::query_as(NEAREST).bind(x).bind(x).bind(cos * cos).bind((sin * cos).to_radians());
+            let query = sqlx::query_as(select).bind(x).bind(x).bind(cos * cos).bind((sin * cos).to_radians());
             let query = query.bind(y).bind(y).bind(y).bind(type_id).bind(y - radius).bind(y + radius);
             query.bind(radius * radius).bind(limit).bind(offset).fetch_all(conn).await?
         });

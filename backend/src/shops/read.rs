@@ -1,9 +1,13 @@
 //! Reads shops and types from the database.
 
 use serde::Serialize;
-use sqlx::FromRow;
+use sqlx::{AssertSqlSafe, FromRow};
+use utoipa::ToSchema;
 
-use super::nearby::{self, Coordinates};
+use super::{
+    name_search,
+    nearby::{self, Coordinates, Ranking},
+};
 use crate::{
     app::App,
     db::{Db, Id, Int, Timestamp, readable, sql},
@@ -16,13 +20,14 @@ const NAME_PAGE: u32 = 10;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum List {
-    OfType(Id),
-    Near(Id, Coordinates),
+    OfType(Id, Option<Ranking>),
+    Near(Id, Coordinates, Option<Ranking>),
     Named(String),
 }
 
-#[derive(FromRow, Serialize)]
+#[derive(FromRow, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = ShopColumns)]
 struct Row {
     id: Id,
     name: String,
@@ -43,7 +48,7 @@ struct Row {
     update_time: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Shop {
     #[serde(flatten)]
@@ -62,12 +67,12 @@ impl Shop {
 }
 
 macro_rules! select_shops {
-    ($rest:literal) => {
-        sqlx::query(concat!(
-            "SELECT id, name, type_id, images, area, address, x, y, avg_price, sold, comments, score, open_hours, ",
-            "create_time, update_time FROM tb_shop ",
-            $rest
-        ))
+    ($($rest:tt)+) => {
+        sqlx::query(AssertSqlSafe(format!(
+            "SELECT id, name, type_id, images, area, address, x, y, avg_price, sold, comments, score, open_hours,
+                 create_time, update_time FROM tb_shop {}",
+            format!($($rest)+)
+        )))
     };
 }
 
@@ -81,18 +86,22 @@ pub(super) async fn shop(app: &App, id: Id) -> Result<Option<Shop>> {
 /// Pages count from 1.
 pub(super) async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>> {
     let rows: Vec<Row> = match list {
-        List::OfType(type_id) => sql!(app.db, |conn| {
-            let query = select_shops!("WHERE type_id = ? ORDER BY id LIMIT ? OFFSET ?");
+        List::OfType(type_id, ranking) => sql!(app.db, |conn| {
+            let first = ranking.map_or(String::new(), |Ranking(column)| format!("{column} DESC,"));
+            let query = select_shops!("WHERE type_id = ? ORDER BY {first} id LIMIT ? OFFSET ?");
             readable(query.bind(type_id).bind(TYPE_PAGE).bind((page - 1) * TYPE_PAGE).fetch_all(conn).await?)
         }),
         List::Named(name) => sql!(app.db, |conn| {
-            let query = select_shops!("WHERE name LIKE ? ESCAPE '!' ORDER BY id LIMIT ? OFFSET ?");
-            let query = query.bind(like_pattern(name)).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE);
+            let (condition, pattern) = name_search::condition(&app.db, name);
+            let query = select_shops!("WHERE {condition} ORDER BY id LIMIT ? OFFSET ?");
+            let query = query.bind(pattern).bind(NAME_PAGE).bind((page - 1) * NAME_PAGE);
             readable(query.fetch_all(conn).await?)
         }),
-        List::Near(type_id, centre) => {
+        List::Near(type_id, centre, ranking) => {
             let mut shops = Vec::new();
-            for (id, metres) in nearby::find(&app.db, *type_id, *centre, TYPE_PAGE, (page - 1) * TYPE_PAGE).await? {
+            for (id, metres) in
+                nearby::find(&app.db, *type_id, *centre, *ranking, TYPE_PAGE, (page - 1) * TYPE_PAGE).await?
+            {
                 let rows: Vec<Row> =
                     sql!(app.db, |conn| readable(select_shops!("WHERE id = ?").bind(id).fetch_all(conn).await?));
                 shops.extend(rows.into_iter().map(|row| Shop { distance: Some(metres), ..Shop::new(row, app.zones) }));
@@ -103,12 +112,7 @@ pub(super) async fn page(app: &App, list: &List, page: u32) -> Result<Vec<Shop>>
     Ok(rows.into_iter().map(|row| Shop::new(row, app.zones)).collect())
 }
 
-/// A `LIKE` pattern for names that contain `text`, with its wildcards escaped.
-fn like_pattern(text: &str) -> String {
-    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
-}
-
-#[derive(FromRow, Serialize)]
+#[derive(FromRow, Serialize, ToSchema)]
 pub(super) struct ShopType {
     id: Id,
     name: Option<String>,

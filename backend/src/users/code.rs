@@ -9,8 +9,11 @@ use serde_json::json;
 use super::{LoginConfig, phone::Phone};
 use crate::error::{Error, Refusal, Result};
 
-const BAD_CODE: Refusal = Refusal { code: "bad_code", message: "验证码错误" };
-const TOO_SOON: Refusal = Refusal { code: "too_soon", message: "验证码已发送，请一分钟后再试" };
+const BAD_CODE: Refusal = Refusal::new("bad_code", "That code is wrong or has expired.", "验证码错误");
+const TOO_SOON: Refusal =
+    Refusal::new("too_soon", "A code was just sent. Wait a minute for another.", "验证码已发送，请一分钟后再试");
+const OTHER_COUNTRY: Refusal =
+    Refusal::new("country_not_served", "Codes are not sent to this country.", "暂不支持该国家或地区的号码");
 
 const LIFETIME_SECONDS: u32 = 120;
 const COOLDOWN_SECONDS: u32 = 60;
@@ -37,6 +40,7 @@ pub(super) struct Codes {
     redis: Redis,
     key_prefix: String,
     delivery: Delivery,
+    country_codes: Vec<u16>,
 }
 
 /// A phone's keys in Redis. `code` has the name that hmdp uses. The other two have that whole name as their hash tag,
@@ -61,7 +65,12 @@ impl Codes {
                 Delivery::Disabled
             }
         };
-        Ok(Self { key_prefix: format!("{}code:", config.key_prefix(&redis)), redis, delivery })
+        Ok(Self {
+            key_prefix: format!("{}code:", config.key_prefix(&redis)),
+            redis,
+            delivery,
+            country_codes: config.country_codes.clone(),
+        })
     }
 
     /// Stores and delivers a new code, unless the cooldown or `check_quota` refuses. If delivery fails, the code is
@@ -71,6 +80,9 @@ impl Codes {
         phone: &Phone,
         check_quota: impl Future<Output = Result<()>>,
     ) -> Result<Option<LogDelivery>> {
+        if !self.country_codes.is_empty() && !self.country_codes.iter().any(|&code| phone.has_country_code(code)) {
+            return Err(OTHER_COUNTRY.into());
+        }
         let (keys, redis) = (self.keys(phone), &mut self.redis.clone());
         if redis::cmd("EXISTS").arg(&keys.cooldown).query_async(redis).await? {
             return Err(TOO_SOON.into());

@@ -13,6 +13,8 @@ pub(crate) struct LoginConfig {
     pub sms_webhook: Option<String>,
     /// Without a webhook, write codes to the log. Whoever reads the log can then log in as anybody.
     pub log_codes: bool,
+    /// The countries that codes are sent to, such as 86 and 44. By default all.
+    pub country_codes: Vec<u16>,
     /// How long a login lasts after its last request.
     #[serde(with = "humantime_serde")]
     pub ttl: Duration,
@@ -34,6 +36,7 @@ impl Default for LoginConfig {
         Self {
             sms_webhook: None,
             log_codes: false,
+            country_codes: Vec::new(),
             ttl: Duration::from_mins(30),
             key_prefix: None,
             codes_per_phone: 10,

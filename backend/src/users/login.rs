@@ -5,21 +5,34 @@ use std::sync::Arc;
 use axum::{extract::State, response::IntoResponse};
 use http::{HeaderMap, HeaderName, header};
 use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
 
-use super::{User, Users, account, password::Verification, phone::Phone, quota::Quota, token::COOKIE};
+use super::{
+    User, Users,
+    account::{self, Account, Identity},
+    password::Verification,
+    phone::Phone,
+    quota::Quota,
+    token::{COOKIE, NOT_LOGGED_IN},
+};
 use crate::{
-    error::{Error, Refusal, Result},
+    error::{Refusal, Result},
     web::{ApiResponse, ClientAddress, Json, Query, check_text},
 };
 
-const BAD_PASSWORD: Refusal = Refusal { code: "bad_password", message: "手机号或密码错误" };
+const BAD_PASSWORD: Refusal = Refusal::new("bad_password", "Wrong phone number or password.", "手机号或密码错误");
 const MAX_PASSWORD: usize = 128;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub(super) struct Recipient {
     phone: Option<String>,
 }
 
+#[utoipa::path(
+    post, path = "/user/code", summary = "Send a login code to a phone", params(Recipient),
+    responses((status = 200, body = Object)),
+)]
 pub(super) async fn send_code(
     State(users): State<Arc<Users>>,
     ClientAddress(address): ClientAddress,
@@ -33,13 +46,17 @@ pub(super) async fn send_code(
     Ok(ApiResponse::data(users.codes.send(&phone, check_quota).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 pub(super) struct Credentials {
     phone: Option<String>,
     code: Option<String>,
     password: Option<String>,
 }
 
+#[utoipa::path(
+    post, path = "/user/login", summary = "Log in by code or password, and get a token", request_body = Credentials,
+    responses((status = 200, body = String)),
+)]
 pub(super) async fn log_in(
     State(users): State<Arc<Users>>,
     ClientAddress(address): ClientAddress,
@@ -55,38 +72,44 @@ pub(super) async fn log_in(
             }
             _ => {
                 users.codes.redeem(&phone, &code).await?;
-                account::find_or_register(&users.app, &phone).await
+                account::find_or_register(&users.app, Identity::Phone(&phone), None).await
             }
         }
     };
-    let user = users.quotas.limit_failures(Quota::FailuresFrom(address), attempt).await?;
-    let token = users.tokens.issue(&user).await?;
+    let account = users.quotas.limit_failures(Quota::FailuresFrom(address), attempt).await?;
+    let token = users.log_in(account).await?;
     Ok((cookie(&token, &headers), ApiResponse::data(token)))
 }
 
-async fn by_password(users: &Users, phone: &Phone, password: String) -> Result<User> {
+async fn by_password(users: &Users, phone: &Phone, password: String) -> Result<Account> {
     check_text("password", &password, 0..=MAX_PASSWORD)?;
-    let (user, stored) = account::find(&users.app.db, phone).await?.map(|found| (found.user, found.password)).unzip();
-    let stored = stored.flatten().unwrap_or_default();
+    let account = account::find(&users.app.db, Identity::Phone(phone)).await?;
+    let stored = account.as_ref().and_then(|account| account.password.clone()).unwrap_or_default();
     let verification = users.passwords.check(password, stored.clone()).await?;
-    let user = user.filter(|_| verification != Verification::Invalid).ok_or(BAD_PASSWORD)?;
+    let account = account.filter(|_| verification != Verification::Invalid).ok_or(BAD_PASSWORD)?;
     if let Verification::NeedsRehash(replacement) = verification {
-        account::set_password(&users.app.db, user.id, &replacement, Some(&stored)).await?;
+        account::set_password(&users.app.db, account.user.id, &replacement, Some(&stored)).await?;
     }
-    Ok(user)
+    Ok(account)
 }
 
+#[utoipa::path(post, path = "/user/logout", summary = "End this login", security(("user" = [])))]
 pub(super) async fn log_out(_: User, State(users): State<Arc<Users>>, headers: HeaderMap) -> Result<impl IntoResponse> {
     users.tokens.revoke(&headers).await?;
     Ok((cookie("; Max-Age=0", &headers), ApiResponse::data(())))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 pub(super) struct NewPassword {
+    #[schema(min_length = 8, max_length = 128)]
     password: String,
 }
 
 /// The old password is not asked for, since logging in by code is how a user who forgot it sets a new one.
+#[utoipa::path(
+    put, path = "/user/password", summary = "Set a password, and end the user's other logins",
+    request_body = NewPassword, security(("user" = [])),
+)]
 pub(super) async fn set_password(
     user: User,
     State(users): State<Arc<Users>>,
@@ -96,7 +119,7 @@ pub(super) async fn set_password(
     check_text("password", &new.password, 8..=MAX_PASSWORD)?;
     let hash = users.passwords.hash(new.password).await?;
     if !account::set_password(&users.app.db, user.id, &hash, None).await? {
-        return Err(Error::Unauthorized("用户不存在"));
+        return Err(NOT_LOGGED_IN);
     }
     users.tokens.revoke_others(user.id, &headers).await?;
     Ok(ApiResponse::data(()))

@@ -6,6 +6,7 @@ use axum::extract::State;
 use chrono::NaiveDate;
 use serde::Serialize;
 use sqlx::FromRow;
+use utoipa::ToSchema;
 
 use super::{User, Users, account::user_group};
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
     web::{ApiResponse, PathId},
 };
 
-#[derive(FromRow, Serialize)]
+#[derive(FromRow, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct Profile {
     user_id: Id,
@@ -23,17 +24,26 @@ struct Profile {
     fans: Option<Int>,
     followee: Option<Int>,
     gender: Option<Int>,
+    #[schema(value_type = Option<String>)]
     birthday: Option<NaiveDate>,
     credits: Option<Int>,
     level: Option<Int>,
 }
 
 /// A login keeps the name and the icon from when it began. With `follow_binlog` the present ones are shown instead.
+#[utoipa::path(
+    get, path = "/user/me", summary = "The user who is logged in", responses((status = 200, body = User)),
+    security(("user" = [])),
+)]
 pub(super) async fn me(user: User, State(users): State<Arc<Users>>) -> ApiResponse {
     let present = if users.follows_binlog { find(&users, user.id).await.ok().flatten() } else { None };
     ApiResponse::data(present.unwrap_or(user))
 }
 
+#[utoipa::path(
+    get, path = "/user/{id}", summary = "A user's name and icon", responses((status = 200, body = User)),
+    security(("user" = [])),
+)]
 pub(super) async fn name(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
     find(&users, id).await.map(ApiResponse::data)
 }
@@ -44,6 +54,10 @@ async fn find(users: &Users, id: Id) -> Result<Option<User>> {
     users.names.get(id, &[user_group(id)], load).await
 }
 
+#[utoipa::path(
+    get, path = "/user/info/{id}", summary = "A user's profile", responses((status = 200, body = Profile)),
+    security(("user" = [])),
+)]
 pub(super) async fn profile(_: User, State(users): State<Arc<Users>>, PathId(id): PathId) -> Result<ApiResponse> {
     let load = async {
         let select = "SELECT user_id, city, introduce, fans, followee, gender, birthday, credits, level

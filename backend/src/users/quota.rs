@@ -2,13 +2,14 @@
 
 use std::{net::IpAddr, sync::LazyLock};
 
-use ipnet::Ipv6Net;
 use levee_shared::{Redis, Script};
 
 use super::{LoginConfig, phone::Phone};
-use crate::error::{Error, Refusal, Result};
+use crate::{
+    error::{Error, Result, TOO_MANY},
+    web::subscriber,
+};
 
-const TOO_MANY: Refusal = Refusal { code: "too_many_attempts", message: "操作过于频繁，请稍后再试" };
 const WINDOW_SECONDS: u32 = 3600;
 
 static COUNT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("quota.lua")));
@@ -64,13 +65,5 @@ impl Quotas {
         };
         let mut count = COUNT.key(self.redis.key(&format!("login:{name}")));
         Ok(count.arg(change).arg(limit).arg(WINDOW_SECONDS).invoke_async(&mut self.redis.clone()).await?)
-    }
-}
-
-/// The address to count under. One IPv6 subscriber has a whole /64, so all of it counts as one address.
-fn subscriber(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).network().into(),
-        address => address,
     }
 }

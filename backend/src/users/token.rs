@@ -3,26 +3,29 @@
 use std::time::Duration;
 
 use axum::extract::FromRequestParts;
-use http::{HeaderMap, header, request::Parts};
-use levee_shared::{AdminToken, Redis};
+use chrono::Utc;
+use http::{HeaderMap, StatusCode, header, request::Parts};
+use levee_shared::Redis;
 use serde::Serialize;
 use sqlx::FromRow;
+use utoipa::ToSchema;
 
 use super::LoginConfig;
 use crate::{
     db::Id,
-    error::{Error, Result},
+    error::{Error, Refusal, Result},
 };
 
 pub(super) const COOKIE: &str = "levee_token";
-const NOT_LOGGED_IN: Error = Error::Unauthorized("请先登录");
+pub(super) const NOT_LOGGED_IN: Error =
+    Error::Rejected(StatusCode::UNAUTHORIZED, Refusal::new("unauthorized", "Please log in first.", "请先登录"));
 /// The most logins that one user can have. A new one beyond that revokes the oldest.
 const MAX_LOGINS: isize = 20;
 /// How much longer than a new token the list of a user's tokens lives. Use extends a token, but not the list.
 const LIST_EXTRA_SECONDS: i64 = 30 * 24 * 3600;
 
 /// A user's public fields. As an extractor it gives the logged-in user, or rejects the request.
-#[derive(Clone, FromRow, Serialize)]
+#[derive(Clone, FromRow, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct User {
     pub id: Id,
@@ -33,6 +36,14 @@ pub(crate) struct User {
 /// The request's user, or why there is none.
 #[derive(Clone)]
 pub(crate) struct Login(Result<User>);
+
+impl Login {
+    pub(super) const NONE: Self = Self(Err(NOT_LOGGED_IN));
+
+    pub(super) fn unless(self, is_void: impl FnOnce(&User) -> bool) -> Self {
+        if self.0.as_ref().is_ok_and(is_void) { Self::NONE } else { self }
+    }
+}
 
 impl<S: Sync> FromRequestParts<S> for User {
     type Rejection = Error;
@@ -71,6 +82,11 @@ impl Tokens {
         push.ltrim(&list, 0, MAX_LOGINS - 1).ignore().expire(&list, self.ttl_seconds() + LIST_EXTRA_SECONDS).ignore();
         let (oldest,): (Vec<String>,) = push.query_async(&mut self.redis.clone()).await?;
         self.delete(oldest).await?;
+
+        let (holders, now) = (self.holders_key(), Utc::now().timestamp());
+        let mut note = redis::pipe();
+        note.zadd(&holders, user.id.0, now).zrembyscore(&holders, 0, now - self.ttl_seconds() - LIST_EXTRA_SECONDS);
+        note.expire(&holders, self.ttl_seconds() + LIST_EXTRA_SECONDS).exec_async(&mut self.redis.clone()).await?;
         Ok(token)
     }
 
@@ -86,6 +102,19 @@ impl Tokens {
         self.delete(tokens).await
     }
 
+    pub(super) async fn revoke_all(&self, user: Id) -> Result<()> {
+        self.revoke_others(user, &HeaderMap::new()).await?;
+        Ok(redis::Cmd::zrem(self.holders_key(), user.0).exec_async(&mut self.redis.clone()).await?)
+    }
+
+    /// About a thousand of the users who may have a login, and the cursor for the next. The first cursor is 0.
+    pub(super) async fn holders(&self, cursor: u64) -> Result<(u64, Vec<Id>)> {
+        let mut scan = redis::cmd("ZSCAN");
+        scan.arg(self.holders_key()).arg(cursor).arg("COUNT").arg(1000);
+        let (next, found): (u64, Vec<(i64, f64)>) = scan.query_async(&mut self.redis.clone()).await?;
+        Ok((next, found.into_iter().map(|(user, _)| Id(user)).collect()))
+    }
+
     /// Deletes the tokens one at a time, since on Redis Cluster they are in different slots.
     async fn delete(&self, tokens: Vec<String>) -> Result<()> {
         for token in tokens {
@@ -94,14 +123,11 @@ impl Tokens {
         Ok(())
     }
 
-    pub(super) async fn identify(&self, headers: &HeaderMap, admin_token: Option<&AdminToken>) -> Login {
-        // The admin token may look like a login token. It is a secret, so it must not be sent to Redis as a key.
-        let authorization = headers.get(header::AUTHORIZATION);
-        let is_admin = admin_token.zip(authorization).is_some_and(|(admin, given)| admin.accepts(given.as_bytes()));
-        Login(match request_token(headers) {
-            Some(token) if !is_admin => self.look_up(token).await,
-            _ => Err(NOT_LOGGED_IN),
-        })
+    pub(super) async fn identify(&self, headers: &HeaderMap) -> Login {
+        match request_token(headers) {
+            Some(token) => Login(self.look_up(token).await),
+            None => Login::NONE,
+        }
     }
 
     async fn look_up(&self, token: &str) -> Result<User> {
@@ -121,6 +147,11 @@ impl Tokens {
         self.redis.key(&format!("login:of:{user}"))
     }
 
+    /// The key of a sorted set: the users who have such a list, by the time of their latest login.
+    fn holders_key(&self) -> String {
+        self.redis.key("login:users")
+    }
+
     fn ttl_seconds(&self) -> i64 {
         self.ttl.as_secs().cast_signed()
     }
@@ -138,5 +169,6 @@ fn request_token(headers: &HeaderMap) -> Option<&str> {
     let in_cookies =
         cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));
     let is_token = |text: &&str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    in_header.into_iter().chain(in_cookies).find(is_token)
+    // Only the first cookie of that name counts, because it is the one that a gateway's limit goes by.
+    in_header.into_iter().chain(in_cookies.take(1)).find(is_token)
 }

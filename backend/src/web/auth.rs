@@ -6,31 +6,68 @@ use std::{
 };
 
 use axum::extract::{ConnectInfo, FromRequestParts};
-use http::{HeaderValue, header, request::Parts};
+use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts};
+use ipnet::Ipv6Net;
 use levee_shared::{AdminToken, Networks};
 
-use crate::error::{Error, Result};
+use super::guesses::Guesses;
+use crate::error::{Error, Refusal, Result, TOO_MANY};
+
+const READ_ONLY: Refusal = Refusal::new("read_only", "This token can only read.", "此令牌只有读取权限");
 
 /// The settings that these extractors need. The middleware puts it into every request's extensions, in an `Arc`.
 pub(crate) struct AuthConfig {
     pub admin_token: Option<AdminToken>,
+    /// Is accepted on the admin routes that change nothing.
+    pub read_token: Option<AdminToken>,
     pub trusted_proxies: Networks,
+    pub guesses: Guesses,
 }
 
-/// An extractor that rejects a request unless it carries the admin token.
+impl AuthConfig {
+    /// Whether the request has the admin token or the read-only one.
+    pub(crate) fn is_operator(&self, headers: &HeaderMap) -> bool {
+        carries(headers, self.admin_token.as_ref()) || carries(headers, self.read_token.as_ref())
+    }
+}
+
+fn carries(headers: &HeaderMap, token: Option<&AdminToken>) -> bool {
+    token.zip(headers.get(header::AUTHORIZATION)).is_some_and(|(token, given)| token.accepts(given.as_bytes()))
+}
+
+/// An extractor that rejects a request unless it carries the admin token, or is a read with the read-only token.
 pub(crate) struct Admin;
 
 impl<S: Sync> FromRequestParts<S> for Admin {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let Some(token) = &extension::<Arc<AuthConfig>>(parts)?.admin_token else {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let ClientAddress(address) = ClientAddress::from_request_parts(parts, state).await?;
+        let (auth, headers) = (extension::<Arc<AuthConfig>>(parts)?, &parts.headers);
+        if auth.admin_token.is_none() {
             return Err(Error::Unauthorized("admin routes are off: start the backend with LEVEE_ADMIN_TOKEN set"));
-        };
-        match parts.headers.get(header::AUTHORIZATION) {
-            Some(given) if token.accepts(given.as_bytes()) => Ok(Self),
-            _ => Err(Error::Unauthorized("this route needs the admin token, as Authorization: Bearer <token>")),
         }
+        // A gateway's own requests are not forwarded ones, so its clients cannot lock it out even if it is not trusted.
+        let guesser = (subscriber(address), headers.contains_key("x-forwarded-for"));
+        let can_write = carries(headers, auth.admin_token.as_ref());
+        if auth.guesses.is_locked_out(guesser) {
+            Err(Error::Rejected(StatusCode::TOO_MANY_REQUESTS, TOO_MANY))
+        } else if !auth.is_operator(headers) {
+            headers.get(header::AUTHORIZATION).into_iter().for_each(|given| auth.guesses.count(guesser, given));
+            Err(Error::Unauthorized("this route needs the admin token, as Authorization: Bearer <token>"))
+        } else if can_write || parts.method.is_safe() {
+            Ok(Self)
+        } else {
+            Err(Error::Rejected(StatusCode::FORBIDDEN, READ_ONLY))
+        }
+    }
+}
+
+/// The address to count under. One IPv6 subscriber has a whole /64, so all of it counts as one address.
+pub(crate) fn subscriber(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).network().into(),
+        address => address,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{fmt::Display, ops::RangeInclusive};
 
 use axum::{
-    body::to_bytes,
+    body::{Body, Bytes, to_bytes},
     extract::{FromRequest, FromRequestParts, RawPathParams, Request},
 };
 use http::{header, request::Parts};
@@ -14,9 +14,15 @@ use crate::{
     error::{Error, Result},
 };
 
-const MAX_BODY: usize = 64 * 1024;
+const MAX_JSON: usize = 64 * 1024;
+/// The largest body of any route.
+pub(crate) const MAX_UPLOAD: usize = 4 << 20;
 
-/// A JSON body.
+pub(crate) async fn read_body(body: Body, limit: usize) -> Result<Bytes> {
+    to_bytes(body, limit).await.map_err(|_| Error::TooLarge(limit))
+}
+
+/// A body that is a JSON object. An empty one counts as `{}`.
 pub(crate) struct Json<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
@@ -28,8 +34,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
         if request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site") && !is_json(&request) {
             return Err(Error::invalid("Content-Type", "a request from another site must say application/json"));
         }
-        let body = to_bytes(request.into_body(), MAX_BODY).await.map_err(|_| Error::TooLarge(MAX_BODY))?;
-        let mut json = serde_json::Deserializer::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
+        let body = read_body(request.into_body(), MAX_JSON).await?;
+        let text = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii_start() {
+            [] => b"{}",
+            text @ [b'{', ..] => text,
+            _ => return Err(Error::invalid("body", "must be one JSON object")),
+        };
+        let mut json = serde_json::Deserializer::from_slice(text);
         let value = deserialize("body", &mut json)?;
         json.end().map_err(|error| Error::invalid("body", error))?;
         Ok(Self(value))
@@ -49,6 +60,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let has_value = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
         let given = parts.uri.query().unwrap_or_default().split('&').filter(has_value).collect::<Vec<_>>().join("&");
+        // People type a phone number's plus as it is. Read as a space, it would leave another country's number.
+        let given = given.replace("phone=+", "phone=%2B");
         deserialize("query", serde_urlencoded::Deserializer::new(form_urlencoded::parse(given.as_bytes()))).map(Self)
     }
 }

@@ -11,11 +11,15 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Refusal};
 
+const INTERNAL: Refusal = Refusal::new("internal", "Something went wrong on our side.", "服务器异常");
+
 /// A status and a serialized envelope. Cheap to clone.
 #[derive(Clone, Debug)]
 pub(crate) struct ApiResponse {
     status: StatusCode,
     body: Bytes,
+    /// Set if the body is a refusal in Chinese, which `language` may then replace.
+    refusal: Option<Refusal>,
 }
 
 #[derive(Serialize)]
@@ -28,24 +32,42 @@ struct Success {
 impl ApiResponse {
     /// A success. Null fields are left out at every depth, and so is `data` itself for `()` or `None`.
     pub(crate) fn data(data: impl Serialize) -> Self {
-        let body = serde_json::to_value(data).and_then(|mut data| {
-            drop_nulls(&mut data);
-            serde_json::to_vec(&Success { success: true, data })
-        });
+        let body = serde_json::to_value(data)
+            .and_then(|data| serde_json::to_vec(&Success { success: true, data: without_nulls(data) }));
         match body {
-            Ok(body) => Self { status: StatusCode::OK, body: body.into() },
+            Ok(body) => Self::success(body.into()),
             Err(error) => Error::internal(error).into(),
         }
     }
 
     pub(crate) fn failure(status: StatusCode, code: &str, message: &str) -> Self {
         let body = format!(r#"{{"success":false,"errorMsg":{},"errorCode":{}}}"#, json!(message), json!(code));
-        Self { status, body: body.into() }
+        Self { status, body: body.into(), refusal: None }
     }
 
-    pub(super) fn body(&self) -> &[u8] {
+    pub(crate) fn refusal(status: StatusCode, refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::failure(status, refusal.code, refusal.chinese) }
+    }
+
+    /// A success whose envelope is serialized already.
+    pub(crate) fn success(body: Bytes) -> Self {
+        Self { status: StatusCode::OK, body, refusal: None }
+    }
+
+    /// Adds a field to the envelope, beside `success`.
+    pub(crate) fn with(self, name: &str, value: impl Serialize) -> Self {
+        let field = format!(",{}:{}}}", json!(name), json!(value));
+        Self { body: [&self.body[..self.body.len() - 1], field.as_bytes()].concat().into(), ..self }
+    }
+
+    pub(crate) fn body(&self) -> &[u8] {
         &self.body
     }
+}
+
+pub(crate) fn without_nulls(mut value: Value) -> Value {
+    drop_nulls(&mut value);
+    value
 }
 
 fn drop_nulls(value: &mut Value) {
@@ -61,7 +83,7 @@ fn drop_nulls(value: &mut Value) {
 
 impl From<Refusal> for ApiResponse {
     fn from(refusal: Refusal) -> Self {
-        Self::failure(StatusCode::OK, refusal.code, refusal.message)
+        Self::refusal(StatusCode::OK, refusal)
     }
 }
 
@@ -71,6 +93,7 @@ impl From<Error> for ApiResponse {
             Error::Refused(refusal) => Self::from(*refusal),
             Error::Invalid(message) => Self::failure(StatusCode::BAD_REQUEST, "bad_request", message),
             Error::Unauthorized(message) => Self::failure(StatusCode::UNAUTHORIZED, "unauthorized", message),
+            Error::Rejected(status, refusal) => Self::refusal(*status, *refusal),
             Error::TooLarge(_) => Self::failure(StatusCode::PAYLOAD_TOO_LARGE, "too_large", &error.to_string()),
             Error::Unavailable { what, .. } => {
                 tracing::warn!("{error}");
@@ -79,7 +102,7 @@ impl From<Error> for ApiResponse {
             }
             Error::UnreadableRow(_) | Error::Internal(_) => {
                 tracing::error!("{error}");
-                Self::failure(StatusCode::INTERNAL_SERVER_ERROR, "internal", "服务器异常")
+                Self::refusal(StatusCode::INTERNAL_SERVER_ERROR, INTERNAL)
             }
         }
     }
@@ -89,11 +112,15 @@ impl IntoResponse for ApiResponse {
     fn into_response(self) -> Response {
         let mut response = Response::new(Body::from(self.body));
         *response.status_mut() = self.status;
+        if let Some(refusal) = self.refusal {
+            response.extensions_mut().insert(refusal);
+        }
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         match self.status {
             StatusCode::UNAUTHORIZED => headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             StatusCode::SERVICE_UNAVAILABLE => headers.insert(header::RETRY_AFTER, HeaderValue::from(1)),
+            StatusCode::TOO_MANY_REQUESTS => headers.insert(header::RETRY_AFTER, HeaderValue::from(60)),
             _ => None,
         };
         response

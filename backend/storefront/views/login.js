@@ -9,7 +9,7 @@ const RESEND_SECONDS = 60;
 
 /** @returns {Promise<boolean>} Whether the user logged in. */
 export function askToLogIn() {
-  const phone = element("input", { id: "phone", type: "tel", autocomplete: "tel", placeholder: "138 0000 0000" });
+  const phone = element("input", { id: "phone", type: "tel", autocomplete: "tel", placeholder: words.phoneExample });
   const code = element("input", { id: "code", inputMode: "numeric", autocomplete: "one-time-code" });
   const password = element("input", { id: "password", type: "password", autocomplete: "current-password" });
   const send = element("button", { id: "send-code", type: "button", className: "quiet" }, words.sendCode);

@@ -2,10 +2,11 @@
 
 import { failureOf, get } from "../api.js";
 import { setClock } from "../clock.js";
-import { element } from "../dom.js";
+import { element, fill } from "../dom.js";
+import { money } from "../money.js";
 import { showTier } from "../tier.js";
-import { money, words } from "../words.js";
-import { SalePanel } from "./sale.js";
+import { language, words } from "../words.js";
+import { BuyPanel } from "./buy.js";
 import { picture, rating } from "./shops.js";
 
 /** @typedef {import("../api.js").Voucher} Voucher */
@@ -28,13 +29,29 @@ export async function shopView(id, left) {
     element("p", "muted", [shop.address, shop.area].filter(Boolean).join(" · ")),
     shop.openHours !== undefined && element("p", "muted", words.open(shop.openHours)),
   );
-  const vouchers = await voucherList(id, left).catch((error) => element("p", "empty", failureOf(error).message));
+  const vouchers = element("div", "");
+  await showVouchers(vouchers, id, left);
   return [
     element("a", { className: "back", href: "#/" }, words.back),
     element("section", "shop", picture(shop), about),
     element("h2", "heading", words.vouchers),
     vouchers,
   ];
+}
+
+/**
+ * If the list cannot be read, says so and tries again.
+ * @param {HTMLElement} place
+ * @param {string} shopId
+ * @param {AbortSignal} left
+ */
+async function showVouchers(place, shopId, left) {
+  try {
+    fill(place, await voucherList(shopId, left));
+  } catch (error) {
+    fill(place, element("p", { className: "empty", role: "alert" }, `${failureOf(error).message} ${words.retrying}`));
+    setTimeout(() => left.aborted || showVouchers(place, shopId, left), STOCK_REFRESH);
+  }
 }
 
 /**
@@ -48,14 +65,12 @@ async function voucherList(shopId, left) {
   const [vouchers] = await Promise.all([read(), setClock().catch(failureOf)]);
   if (vouchers.length === 0) return element("p", "empty", words.noVouchers);
 
-  const sales = vouchers.filter((voucher) => voucher.type === 1);
-  const panels = new Map(sales.map((sale) => [sale.id, new SalePanel(sale, left)]));
+  if (left.aborted) return undefined;
+  const panels = new Map(vouchers.map((voucher) => [voucher.id, new BuyPanel(voucher, left)]));
   async function refreshStock() {
-    for (const voucher of await read()) {
-      if (voucher.type === 1) panels.get(voucher.id)?.update(voucher);
-    }
+    for (const voucher of await read()) panels.get(voucher.id)?.update(voucher);
   }
-  if (panels.size > 0 && !left.aborted) {
+  if (vouchers.some((voucher) => voucher.type === 1)) {
     const timers = [
       setInterval(() => panels.forEach((panel) => panel.show()), TICK),
       setInterval(() => document.hidden || refreshStock().catch(failureOf), STOCK_REFRESH),
@@ -68,18 +83,18 @@ async function voucherList(shopId, left) {
 
 /**
  * @param {Voucher} voucher
- * @param {SalePanel} [panel]
+ * @param {BuyPanel} [panel]
  */
 function ticket(voucher, panel) {
-  const price = element("b", {}, money(voucher.payValue));
+  const [price, worth] = [voucher.payValue, voucher.actualValue].map((amount) => money(amount, voucher.currency, language));
   return element(
     "li",
-    { id: `voucher-${voucher.id}`, className: panel ? "ticket sale" : "ticket" },
-    element("div", "price", price, element("span", {}, words.worth(money(voucher.actualValue)))),
+    { id: `voucher-${voucher.id}`, className: voucher.type === 1 ? "ticket sale" : "ticket" },
+    element("div", "price", element("b", {}, price), element("span", {}, words.worth(worth))),
     element(
       "div",
       "terms",
-      element("span", "kind", panel ? words.flashSale : words.inShop),
+      element("span", "kind", voucher.type === 1 ? words.flashSale : words.voucher),
       element("h3", {}, voucher.title),
       element("p", "muted", [voucher.subTitle, voucher.rules].filter(Boolean).join(" · ")),
     ),

@@ -1,7 +1,7 @@
 // The front page: shops by type or by name.
 
 import { failureOf, get } from "../api.js";
-import { now } from "../clock.js";
+import { knowClock, now } from "../clock.js";
 import { element, whileDisabled } from "../dom.js";
 import { showTier } from "../tier.js";
 import { words } from "../words.js";
@@ -62,8 +62,16 @@ async function pagedList(typeId, name) {
     note.textContent = cards.childElementCount === 0 ? words.noShops : "";
   }
 
-  more.onclick = () => whileDisabled(more, addPage).catch((error) => (note.textContent = failureOf(error).message));
-  await addPage();
+  /** The history's entry keeps the number of pages, so that Back shows the same cards. */
+  async function showMore() {
+    await addPage();
+    if (more.isConnected) history.replaceState({ ...history.state, pages: page - 1 }, "");
+  }
+
+  more.onclick = () => whileDisabled(more, showMore).catch((error) => (note.textContent = failureOf(error).message));
+  const pagesBefore = history.state?.pages ?? 1;
+  do await addPage();
+  while (page <= pagesBefore && !more.hidden);
   return element("section", {}, cards, element("div", "empty", note, more));
 }
 
@@ -72,14 +80,16 @@ function card(shop) {
   const text = element("div", "", element("h2", {}, shop.name), element("p", "muted", shop.area), rating(shop));
   const cover = picture(shop);
   hasSale(shop).then((has) => has && cover.append(element("b", "on-sale", words.flashSale)), failureOf);
-  return element("li", {}, element("a", { className: "card", href: `#/shop/${shop.id}` }, cover, text));
+  return element("li", {}, element("a", { id: `shop-${shop.id}`, className: "card", href: `#/shop/${shop.id}` }, cover, text));
 }
 
 /** @param {Shop} shop */
 async function hasSale(shop) {
   /** @type {import("../api.js").Voucher[]} */
   const vouchers = await get(`/voucher/list/${shop.id}`);
-  return vouchers.some((voucher) => voucher.type === 1 && voucher.stock > 0 && voucher.endMillis > now());
+  const sales = vouchers.filter((voucher) => voucher.type === 1).filter((sale) => sale.stock > 0 && !sale.paused);
+  if (sales.length > 0) await knowClock();
+  return sales.some((sale) => sale.endMillis > now());
 }
 
 /**

@@ -11,7 +11,7 @@ use crate::{
     db::Id,
     sale::{
         purge::sale_group,
-        refusal::{ALREADY_BOUGHT, ENDED, NOT_FOUND, SOLD_OUT, TimedRefusal},
+        refusal::{ALREADY_BOUGHT, ENDED, NOT_FOUND, PAUSED, SOLD_OUT, TimedRefusal},
     },
 };
 
@@ -50,7 +50,7 @@ impl RefusalCache {
     pub(crate) async fn insert(&self, voucher: Id, buyer: Id, refused: TimedRefusal, position: Position) {
         let groups = [sale_group(voucher)];
         match refused.refusal {
-            SOLD_OUT | ENDED | NOT_FOUND => self.sales.insert(voucher, refused, &groups, position).await,
+            SOLD_OUT | ENDED | PAUSED | NOT_FOUND => self.sales.insert(voucher, refused, &groups, position).await,
             ALREADY_BOUGHT => self.buyers.insert((voucher, buyer), refused, &groups, position).await,
             _ => {}
         }

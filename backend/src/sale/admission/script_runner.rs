@@ -12,12 +12,12 @@ use levee_shared::{Redis, Script, ScriptInvocation};
 use super::refusal_cache::{self, RefusalCache};
 use crate::{
     db::Id,
-    error::{Error, Result},
+    error::{Error, Result, TOO_MANY},
     sale::{
         config::SaleConfig,
         keys::Keys,
         loader::SaleLoader,
-        refusal::{ALREADY_BOUGHT, CAPTCHA_REQUIRED, ENDED, NOT_STARTED, SOLD_OUT, TOO_MANY, TimedRefusal},
+        refusal::{ALREADY_BOUGHT, CAPTCHA_REQUIRED, ENDED, NOT_STARTED, SOLD_OUT, TimedRefusal},
     },
 };
 

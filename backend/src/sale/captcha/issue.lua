@@ -4,5 +4,7 @@
 if open ~= '1' then return { 'closed', 0 } end
 local limited = too_many()
 if limited then return limited end
+-- Otherwise it could be solved at leisure, and used in the first moment.
+if now < tonumber(begins) then return count_attempt('not_started') end
 redis.call('SET', KEYS[3], ARGV[3], 'EX', ARGV[4])
 return count_attempt('accepted')

@@ -4,7 +4,8 @@ use chrono::{TimeDelta, Utc};
 
 use super::{
     GUARD,
-    write::{NewSale, VoucherFields, insert},
+    create::{NewSale, insert},
+    fields::VoucherFields,
 };
 use crate::{
     db::{Id, Tx},
@@ -41,6 +42,7 @@ pub(crate) async fn add_demo(tx: &mut Tx, zones: TimeZones, mut purge: Purge) ->
             rules: Some("每人限购一张 · One per person".into()),
             pay_value: Some(pay_value),
             actual_value: Some(actual_value),
+            pay_within: Some(15 * 60),
             ..VoucherFields::default()
         };
         let id = insert(tx, zones, &fields, sale.as_ref()).await?;

@@ -1,0 +1,1 @@
+../storefront/dom.js
