@@ -113,7 +113,7 @@ async fn freshness(setup: Setup, reads: u64, writes: u64) -> anyhow::Result<()> 
 
 async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
     println!(
-        "{:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>9}{:>8}{:>10}{:>13}{:>10}{:>32}",
+        "{:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>9}{:>8}{:>10}{:>13}{:>16}{:>11}{:>10}{:>32}",
         "fault",
         "reads",
         "writes",
@@ -124,14 +124,16 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
         "orders",
         "oversold",
         "lost orders",
+        "paid/cancelled",
+        "misplaced",
         "recovery",
         "origin requests after recovery"
     );
     let mut broken = Vec::new();
     drill::run_faults(if named.is_empty() { Fault::value_variants() } else { named }, seed, |outcome| {
-        let Outcome { fault, counts, audit, recovery, origin_requests } = &outcome;
+        let Outcome { fault, counts, audit, payments, recovery, origin_requests } = &outcome;
         println!(
-            "{fault:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>8.2}s{:>8}{:>10}{:>13}{:>9.1}s{origin_requests:>25} of {WARM_PAGES}",
+            "{fault:<19}{:>8}{:>8}{:>14}{:>16}{:>13}{:>8.2}s{:>8}{:>10}{:>13}{:>16}{:>11}{:>9.1}s{origin_requests:>25} of {WARM_PAGES}",
             counts.reads,
             counts.writes,
             counts.failed_reads,
@@ -141,6 +143,8 @@ async fn faults(named: &[Fault], seed: u64) -> anyhow::Result<()> {
             audit.stored,
             audit.oversold,
             audit.lost,
+            format!("{}/{}", payments.paid, payments.cancelled),
+            payments.misplaced + payments.contradicted,
             recovery.as_secs_f64()
         );
         if !outcome.is_correct() || !outcome.is_as_warm_as_expected() || *recovery > fault.max_recovery() {

@@ -81,6 +81,8 @@ enum Row {
     Room,
     /// Orders accepted, and orders stored
     Orders,
+    /// Releasing 100,000 orders whose deadlines pass together
+    Deadlines,
     /// Memory when idle, when full, in a download and for each connection
     Memory,
     /// Memory while clients do not read large bodies, and afterwards
@@ -152,6 +154,7 @@ impl Bench {
             Row::Purge => purges::acknowledgement(self, report).await,
             Row::Databases => databases::all(self, report).await,
             Row::Room => room::polls(self, report).await,
+            Row::Deadlines => backend::deadlines(self, report).await,
             Row::Orders => backend::orders(self, report).await,
             Row::Memory => memory::all(self, report).await,
             Row::SlowReaders => bodies::slow_readers(self, report).await,

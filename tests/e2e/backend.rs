@@ -7,14 +7,21 @@ use levee_tests::redis::TestRedis;
 use serde_json::Value;
 
 mod behind_gateway;
+mod buying;
 mod codes;
+mod console;
+mod customers;
 mod databases;
 mod hmdp;
+mod import;
 mod login;
+mod market;
+mod openapi;
 mod outbox;
 mod process;
 mod reads;
 mod storefront;
+mod storefront_faults;
 mod writes;
 
 pub const SHIPPED_GATEWAY: &str = include_str!("../../config/levee.toml");

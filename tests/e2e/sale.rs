@@ -4,20 +4,24 @@ mod anti_bot;
 mod buying;
 mod dead_letters;
 mod edge;
+mod events;
 mod faults;
+mod order_life;
 mod rabbitmq;
+mod running;
 mod sweep;
 mod vouchers;
 
 use std::{collections::BTreeSet, ops::Range};
 
 use levee_tests::{
-    Client,
+    Client, RequestBuilder,
     backend::{Backend, BackendBuilder},
     database::{Database, Engine},
     redis::TestRedis,
     sale::{Buyer, PurchaseLoad, PurchaseResults, Sale, log_in},
 };
+use serde_json::{Value, json};
 
 const NO_WRITERS: &str = "[sale]\nwriters = 0";
 
@@ -46,6 +50,31 @@ impl Shop {
 
     async fn sale(&self, stock: u64) -> Sale {
         Sale::create(&self.backend.admin, "", &Sale::fields(1, stock)).await
+    }
+
+    /// A sale with other or more fields than the usual.
+    async fn sale_with(&self, stock: u64, changes: Value) -> Sale {
+        let mut fields = Sale::fields(1, stock);
+        fields.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        Sale::create(&self.backend.admin, "", &fields).await
+    }
+
+    /// An administrator's `payment`, `cancel`, `refund` or `redeem`.
+    fn step(&self, order: &str, step: &str) -> RequestBuilder {
+        self.backend.admin.post(&format!("/voucher-order/{order}/{step}"))
+    }
+
+    fn pay(&self, order: &str, reference: &str) -> RequestBuilder {
+        self.step(order, "payment").json(&json!({ "reference": reference, "amount": 100 }))
+    }
+
+    /// The order as its buyer sees it, once it is stored.
+    async fn stored(&self, buyer: &Buyer, order: &str) -> Value {
+        let read = async || {
+            self.backend.get(&format!("/voucher-order/{order}")).header("authorization", &buyer.token).await.data()
+        };
+        levee_tests::eventually("the order is stored", async || read().await["state"] == "created").await;
+        read().await
     }
 
     async fn buyers(&self, ids: Range<u64>) -> Vec<Buyer> {

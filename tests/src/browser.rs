@@ -80,6 +80,17 @@ impl Browser {
         self.run_command("/url", json!({"url": url})).await;
     }
 
+    /// Opens another tab, and goes to it. Returns the one that it has left.
+    pub async fn new_tab(&self) -> Value {
+        let left = self.driver.get(&format!("{}/window", self.session)).await.json()["value"].take();
+        self.switch_to(&self.run_command("/window/new", json!({})).await["handle"]).await;
+        left
+    }
+
+    pub async fn switch_to(&self, tab: &Value) {
+        self.run_command("/window", json!({"handle": tab})).await;
+    }
+
     /// Runs the body of a function in the page, and gives what it returns.
     pub async fn run(&self, script: &str) -> Value {
         self.run_command("/execute/sync", json!({"script": script, "args": []})).await

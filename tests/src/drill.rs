@@ -4,6 +4,7 @@
 mod fault;
 mod history;
 mod load;
+mod payments;
 pub mod room;
 mod round;
 mod sale;

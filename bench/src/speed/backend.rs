@@ -1,10 +1,11 @@
 //! The backend's rows: orders, and growth in shops and buyers.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use levee_tests::backend::Backend;
 use levee_tests::database::{Database, Engine};
+use levee_tests::sale::Sale;
 
 use super::machine::Cores;
 use super::report::{Measurement, Report, rounded};
@@ -40,6 +41,38 @@ fn add_comparison<'a>(report: &'a mut Report, what: &str, rounds: &[Round], refe
         "×",
         format!("{ours} against {theirs} for {reference}"),
     )
+}
+
+/// Orders that all come due in one moment.
+pub async fn deadlines(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
+    const ORDERS: u64 = 100_000;
+    Cores::BOTH.pin_self()?;
+    let database = Database::start(Engine::MariaDb).await;
+    let backend = Backend::builder(&database, &bench.redis.toml()).start().await;
+    let sale = Sale::create(&backend.admin, "", &Sale::fields(backend.create_shop("Bench").await, ORDERS)).await;
+    let (id, numbers) = (sale.id, format!("FROM seq_1_to_{ORDERS}"));
+    database
+        .execute(&format!(
+            "INSERT INTO tb_voucher_order (id, user_id, voucher_id) SELECT seq, seq, {id} {numbers};
+             INSERT INTO levee_order (order_id, voucher_id, price, currency) SELECT seq, {id}, 100, 'CNY' {numbers};
+             UPDATE tb_seckill_voucher SET stock = 0"
+        ))
+        .await;
+    sale.settled().await;
+    let (before, mut peak) = (backend.process.resident_bytes(), 0);
+    database.execute("UPDATE levee_order SET pay_by = 1, due_at = 1").await;
+    let (start, stock) = (Instant::now(), ["HGET", &sale.key(), "stock"]);
+    while bench.redis.run::<Option<u64>>(&stock).await != Some(ORDERS) {
+        ensure!(start.elapsed().as_secs() < 300, "the orders were not released: {}", sale.audit().await);
+        peak = peak.max(backend.process.resident_bytes());
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    ensure!(sale.audit().await["units"]["balanced"] == true, "the units do not add up");
+    let note =
+        format!("in MariaDB; the backend grew by {:.1} MiB", peak.saturating_sub(before) as f64 / f64::from(1 << 20));
+    report.add("releasing 100,000 overdue orders", seconds, " s", note).at_most(60.0, None);
+    Ok(())
 }
 
 pub async fn buyers(report: &mut Report) -> anyhow::Result<()> {

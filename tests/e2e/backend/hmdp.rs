@@ -2,7 +2,7 @@
 
 use levee_tests::backend::{Backend, BackendBuilder};
 use levee_tests::database::Engine;
-use levee_tests::eventually;
+use levee_tests::{MockResponse, Origin, eventually};
 use serde_json::json;
 
 use super::Site;
@@ -35,14 +35,23 @@ async fn a_login_from_hmdp_browses_and_buys_through_its_configuration(engine: En
             .await;
     }
     let backend = backend(&site).start().await;
-    let builder = site.gateway(include_str!("../../../config/hmdp.toml"), &backend);
+    let java = Origin::start(|request| MockResponse::ok(format!("Java: {}", request.target))).await;
+    let file = include_str!("../../../config/hmdp.toml").replace("127.0.0.1:8082", &java.url().replace("http://", ""));
+    let builder = site.gateway(&file, &backend);
     let gateway = builder.file("html/hmdp/index.html", "<h1>首页</h1>").start().await;
     let (old_buyer, new_buyer) = (&tokens[0], &tokens[1]);
     let read = async |target: &str| gateway.get(target).header("authorization", new_buyer).await;
 
     assert_eq!(read("/").await.text(), "<h1>首页</h1>");
-    assert_eq!(read("/api/blog/hot?current=1").await.data(), json!([]));
-    assert_eq!(read("/api/blog/of/me").await.data(), json!([]));
+    for kept in ["/blog/of/me", "/follow/or/not/1", "/upload/blog", "/user/sign"] {
+        assert_eq!(read(&format!("/api{kept}")).await.text(), format!("Java: {kept}"));
+    }
+    let in_new_tab = gateway
+        .get("/api/user/me")
+        .header("cookie", format!("levee_token={new_buyer}"))
+        .header("accept-language", "en")
+        .await;
+    assert_eq!((in_new_tab.status, &in_new_tab.json()["errorMsg"]), (401, &json!("请先登录")));
     assert_eq!(read("/api/user/me").await.data(), json!({ "id": 2, "nickName": "小鱼", "icon": "" }));
     assert_eq!(read("/api/user/info/2").await.data()["level"], 4);
     assert_eq!(read("/api/shop-type/list").await.data()[0]["icon"], "/types/tea.png");
@@ -62,6 +71,13 @@ async fn a_login_from_hmdp_browses_and_buys_through_its_configuration(engine: En
     eventually("the order is stored", async || site.database.number(&stored).await == 1).await;
     assert_eq!(site.database.numbers("SELECT user_id FROM tb_voucher_order ORDER BY id").await, [1, 1, 2]);
     assert_eq!(site.database.number("SELECT stock FROM tb_seckill_voucher WHERE voucher_id = 1").await, 2);
+
+    let old = "/voucher-order/104857600000000001";
+    let seen = backend.get(old).header("authorization", old_buyer).await.data();
+    assert_eq!(json!([seen["status"], seen["price"], seen["payBy"]]), json!(["unpaid", 8000, null]));
+    backend.admin.post(&format!("{old}/payment")).json(&json!({ "reference": "a", "amount": 8000 })).await.data();
+    assert_eq!(backend.admin.post(&format!("{old}/refund")).await.data()["status"], "refunded");
+    backend.admin.post("/internal/logins").json(&json!({ "externalId": "longer than a phone number" })).await.data();
 }
 
 /// What the backend itself says to buying the sale that has no voucher.

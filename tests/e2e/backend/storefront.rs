@@ -1,49 +1,10 @@
 //! The storefront in Chromium, through a gateway that runs the shipped configuration.
 
-use levee_tests::backend::Backend;
 use levee_tests::browser::{Browser, key};
-use levee_tests::database::Engine;
-use levee_tests::{Gateway, eventually};
-use serde_json::{Value, json};
+use levee_tests::eventually;
+use serde_json::json;
 
-use super::{SHIPPED_GATEWAY, Site};
-
-struct Market {
-    gateway: Gateway,
-    backend: Backend,
-    site: Site,
-}
-
-impl Market {
-    async fn start() -> Self {
-        let site = Site::start(Engine::Sqlite).await;
-        let backend = site.backend().demo().start().await;
-        Self { gateway: site.gateway(SHIPPED_GATEWAY, &backend).start().await, backend, site }
-    }
-
-    fn url(&self, fragment: &str) -> String {
-        format!("http://{}/#{fragment}", self.gateway.address)
-    }
-
-    /// Adds a running sale of one unit, but for `changes`, and gives its ticket's selector.
-    async fn add_sale(&self, shop: u64, changes: Value) -> String {
-        let mut sale = json!({
-            "shopId": shop, "title": "<b>Last pot</b>", "payValue": 950, "actualValue": 2000, "stock": 1,
-            "beginTime": "2022-01-01T00:00:00", "endTime": "2037-01-01T00:00:00",
-        });
-        sale.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        format!("#voucher-{}", self.backend.admin.post("/voucher/seckill").json(&sale).await.data())
-    }
-
-    /// Fills in the open login dialog.
-    async fn log_in(&self, browser: &Browser, phone: &str) {
-        browser.fill("#phone", phone).await;
-        browser.click("#send-code").await;
-        browser.text("#login-note.notice").await;
-        browser.press(&format!("{}{}", self.backend.logged_code(phone).await, key::ENTER)).await;
-        browser.text("#my-orders").await;
-    }
-}
+use super::market::Market;
 
 #[tokio::test]
 async fn a_visitor_finds_a_shop_logs_in_and_buys_the_last_unit() {
@@ -71,7 +32,12 @@ async fn a_visitor_finds_a_shop_logs_in_and_buys_the_last_unit() {
     browser.wait_for_text(&format!("{ticket} .buy:disabled"), "Yours").await;
     browser.click(&format!("{ticket} .outcome a")).await;
     let order = market.site.database.number("SELECT id FROM tb_voucher_order").await;
-    browser.wait_for_texts(".order p, .order .state", &[&format!("Order {order}"), "Confirmed"]).await;
+    browser
+        .wait_for_texts(
+            ".shop-name, .cost, .number, .order .state",
+            &[name, "¥9.50", &format!("Order {order}"), "To pay"],
+        )
+        .await;
     assert_eq!(browser.run("return document.cookie").await, "");
 
     browser.click("#log-out").await;
@@ -114,6 +80,10 @@ async fn a_chinese_phone_with_a_wrong_clock_counts_down_and_solves_a_captcha() {
     browser.click(&format!("{guarded} .buy")).await;
     browser.text(".captcha").await;
     assert!(fits().await && browser.run("return document.querySelector('.captcha img').naturalWidth").await != 0);
+    let picture = async || browser.run("return document.querySelector('.captcha img').src").await;
+    let unreadable = picture().await;
+    browser.click(".captcha .another").await;
+    eventually("there is a new picture", async || picture().await != unreadable).await;
     let answer: String = market.site.redis.run(&["GET", &market.site.redis.keys("*captcha*").await[0]]).await;
     browser.press(&format!("{answer}{}", key::ENTER)).await;
     browser.wait_for_text(&format!("{guarded} .outcome"), "抢到了").await;
@@ -138,4 +108,45 @@ async fn a_buyer_joins_a_sale_s_line_keeps_the_place_over_a_reload_and_buys_at_t
     let begin = format!("UPDATE tb_seckill_voucher SET begin_time = '2022-01-01 00:00:00' WHERE voucher_id = {id}");
     market.site.database.execute(&begin).await;
     browser.wait_for_text(&outcome, "It’s yours").await;
+}
+
+#[tokio::test]
+async fn a_buyer_pays_in_the_pretend_checkout_cancels_and_sets_a_password() {
+    let (market, browser) = tokio::join!(Market::start(), Browser::start());
+    let shop = market.backend.create_shop("Kiln").await;
+    let sale = market.add_sale(shop, json!({ "payWithin": 900, "currency": "EUR" })).await;
+    let real = market.add_sale(shop, json!({ "payUrl": "https://pay.test/{orderId}", "currency": "JPY" })).await;
+    browser.open(&market.url(&format!("/shop/{shop}"))).await;
+    browser.click(&format!("{sale} .buy")).await;
+    market.log_in(&browser, "+447700900123").await;
+    browser.wait_for_text(&format!("{sale} .outcome"), "Pay for it in time").await;
+    browser.click(&format!("{real} .buy")).await;
+    browser.click(&format!("{real} .outcome a")).await;
+    browser.wait_for_texts(".cost", &["¥950", "€9.50"]).await;
+    browser.wait_for_text(".deadline", "Pay within 00:1").await;
+    let link = browser.run("return document.querySelector('.pay').href").await;
+    let order = link.as_str().unwrap().strip_prefix("https://pay.test/").unwrap();
+    let pretend = format!(
+        "return fetch('/api/voucher-order/{order}/pretend-payment', {{ method: 'POST' }}).then(it => it.json())"
+    );
+    assert_eq!(browser.run(&pretend).await["errorCode"], "real_checkout");
+
+    browser.run("window.confirm = () => true").await;
+    browser.click(".cancel").await;
+    browser.wait_for_texts(".order .state", &["Cancelled", "To pay"]).await;
+    browser.click(".pay").await;
+    browser.wait_for_text(".checkout", "This is a demo. No money moves").await;
+    browser.click("#pretend").await;
+    let code = json!({ "code": browser.text(".order code").await });
+    assert_eq!(market.backend.admin.post("/voucher-order/redeem").json(&code).await.data()["price"], 950);
+
+    browser.fill("#new-password", &format!("long enough{}", key::ENTER)).await;
+    browser.wait_for_text("#password-note", "Your password is set").await;
+    browser.click("#log-out").await;
+    browser.click("#log-in").await;
+    browser.click("#other-way").await;
+    browser.fill("#phone", "+44 7700 900123").await;
+    browser.fill("#password", &format!("long enough{}", key::ENTER)).await;
+    browser.wait_for_texts(".order .state", &["Cancelled", "Used"]).await;
+    assert_eq!(browser.problems().await, [""; 0]);
 }

@@ -34,7 +34,7 @@ async fn a_write_shows_at_once_in_every_list_on_every_backend(engine: Engine) {
     assert_eq!(showing().await, [true, false, false, true, false]);
 
     let change = json!({ "id": 1, "name": "Cake", "typeId": 2, "x": 121, "y": 31, "area": null });
-    assert_eq!(writer.admin.request("PUT", "/shop").json(&change).await.json(), json!({ "success": true }));
+    assert_eq!(writer.admin.request("PUT", "/shop").json(&change).await.data(), json!(null));
     assert_eq!(showing().await, [false, true, true, false, true]);
     let shop = reader.get("/shop/1").await.data();
     assert_eq!((&shop["name"], &shop["area"], &shop["avgPrice"]), (&json!("Cake"), &json!("Quay"), &json!(80)));

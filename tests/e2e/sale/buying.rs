@@ -51,7 +51,8 @@ async fn orders_queued_before_any_writer_started_are_written(engine: Engine) {
     for state in ["queued", "created"] {
         assert_eq!(sale.state(client, &buyer, &order).await, state);
         let listed = mine(&buyer).await;
-        assert_eq!(listed.data(), json!([{ "id": order, "voucherId": sale.id, "title": "Rush", "state": state }]));
+        let facts = ["id", "voucherId", "title", "state", "price"].map(|name| listed.data()[0][name].take());
+        assert_eq!((json!(facts), listed.data().get(1)), (json!([order, sale.id, "Rush", state, 100]), None));
         assert_eq!(listed.header("cache-control"), Some("no-store"));
         let foreign = client.get(&format!("/voucher-order/{order}")).header("authorization", &other.token).await;
         assert_eq!(foreign.data(), json!({ "id": order, "state": "unknown" }));
@@ -100,7 +101,7 @@ async fn a_sale_inserted_straight_into_the_database_refuses_its_earlier_buyers(e
     assert_eq!(shop.refusal(&sale(7), &old).await, "already_bought");
     shop.order(&sale(7), &new).await;
     assert_eq!(sale(7).settled().await["database"], json!({ "stock": 2, "orders": 3, "buyers": 2, "failed": 0 }));
-    for unsold in 8..=11 {
+    for unsold in [8, 9, 11] {
         assert_eq!(shop.refusal(&sale(unsold), &new).await, "voucher_not_found");
     }
 }

@@ -21,6 +21,7 @@ async fn a_list_shows_new_vouchers_and_the_stock_of_sales(engine: Engine) {
     let mut flash = Sale::fields(1, 4);
     (flash["id"], flash["type"]) = (json!(2), json!(1));
     (flash["beginMillis"], flash["endMillis"]) = (json!(1_640_966_400_000_u64), json!(2_114_352_000_000_u64));
+    (plain["currency"], flash["currency"]) = (json!("CNY"), json!("CNY"));
     let listed = list().await;
     assert_eq!(listed.data(), json!([plain, flash]));
     assert!(listed.header("levee-cache-control").unwrap().contains("max-age=1, stale-while-revalidate=0,"));

@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::load::{CACHED_PAGE, Load, is_acknowledged};
+use super::payments::{PaymentAudit, RacingPayments};
 use super::sale::{RunningSale, SaleAudit};
 use super::stack::{BACKENDS, GATEWAYS, Stack, as_admin};
 use super::warm_pages::WarmPages;
@@ -28,6 +29,7 @@ pub struct Outcome {
     pub fault: Fault,
     pub counts: Counts,
     pub audit: SaleAudit,
+    pub payments: PaymentAudit,
     /// From the server's return until every node holds a lease, writes are acknowledged and an order is stored.
     pub recovery: Duration,
     /// What reading the warm pages cost the origin after that.
@@ -43,6 +45,7 @@ impl Outcome {
     pub fn is_correct(&self) -> bool {
         self.counts.is_within_bounds()
             && self.audit.is_consistent()
+            && self.payments.misplaced + self.payments.contradicted == 0
             && (self.audit.lost == 0 || self.fault.loses_data())
     }
 }
@@ -66,7 +69,7 @@ async fn round(stack: &mut Stack, load: &Load, fault: Fault, random: &mut StdRng
         stack.redis.wait_until_able_to_fail_over().await;
     }
     let pages = WarmPages::load(&stack.gateways).await;
-    let sale = RunningSale::open(stack, STOCK).await;
+    let (sale, payments) = tokio::join!(RunningSale::open(stack, STOCK), RacingPayments::open(stack));
     sleep(Duration::from_millis(random.random_range(500..1000))).await;
     fault.inject(stack, load, random.random_range(0..GATEWAYS * BACKENDS)).await;
 
@@ -75,9 +78,10 @@ async fn round(stack: &mut Stack, load: &Load, fault: Fault, random: &mut StdRng
     let recovery = returned.elapsed();
 
     let (audit, ()) = tokio::join!(sale.close(stack), sleep(AFTER_RECOVERY));
+    let payments = payments.close(stack).await;
     let origin_requests = pages.origin_requests(&stack.gateways).await;
     stack.redis.restart_dead().await;
-    Outcome { fault, counts: load.take_counts(), audit, recovery, origin_requests }
+    Outcome { fault, counts: load.take_counts(), audit, payments, recovery, origin_requests }
 }
 
 pub(super) async fn wait_for_caches(stack: &Stack) {
