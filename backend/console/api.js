@@ -47,7 +47,7 @@ export async function dataOf(response) {
  * @param {Record<string, string>} [query]
  */
 export async function get(path, query = {}) {
-  return dataOf(await request(`${path}?${new URLSearchParams(query)}`));
+  return dataOf(await request(`${path}?${queryOf(query)}`));
 }
 
 /**
@@ -70,4 +70,9 @@ export async function write(method, path, body = {}) {
   const response = await request(path, { method, headers, body: isFile ? body : JSON.stringify(body) });
   if (response.status < 500) unsettled.delete(identity);
   return dataOf(response);
+}
+
+/** A query string without the empty values. @param {Record<string, string>} values */
+export function queryOf(values) {
+  return new URLSearchParams(Object.entries(values).filter(([, value]) => value !== ""));
 }

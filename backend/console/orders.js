@@ -1,6 +1,6 @@
 // The page of orders.
 
-import { dataOf, get, request, write } from "./api.js";
+import { dataOf, get, queryOf, request, write } from "./api.js";
 import { element } from "./dom.js";
 import { money } from "./money.js";
 import { actions, ask, badge, button, card, choice, input, lines, messageOf, searchBar, shortTime, table } from "./parts.js";
@@ -85,7 +85,7 @@ function redeemCode() {
 
 /** A link cannot carry the token, so the file is fetched first. @param {Record<string, string>} search */
 async function download(search) {
-  const response = await request(`/internal/orders.csv?${new URLSearchParams(search)}`);
+  const response = await request(`/internal/orders.csv?${queryOf(search)}`);
   if (!response.headers.get("content-type")?.startsWith("text/csv")) return dataOf(response);
   const href = URL.createObjectURL(await response.blob());
   element("a", { href, download: "orders.csv" }).click();

@@ -29,6 +29,7 @@ use crate::{
 };
 
 const KEY_LIFETIME: Duration = Duration::from_hours(24);
+const REPLAYED: &str = "idempotent-replayed";
 const MAX_KEY: usize = 255;
 /// How much of a request's body the audit line has, in characters.
 const MAX_LOGGED: usize = 1000;
@@ -51,8 +52,6 @@ pub(crate) struct AdminWrite(Arc<Attempt>);
 struct Attempt {
     /// The hashes of the key and of the request.
     hashes: Option<(String, String)>,
-    /// A handler has taken it, so the route is an administrator's.
-    is_taken: AtomicBool,
     is_recorded: AtomicBool,
 }
 
@@ -61,9 +60,7 @@ impl<S: Sync> FromRequestParts<S> for AdminWrite {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         Admin::from_request_parts(parts, state).await?;
-        let write = parts.extensions.get::<Self>().cloned().unwrap_or_default();
-        write.0.is_taken.store(true, Relaxed);
-        Ok(write)
+        Ok(parts.extensions.get::<Self>().cloned().unwrap_or_default())
     }
 }
 
@@ -104,38 +101,41 @@ impl AdminWrite {
             Some((earlier, _)) if earlier != *request => {
                 Err(Error::Rejected(StatusCode::UNPROCESSABLE_ENTITY, KEY_REUSED))
             }
-            found => Ok(found.map(|(_, body)| {
-                ([("idempotent-replayed", "true")], ApiResponse::success(body.into())).into_response()
-            })),
+            found => {
+                Ok(found.map(|(_, body)| ([(REPLAYED, "true")], ApiResponse::success(body.into())).into_response()))
+            }
         }
     }
 }
 
-/// The middleware for a request that has an operator's token and an unsafe method.
+/// The middleware for an admin write that has an operator's token.
 pub(crate) async fn around_write(app: &App, request: Request, next: Next) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
-    Admin::from_request_parts(&mut parts, &()).await?;
     let ClientAddress(client) = ClientAddress::from_request_parts(&mut parts, &()).await?;
     let (path, body) = (parts.uri.path().to_owned(), read_body(body, MAX_UPLOAD).await?);
-    let hashes = parts.headers.get("idempotency-key").map(|key| hashes(key, &parts, &body)).transpose()?;
-    let write = AdminWrite(Arc::new(Attempt { hashes, ..Attempt::default() }));
-    if let Some(response) = write.replay(&app.db).await? {
-        return Ok(response);
-    }
-    parts.extensions.insert(write.clone());
-    let request = Request::from_parts(parts, body.clone().into());
-    // In a task of its own, so that a write is finished and logged even if its client hangs up.
-    let (attempt, span) = (write.0.clone(), tracing::Span::current());
-    let handle = async move {
-        let response = next.run(request).await;
-        if attempt.is_taken.load(Relaxed) {
-            let (status, refused) =
-                (response.status().as_u16(), response.extensions().get::<Refusal>().map(|it| it.code));
-            tracing::info!(target: "audit", %client, path, status, refused, body = %loggable(&body), "admin write");
-        }
+    let logged = loggable(&body);
+    let audit = move |response: Response| {
+        let (status, refused) = (response.status().as_u16(), response.extensions().get::<Refusal>().map(|it| it.code));
+        let replayed = response.headers().contains_key(REPLAYED).then_some(true);
+        tracing::info!(target: "audit", %client, path, status, refused, replayed, body = %logged, "admin write");
         response
     };
-    let response = tokio::spawn(tracing::Instrument::instrument(handle, span)).await.map_err(Error::internal)?;
+    let admitted = async {
+        Admin::from_request_parts(&mut parts, &()).await?;
+        let hashes = parts.headers.get("idempotency-key").map(|key| hashes(key, &parts, &body)).transpose()?;
+        let write = AdminWrite(Arc::new(Attempt { hashes, ..Attempt::default() }));
+        Ok::<_, Error>((write.replay(&app.db).await?, write))
+    };
+    let write = match admitted.await {
+        Ok((None, write)) => write,
+        Ok((Some(replay), _)) => return Ok(audit(replay)),
+        Err(refusal) => return Ok(audit(refusal.into_response())),
+    };
+    parts.extensions.insert(write.clone());
+    let request = Request::from_parts(parts, body.into());
+    // In a task of its own, so that a write is finished and logged even if its client hangs up.
+    let handle = tracing::Instrument::in_current_span(async move { audit(next.run(request).await) });
+    let response = tokio::spawn(handle).await.map_err(Error::internal)?;
     if write.0.is_recorded.load(Relaxed) {
         return Ok(response);
     }

@@ -1,11 +1,11 @@
 //! Starts the features, serves their routes, and shuts down gracefully.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use axum::{
     Router,
-    extract::{Request, State},
+    extract::{MatchedPath, Request, State},
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
@@ -122,6 +122,7 @@ struct MiddlewareState {
     app: Arc<App>,
     users: Arc<Users>,
     metrics: RequestMetrics,
+    admin_writes: HashSet<(String, String)>,
 }
 
 async fn router(
@@ -139,13 +140,18 @@ async fn router(
         .merge(binlog::routes(follower.clone()))
         .merge(status::routes(Status::new(app, sales.metrics, follower)))
         .merge(pages::routes()?);
+    let admin_writes = web::admin_writes(&routes);
     let routes = web::into_router(routes)
         .fallback(async || ApiResponse::failure(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {
             ApiResponse::failure(StatusCode::METHOD_NOT_ALLOWED, "bad_method", "this route does not take this method")
         });
-    let state =
-        MiddlewareState { app: app.clone(), users, metrics: RequestMetrics::new(&app.metrics, config.log.access) };
+    let state = MiddlewareState {
+        app: app.clone(),
+        users,
+        metrics: RequestMetrics::new(&app.metrics, config.log.access),
+        admin_writes,
+    };
     Ok(routes.layer(middleware::from_fn_with_state(Arc::new(state), wrap_request)))
 }
 
@@ -158,7 +164,12 @@ async fn wrap_request(State(state): State<Arc<MiddlewareState>>, request: Reques
             let login = state.users.identify(request.headers()).await;
             request.extensions_mut().insert(login);
             request.extensions_mut().insert(state.app.auth.clone());
-            if request.method().is_safe() || !state.app.auth.is_operator(request.headers()) {
+            // Other routes must treat an operator's token like any unknown one, since they do not count guesses.
+            let is_admin_write = state.app.auth.is_operator(request.headers())
+                && request.extensions().get().is_some_and(|path: &MatchedPath| {
+                    state.admin_writes.contains(&(request.method().to_string(), path.as_str().to_owned()))
+                });
+            if !is_admin_write {
                 return next.run(request).await;
             }
             admin::around_write(&state.app, request, next).await.into_response()

@@ -86,7 +86,7 @@ impl Users {
     /// request's extensions, where the [`User`] extractor finds it. Public routes ignore it.
     pub(crate) async fn identify(&self, headers: &HeaderMap) -> Login {
         // An operator's token may look like a login token. It is a secret, so it must not be sent to Redis as a key.
-        if self.app.auth.is_operator(headers) {
+        if self.app.auth.is_operator(headers) && token::in_authorization(headers).is_some() {
             return Login::NONE;
         }
         self.tokens.identify(headers).await.unless(|user| self.bans.contains(user.id))

@@ -11,12 +11,12 @@ mod openapi;
 mod response;
 mod stream;
 
-pub(crate) use auth::{Admin, AuthConfig, ClientAddress, subscriber};
+pub(crate) use auth::{Admin, AlsoForBuyers, AuthConfig, ClientAddress, subscriber};
 pub(crate) use cacheable::{CacheableResponse, Freshness, revalidate};
 pub(crate) use ids::id_list;
-pub(crate) use input::{Json, MAX_UPLOAD, PathId, Query, check_range, check_text, read_body, require};
+pub(crate) use input::{ExactQuery, Json, MAX_UPLOAD, PathId, Query, check_range, check_text, read_body, require};
 pub(crate) use language::{language_of, translate};
 pub(crate) use observe::{RequestMetrics, observe};
-pub(crate) use openapi::{Routes, into_router, routes};
+pub(crate) use openapi::{Routes, admin_writes, into_router, routes};
 pub(crate) use response::{ApiResponse, without_nulls};
 pub(crate) use stream::in_batches;

@@ -114,8 +114,12 @@ fn fields(columns: &[Option<usize>], record: &StringRecord) -> Result<Map<String
         let value = match kind {
             // Most likely a quote that is never closed, which swallows the rows after it.
             Kind::Text if cell.contains('\n') => Err("on one line"),
-            Kind::Text => Ok(cell.into()),
-            Kind::Whole => cell.parse::<u32>().map(Value::from).or(Err("a whole number")),
+            Kind::Text if cell.contains(|it: char| it.is_control() && it != '\t') => Err("free of control characters"),
+            // Pasted text often has no-break spaces, which a search for the same words would not match.
+            Kind::Text => Ok(cell.replace(['\u{a0}', '\u{202f}'], " ").into()),
+            Kind::Whole => {
+                cell.strip_suffix(".0").unwrap_or(cell).parse::<u32>().map(Value::from).or(Err("a whole number"))
+            }
             // Degrees never reach a thousand, so a comma can only be a decimal one.
             Kind::Degrees => {
                 cell.replace(',', ".").parse().ok().filter(|it: &f64| it.is_finite()).map(Value::from).ok_or("a number")

@@ -16,7 +16,7 @@ use crate::{
     admin::AdminWrite,
     db::{Db, Id, sql},
     error::{Error, Result},
-    web::{Admin, ApiResponse, Json, Query, check_text},
+    web::{Admin, ApiResponse, ExactQuery, Json, check_text},
 };
 
 const PAGE_SIZE: u32 = 100;
@@ -58,7 +58,9 @@ pub(crate) async fn sought_user(
     phone: Option<&str>,
     external_id: Option<&str>,
 ) -> Result<Option<Id>> {
-    let phone = phone.map(|text| Phone::parse(Some(text))).transpose()?;
+    let malformed =
+        |_| Error::invalid("phone", "is no phone number: write it with its country code, such as +447700900220");
+    let phone = phone.map(|text| Phone::parse(Some(text)).map_err(malformed)).transpose()?;
     let identity = match (id, &phone, external_id) {
         (id, None, None) => return Ok(id),
         (None, Some(phone), None) => Identity::Phone(phone),
@@ -102,7 +104,7 @@ struct ListedCustomer {
 pub(super) async fn list(
     _: Admin,
     State(users): State<Arc<Users>>,
-    Query(search): Query<Search>,
+    ExactQuery(search): ExactQuery<Search>,
 ) -> Result<ApiResponse> {
     let db = &users.app.db;
     let user = sought_user(db, search.user_id, search.phone.as_deref(), search.external_id.as_deref()).await?;

@@ -157,18 +157,26 @@ impl Tokens {
     }
 }
 
-/// The token in `Authorization`, bare or after `Bearer`, or else in the cookie.
-fn request_token(headers: &HeaderMap) -> Option<&str> {
+fn is_token(text: &&str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The token in `Authorization`, bare or after `Bearer`.
+pub(super) fn in_authorization(headers: &HeaderMap) -> Option<&str> {
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let in_header = authorization.map(|value| match value.split_once(' ') {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
         _ => value,
     });
+    in_header.filter(is_token)
+}
+
+/// That token, or else the one in the cookie.
+fn request_token(headers: &HeaderMap) -> Option<&str> {
     // Split as bytes, because another cookie in the same header may not be valid UTF-8.
     let cookies = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
     let in_cookies =
         cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));
-    let is_token = |text: &&str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     // Only the first cookie of that name counts, because it is the one that a gateway's limit goes by.
-    in_header.into_iter().chain(in_cookies.take(1)).find(is_token)
+    in_authorization(headers).or_else(|| in_cookies.take(1).find(is_token))
 }

@@ -35,6 +35,10 @@ fn carries(headers: &HeaderMap, token: Option<&AdminToken>) -> bool {
     token.zip(headers.get(header::AUTHORIZATION)).is_some_and(|(token, given)| token.accepts(given.as_bytes()))
 }
 
+/// Marks a request to a route that takes a login too. Buyers' expired logins then cannot lock out the other admin routes.
+#[derive(Clone)]
+pub(crate) struct AlsoForBuyers;
+
 /// An extractor that rejects a request unless it carries the admin token, or is a read with the read-only token.
 pub(crate) struct Admin;
 
@@ -48,7 +52,8 @@ impl<S: Sync> FromRequestParts<S> for Admin {
             return Err(Error::Unauthorized("admin routes are off: start the backend with LEVEE_ADMIN_TOKEN set"));
         }
         // A gateway's own requests are not forwarded ones, so its clients cannot lock it out even if it is not trusted.
-        let guesser = (subscriber(address), headers.contains_key("x-forwarded-for"));
+        let is_shared = parts.extensions.get::<AlsoForBuyers>().is_some();
+        let guesser = (subscriber(address), headers.contains_key("x-forwarded-for"), is_shared);
         let can_write = carries(headers, auth.admin_token.as_ref());
         if auth.guesses.is_locked_out(guesser) {
             Err(Error::Rejected(StatusCode::TOO_MANY_REQUESTS, TOO_MANY))

@@ -15,8 +15,8 @@ const MAX_GUESSES: usize = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 const MAX_ADDRESSES: usize = 10_000;
 
-/// An address, and whether a proxy has forwarded the request.
-type Guesser = (IpAddr, bool);
+/// An address, whether a proxy has forwarded the request, and whether its route is also for buyers.
+type Guesser = (IpAddr, bool, bool);
 
 /// For each guesser: when its window ends, and the hashes of the tokens that it has tried.
 #[derive(Default)]

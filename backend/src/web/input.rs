@@ -66,6 +66,21 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// Like [`Query`], but an empty value is refused. For a search, in which ignoring it would find other people's records.
+pub(crate) struct ExactQuery<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for ExactQuery<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let mut pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        if let Some((name, _)) = pairs.find(|(_, value)| value.is_empty()) {
+            return Err(Error::invalid(&name, "is empty: give a value, or leave it out"));
+        }
+        Query::from_request_parts(parts, state).await.map(|Query(query)| Self(query))
+    }
+}
+
 /// An error names the field at fault, or `source` if it concerns no single field.
 fn deserialize<'de, T: DeserializeOwned>(source: &str, input: impl Deserializer<'de>) -> Result<T> {
     serde_path_to_error::deserialize(input).map_err(|error| match error.path().to_string().as_str() {

@@ -3,7 +3,7 @@
 //! A handler declares only what is its own. This module adds what all share: the envelope around its `data`, the errors,
 //! and the path's parameters. A response with a description of its own has no envelope.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use axum::{Extension, Router};
 use serde_json::{Value, json};
@@ -37,6 +37,21 @@ const ERRORS: [(&str, &str); 9] = [
 )]
 async fn describe(Extension(document): Extension<Arc<Value>>) -> axum::Json<Value> {
     axum::Json(Value::clone(&document))
+}
+
+/// The method and the path of each route that changes something for an administrator.
+pub(crate) fn admin_writes(routes: &Routes) -> HashSet<(String, String)> {
+    let (document, mut found) = (json!(routes.get_openapi()), HashSet::new());
+    for (path, item) in document["paths"].as_object().into_iter().flatten() {
+        let writes =
+            item.as_object().into_iter().flatten().filter(|(method, it)| *method != "get" && is_for(it, "admin"));
+        found.extend(writes.map(|(method, _)| (method.to_uppercase(), path.clone())));
+    }
+    found
+}
+
+fn is_for(operation: &Value, role: &str) -> bool {
+    operation["security"].as_array().into_iter().flatten().any(|it| it.get(role).is_some())
 }
 
 pub(crate) fn into_router(routes: Routes) -> Router {
@@ -73,9 +88,8 @@ fn complete(mut document: Value) -> Value {
 }
 
 fn complete_operation(path: &str, method: &str, operation: &mut Value) {
-    let is_for = |role| operation["security"].as_array().into_iter().flatten().any(|it| it.get(role).is_some());
-    let role = ["user", "admin"].into_iter().find(|role| is_for(*role)).unwrap_or("public");
-    let is_admin_write = is_for("admin") && method != "get";
+    let role = ["user", "admin"].into_iter().find(|role| is_for(operation, role)).unwrap_or("public");
+    let is_admin_write = is_for(operation, "admin") && method != "get";
 
     let names = path.split('{').skip(1).filter_map(|rest| rest.split('}').next());
     let mut parameters = Vec::from_iter(names.map(|name| {

@@ -56,9 +56,10 @@ pub async fn compete(
 async fn person(sale: &Sale, client: &Client, buyer: &Buyer, opening: Instant, has_queue: bool) -> Response {
     sleep(ARRIVALS.mul_f64(rand::random())).await;
     let (mut visitor, turn) = (Visitor::default(), format!("/api/voucher-order/seckill/{}", sale.id));
-    while has_queue {
+    let mut is_waiting = has_queue;
+    while is_waiting {
         match visitor.try_send(client.get(&turn).header("authorization", &buyer.token)).await {
-            Ok(response) if response.status == 200 => break,
+            Ok(response) if response.status == 200 => is_waiting = false,
             Ok(response) if response.status == 403 => return response,
             Ok(response) => sleep(Visitor::retry_after(&response)).await,
             Err(_) => sleep(Duration::from_secs(1)).await,

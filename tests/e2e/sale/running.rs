@@ -123,6 +123,20 @@ async fn a_read_only_token_changes_nothing_and_guessing_is_slowed_down() {
         assert_eq!(reader.post(target).await.status, 403, "{target}");
     }
 
+    backend.process.wait_for_log("status=403").await;
+
+    // No route that does not count guesses tells an operator's token from a wrong one.
+    let log_out =
+        |token: &str| backend.post("/user/logout").header("authorization", token).header("idempotency-key", "");
+    assert_eq!([log_out("Bearer reader").await.status, log_out("Bearer wrong").await.status], [401, 401]);
+    for expired in 0..25 {
+        backend.post("/voucher-order/1/cancel").header("authorization", format!("{expired:032x}")).await;
+    }
+    for (query, status) in [("orders?id=", 400), ("users?phone=", 400), ("orders.csv?phone=077", 400), ("orders", 200)]
+    {
+        assert_eq!(reader.get(&format!("/internal/{query}")).await.status, status, "{query}");
+    }
+
     let guesser = Visitor::client(&backend.client, 1);
     let try_token = async |token: &str| {
         guesser.get("/internal/orders").header("authorization", format!("Bearer {token}")).await.status

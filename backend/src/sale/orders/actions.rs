@@ -23,7 +23,7 @@ use crate::{
     error::{Error, Refusal, Result},
     sale::status::Status,
     users::User,
-    web::{ApiResponse, Json, PathId, Routes, check_text, require, routes},
+    web::{AlsoForBuyers, ApiResponse, Json, PathId, Routes, check_text, require, routes},
 };
 
 const WRONG_AMOUNT: Refusal = Refusal::new("wrong_amount", "That is not the order's price.", "支付金额与订单不符");
@@ -123,6 +123,7 @@ impl<S: Sync> FromRequestParts<S> for BuyerOrShop {
             Ok(user) => return Ok(Self::Buyer(user)),
             Err(error) => error,
         };
+        parts.extensions.insert(AlsoForBuyers);
         match AdminWrite::from_request_parts(parts, state).await {
             Err(Error::Unauthorized(_)) => Err(no_login),
             write => write.map(Self::Shop),

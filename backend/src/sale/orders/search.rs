@@ -17,7 +17,7 @@ use crate::{
     error::Result,
     sale::status::Status,
     users::sought_user,
-    web::{Admin, ApiResponse, Query, Routes, in_batches, routes},
+    web::{Admin, ApiResponse, ExactQuery, Routes, in_batches, routes},
 };
 
 const PAGE_SIZE: usize = 100;
@@ -74,7 +74,11 @@ pub(super) async fn by_code(db: &Db, typed: &str) -> Result<Option<Id>> {
     get, path = "/internal/orders", summary = "Find orders, newest first, 100 a page", params(Search),
     responses((status = 200, body = Vec<Order>)), security(("admin" = [])),
 )]
-async fn list(_: Admin, State(views): State<OrderViews>, Query(search): Query<Search>) -> Result<ApiResponse> {
+async fn list(
+    _: Admin,
+    State(views): State<OrderViews>,
+    ExactQuery(search): ExactQuery<Search>,
+) -> Result<ApiResponse> {
     let rows = views
         .read(&format!("{} ORDER BY o.id DESC LIMIT {PAGE_SIZE}", search.condition(&views.db).await?), &[])
         .await?;
@@ -85,7 +89,11 @@ async fn list(_: Admin, State(views): State<OrderViews>, Query(search): Query<Se
     get, path = "/internal/orders.csv", summary = "All the orders that match, oldest first", params(Search),
     responses((status = 200, description = "A CSV file", content_type = "text/csv")), security(("admin" = [])),
 )]
-async fn download(_: Admin, State(views): State<OrderViews>, Query(search): Query<Search>) -> Result<Response> {
+async fn download(
+    _: Admin,
+    State(views): State<OrderViews>,
+    ExactQuery(search): ExactQuery<Search>,
+) -> Result<Response> {
     const START: Id = Id(i64::MIN);
     let condition = search.condition(&views.db).await?;
     let batch = move |after: Id| {

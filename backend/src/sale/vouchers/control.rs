@@ -123,7 +123,10 @@ pub(super) async fn change_stock(
         (Some(units), None) => {
             let mut tx = vouchers.db.begin().await?;
             let Int(stock) = SaleRow::lock(&mut tx, id).await?.stock.ok_or(NOT_FOUND)?;
-            stock::add(&mut tx, id, check_range("add", units, 1..=MAX_STOCK - stock.max(0))?).await?;
+            // Any order may give its unit back.
+            let orders = tx.ids(format!("SELECT COUNT(*) FROM tb_voucher_order WHERE voucher_id = {id}")).await?;
+            let room = MAX_STOCK - stock.max(0) - orders.first().map_or(0, |count| count.0);
+            stock::add(&mut tx, id, check_range("add", units, 1..=room)?).await?;
             write.commit(&vouchers.outbox, tx, sale_purge(id), ApiResponse::data(())).await
         }
         (None, Some(units)) => {

@@ -52,6 +52,15 @@ pub(super) async fn edit(
 async fn update_voucher(tx: &mut Tx, id: Id, fields: &VoucherFields) -> Result<()> {
     if let Some(shop) = fields.shop_id {
         rows::check_shop(tx, shop).await?;
+        let elsewhere = format!(
+            "SELECT o.id FROM tb_voucher_order o JOIN tb_voucher v ON v.id = o.voucher_id WHERE v.id = {id} AND v.shop_id <> {shop} LIMIT 1"
+        );
+        if !tx.ids(elsewhere).await?.is_empty() {
+            return Err(Error::invalid(
+                "shopId",
+                "cannot change once there are orders, which were made with that shop",
+            ));
+        }
     }
     if fields.pay_value.is_some() || fields.currency.is_some() {
         ledger::adopt(tx, "voucher_id", id).await?;
