@@ -4,6 +4,7 @@ mod backend;
 mod bodies;
 mod chart;
 mod databases;
+mod disk;
 mod esi;
 mod forwarding;
 mod growth;
@@ -57,6 +58,10 @@ enum Row {
     Large,
     /// Memory hits on a page with three ESI fragments
     Esi,
+    /// Disk hits of 64 KiB, whole and as ranges of a 1 GiB file
+    Disk,
+    /// Start-up time and memory with 100,000 and a million objects on disk
+    DiskIndex,
     /// Redis hits
     Redis,
     /// Requests that go to the origin
@@ -143,6 +148,8 @@ impl Bench {
             Row::Browser => requests::browser(self, report).await,
             Row::Large => requests::large(self, report).await,
             Row::Esi => esi::hit(self, report).await,
+            Row::Disk => disk::hits(self, report).await,
+            Row::DiskIndex => disk::index(self, report).await,
             Row::Redis => requests::redis(self, report).await,
             Row::Uncached => forwarding::get(self, report).await,
             Row::Chunked => forwarding::chunked(self, report).await,

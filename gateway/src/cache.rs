@@ -1,4 +1,4 @@
-//! The cache: two tiers of entries, memory and Redis, kept valid by the purge log.
+//! The cache: entries in memory, on disk and in Redis, kept valid by the purge log.
 //!
 //! This folder decides what may be stored (`storability`), under which key (`key`), and whether a stored entry may
 //! answer a request (`lookup`). It never calls the origin: fetching on a miss is the job of `proxy`.
@@ -9,6 +9,7 @@
 mod config;
 mod cookies;
 mod directives;
+pub(crate) mod disk;
 mod entry;
 pub(crate) mod format;
 mod freshness;
@@ -33,6 +34,7 @@ pub use self::config::MemoryConfig;
 pub(crate) use self::cookies::{CookiePolicy, ROOM_COOKIE_PREFIX};
 pub(crate) use self::directives::ResponseCacheControl;
 pub use self::directives::{RequestCacheControl, seconds};
+pub(crate) use self::disk::{DiskConfig, DiskStatus, DiskTier};
 pub(crate) use self::entry::{Content, Entry, Stored, Usability, VaryIndex};
 pub use self::freshness::Credentials;
 pub(crate) use self::freshness::Freshness;
@@ -46,10 +48,12 @@ use self::redis_tier::RedisTier;
 pub(crate) use self::secret_store::SecretStore;
 pub use self::wildcard::matches_any;
 use crate::app::http::Budget;
+use crate::app::http::slices::Slices;
 
 pub(crate) struct Cache {
     log: PurgeLog,
     memory: MemoryTier,
+    disk: Option<Arc<DiskTier>>,
     redis: Option<RedisTier>,
     /// The oldest entry that a node may serve while it has no lease, and so cannot hear of purges.
     cut_off_ttl: Duration,
@@ -72,6 +76,7 @@ impl Cache {
         Self {
             log,
             memory: MemoryTier::new(memory_size, budget.clone()),
+            disk: None,
             cut_off_ttl: redis.as_ref().map_or(Duration::ZERO, |redis| redis.config().cut_off_ttl),
             stale_if_cut_off: None,
             redis: redis.map(|redis| RedisTier::new(redis, budget.clone())),
@@ -82,6 +87,14 @@ impl Cache {
 
     pub(crate) fn with_stale_if_cut_off(self, stale_if_cut_off: Option<Duration>) -> Self {
         Self { stale_if_cut_off, ..self }
+    }
+
+    pub(crate) fn with_disk(self, disk: Option<Arc<DiskTier>>) -> Self {
+        Self { disk, ..self }
+    }
+
+    pub(crate) fn disk(&self) -> Option<&Arc<DiskTier>> {
+        self.disk.as_ref()
     }
 
     pub(crate) fn log(&self) -> &PurgeLog {
@@ -131,10 +144,19 @@ impl Cache {
         self.log.is_valid(&entry.stamp, &entry.content.groups)
     }
 
-    /// Stores an entry in both tiers. If `key` is that of a variant, its base key gets the list of varying headers.
+    /// For an entry that is not [unpurged](Self::is_unpurged): whether the log merely cannot tell, and the origin can.
     ///
-    /// Returns whether other nodes can now find it in Redis.
-    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>) -> bool {
+    /// Entries on disk outlast the log's memory, and are too many and too large to fetch again after every restart.
+    pub(crate) fn may_revalidate(&self, entry: &Entry) -> bool {
+        self.disk.is_some()
+            && entry.strong_etag().is_some()
+            && !self.log.has_purge_of(&entry.stamp, &entry.content.groups)
+    }
+
+    /// Stores an entry in every tier. If `key` is that of a variant, its base key gets the list of varying headers.
+    ///
+    /// `is_renewal` says that a 304 has confirmed it. Returns whether other nodes can now find it in Redis.
+    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>, is_renewal: bool) -> bool {
         let stored = Stored::Entry(entry.clone());
         let vary_index = key.is_variant().then(|| {
             let (names, retention) = (entry.content.vary.clone(), stored.retention_left(Instant::now()));
@@ -143,13 +165,31 @@ impl Cache {
         let writes =
             || [(key.as_bytes(), &stored)].into_iter().chain(vary_index.iter().map(|index| (key.base(), index)));
         writes().for_each(|(key, stored)| self.memory.insert(key, stored));
-        // An entry that must be revalidated for every request would save other nodes nothing.
-        let Some(redis) = self.redis().filter(|_| entry.content.freshness.is_reusable()) else { return false };
+        // An entry that must be revalidated for every request is not worth writing each time, or sharing.
+        let is_reusable = entry.content.freshness.is_reusable();
+        if let Some(disk) = self.disk().filter(|disk| is_reusable || !is_renewal || !disk.has(key.as_bytes())) {
+            writes().for_each(|(key, stored)| disk.put(key, stored));
+        }
+        let Some(redis) = self.redis().filter(|_| is_reusable && entry.content.slices.is_none()) else { return false };
         !futures::future::join_all(writes().map(|(key, stored)| redis.put(key, stored))).await.contains(&false)
+    }
+
+    /// Removes the entry that has these slices, but not a newer one under the same key.
+    pub(crate) async fn remove_version(&self, slices: &Slices) {
+        let is_it = |entry: &Entry| entry.content.slices.as_ref().is_some_and(|own| own.id == slices.id);
+        if matches!(self.memory.get(&slices.key), Some(Stored::Entry(entry)) if is_it(&entry)) {
+            self.memory.remove(&slices.key);
+        }
+        if let Some(disk) = &self.disk
+            && matches!(disk.get(&slices.key).await, Some(disk::Found::Entry(found)) if is_it(&found.entry))
+        {
+            disk.remove(&slices.key);
+        }
     }
 
     pub(crate) async fn remove(&self, key: &Key) {
         self.memory.remove(key.as_bytes());
+        self.disk.iter().for_each(|disk| disk.remove(key.as_bytes()));
         if let Some(redis) = self.redis() {
             redis.remove(key.as_bytes()).await;
         }

@@ -13,6 +13,7 @@
 mod answer;
 mod entry;
 mod released;
+mod source;
 #[cfg(test)]
 mod tests;
 

@@ -44,6 +44,7 @@ mod read;
 mod read_through;
 mod repeat;
 mod shared_body;
+mod slices;
 mod snapshot;
 pub(crate) mod threads;
 mod unstored;

@@ -151,6 +151,12 @@ impl PurgeLog {
         self.node.is_valid(stamp, groups)
     }
 
+    /// Whether this node knows of a record that purges the entry. [`is_valid`](Self::is_valid) is also false where it
+    /// cannot tell: after a trimmed log, a lost epoch, or a restart without Redis.
+    pub fn has_purge_of(&self, stamp: &Stamp, groups: &[Group]) -> bool {
+        self.node.has_purge_of(stamp, groups)
+    }
+
     /// Appends the record, and returns its position once no node with a lease can serve what it purges.
     pub async fn purge(&self, record: &Record) -> Result<Position, PurgeError> {
         match &self.member {

@@ -27,6 +27,7 @@ mod browser;
 mod caching;
 mod configuration;
 mod databases;
+mod disk;
 mod docs;
 mod edge;
 mod esi;

@@ -25,7 +25,7 @@ pub async fn orders(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
     Cores::BOTH.pin_self()?;
     let accepted = orders::accepted(bench.fewer_rounds()).await?;
     add_comparison(report, "orders accepted a second", &accepted, "`redis-benchmark` on the same script")
-        .at_least(0.25, 0.5);
+        .at_least(0.4, 0.6);
     let stored = orders::stored(bench.fewer_rounds()).await?;
     add_comparison(report, "orders stored a second in MariaDB", &stored, "one transaction an order")
         .at_least(10.0, 50.0);

@@ -1,5 +1,6 @@
 -- The script that wrk runs: it asks for numbered paths, checks every response, and prints one line of JSON.
--- Arguments: method, path prefix, first key, number of keys, order, seed, responses to stop after (0 for no limit),
+-- Arguments: method, path prefix, first key, number of keys, order (or the step between ranges), seed,
+-- responses to stop after (0 for no limit),
 -- status (with a + if only the start of the body is known), file of the expected body, file of the request's body, then header lines.
 
 local threads = {}
@@ -28,12 +29,19 @@ function init(args)
     zipf = function()
       return math.floor(math.exp(math.random() * span)) - 1
     end,
-  })[order]
+  })[tonumber(order) and "walk" or order]
 
   local before, request_body = method .. " " .. prefix, assert(io.open(args[10], "rb")):read("*a")
   local after = " HTTP/1.1\r\n" .. table.concat(args, "\r\n", 11) .. "\r\n\r\n" .. request_body
   next_request = function()
     return before .. (first + next_key()) .. after
+  end
+  if tonumber(order) then
+    local step, rest = tonumber(order), after:sub(#" HTTP/1.1" + 1)
+    next_request = function()
+      local from = (first + next_key()) * step
+      return string.format("%s HTTP/1.1\r\nRange: bytes=%d-%d", before, from, from + #expected_body - 1) .. rest
+    end
   end
 end
 

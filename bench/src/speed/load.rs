@@ -30,6 +30,8 @@ pub struct Load {
     pub keys: u64,
     /// Whether keys are drawn by Zipf's law, and not taken in turn.
     pub skewed: bool,
+    /// With this, the path has no key. The key instead chooses a range of as many bytes as `body`, this far apart.
+    pub range_step: Option<u64>,
     pub headers: &'static [&'static str],
     /// Only wrk sends it, and then adds its `Content-Length`.
     pub request_body: Bytes,
@@ -58,6 +60,7 @@ impl Load {
             first_key: 1,
             keys: 1000,
             skewed: false,
+            range_step: None,
             headers: &[],
             request_body: Bytes::new(),
             status: 200,
@@ -94,7 +97,9 @@ impl Load {
         wrk.args(["-t1", &format!("-c{}", self.connections), &format!("-d{seconds}"), "--timeout=10", "-s", &script]);
         wrk.args([&format!("{scheme}://{address}"), "--", self.method, self.prefix]);
         wrk.args([self.first_key, self.keys].map(|number| number.to_string()));
-        wrk.arg(if self.skewed { "zipf" } else { "walk" });
+        wrk.arg(
+            self.range_step.map_or_else(|| if self.skewed { "zipf" } else { "walk" }.into(), |step| step.to_string()),
+        );
         wrk.args([rand::random::<u32>().into(), responses].map(|number: u64| number.to_string()));
         wrk.arg(format!("{}{}", self.status, if self.is_start_of_body { "+" } else { "" }));
         wrk.args([body, request_body, format!("Host: {address}")]).args(self.headers);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
@@ -52,6 +52,7 @@ impl Origin {
             .route("/no-store/{id}", get(async || ([JSON, NO_STORE], SMALL.clone())))
             .route("/guarded/{id}", get(async || (StatusCode::NOT_FOUND, [JSON, CACHEABLE], SMALL.clone())))
             .route("/sale/{id}", post(async || ([JSON, ("levee-repeat", "3600")], SMALL.clone())))
+            .route("/video/{id}", get(video))
             .route("/download", get(download))
             .layer(axum::middleware::map_response(move |response: Response| {
                 counter.fetch_add(1, Ordering::Relaxed);
@@ -121,6 +122,19 @@ fn in_pieces(body: &'static Bytes, size: usize) -> Body {
 async fn download() -> impl IntoResponse {
     let chunks = std::iter::repeat_n(Ok::<_, Infallible>(LARGE.clone()), DOWNLOAD_BYTES / LARGE.len());
     ([CACHEABLE], Body::from_stream(stream::iter(chunks)))
+}
+
+/// One slice of a 1 GiB file in which [`LARGE`] repeats.
+async fn video(headers: HeaderMap) -> impl IntoResponse {
+    let first = headers.get("range").and_then(|range| range.to_str().ok()?.strip_prefix("bytes=")?.split('-').next());
+    let first: usize = first.and_then(|first| first.parse().ok()).unwrap_or_default();
+    let range = [("content-range", format!("bytes {first}-{}/{DOWNLOAD_BYTES}", first + (1 << 20) - 1))];
+    (
+        StatusCode::PARTIAL_CONTENT,
+        [CACHEABLE, ("etag", "\"1\""), ("content-type", "video/mp4")],
+        range,
+        LARGE.repeat(16),
+    )
 }
 
 /// The ids from 1 up, one a line.

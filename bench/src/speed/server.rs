@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use levee_tests::{Gateway, GatewayBuilder, Process, free_address, pinned};
@@ -23,6 +24,7 @@ pub enum Peer {
     HaproxyUncached,
     Nginx,
     NginxDictionary,
+    NginxDisk,
     NginxRedis,
     Varnish,
 }
@@ -45,6 +47,8 @@ pub struct Setup {
     pub extra_routes: usize,
     /// More of Levee's configuration.
     pub tables: &'static str,
+    /// A folder for the servers' disk caches.
+    pub disk: Option<PathBuf>,
 }
 
 impl Default for Setup {
@@ -58,6 +62,7 @@ impl Default for Setup {
             thousands_of_ids: 100,
             extra_routes: 0,
             tables: "",
+            disk: None,
         }
     }
 }
@@ -96,6 +101,7 @@ impl ServerSetup {
             ("origin", bench.origin.address.to_string()),
             ("redis_port", bench.redis.address().port().to_string()),
             ("folder", folder.path().display().to_string()),
+            ("disk", setup.disk.clone().unwrap_or_default().display().to_string()),
             ("threads", setup.threads.to_string()),
             ("mebibytes", setup.mebibytes.to_string()),
             ("buffer_bytes", if setup.large_bodies { "73728" } else { "16384" }.to_owned()),
@@ -120,6 +126,9 @@ impl Server {
         let mut config = server.fill(include_str!("../../peers/levee.toml")) + setup.tables;
         for route in 0..setup.extra_routes {
             config += &format!("[[routes]]\npath = '/section-{route}/{{*rest}}'\nupstream = 'origin'\n");
+        }
+        if let Some(disk) = &setup.disk {
+            config += &format!("[disk]\npath = {:?}\nsize = '16GiB'\n", disk.join("levee"));
         }
         if let Some(prefix) = &setup.redis_prefix {
             config += &format!("[redis]\nurl = '{}'\nprefix = '{prefix}'\n", bench.redis.url());
@@ -150,6 +159,7 @@ impl Server {
             Peer::NginxDictionary => {
                 ("nginx + Lua dictionary", nginx(LUA_MODULES, include_str!("../../peers/nginx-dictionary.conf")))
             }
+            Peer::NginxDisk => ("nginx", nginx("", include_str!("../../peers/nginx-disk.conf"))),
             Peer::NginxRedis => {
                 ("nginx + Lua to Redis", nginx(LUA_MODULES, include_str!("../../peers/nginx-redis.conf")))
             }

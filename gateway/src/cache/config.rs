@@ -8,7 +8,7 @@ use serde::Deserialize;
 pub struct MemoryConfig {
     /// What the memory tier may hold. Zero turns it off.
     pub size: ByteSize,
-    /// A larger body streams through, and is stored in neither tier.
+    /// A larger body is stored in slices on disk, if it can be, and otherwise streams through.
     pub max_object_size: ByteSize,
 }
 

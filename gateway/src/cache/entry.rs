@@ -11,6 +11,7 @@ use super::directives::RequestCacheControl;
 use super::freshness::Freshness;
 use crate::app::http::compress::Coding;
 use crate::app::http::esi::Template;
+use crate::app::http::slices::{self, Slices};
 use crate::app::http::{
     Budget, CacheStatus, Esi, LARGE_BODY, PreparedResponse, Request, Response, ResponseHead, Source, fields,
 };
@@ -38,7 +39,7 @@ pub(crate) struct Entry {
     pub stamp: Stamp,
     pub received: Instant,
     pub age_when_received: Duration,
-    /// `None` for an entry that was read from Redis.
+    /// `None` for an entry that was read from the disk or Redis.
     pub fetch_began: Option<Instant>,
 }
 
@@ -54,6 +55,9 @@ pub(crate) struct Content {
     pub freshness: Freshness,
     /// The ESI tags in the body, if it has any. Such an entry is never sent as it is.
     pub template: Option<Arc<Template>>,
+    /// Set for a large object, whose body is on this node's disk instead. Such an entry never goes to Redis.
+    #[serde(skip)]
+    pub slices: Option<Arc<Slices>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,8 +72,13 @@ pub enum Usability {
 impl Content {
     /// With one coding, no variants and no tags.
     pub(crate) fn new(response: Arc<PreparedResponse>, groups: Vec<Group>, freshness: Freshness) -> Self {
-        let (compressed, levee_headers, vary, template) = Default::default();
-        Self { response, compressed, levee_headers, vary, groups, freshness, template }
+        let (compressed, levee_headers, vary, template, slices) = Default::default();
+        Self { response, compressed, levee_headers, vary, groups, freshness, template, slices }
+    }
+
+    /// The uncompressed response, and then the others.
+    pub(crate) fn responses(&self) -> impl Iterator<Item = &Arc<PreparedResponse>> {
+        [&self.response].into_iter().chain(self.compressed.iter().map(|(_, variant)| variant))
     }
 
     /// Counts the large bodies in the budget, for as long as they exist. Their responses must not have been shared yet.
@@ -125,13 +134,13 @@ impl Entry {
 
     /// Like [`response`](Self::response), with a `Cache-Status` that reports a hit in the tier `source`.
     pub(crate) fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
-        let detail = if source == Source::Redis { "redis" } else { "memory" };
+        let detail = if source.is_tier() { source.name() } else { "memory" };
         self.response(request, source, now).with_cache_status(CacheStatus::Hit { detail, ttl: Some(self.ttl(now)) })
     }
 
     /// The response to `request`, in the coding that it prefers and with its conditions and range applied.
     pub(crate) fn response(&self, request: &Request<'_>, source: Source, now: Instant) -> Response {
-        let Content { response: plain, compressed, template, .. } = &self.content;
+        let Content { response: plain, compressed, template, slices, .. } = &self.content;
         let age = Some(self.age(now).as_secs());
         if let Some(template) = template {
             return Response { age, esi: Esi::Parsed(template.clone()), ..Response::new(plain.clone(), source) };
@@ -141,7 +150,7 @@ impl Entry {
             (!compressed.is_empty() && request.header("range").is_none()).then(|| Coding::accepted_by(request));
         let chosen =
             compressed.iter().find(|(stored, _)| Some(Some(*stored)) == coding).map_or(plain, |(_, variant)| variant);
-        Response { age, ..Response::new(chosen.clone(), source) }.with_conditions(request)
+        Response { age, slices: slices.clone(), ..Response::new(chosen.clone(), source) }.with_conditions(request)
     }
 
     /// A copy whose large bodies are in memory files, for `sendfile`. `None` if the uncompressed one cannot be moved.
@@ -153,6 +162,21 @@ impl Entry {
             }
         }
         Some(Self { content, stamp: self.stamp.clone(), ..*self })
+    }
+
+    /// A copy with other bodies, in the order of [`Content::responses`].
+    pub(crate) fn with_bodies(&self, bodies: impl IntoIterator<Item = Bytes>) -> Self {
+        let mut content = self.content.clone();
+        let variants = content.compressed.iter_mut().map(|(_, variant)| variant);
+        for (response, body) in [&mut content.response].into_iter().chain(variants).zip(bodies) {
+            *response = response.with_body(body).into();
+        }
+        Self { content, stamp: self.stamp.clone(), ..*self }
+    }
+
+    /// The `ETag`, if it vouches for every byte.
+    pub(crate) fn strong_etag(&self) -> Option<&[u8]> {
+        self.content.response.header("etag").filter(|etag| slices::is_strong(etag))
     }
 
     /// The stored head, including the `Levee-*` headers.
@@ -175,8 +199,12 @@ impl Stored {
     /// The length of its bodies that the [`Budget`] counts.
     pub(crate) fn counted(&self) -> u64 {
         let Self::Entry(entry) = self else { return 0 };
-        let responses = entry.content.compressed.iter().map(|(_, variant)| variant).chain([&entry.content.response]);
-        responses.map(|response| response.body.len()).filter(|&length| length > LARGE_BODY).sum::<usize>() as u64
+        entry
+            .content
+            .responses()
+            .map(|response| response.body.len())
+            .filter(|&length| length > LARGE_BODY)
+            .sum::<usize>() as u64
     }
 
     /// Its estimated size in memory.
@@ -185,7 +213,8 @@ impl Stored {
         OVERHEAD
             + match self {
                 Self::Entry(entry) => {
-                    let Content { response, compressed, levee_headers, vary, groups, template, .. } = &entry.content;
+                    let Content { response, compressed, levee_headers, vary, groups, template, slices, .. } =
+                        &entry.content;
                     let compressed: usize = compressed.iter().map(|(_, variant)| variant.size() + OVERHEAD / 4).sum();
                     let lists = names(vary) + size_of_val(groups.as_slice());
                     response.size()
@@ -193,6 +222,7 @@ impl Stored {
                         + levee_headers.len()
                         + lists
                         + template.as_deref().map_or(0, Template::size)
+                        + slices.as_ref().map_or(0, |slices| slices.key.len() + OVERHEAD / 4)
                 }
                 Self::VaryIndex(index) => names(&index.names),
             }
@@ -206,6 +236,7 @@ impl Entry {
             response: Arc::new(PreparedResponse::new(&ResponseHead::new(200, &[("ETag", "\"a\"")]), body.into())),
             compressed: Vec::new(),
             template: None,
+            slices: None,
             levee_headers: "Levee-Cache-Control: max-age=9\r\n".into(),
             vary: vec!["accept".into()],
             groups: vec![Group::named(group)],

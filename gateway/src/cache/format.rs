@@ -13,7 +13,7 @@ use super::entry::{Content, Entry, Stored, VaryIndex};
 
 /// A value of another version is a miss. Raise it with any change to what is serialised here, and whenever a rule for
 /// sharing gets stricter, so that entries which were stored under the old rule are not served.
-const VERSION: u8 = 3;
+pub(super) const VERSION: u8 = 3;
 /// A value with a longer duration is corrupt. The limit keeps sums of durations from overflowing.
 const MAX_DURATION: Duration = Duration::from_secs(1 << 40);
 

@@ -1,4 +1,4 @@
-//! Finds the entry for one request, in memory and then in Redis, and checks it against the purge log.
+//! Finds the entry for one request, in each tier, and checks it against the purge log.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,6 +7,7 @@ use levee_shared::Position;
 
 use super::Cache;
 use super::directives::RequestCacheControl;
+use super::disk::{DiskEntry, Found};
 use super::entry::{Entry, Stored, Usability};
 use super::freshness::Credentials;
 use super::key::Key;
@@ -92,20 +93,63 @@ impl<'a> Lookup<'a> {
 
     /// This request's key for a response that varies as the entry does.
     pub(crate) fn key_of(&self, entry: &Entry) -> Key {
+        self.key_for(&entry.content.vary)
+    }
+
+    /// The same for a response that varies by these headers.
+    pub(crate) fn key_for(&self, vary: &[String]) -> Key {
         let mut key = self.key.clone();
-        key.select(&entry.content.vary, self.policy, self.request);
+        key.select(vary, self.policy, self.request);
         key
     }
 
     /// The entry in memory that this request [may use](Self::may_use). It may be stale or purged.
     pub(crate) fn in_memory(&mut self) -> Option<Arc<Entry>> {
-        let memory = self.cache.memory();
-        let mut stored = memory.get(self.key.base())?;
+        let (memory, disk) = (self.cache.memory(), self.cache.disk());
+        let get = |key: &[u8]| memory.get_and_sample(key, || disk.iter().for_each(|disk| disk.touch(key)));
+        let mut stored = get(self.key.base())?;
         if let Stored::VaryIndex(index) = &stored {
             self.key.select(&index.names, self.policy, self.request);
-            stored = memory.get(self.key.as_bytes())?;
+            stored = get(self.key.as_bytes())?;
         }
         self.usable_entry(stored)
+    }
+
+    /// Like [`in_memory`](Self::in_memory), for the disk tier.
+    pub(crate) async fn on_disk(&mut self) -> Option<DiskEntry> {
+        let disk = self.cache.disk()?;
+        let mut found = disk.get(self.key.as_bytes()).await?;
+        if let Found::VaryIndex(index) = found {
+            self.key.select(&index.names, self.policy, self.request);
+            self.cache.memory().insert(self.key.base(), &Stored::VaryIndex(index));
+            found = disk.get(self.key.as_bytes()).await?;
+        }
+        match found {
+            Found::Entry(found) if self.may_use(&found.entry) => Some(*found),
+            _ => None,
+        }
+    }
+
+    /// Like [`on_disk`](Self::on_disk), without an entry that can neither be served nor revalidated. That is deleted.
+    pub(crate) async fn useful_on_disk(&mut self) -> Option<DiskEntry> {
+        let (found, cache) = (self.on_disk().await?, self.cache);
+        if cache.is_unpurged(&found.entry) || cache.may_revalidate(&found.entry) {
+            return Some(found);
+        }
+        // Without a lease the node may still be catching up on the log, and then finds the entry valid after all.
+        if cache.log().is_leased(self.began) && !cache.is_unpurged(&found.entry) {
+            cache.disk()?.discard(self.key.as_bytes());
+        }
+        None
+    }
+
+    /// Reads an entry from its file, and with `promotes` copies it to memory. The error is that of [`DiskEntry::load`].
+    pub(crate) async fn load(&self, found: DiskEntry, promotes: bool) -> Result<Arc<Entry>, Option<DiskEntry>> {
+        let entry = found.load(self.cache.budget()).await?;
+        if promotes && self.cache.is_unpurged(&entry) {
+            self.cache.memory().insert(self.key.as_bytes(), &Stored::Entry(entry.clone()));
+        }
+        Ok(entry)
     }
 
     /// Like [`in_memory`](Self::in_memory), for the Redis tier.
@@ -113,6 +157,7 @@ impl<'a> Lookup<'a> {
         let mut stored = self.read_redis().await?;
         if let Stored::VaryIndex(index) = &stored {
             self.cache.memory().insert(self.key.base(), &stored);
+            self.cache.disk().iter().for_each(|disk| disk.put(self.key.base(), &stored));
             self.key.select(&index.names, self.policy, self.request);
             stored = self.read_redis().await?;
         }
@@ -133,7 +178,7 @@ impl<'a> Lookup<'a> {
 
     /// The younger of the entries in memory and in Redis, with its tier. It may be stale, but is not known to be purged.
     ///
-    /// Redis is not asked if `in_memory` is fresh. An entry from Redis is copied to memory.
+    /// Redis is not asked if `in_memory` is fresh. An entry from Redis is copied to this node's tiers.
     pub(crate) async fn youngest(&mut self, in_memory: Option<Arc<Entry>>) -> Option<(Arc<Entry>, Source)> {
         let in_memory = in_memory.filter(|entry| self.is_current(entry) || self.cache.is_unpurged(entry));
         if !in_memory.as_ref().is_some_and(|entry| self.is_fresh(entry))
@@ -142,7 +187,9 @@ impl<'a> Lookup<'a> {
             let now = Instant::now();
             if in_memory.as_ref().is_none_or(|in_memory| in_redis.age(now) < in_memory.age(now)) {
                 if self.cache.is_unpurged(&in_redis) {
-                    self.cache.memory().insert(self.key.as_bytes(), &Stored::Entry(in_redis.clone()));
+                    let stored = Stored::Entry(in_redis.clone());
+                    self.cache.memory().insert(self.key.as_bytes(), &stored);
+                    self.cache.disk().iter().for_each(|disk| disk.put(self.key.as_bytes(), &stored));
                 }
                 return Some((in_redis, Source::Redis));
             }

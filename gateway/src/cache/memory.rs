@@ -77,8 +77,13 @@ impl MemoryTier {
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Option<Stored> {
+        self.get_and_sample(key, || {})
+    }
+
+    /// `on_sample` is called for a key's first hits, and then for some of them.
+    pub(crate) fn get_and_sample(&self, key: &[u8], on_sample: impl FnOnce()) -> Option<Stored> {
         let entries = self.entries.as_ref()?;
-        let stored = self.thread_cache.get(key, || entries.get(key))?;
+        let stored = self.thread_cache.get(key, || entries.get(key).inspect(|_| on_sample()))?;
         if let Stored::Entry(entry) = &stored
             && entry.content.response.is_worth_sealing()
             && rand::random_ratio(1, SEALING_ODDS)
@@ -96,6 +101,15 @@ impl MemoryTier {
         if matches!(entries.get(key), Some(Stored::Entry(current)) if Arc::ptr_eq(&current, entry)) {
             self.put(entries, key, Stored::Entry(sealed.into()));
         }
+    }
+
+    /// Whether an entry of this size that was found on disk should be copied here. A full tier takes only a few, so
+    /// that most of those are popular ones.
+    pub(crate) fn wants(&self, size: u64) -> bool {
+        let has_room = |entries: &Entries| entries.weighted_size() + size <= self.capacity / 10 * 9;
+        self.entries
+            .as_ref()
+            .is_some_and(|entries| size < self.capacity && (has_room(entries) || rand::random_ratio(1, 16)))
     }
 
     /// When the tier is full, moka's admission policy may reject the new entry.

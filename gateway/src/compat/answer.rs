@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::source::Source;
 use crate::app::http::conditions::Part;
-use crate::app::http::{Body, CacheStatus, HeaderOverrides, PreparedResponse, Request, Response, Source};
+use crate::app::http::{Body, CacheStatus, HeaderOverrides, PreparedResponse, Request, Response};
 
 pub struct Answer {
     pub reply: Arc<PreparedResponse>,
@@ -20,6 +21,7 @@ pub struct Answer {
 impl Answer {
     pub(super) fn of(response: Response) -> Self {
         let Response { prepared, part, source, cache_status, age, extra_headers, stream, .. } = response;
+        let source = Source::of(source);
         Self { reply: prepared, part, source, cache_status, age, own_lines: extra_headers, rest: stream }
     }
 
@@ -30,7 +32,7 @@ impl Answer {
     pub(super) fn without_stream(&self) -> Response {
         let (prepared, part, extra_headers) = (self.reply.clone(), self.part.clone(), self.own_lines.clone());
         let Self { source, cache_status, age, .. } = *self;
-        Response { part, cache_status, age, extra_headers, ..Response::new(prepared, source) }
+        Response { part, cache_status, age, extra_headers, ..Response::new(prepared, source.current()) }
     }
 
     pub fn retry_after(self, wait: Duration) -> Self {

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::Answer;
 use super::cache::policy::Terms;
+use super::source::Source;
 use crate::app::cache::{self, RequestCacheControl, Usability, VaryIndex};
 use crate::app::http::compress::Coding;
-use crate::app::http::{PreparedResponse, Request, ResponseHead, Source, fields};
+use crate::app::http::{PreparedResponse, Request, ResponseHead, fields};
 
 #[derive(Clone)]
 pub enum Stored {
@@ -89,6 +90,7 @@ impl Entry {
             groups,
             freshness: terms.current(),
             template: None,
+            slices: None,
         };
         let Self { received, age_when_received, fetch_began, .. } = *self;
         cache::Entry { content, stamp: self.stamp.clone(), received, age_when_received, fetch_began }
@@ -111,11 +113,11 @@ impl Entry {
     }
 
     pub fn hit(&self, request: &Request<'_>, source: Source, now: Instant) -> Answer {
-        Answer::of(self.current().hit(request, source, now))
+        Answer::of(self.current().hit(request, source.current(), now))
     }
 
     pub fn answer(&self, request: &Request<'_>, source: Source, now: Instant) -> Answer {
-        Answer::of(self.current().response(request, source, now))
+        Answer::of(self.current().response(request, source.current(), now))
     }
 
     pub fn sealed(&self) -> Option<Self> {

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use levee_shared::{LogConfig, LogFormat};
 
+pub use super::source::Source;
 use crate::app::http::Request;
-pub use crate::app::http::Source;
 pub use crate::app::observe::{Observer, RouteMetrics as RouteFigures};
 use crate::app::observe::{RequestOutcome, Trace};
 
@@ -20,7 +20,7 @@ impl Observer {
     pub fn record(&self, route: &RouteFigures, request: &Request<'_>, visit: Visit<'_>) {
         let Visit { source, status, bytes, elapsed, request_id } = visit;
         let trace = request_id.map(|id| Trace { request_id: id.into(), ..Trace::default() });
-        let (protocol, trace) = ("HTTP/1.1", trace.as_ref());
+        let (source, protocol, trace) = (source.current(), "HTTP/1.1", trace.as_ref());
         self.finished(route, request, RequestOutcome { source, status, bytes, elapsed, protocol, trace, reason: None });
     }
 

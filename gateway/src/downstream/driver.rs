@@ -119,6 +119,16 @@ impl Transfer {
     /// Ready once the whole body is queued in the sink.
     fn poll(&mut self, cx: &mut Context<'_>, sink: &mut impl Sink) -> Poll<Result<(), BodyError>> {
         loop {
+            if sink.takes_files()
+                && let Some(span) = self.body.file_span(cx)
+            {
+                let Poll::Ready(count) = sink.poll_send_file(cx, &span)? else {
+                    return sink.poll_closed(cx).map(|()| Err(BodyError::Broken));
+                };
+                self.body.skip(count);
+                self.sent += count;
+                continue;
+            }
             let mut is_waiting_for_body = false;
             while sink.has_room() && !is_waiting_for_body {
                 let Poll::Ready(frame) = self.body.poll_frame(cx)? else {

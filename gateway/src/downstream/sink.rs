@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use crate::app::http::{BodyError, Frame, PreparedResponse, Response};
+use crate::app::http::{BodyError, FileSpan, Frame, PreparedResponse, Response};
 use crate::app::proxy::Pipeline;
 
 /// Its methods only queue output. [`poll_flush`](Self::poll_flush) sends it.
@@ -23,6 +23,16 @@ pub(super) trait Sink {
 
     /// Takes a frame, or the end of the body for `None`, while there is room.
     fn push(&mut self, frame: Option<Frame>);
+
+    /// Whether [`poll_send_file`](Self::poll_send_file) works for this response.
+    fn takes_files(&self) -> bool {
+        false
+    }
+
+    /// Sends what is queued, and then some of `span`. Returns how many of its bytes went out.
+    fn poll_send_file(&mut self, _: &mut Context<'_>, _: &FileSpan) -> Poll<Result<u64, BodyError>> {
+        Poll::Ready(Err(BodyError::Broken))
+    }
 
     /// Ends the response so that the client can tell that it is incomplete.
     fn abort(&mut self);

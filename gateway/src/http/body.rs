@@ -3,8 +3,11 @@
 //!
 //! Its frames come from a [`BodySource`], which hides whether they are read from a socket, a cache fill or a file.
 
+use std::fs::File;
 use std::future::poll_fn;
 use std::mem::take;
+use std::ops::Range;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -33,6 +36,12 @@ pub(crate) enum Frame {
     Trailers(Vec<u8>),
 }
 
+/// Bytes of a file that are in the page cache, and so can go to a socket without a copy or a wait. Never empty.
+pub(crate) struct FileSpan {
+    pub file: Arc<File>,
+    pub range: Range<u64>,
+}
+
 /// `None` at the end of the body.
 pub(crate) type NextFrame = Result<Option<Frame>, BodyError>;
 
@@ -44,6 +53,14 @@ pub(crate) trait BodySource: Send + Sync {
     fn poll_blocked(&mut self, _: &mut Context<'_>) -> Poll<BodyError> {
         Poll::Pending
     }
+
+    /// Where the next bytes are, if they can be sent straight from a file. Otherwise `poll_frame` has them.
+    fn file_span(&mut self, _: &mut Context<'_>) -> Option<FileSpan> {
+        None
+    }
+
+    /// Records that this many bytes of the last [`file_span`](Self::file_span) were sent.
+    fn skip(&mut self, _: u64) {}
 }
 
 /// The default body is empty.
@@ -105,6 +122,16 @@ impl Body {
     /// See [`BodySource::poll_blocked`].
     pub(crate) fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<BodyError> {
         self.source.as_mut().map_or(Poll::Pending, |source| source.poll_blocked(cx))
+    }
+
+    /// See [`BodySource::file_span`].
+    pub(crate) fn file_span(&mut self, cx: &mut Context<'_>) -> Option<FileSpan> {
+        self.source.as_mut().filter(|_| self.buffered.is_empty())?.file_span(cx)
+    }
+
+    /// See [`BodySource::skip`].
+    pub(crate) fn skip(&mut self, count: u64) {
+        self.source.iter_mut().for_each(|source| source.skip(count));
     }
 
     /// The next piece of data, skipping any trailers. Cancel-safe.

@@ -5,6 +5,7 @@ mod stream;
 
 use std::sync::{Arc, LazyLock};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -44,6 +45,11 @@ impl Coding {
 
     pub fn encoder(self) -> Option<Encoder> {
         Encoder::new(self).ok()
+    }
+
+    /// For a body that will be kept. The result is a copy without the encoder's spare capacity, which nobody would count.
+    pub(crate) fn compress(self, plain: &[u8]) -> Option<Bytes> {
+        Some(Bytes::copy_from_slice(&self.encoder()?.compress(plain, true).ok()?))
     }
 
     /// The coding with the highest `q` value in `Accept-Encoding` (RFC 9110 §12.5.3).
@@ -115,19 +121,19 @@ fn is_text(media_type: &str) -> bool {
 
 /// Compresses `plain` on a blocking thread, in every coding that makes it smaller.
 pub async fn variants(plain: Arc<PreparedResponse>) -> Vec<(Coding, Arc<PreparedResponse>)> {
-    /// One job for each core, so that a flood of misses cannot start a thread each.
+    let variant = move |coding: Coding| {
+        let body = coding.compress(&plain.body).filter(|body| body.len() < plain.body.len())?;
+        Some((coding, coding.relabel(&plain.to_head(), |head| PreparedResponse::new(head, body)).into()))
+    };
+    on_blocking_thread(|| Coding::ALL.into_iter().filter_map(variant).collect()).await
+}
+
+/// Runs one job for each core at a time, so that a flood of misses cannot start a thread each.
+pub(crate) async fn on_blocking_thread<T: Default + Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
     static PERMITS: LazyLock<Semaphore> =
         LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
-    let variant = move |coding: Coding| {
-        let body = coding.encoder()?.compress(&plain.body, true).ok().filter(|body| body.len() < plain.body.len())?;
-        // Copy the body to drop the encoder's spare capacity, which the memory tier would not count.
-        Some((
-            coding,
-            coding.relabel(&plain.to_head(), |head| PreparedResponse::new(head, body.to_vec().into())).into(),
-        ))
-    };
     let _permit = PERMITS.acquire().await;
-    tokio::task::spawn_blocking(|| Coding::ALL.into_iter().filter_map(variant).collect()).await.unwrap_or_default()
+    tokio::task::spawn_blocking(job).await.unwrap_or_default()
 }
 
 /// Reuses the compressed bodies with a new `head`, after a 304 has updated the plain response.

@@ -60,6 +60,11 @@ impl PreparedResponse {
         }
     }
 
+    /// A copy of the head, with this body.
+    pub(crate) fn with_body(&self, body: Bytes) -> Self {
+        Self { head: self.head.clone(), earlier_caches: self.earlier_caches.clone(), body, file: None, ..*self }
+    }
+
     /// Whether the body is large enough to gain from a memory file, and is not in one yet.
     pub fn is_worth_sealing(&self) -> bool {
         self.body.len() >= sealed::MIN_SIZE && self.file.is_none()
@@ -68,8 +73,7 @@ impl PreparedResponse {
     /// A copy with its body in a memory file. `None` if that gains nothing, or no more files may be open.
     pub fn sealed(&self) -> Option<Self> {
         let (file, body) = self.is_worth_sealing().then(|| SealedFile::copy(&self.body))??;
-        let (head, earlier_caches) = (self.head.clone(), self.earlier_caches.clone());
-        Some(Self { head, earlier_caches, body, file: Some(file), ..*self })
+        Some(Self { file: Some(file), ..self.with_body(body) })
     }
 
     /// Counts a large body in the budget. The response must not have been shared yet.

@@ -12,6 +12,7 @@ use super::esi::Esi;
 use super::pages::{self, Problem};
 use super::prepared::PreparedResponse;
 use super::request::Request;
+use super::slices::Slices;
 use super::source::Source;
 use super::{date, fields};
 
@@ -29,6 +30,8 @@ pub(crate) struct Response {
     pub route_headers: Vec<u8>,
     /// The body, if it is streamed rather than held in `prepared`.
     pub stream: Option<Box<Body>>,
+    /// Set for a large object until `stream` has been opened on its slices.
+    pub slices: Option<Arc<Slices>>,
     pub esi: Esi,
     /// A waiting room's answer, which the route's `error_pages` and caching headers must not replace.
     pub is_of_room: bool,
@@ -77,6 +80,7 @@ impl Response {
             extra_headers,
             route_headers,
             stream: None,
+            slices: None,
             esi,
             is_of_room: false,
             has_room_cookie: false,
@@ -132,9 +136,25 @@ impl Response {
         });
     }
 
-    /// Applies the request's conditional and `Range` headers to a response whose whole body is in memory.
+    /// Applies the request's conditional and `Range` headers to a response whose body is in memory or on disk.
     pub(crate) fn with_conditions(self, request: &Request<'_>) -> Self {
-        Self { part: conditions::part(request, &self.prepared, self.prepared.body.len() as u64), ..self }
+        Self { part: conditions::part(request, &self.prepared, self.whole_length()), ..self }
+    }
+
+    fn whole_length(&self) -> u64 {
+        match self.prepared.body.len() {
+            0 => self.prepared.length().unwrap_or(0),
+            length => length as u64,
+        }
+    }
+
+    /// Which bytes of a body that is on disk are sent to a request with this method.
+    pub(crate) fn wanted_bytes(&self, method: &str) -> Range<u64> {
+        match &self.part {
+            Part::Whole if method != "HEAD" => 0..self.whole_length(),
+            Part::Bytes(range) => range.clone(),
+            _ => 0..0,
+        }
     }
 
     pub(crate) fn status(&self) -> u16 {

@@ -9,6 +9,8 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::page_cache;
+
 /// For a smaller body, the extra system call costs more than the copy that it saves.
 pub(super) const MIN_SIZE: usize = 32 << 10;
 const MAX_FILES: u64 = 4096;
@@ -36,7 +38,11 @@ impl SealedFile {
     /// Sends `head` and then `span` of the file to a plain TCP socket without blocking, and returns the bytes sent.
     /// Errors are ignored here: the ordinary write that sends the remainder will report them.
     pub fn send(&self, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> usize {
-        system::send(&self.file, socket, head, span).unwrap_or(0)
+        let sent = page_cache::send_more(socket, head).unwrap_or(0);
+        if sent < head.len() {
+            return sent;
+        }
+        sent + page_cache::send(socket, &self.file, &(span.start as u64..span.end as u64)).unwrap_or(0)
     }
 }
 
@@ -44,8 +50,7 @@ impl SealedFile {
 mod system {
     use std::io::Write;
 
-    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
-    use rustix::net::SendFlags;
+    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
     use super::*;
 
@@ -58,14 +63,6 @@ mod system {
         let view = unsafe { memmap2::MmapOptions::new().populate().map_copy_read_only(&file) }?;
         Ok((file, Bytes::from_owner(view)))
     }
-
-    pub(super) fn send(file: &File, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> io::Result<usize> {
-        let sent = rustix::net::send(socket, head, SendFlags::MORE)?;
-        if sent < head.len() {
-            return Ok(sent);
-        }
-        Ok(sent + sendfile(socket, file, Some(&mut (span.start as u64)), span.len()).unwrap_or(0))
-    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -73,10 +70,6 @@ mod system {
     use super::*;
 
     pub fn seal(_: &[u8]) -> io::Result<(File, Bytes)> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub fn send(_: &File, _: BorrowedFd<'_>, _: &[u8], _: Range<usize>) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

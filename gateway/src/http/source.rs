@@ -2,7 +2,7 @@
 
 /// Where a request was answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub(crate) enum Source {
     Memory,
     Redis,
     /// A guard knew that the id does not exist.
@@ -19,10 +19,11 @@ pub enum Source {
     Refused,
     /// The upstream gave no answer.
     Error,
+    Disk,
 }
 
 impl Source {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Memory,
         Self::Redis,
         Self::Bloom,
@@ -33,10 +34,11 @@ impl Source {
         Self::Limited,
         Self::Refused,
         Self::Error,
+        Self::Disk,
     ];
 
     /// The label in metrics and logs.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
             Self::Redis => "redis",
@@ -48,11 +50,16 @@ impl Source {
             Self::Limited => "limited",
             Self::Refused => "refused",
             Self::Error => "error",
+            Self::Disk => "disk",
         }
     }
 
     /// Whether the request counts as a hit: the origin was spared a request.
     pub(crate) fn is_hit(self) -> bool {
-        matches!(self, Self::Memory | Self::Redis | Self::Bloom | Self::Collapsed)
+        self.is_tier() || matches!(self, Self::Bloom | Self::Collapsed)
+    }
+
+    pub(crate) fn is_tier(self) -> bool {
+        matches!(self, Self::Memory | Self::Disk | Self::Redis)
     }
 }

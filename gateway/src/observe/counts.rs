@@ -37,8 +37,10 @@ pub(crate) struct Trace {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Counts {
-    /// Requests by source, in the order of [`Source::ALL`].
-    pub sources: [u64; Source::ALL.len()],
+    /// Requests by source, in the order of [`Source::ALL`]. Nodes of release 0.1 read exactly ten, so `disk` is apart.
+    pub sources: [u64; 10],
+    #[serde(default)]
+    pub disk: u64,
     /// Responses by status class, from 1xx to 5xx.
     pub classes: [u64; 5],
     pub bytes: u64,
@@ -47,11 +49,11 @@ pub(crate) struct Counts {
 
 impl Counts {
     pub(crate) fn requests(&self) -> u64 {
-        self.sources.iter().sum()
+        self.sources.iter().sum::<u64>() + self.disk
     }
 
     pub(crate) fn of(&self, source: Source) -> u64 {
-        self.sources[source as usize]
+        if source == Source::Disk { self.disk } else { self.sources[source as usize] }
     }
 
     pub(crate) fn server_errors(&self) -> u64 {
@@ -66,8 +68,8 @@ impl Counts {
     }
 
     fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
-        let ours = self.sources.iter_mut().chain(&mut self.classes).chain([&mut self.bytes]);
-        let theirs = other.sources.iter().chain(&other.classes).chain([&other.bytes]);
+        let ours = self.sources.iter_mut().chain(&mut self.classes).chain([&mut self.bytes, &mut self.disk]);
+        let theirs = other.sources.iter().chain(&other.classes).chain([&other.bytes, &other.disk]);
         ours.zip(theirs).for_each(|(ours, &theirs)| *ours = with(*ours, theirs));
         self.latency.combine(&other.latency, with);
     }

@@ -85,7 +85,8 @@ impl RouteMetrics {
         let mut sum = Counts::default();
         for shard in self.shards.iter() {
             sum += &Counts {
-                sources: shard.sources.each_ref().map(read),
+                sources: std::array::from_fn(|index| read(&shard.sources[index])),
+                disk: read(&shard.sources[Source::Disk as usize]),
                 classes: shard.classes.each_ref().map(read),
                 bytes: read(&shard.bytes),
                 latency: Histogram { buckets: shard.buckets.each_ref().map(read), micros: read(&shard.micros) },

@@ -6,7 +6,8 @@ use super::conversion;
 use super::read_through::ReadThroughCache;
 use super::unstored::Unstored;
 use crate::app::cache::Lookup;
-use crate::app::http::ForwardReason;
+use crate::app::http::slices::SLICE_SIZE;
+use crate::app::http::{ForwardReason, conditions};
 use crate::app::route::RoutedRequest;
 
 pub(super) struct CacheRequest<'a> {
@@ -33,7 +34,17 @@ impl<'a> CacheRequest<'a> {
     }
 
     /// Whether it may start a fill. See [`conversion::may_fetch_whole`].
-    pub(super) fn may_fetch_whole(&self) -> bool {
-        conversion::may_fetch_whole(&self.routed.request, self.lookup.credentials, self.cache.tiers.max_object_size())
+    pub(super) fn may_fill(&self) -> bool {
+        let (request, max_object_size) = (&self.routed.request, self.cache.tiers.max_object_size());
+        conversion::may_fetch_whole(request, self.lookup.credentials, max_object_size) || self.first_slice().is_some()
+    }
+
+    /// For a range request on a node with a disk, the slice that a fill asks for, in case the object is large.
+    pub(super) fn first_slice(&self) -> Option<u64> {
+        let request = &self.routed.request;
+        let is_range =
+            self.cache.tiers.disk().is_some() && request.method == "GET" && request.header("range").is_some();
+        (is_range && !conversion::is_signed(request, self.lookup.credentials))
+            .then(|| conditions::range_start(request).unwrap_or(0) / SLICE_SIZE)
     }
 }

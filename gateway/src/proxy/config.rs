@@ -8,7 +8,7 @@ use levee_shared::{Networks, RedisSettings};
 use serde::Deserialize;
 
 use super::databases::DatabaseConfig;
-use crate::app::cache::MemoryConfig;
+use crate::app::cache::{DiskConfig, MemoryConfig};
 use crate::app::observe::LogSettings;
 use crate::app::route::RouteConfig;
 use crate::app::route::guard::GuardConfig;
@@ -22,6 +22,7 @@ pub(crate) struct ProxyConfig {
     pub trusted_proxies: Networks,
     pub log: LogSettings,
     pub memory: MemoryConfig,
+    pub disk: Option<DiskConfig>,
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
     pub purge_requests: Option<PurgeRequestsConfig>,

@@ -15,12 +15,15 @@ pub(super) fn may_fetch_whole(request: &Request<'_>, credentials: Credentials, m
     if request.method == "GET" && !has_range {
         return true;
     }
-    // A signature or a credential may cover the method and the range.
-    let mut names = request.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
-    let is_signed = credentials != Credentials::default() || names.any(|name| fields::is_one_of(name, &SIGNATURES));
     // If the body turns out too large to store, everything before the range is downloaded for nothing.
     let starts_early = conditions::range_start(request).is_some_and(|start| start < max_object_size as u64);
-    !is_signed && (!has_range || starts_early)
+    !credentials.cookie && !is_signed(request, credentials) && (!has_range || starts_early)
+}
+
+/// Whether the request has a signature or a token, which may cover its method and its range.
+pub(super) fn is_signed(request: &Request<'_>, credentials: Credentials) -> bool {
+    let mut names = request.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
+    credentials.authorization || names.any(|name| fields::is_one_of(name, &SIGNATURES))
 }
 
 /// Applies the request's conditions and range to a whole response that is not a stored entry. One that may have ESI

@@ -7,7 +7,7 @@ use crate::app::route::RoutedRequest;
 
 pub(super) fn restore(routed: &RoutedRequest<'_>, response: &mut Response) {
     let (request, policy) = (&routed.request, &routed.route.cache_policy);
-    let is_of_origin = matches!(response.source, Source::Memory | Source::Redis | Source::Collapsed | Source::Origin);
+    let is_of_origin = response.source.is_tier() || matches!(response.source, Source::Collapsed | Source::Origin);
     // A request that bypasses the cache reaches the origin whole.
     if !policy.drop_query.is_empty() && is_of_origin && policy.bypass_reason(request).is_none() {
         let location = response.prepared.header("location").and_then(|location| str::from_utf8(location).ok());

@@ -21,6 +21,7 @@ use crate::app::cache::Usability;
 use crate::app::http::Request;
 
 const MAX_HEADERS: usize = 100;
+const MAX_COUNTED_SLICES: u64 = 65_536;
 
 /// A GET to explain. This is also the body of `POST /explain`.
 #[derive(Default, Deserialize)]
@@ -106,7 +107,10 @@ async fn judge(request: &mut CacheRequest<'_>, may_fetch: bool) -> Verdict {
     let credentials = std::mem::take(&mut lookup.credentials);
     // Looked up without credentials, to find an entry that this request may not use.
     let entry = match lookup.in_memory().filter(|entry| lookup.is_current(entry)) {
-        None => lookup.in_redis().await.filter(|entry| lookup.is_current(entry)),
+        None => match lookup.on_disk().await.filter(|found| lookup.is_current(&found.entry)) {
+            None => lookup.in_redis().await.filter(|entry| lookup.is_current(entry)),
+            Some(found) => Some(found.entry),
+        },
         in_memory => in_memory,
     };
     lookup.credentials = credentials;
@@ -121,6 +125,18 @@ async fn judge(request: &mut CacheRequest<'_>, may_fetch: bool) -> Verdict {
         }
         Some(entry) if !lookup.may_use(entry) => {}
         Some(entry) if entry.usability(&lookup.cache_control, now) != Usability::Revalidate => {
+            if let Some((slices, disk)) = entry.content.slices.as_ref().zip(cache.tiers.disk()) {
+                let (count, checked) = (slices.count(), slices.count().min(MAX_COUNTED_SLICES));
+                let stored = (0..checked).filter(|&index| disk.has_slice(slices, index)).count();
+                let among = if checked < count {
+                    format!("the first {checked} of its {count}")
+                } else {
+                    format!("its {count}")
+                };
+                return Verdict::without_reason(format!(
+                    "It is cached in slices of 1 MiB: {stored} of {among} are on this node's disk."
+                ));
+            }
             return Verdict::without_reason(match entry.content.template {
                 Some(_) => "Its ESI template is cached. The page also needs each fragment: explain their URLs too.",
                 None => "It is cached: this request would be a hit.",

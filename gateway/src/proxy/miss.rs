@@ -1,4 +1,4 @@
-//! A request that neither tier could answer. The guard may refuse it; otherwise it starts a fill or waits for one.
+//! A request that no tier could answer. The guard may refuse it; otherwise it starts a fill or waits for one.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,6 +11,7 @@ use super::origin::{self, Purpose, RequestContext, ResponseBuilder};
 use super::origin_response::OriginResponse;
 use crate::app::cache::{Credentials, Entry};
 use crate::app::http::pages::Problem;
+use crate::app::http::slices::ContentRange;
 use crate::app::http::{Body, Forward, ForwardReason, Response, ResponseHead, Source};
 use crate::app::upstream::UpstreamError;
 
@@ -86,7 +87,7 @@ impl<'m, 'a> Miss<'m, 'a> {
 
     /// Leads a fill for everybody who wants this key, or waits for the one that is running.
     async fn fetch_coalesced(&mut self) -> Result<Response, UpstreamError> {
-        let may_lead = self.request.may_fetch_whole();
+        let may_lead = self.request.may_fill();
         let (mut waits, mut failures, mut outdated) = (0, 0, None);
         while waits < MAX_WAITS {
             let (coalescer, key) = (&self.request.cache.coalescer, &self.request.lookup.key);
@@ -135,7 +136,7 @@ impl<'m, 'a> Miss<'m, 'a> {
                 return AfterWait::JoinAgain;
             }
             // A response that came from the origin after this request arrived is as fresh as its own would have been.
-            let is_newer = !matches!(outcome, FillOutcome::Stored { source: Source::Memory | Source::Redis, .. })
+            let is_newer = !matches!(outcome, FillOutcome::Stored { source, .. } if source.is_tier())
                 && entry.received >= routed.began;
             let (is_usable, now) = (lookup.is_current(entry) && (is_newer || lookup.is_fresh(entry)), Instant::now());
             let response = match &outcome {
@@ -171,7 +172,7 @@ impl<'m, 'a> Miss<'m, 'a> {
     async fn fetch_alone(&self) -> Result<Response, UpstreamError> {
         let CacheRequest { cache, routed, lookup } = &*self.request;
         // The fills are boxed to keep this future small, because most requests that come here are uncacheable.
-        if self.stale.is_some() && !lookup.cache_control.no_store && self.request.may_fetch_whole() {
+        if self.stale.is_some() && !lookup.cache_control.no_store && self.request.may_fill() {
             return Box::pin(self.run_fill(self.fill())).await;
         }
         let outbound = origin::build_request(routed, Purpose::MayStore, self.context);
@@ -182,8 +183,22 @@ impl<'m, 'a> Miss<'m, 'a> {
             Ok(_) if lookup.cache_control.no_store || routed.request.method == "HEAD" => "request",
             Ok(_) => return Box::pin(self.run_fill(self.fill().continuing(response, body))).await,
         };
+        if head.status == 206 && self.may_slice(&response) {
+            // Only ranges may ever be asked of a video, and their responses would never clear the marker.
+            cache.hit_for_miss.clear(lookup.hit_for_miss_key().as_bytes());
+        }
         self.request.record_unstored(not_stored, head.status);
         Ok(conversion::apply_range(&routed.request, self.relay(head, body, not_stored).await?))
+    }
+
+    /// Whether the object that this 206 is a part of could be stored in slices.
+    fn may_slice(&self, response: &OriginResponse) -> bool {
+        let mut digits = itoa::Buffer::new();
+        let mut head = response.head.head();
+        self.request.first_slice().and_then(|_| ContentRange::of(&head)).is_some_and(|part| {
+            part.widen(&mut head, &mut digits);
+            response.admit(self.request, &head).is_ok_and(|admitted| admitted.is_sliced)
+        })
     }
 
     fn fill(&self) -> Box<Fill> {
@@ -197,8 +212,8 @@ impl<'m, 'a> Miss<'m, 'a> {
             FillResult::Response(response) => return Ok(response),
             FillResult::Uncacheable(head, body, not_stored) => (head, body, not_stored),
         };
-        // The fill's GET gained nothing, and an origin may answer a HEAD differently.
-        if routed.request.method == "HEAD" {
+        // The fill gained nothing. An origin may answer a HEAD differently, and a slice is not the client's range.
+        if routed.request.method == "HEAD" || matches!(head.status, 206 | 416) && self.request.first_slice().is_some() {
             drop(body);
             let mut outbound = origin::build_request(routed, Purpose::MayStore, self.context);
             (head, body) = Box::pin(origin::send(routed, &mut outbound, self.context)).await?;

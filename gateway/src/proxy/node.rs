@@ -19,14 +19,16 @@ use super::purge::Purge;
 use super::read_through::ReadThroughCache;
 use super::snapshot::{ConfigSnapshot, SharedState};
 use super::threads;
-use crate::app::cache::{Cache, MemoryConfig, MemoryStatus, Purger};
+use crate::app::cache::{Cache, DiskStatus, DiskTier, MemoryConfig, MemoryStatus, Purger};
 use crate::app::observe::Observer;
+use crate::app::route::files::CompressedFiles;
 use crate::app::route::guard::Guards;
 use crate::app::route::room::RoomStatus;
 use crate::app::upstream::Upstream;
 
 /// How long a stopping node waits for Redis to accept its pending purges.
 const PENDING_PURGES_TIMEOUT: Duration = Duration::from_secs(3);
+const DISK_TIMEOUT: Duration = Duration::from_secs(3);
 const ACCESS_LOG_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Node {
@@ -56,12 +58,24 @@ impl Node {
         let roll_call = config.redis.as_ref().is_some_and(|redis| redis.roll_call);
         let log = join_purge_log(redis.as_ref(), roll_call, guards.clone()).await?;
         let MemoryConfig { size, max_object_size } = config.memory;
+        let disk = config.disk.as_ref().map(|disk| DiskTier::start(disk, size.as_u64())).transpose()?;
         let tiers = Cache::new(log.clone(), redis.clone(), size.as_u64(), max_object_size.as_u64() as usize)
+            .with_disk(disk)
             .with_stale_if_cut_off(config.redis.as_ref().and_then(|redis| redis.stale_if_cut_off));
         let (cache, purger) = (ReadThroughCache::over(tiers), Purger::new(log, observer.clone()));
         let databases = Databases::new(redis.clone(), purger.clone(), guards.clone());
-        let shared =
-            SharedState { cache, purger, guards, observer, redis, challenges: Arc::default(), databases, token };
+        let compressed_files = Arc::new(CompressedFiles::new(size.as_u64()));
+        let shared = SharedState {
+            cache,
+            compressed_files,
+            purger,
+            guards,
+            observer,
+            redis,
+            challenges: Arc::default(),
+            databases,
+            token,
+        };
         let snapshot = ArcSwap::from_pointee(ConfigSnapshot::new(config, shared.clone(), None).await?);
         let (was_ready, is_draining) = Default::default();
         Ok(Arc::new(Self { snapshot, shared, was_ready, is_draining, requests: TaskTracker::new() }))
@@ -73,6 +87,10 @@ impl Node {
         if config.memory != previous.config.memory || config.redis != previous.config.redis {
             tracing::warn!("changes to [memory] and [redis] take effect at the next start");
             (config.memory, config.redis) = (previous.config.memory.clone(), previous.config.redis.clone());
+        }
+        if config.disk != previous.config.disk {
+            tracing::warn!("changes to [disk] take effect at the next start");
+            config.disk.clone_from(&previous.config.disk);
         }
         self.snapshot.store(Arc::new(ConfigSnapshot::new(config, self.shared.clone(), Some(&previous)).await?));
         Ok(())
@@ -128,6 +146,9 @@ impl Node {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         self.log().leave().await;
+        if let Some(disk) = self.shared.cache.tiers.disk() {
+            let _ = timeout(DISK_TIMEOUT, disk.flush()).await;
+        }
         // Standard error may be blocked, which must not delay the exit for long.
         let observer = self.shared.observer.clone();
         let _ = timeout(ACCESS_LOG_TIMEOUT, spawn_blocking(move || observer.flush())).await;
@@ -165,6 +186,14 @@ impl Node {
 
     pub(crate) fn memory(&self) -> MemoryStatus {
         self.shared.cache.tiers.memory().status()
+    }
+
+    pub(crate) fn disk(&self) -> Option<DiskStatus> {
+        self.shared.cache.tiers.disk().map(|disk| disk.status())
+    }
+
+    pub(crate) fn slice_fetches(&self) -> u64 {
+        self.shared.cache.slice_fills.fetches()
     }
 
     /// The bytes of bodies that are in memory but not in the memory tier.

@@ -9,7 +9,8 @@ use super::doubts;
 use super::origin::{self, RequestContext};
 use crate::app::cache::FetchStart;
 use crate::app::cache::storability::{self, FetchContext, JITTER, Storable};
-use crate::app::http::{Body, ResponseHead};
+use crate::app::http::slices::Slices;
+use crate::app::http::{Body, ResponseHead, esi};
 use crate::app::route::RoutedRequest;
 use crate::app::upstream::{OutboundRequest, OwnedHead, UpstreamError};
 
@@ -24,6 +25,8 @@ pub(super) struct OriginResponse {
 pub(super) struct Admitted {
     pub storable: Storable,
     pub groups: Vec<Group>,
+    /// Its body is too large for an entry, and goes to the disk in slices.
+    pub is_sliced: bool,
     pub start: FetchStart,
     pub received: Instant,
 }
@@ -51,12 +54,14 @@ impl OriginResponse {
         if request.routed.route.cache_policy.cookies.changes_key(&request.routed.request, head) {
             return Err("key_cookie");
         }
-        if head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64) {
+        let is_sliced = head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64);
+        let may_have_tags = || request.routed.route.config.esi && esi::may_have_tags(head);
+        if is_sliced && (request.cache.tiers.disk().is_none() || !Slices::suit(head) || may_have_tags()) {
             return Err("too_large");
         }
         doubts::of_variants(request.routed, &storable.vary);
         request.lookup.key.share_coding(&mut storable.vary, head, &request.routed.request);
         let groups = request.routed.entry_groups(head)?;
-        Ok(Admitted { storable, groups, start: self.start, received: self.received })
+        Ok(Admitted { storable, groups, is_sliced, start: self.start, received: self.received })
     }
 }

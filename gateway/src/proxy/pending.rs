@@ -5,8 +5,8 @@ use super::pipeline::{Deferred, Pipeline};
 use super::read::CacheRead;
 use super::{pass_through, purge_request};
 use crate::app::http::pages::{NOT_FOUND, Problem};
-use crate::app::http::{ForwardReason, RequestBody, Response, Source};
-use crate::app::route::{files, path};
+use crate::app::http::{FileBody, ForwardReason, RequestBody, Response, Source};
+use crate::app::route::path;
 
 /// Continues where [`Pipeline::try_ready`] stopped.
 pub(super) async fn respond<'a>(
@@ -59,8 +59,15 @@ async fn static_file(pipeline: &Pipeline<'_>) -> Option<Response> {
     let Some(mut file) = root.respond(&routed.request, path).await else {
         return route.upstream.is_none().then(|| Response::new(NOT_FOUND.prepare(), Source::File));
     };
-    let body = file.body.take().map(files::file_body).unwrap_or_default();
-    let response = ResponseBuilder::new(routed, file.head(), pipeline.budget(), Source::File).read(body).await;
+    let part = file.body.take();
+    let (builder, budget) =
+        (ResponseBuilder::new(routed, file.head(), pipeline.budget(), Source::File), pipeline.budget());
+    if let Some((part, coding)) = part.as_ref().zip(builder.coding())
+        && let Some(body) = pipeline.snapshot.shared.compressed_files.get(part, coding, budget).await
+    {
+        return Some(builder.compressed(coding, body));
+    }
+    let response = builder.read(part.map(|part| FileBody::new(part.file, part.range).into()).unwrap_or_default()).await;
     let unreadable = Problem::new(500, "The file could not be read.");
     Some(response.unwrap_or_else(|_| Response::new(unreadable.prepare(), Source::Error)))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::coalescing::Coalescer;
 use super::hit_for_miss::HitForMiss;
+use super::slices::SliceFills;
 use super::unstored::UnstoredTable;
 use crate::app::cache::Cache;
 
@@ -11,6 +12,7 @@ pub struct ReadThroughCache {
     pub(crate) tiers: Cache,
     /// The fills that are running on this node.
     pub(crate) coalescer: Coalescer,
+    pub(crate) slice_fills: SliceFills,
     pub(crate) hit_for_miss: HitForMiss,
     pub(crate) unstored: UnstoredTable,
 }
@@ -20,6 +22,7 @@ impl ReadThroughCache {
         Arc::new(Self {
             tiers,
             coalescer: Coalescer::default(),
+            slice_fills: SliceFills::default(),
             hit_for_miss: HitForMiss::new(),
             unstored: UnstoredTable::new(),
         })

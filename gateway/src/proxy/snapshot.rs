@@ -11,6 +11,7 @@ use super::databases::Databases;
 use super::read_through::ReadThroughCache;
 use crate::app::cache::Purger;
 use crate::app::observe::Observer;
+use crate::app::route::files::CompressedFiles;
 use crate::app::route::guard::Guards;
 use crate::app::route::limit::Limit;
 use crate::app::route::room::Rooms;
@@ -22,6 +23,7 @@ use crate::app::upstream::Upstream;
 #[derive(Clone)]
 pub(crate) struct SharedState {
     pub cache: Arc<ReadThroughCache>,
+    pub compressed_files: Arc<CompressedFiles>,
     pub purger: Arc<Purger>,
     pub guards: Arc<Guards>,
     pub observer: Arc<Observer>,

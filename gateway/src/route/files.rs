@@ -1,19 +1,19 @@
 //! Static files: a route's `root`.
 
-mod body;
+mod compressed;
 mod folder;
 
-use std::io::{self, Seek, SeekFrom};
+use std::fs::{File, Metadata};
+use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use httpdate::HttpDate;
 use mime_guess::{Mime, mime};
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, Take};
 
-pub(crate) use self::body::file_body;
+pub(crate) use self::compressed::CompressedFiles;
 pub(super) use self::folder::INDEX;
 use self::folder::OpenFile;
 use crate::app::http::conditions::{self, Part};
@@ -28,7 +28,13 @@ pub struct Root {
 pub(crate) struct FileResponse {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
-    pub body: Option<Take<File>>,
+    pub body: Option<FilePart>,
+}
+
+pub(crate) struct FilePart {
+    pub file: File,
+    pub range: Range<u64>,
+    metadata: Metadata,
 }
 
 impl FileResponse {
@@ -86,7 +92,7 @@ fn response(request: &Request, found: OpenFile) -> io::Result<FileResponse> {
         return Ok(FileResponse::empty(301, [("Location", format!("/{path}/{query}"))]));
     }
 
-    let OpenFile { mut file, metadata, mime_type, .. } = found;
+    let OpenFile { file, metadata, mime_type, .. } = found;
     let (size, modified) = (metadata.len(), metadata.modified()?.max(UNIX_EPOCH));
     let etag = format!("\"{:x}-{size:x}\"", modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos());
     // A date in the future must not be sent (RFC 9110 §8.8.2.1).
@@ -109,7 +115,6 @@ fn response(request: &Request, found: OpenFile) -> io::Result<FileResponse> {
         Part::Whole => (200, 0..size),
         Part::Bytes(range) => {
             headers.push(("Content-Range", format!("bytes {}-{}/{size}", range.start, range.end - 1)));
-            file.seek(SeekFrom::Start(range.start))?;
             (206, range)
         }
     };
@@ -120,7 +125,7 @@ fn response(request: &Request, found: OpenFile) -> io::Result<FileResponse> {
         ("Accept-Ranges", "bytes".into()),
         ("X-Content-Type-Options", "nosniff".into()),
     ]);
-    let body = (request.method == "GET" && length > 0).then(|| File::from_std(file).take(length));
+    let body = (request.method == "GET" && length > 0).then_some(FilePart { file, range, metadata });
     Ok(FileResponse { status, headers, body })
 }
 

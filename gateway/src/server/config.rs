@@ -18,7 +18,7 @@ use serde::de::IgnoredAny;
 pub use self::admin::AdminConfig;
 pub use self::process::ProcessConfig;
 use super::acme::AcmeConfig;
-use crate::app::cache::MemoryConfig;
+use crate::app::cache::{DiskConfig, MemoryConfig};
 use crate::app::downstream::listeners::Role;
 use crate::app::downstream::tls::{self, TlsConfig};
 use crate::app::observe::LogSettings;
@@ -49,6 +49,7 @@ pub(crate) struct Config {
     pub admin: AdminConfig,
     pub log: LogSettings,
     pub memory: MemoryConfig,
+    pub disk: Option<DiskConfig>,
     pub redis: Option<RedisSettings>,
     pub client: ClientConfig,
     pub purge_requests: Option<PurgeRequestsConfig>,
@@ -82,6 +83,7 @@ impl Default for Config {
             admin: AdminConfig::default(),
             log: LogSettings::default(),
             memory: MemoryConfig::default(),
+            disk: None,
             redis: None,
             client: ClientConfig::default(),
             purge_requests: None,
@@ -144,6 +146,7 @@ impl Config {
             trusted_proxies,
             log,
             memory,
+            disk,
             redis,
             client,
             purge_requests,
@@ -165,6 +168,7 @@ impl Config {
             trusted_proxies,
             log,
             memory,
+            disk,
             redis,
             client,
             purge_requests,
@@ -181,6 +185,7 @@ impl Config {
     fn resolve_paths(&mut self, folder: &Path) {
         self.process.resolve_paths(folder);
         self.log.file = self.log.file.take().map(|file| folder.join(file));
+        self.disk.iter_mut().for_each(|disk| disk.path = folder.join(&disk.path));
         self.tls.iter_mut().for_each(|tls| tls.resolve_paths(folder));
         self.acme.iter_mut().for_each(|acme| acme.resolve_paths(folder));
         self.redis.iter_mut().for_each(|redis| redis.base.resolve_paths(folder));
@@ -225,6 +230,7 @@ impl Config {
         }
         self.process.validate().map_err(within("process"))?;
         self.memory.validate().map_err(within("memory"))?;
+        self.disk.iter().try_for_each(DiskConfig::validate).map_err(within("disk"))?;
         self.client.validate().map_err(within("client"))?;
         if self.client.proxy_protocol && self.trusted_proxies == Networks::default() {
             return Err((

@@ -31,6 +31,8 @@ pub(super) struct PurgeIndex {
 struct Purges {
     /// Every entry stamped before this is invalid. A purge of everything raises it, and so do missed records.
     floor: AtomicU64,
+    /// The last purge of everything that this node has really seen.
+    last_full_purge: AtomicU64,
     /// For each hash bucket, the last purge of any group in it. An entry that is newer than this is valid, so most
     /// checks never lock `recent`.
     buckets: Box<[AtomicU64]>,
@@ -51,7 +53,8 @@ impl PurgeIndex {
         let recent =
             RecentPurges { last_purge: HashMap::new(), oldest_first: VecDeque::new(), capacity, evicted_up_to: 0 };
         let buckets = (0..BUCKETS).map(|_| AtomicU64::new(0)).collect();
-        let purges = Arc::new(Purges { floor: AtomicU64::new(0), buckets, recent: RwLock::new(recent) });
+        let (floor, last_full_purge) = Default::default();
+        let purges = Arc::new(Purges { floor, last_full_purge, buckets, recent: RwLock::new(recent) });
         Self { epoch, start: 0, applied: AtomicU64::new(0), earlier: Vec::new(), purges }
     }
 
@@ -103,11 +106,31 @@ impl PurgeIndex {
         is_valid
     }
 
+    /// Whether the index holds a record that purges the entry. An invalid entry may have none, if records are missing.
+    pub(super) fn has_purge_of(&self, stamp: &Stamp, groups: &[Group]) -> bool {
+        let stamped = stamp.position();
+        let offset = match self.earlier.iter().find(|(end, _)| end.epoch == stamped.epoch) {
+            _ if stamped.epoch == self.epoch => self.start + stamped.seq,
+            Some((end, start)) => start + stamped.seq.min(end.seq),
+            None => 0,
+        };
+        let recent = self.purges.recent.read();
+        let mut last_purges = groups.iter().filter_map(|group| recent.last_purge.get(group));
+        self.purges.last_full_purge.load(Relaxed) > offset || last_purges.any(|&purged| purged > offset)
+    }
+
+    /// For records up to `seq` that cannot be read. Any of them may have purged anything.
+    pub(super) fn skip_to(&self, seq: u64) {
+        self.purges.floor.store(self.start + seq, Relaxed);
+        self.applied.store(seq, Release);
+    }
+
     pub(super) fn apply(&self, seq: u64, groups: impl IntoIterator<Item = Group>) {
         let (purges, offset) = (&*self.purges, self.start + seq);
         for group in groups {
             if group == Group::ALL {
                 purges.floor.store(offset, Relaxed);
+                purges.last_full_purge.store(offset, Relaxed);
             } else {
                 purges.recent.write().insert(group, offset);
                 purges.bucket(group).store(offset, Relaxed);
@@ -188,6 +211,18 @@ mod tests {
 
         let index = index.without_earlier_epochs();
         assert!(!index.is_valid(&kept, &[]) && index.is_valid(&fetched_since, &[]));
+    }
+
+    #[test]
+    fn missed_records_and_a_lost_epoch_invalidate_an_entry_without_purging_it() {
+        let (index, groups) = (PurgeIndex::new(1, 100), [Group::from_bits(1)]);
+        let stamps = [index.position(), Position { epoch: 7, seq: 50 }].map(Stamp::new);
+        index.skip_to(5);
+        assert!(stamps.iter().all(|stamp| !index.is_valid(stamp, &groups) && !index.has_purge_of(stamp, &groups)));
+        index.apply(6, groups);
+        assert!(stamps.iter().all(|stamp| index.has_purge_of(stamp, &groups) && !index.has_purge_of(stamp, &[])));
+        index.apply(7, [Group::ALL]);
+        assert!(stamps.iter().all(|stamp| index.has_purge_of(stamp, &[])));
     }
 
     /// A few groups that share three buckets, so that they collide. One of them is `Group::ALL`.

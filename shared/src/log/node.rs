@@ -68,6 +68,10 @@ impl NodeState {
         self.index.load().is_valid(stamp, groups)
     }
 
+    pub(super) fn has_purge_of(&self, stamp: &Stamp, groups: &[Group]) -> bool {
+        self.index.load().has_purge_of(stamp, groups)
+    }
+
     pub(super) fn is_leased(&self, now: Instant) -> bool {
         let until = self.leased_until.load(Acquire);
         until == FOREVER || now.saturating_duration_since(self.started) < Duration::from_nanos(until)
@@ -130,7 +134,7 @@ impl NodeState {
         let last_unknown = if record.is_some() { at.seq - 1 } else { at.seq };
         if last_unknown > current.seq {
             (self.on_event)(Event::Gap);
-            self.index.load().apply(last_unknown, [Group::ALL]);
+            self.index.load().skip_to(last_unknown);
         }
         if let Some(record) = record {
             self.apply_record(at.seq, &record);

@@ -1,20 +1,21 @@
 //! An HTTP/1 connection as a [`Sink`] for responses.
 
 use std::future::poll_fn;
+use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::BytesMut;
 use rustix::net::{self, SendFlags};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::time::timeout;
 
 use super::incoming::Incoming;
 use crate::app::downstream::sink::Sink;
 use crate::app::downstream::socket::Socket;
 use crate::app::http::h1::encode;
-use crate::app::http::{BodyError, Frame, PreparedResponse, Response, Timer, WriteBuffer};
+use crate::app::http::{BodyError, FileSpan, Frame, PreparedResponse, Response, Timer, WriteBuffer, page_cache};
 use crate::app::proxy::{Node, Pipeline};
 
 /// The usual size of a read or write buffer. One that has grown past twice this is shrunk between requests.
@@ -147,6 +148,38 @@ impl Sink for Connection<'_> {
     fn push(&mut self, frame: Option<Frame>) {
         self.incoming.note_progress();
         encode(&mut self.output, frame, &mut self.is_chunked);
+    }
+
+    fn takes_files(&self) -> bool {
+        !self.is_chunked && matches!(self.stream, Socket::Left(_))
+    }
+
+    fn poll_send_file(&mut self, cx: &mut Context<'_>, span: &FileSpan) -> Poll<Result<u64, BodyError>> {
+        if let Socket::Left(socket) = &self.stream
+            && self.output.has_unwritten()
+            && !self.output.is_partly_written()
+        {
+            self.output.mark_written(page_cache::send_more(socket.as_fd(), &self.output.bytes).unwrap_or(0));
+        }
+        if self.output.has_unwritten() {
+            ready!(self.poll_flush(cx))?;
+        }
+        self.incoming.note_progress();
+        let Socket::Left(socket) = &self.stream else { return Poll::Ready(Err(BodyError::Broken)) };
+        let sent = loop {
+            if socket.poll_write_ready(cx).is_pending() {
+                ready!(self.write_timer.poll_elapsed(cx, self.send_timeout));
+                break 0;
+            }
+            match socket.try_io(Interest::WRITABLE, || page_cache::send(socket.as_fd(), &span.file, &span.range)) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                sent => break sent.unwrap_or(0),
+            }
+        };
+        self.write_timer.reset();
+        self.has_failed |= sent == 0;
+        // Nothing is left to write, so this only empties the buffer, or reports the failure.
+        self.poll_flush(cx).map_ok(|()| sent as u64)
     }
 
     /// What is queued still goes out, and then the connection closes in the middle of the body.

@@ -52,7 +52,10 @@ pub(super) fn of(reason: &str, routed: &RoutedRequest<'_>) -> String {
         "bad_groups" => {
             "Its Cache-Groups is malformed, or it names more than 16,384 groups. Only the origin can change that."
         }
-        "too_large" => "Its body is larger than `memory.max_object_size`.",
+        "too_large" => {
+            "Its body is larger than `memory.max_object_size`. With a `[disk]` it is stored in slices, if it is a 200 \
+             with Content-Length and a strong ETag or an old Last-Modified, and has no Content-Encoding."
+        }
         "trailers" => "Its body ends in trailers, which an entry cannot hold. No setting changes that.",
         "no_room" => "Too many large bodies were on their way at once. A larger `memory.size` leaves more room.",
         "endless" => "It is a stream that may never end. No setting changes that.",

@@ -26,7 +26,7 @@ pub struct Explanation {
 #[derive(Debug, Serialize)]
 pub struct ExplainedEntry {
     pub tier: &'static str,
-    /// `fresh`, `stale`, `purged`, or `unconfirmed` on a node that is cut off.
+    /// `fresh`, `stale`, `purged`, or `unconfirmed` if the node cannot tell whether it was purged.
     pub state: &'static str,
     pub status: u16,
     pub bytes: usize,
@@ -65,7 +65,11 @@ pub(crate) async fn explain_request(cache: &Arc<ReadThroughCache>, routed: &Rout
     if let Some(CacheRequest { mut lookup, .. }) =
         CacheRequest::new(cache, routed).ok().filter(|_| route.upstream.is_some())
     {
-        let found = [("memory", lookup.in_memory()), ("redis", lookup.in_redis().await)];
+        let found = [
+            ("memory", lookup.in_memory()),
+            ("disk", lookup.on_disk().await.map(|found| found.entry)),
+            ("redis", lookup.in_redis().await),
+        ];
         let described = found.into_iter().filter_map(|(tier, entry)| Some(describe(&cache.tiers, &*entry?, tier)));
         explanation.entries.extend(described);
         explanation.passed = cache.hit_for_miss.is_marked(lookup.hit_for_miss_key().as_bytes(), routed.began);
@@ -77,7 +81,7 @@ pub(crate) async fn explain_request(cache: &Arc<ReadThroughCache>, routed: &Rout
 pub(super) fn describe(cache: &Cache, entry: &Entry, tier: &'static str) -> ExplainedEntry {
     let now = Instant::now();
     let state = match entry.ttl(now) {
-        _ if !cache.is_unpurged(entry) => "purged",
+        _ if !cache.is_unpurged(entry) && !cache.may_revalidate(entry) => "purged",
         _ if !cache.is_current(entry, now) => "unconfirmed",
         0.. => "fresh",
         _ => "stale",
@@ -86,7 +90,7 @@ pub(super) fn describe(cache: &Cache, entry: &Entry, tier: &'static str) -> Expl
         tier,
         state,
         status: entry.content.response.status,
-        bytes: entry.content.response.body.len(),
+        bytes: entry.content.response.length().unwrap_or(0) as usize,
         age: entry.age(now).as_secs(),
         ttl: entry.ttl(now),
         groups: groups::names(&entry.head()).unwrap_or_default(),

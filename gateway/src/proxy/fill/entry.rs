@@ -19,14 +19,15 @@ pub(super) struct NewEntry {
 }
 
 impl NewEntry {
-    /// Without `body`, the entry describes a response that is still arriving, and must not be stored.
+    /// Without `body`, the entry describes a response that is still arriving, or is in slices.
     pub(super) fn new(
         head: ResponseHead<'_>,
         body: Option<Bytes>,
         admitted: Admitted,
         routed: &RoutedRequest<'_>,
     ) -> Self {
-        let Admitted { storable: Storable { freshness, age, vary, withheld }, groups, start, received } = admitted;
+        let Admitted { storable: Storable { freshness, age, vary, withheld }, groups, is_sliced, start, received } =
+            admitted;
         let now = date::now();
         // Rebind `head` with a shorter lifetime, so that it can borrow `now`.
         let mut head = head;
@@ -42,14 +43,25 @@ impl NewEntry {
         let template = tagged.and_then(|body| routed.parse_esi(body));
         let levee_headers = head.take(fields::is_for_levee).into();
         let length = body.as_ref().map_or_else(|| head.length(), |body| Some(body.len() as u64));
-        let is_compressible =
-            routed.route.config.compress && template.is_none() && compress::mark_if_compressible(&mut head, length);
+        let is_compressible = routed.route.config.compress
+            && template.is_none()
+            && !is_sliced
+            && compress::mark_if_compressible(&mut head, length);
         let response = Arc::new(match body {
             Some(body) => PreparedResponse::new(&head, body),
             None => PreparedResponse::without_body(&head, length),
         });
         let entry = Entry {
-            content: Content { response, compressed: Vec::new(), levee_headers, vary, groups, freshness, template },
+            content: Content {
+                response,
+                compressed: Vec::new(),
+                levee_headers,
+                vary,
+                groups,
+                freshness,
+                template,
+                slices: None,
+            },
             stamp: Stamp::new(start.position),
             received,
             age_when_received: age,

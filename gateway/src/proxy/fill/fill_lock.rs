@@ -59,6 +59,13 @@ pub(super) async fn acquire(request: &mut CacheRequest<'_>) -> LockOutcome {
         if let Some((entry, source)) = lookup.youngest(in_memory).await.filter(|(entry, _)| lookup.is_fresh(entry)) {
             return LockOutcome::Found(entry, source);
         }
+        // A fill on this node may just have ended, with an entry that memory had no room for.
+        if interval == MIN_POLL_INTERVAL
+            && let Some(found) = lookup.on_disk().await.filter(|found| lookup.is_fresh(&found.entry))
+            && let Ok(entry) = Box::pin(lookup.load(found, false)).await
+        {
+            return LockOutcome::Found(entry, Source::Disk);
+        }
         let Some((redis, lock)) = attempt else { return LockOutcome::Fetch(None) };
         let lock =
             lock.map(|lock| Box::new(FillLock { lock, marker: locked_key.for_hit_for_miss(lookup.credentials) }));

@@ -21,7 +21,6 @@ pub(crate) struct ResponseBuilder<'a> {
     head: ResponseHead<'a>,
     length: Option<u64>,
     has_body: bool,
-    /// The coding in which this client should get the body.
     coding: Option<Coding>,
     budget: &'a Arc<Budget>,
     source: Source,
@@ -62,6 +61,16 @@ impl<'a> ResponseBuilder<'a> {
         // A range always refers to the uncompressed body.
         let coding = (is_compressible && request.header("range").is_none()).then(|| Coding::accepted_by(request));
         Self { head, length, has_body, coding: coding.flatten(), budget, source, esi: Esi::None }
+    }
+
+    /// The coding in which this client should get the body.
+    pub(crate) fn coding(&self) -> Option<Coding> {
+        self.coding
+    }
+
+    /// For a whole body that is in `coding` already.
+    pub(crate) fn compressed(self, coding: Coding, body: Bytes) -> Response {
+        Response::new(coding.relabel(&self.head, |head| PreparedResponse::new(head, body)).into(), self.source)
     }
 
     pub(crate) async fn read(mut self, mut body: Body) -> Result<Response, BodyError> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use levee_shared::{Redis, Script};
 use redis::RedisResult;
 
-use super::history;
+use super::history::{self, History};
 use super::report::NodeSnapshot;
 
 const MAX_NODES: usize = 256;
@@ -29,7 +29,7 @@ impl ReportStore {
     }
 
     pub(super) async fn publish(&self, own: &NodeSnapshot, with_history: bool) -> anyhow::Result<()> {
-        let history = if with_history { postcard::to_stdvec(&own.history)? } else { Vec::new() };
+        let history = if with_history { own.history.encode()? } else { Vec::new() };
         let mut call = PUBLISH.key(&self.keys[..]);
         call.arg(&own.report.id).arg(serde_json::to_vec(&own.report)?).arg(history);
         call.arg(history::SPAN_MS).arg(MAX_NODES);
@@ -43,7 +43,7 @@ impl ReportStore {
         let snapshots = found.into_iter().filter_map(|(age, report, history)| {
             Some(NodeSnapshot {
                 report: serde_json::from_slice(&report).ok()?,
-                history: postcard::from_bytes(&history).unwrap_or_default(),
+                history: History::decode(&history),
                 age: Duration::from_millis(age),
             })
         });

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::traffic::hit_ratio;
 use crate::app::http::Source;
-use crate::app::observe::Counts;
+use crate::app::observe::{Counts, Histogram};
 
 const SLOT_MS: u64 = 5_000;
 const SLOTS: u64 = 180;
@@ -19,10 +19,29 @@ pub(super) fn slot(clock_ms: u64) -> u64 {
 }
 
 /// One node's counts, keyed by time slot on its own clock. Slots without requests are omitted.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(crate) struct History(BTreeMap<u64, Counts>);
 
+/// A slot as release 0.1 encodes it: its number, and its sources, classes, bytes and latency.
+type EncodedSlot = (u64, [u64; 10], [u64; 5], u64, Histogram);
+
 impl History {
+    /// The disk hits of all slots come last, where a node of release 0.1 ignores them.
+    pub(super) fn encode(&self) -> postcard::Result<Vec<u8>> {
+        let slots = self.0.iter().map(|(&slot, it)| (slot, it.sources, it.classes, it.bytes, it.latency.clone()));
+        let disk = self.0.values().map(|counts| counts.disk);
+        postcard::to_stdvec(&(Vec::<EncodedSlot>::from_iter(slots), Vec::from_iter(disk)))
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Self {
+        let (slots, rest) = postcard::take_from_bytes::<Vec<EncodedSlot>>(bytes).unwrap_or_default();
+        let mut disk = postcard::from_bytes::<Vec<u64>>(rest).unwrap_or_default().into_iter();
+        let slots = slots.into_iter().map(|(slot, sources, classes, bytes, latency)| {
+            (slot, Counts { sources, disk: disk.next().unwrap_or(0), classes, bytes, latency })
+        });
+        Self(slots.collect())
+    }
+
     pub(crate) fn add(&mut self, clock_ms: u64, counts: &Counts) {
         let now = slot(clock_ms);
         if counts.requests() > 0 {

@@ -2,6 +2,7 @@
 //! their cardinality is bounded.
 
 mod databases;
+mod disk;
 mod encoder;
 mod rooms;
 
@@ -27,6 +28,7 @@ pub(super) fn render(node: &Node, started_ms: u64) -> String {
     requests(&mut out, node.observer());
     esi(&mut out, node);
     cache(&mut out, node);
+    disk::write(&mut out, node.disk().as_ref(), node.slice_fetches());
     guards(&mut out, &node.guards().status());
     upstreams(&mut out, &node.upstreams());
     certificates(&mut out, &node.observer().certificates.lock());

@@ -15,7 +15,7 @@ use super::history::History;
 use super::hot_keys::{HotKey, HotKeys};
 use super::traffic::{Counter, WINDOW, WindowedCounts};
 use super::warnings::{self, Warning};
-use crate::app::cache::MemoryStatus;
+use crate::app::cache::{DiskStatus, MemoryStatus};
 use crate::app::observe::{Counts, PurgeMetrics};
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
@@ -68,6 +68,8 @@ pub(crate) struct Report {
     pub warnings: Vec<Warning>,
     #[serde(default)]
     pub databases: Vec<FollowerStatus>,
+    #[serde(default)]
+    pub disk: Option<DiskStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -154,9 +156,11 @@ impl Reporter {
             purges: observer.purges(),
             warnings: Vec::new(),
             databases: node.databases().status(),
+            disk: node.disk(),
         };
         report.warnings = warnings::of_node(&node, &report.log, &report.upstreams, &report.guards);
         report.warnings.extend(report.databases.iter().flat_map(warnings::of_database));
+        report.warnings.extend(report.disk.iter().flat_map(warnings::of_disk));
         self.snapshots.push_back((now, snapshot));
         NodeSnapshot { report, history: self.history.clone(), age: Duration::ZERO }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use self::sections::{Database, Guard, Memory, Node, NotStored, Purges, Upstream};
+use self::sections::{Database, Disk, Guard, Memory, Node, NotStored, Purges, Upstream};
 use super::history::Series;
 use super::hot_keys::{HotKey, hottest};
 use super::report::{NodeSnapshot, Report};
@@ -35,6 +35,7 @@ pub(crate) struct Stats {
     hot_keys: Vec<HotKey>,
     not_stored: BTreeMap<String, NotStored>,
     memory: Memory,
+    disk: Option<Disk>,
     purges: Purges,
     guards: BTreeMap<String, Guard>,
     upstreams: BTreeMap<String, Upstream>,
@@ -106,6 +107,7 @@ impl Stats {
             hot_keys: hottest(reports.iter().flat_map(|report| report.hot_keys.iter().cloned()), HOT_KEYS),
             not_stored: NotStored::all(&reports),
             memory: Memory::of(&reports),
+            disk: Disk::of(&reports),
             purges: Purges::of(&reports),
             guards: Guard::all(&reports),
             upstreams: Upstream::all(&reports),

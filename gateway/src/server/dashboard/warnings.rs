@@ -6,6 +6,7 @@ use levee_shared::LogStatus;
 use levee_shared::cdc::{self, Finding, FollowerStatus};
 use serde::{Deserialize, Serialize};
 
+use crate::app::cache::DiskStatus;
 use crate::app::observe::Certificates;
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
@@ -89,6 +90,12 @@ pub(super) fn of_database(database: &FollowerStatus) -> Vec<Warning> {
         .trouble()
         .map(|cause| severity.of(format!("Changes in the database {name} may not be purged: {cause}")));
     trouble.into_iter().chain(database.findings.iter().map(of_finding)).collect()
+}
+
+pub(super) fn of_disk(disk: &DiskStatus) -> Vec<Warning> {
+    let failing = disk.failure.iter().map(|cause| Severity::Warning.of(format!("The disk tier is failing: {cause}.")));
+    let shared = "Another process uses the disk tier's folder. Outside an upgrade, give each node its own.";
+    failing.chain(disk.is_shared.then(|| Severity::Advice.of(shared))).collect()
 }
 
 fn of_certificates(certificates: &Certificates) -> Vec<Warning> {

@@ -50,6 +50,34 @@ impl Memory {
     }
 }
 
+#[derive(Default, Serialize)]
+pub(super) struct Disk {
+    bytes: u64,
+    capacity: u64,
+    files: u64,
+    evictions: u64,
+    /// The numbers of nodes on which the index is loading, and on which the disk is failing.
+    loading_on: usize,
+    failing_on: usize,
+}
+
+impl Disk {
+    /// `None` if no node has a disk tier.
+    pub(super) fn of(reports: &[&Report]) -> Option<Self> {
+        let mut all = None::<Self>;
+        for disk in reports.iter().filter_map(|report| report.disk.as_ref()) {
+            let sum = all.get_or_insert_default();
+            sum.bytes += disk.bytes;
+            sum.capacity += disk.capacity;
+            sum.files += disk.files;
+            sum.evictions += disk.evictions;
+            sum.loading_on += usize::from(disk.is_loading);
+            sum.failing_on += usize::from(disk.failure.is_some());
+        }
+        all
+    }
+}
+
 #[derive(Serialize)]
 pub(super) struct Purges {
     acknowledged: u64,
