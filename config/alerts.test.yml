@@ -29,6 +29,7 @@ tests:
       - { series: levee_backend_orders_written_total, values: 0+100x60 6000+0x60 }
       - { series: levee_backend_dead_letters, values: 4+0x60 4+1x60 }
       - { series: levee_backend_webhooks_failing, values: 0+0x60 1+0x60 }
+      - { series: levee_disk_failing, values: 0+0x60 1+0x60 }
     promql_expr_test:
       - expr: count(ALERTS)
         eval_time: 59m
@@ -54,3 +55,4 @@ tests:
           - { labels: '{alertname="LeveeOrdersNotWritten"}', value: 1 }
           - { labels: '{alertname="LeveeOrdersFailed"}', value: 1 }
           - { labels: '{alertname="LeveeWebhookFailing"}', value: 1 }
+          - { labels: '{alertname="LeveeDiskFailing"}', value: 1 }

@@ -68,6 +68,14 @@ groups:
           summary: "{{ $value | humanizePercentage }} of responses on {{ $labels.route }} are 5xx"
           description: Routes with under one request a second are left out.
 
+      - alert: LeveeDiskFailing
+        expr: levee_disk_failing == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The disk tier of {{ $labels.instance }} is failing
+          description: Requests succeed, but more of them reach the origin. The dashboard and the log have the cause.
+
       - alert: LeveeGuardOpen
         expr: levee_guard_in_force == 0
         for: 10m

@@ -21,6 +21,8 @@ use crate::{
     web::{Admin, ApiResponse, Routes, routes},
 };
 
+/// Well within the time that a gateway waits for the statistics.
+const ENDED_SALES_TIMEOUT: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Status {
@@ -92,20 +94,18 @@ async fn metrics(State(status): State<Arc<Status>>) -> Result<impl IntoResponse>
 )]
 async fn stats(_: Admin, State(status): State<Arc<Status>>) -> axum::Json<Value> {
     let Status { app, sales, binlog } = &*status;
-    let mut warnings = Vec::new();
+    let mut warnings = sales.warnings();
     if !app.redis.is_up() {
         warnings.push("The backend cannot reach Redis: logins and sales fail.".to_owned());
     }
-    if let stuck @ 1.. = sales.stuck.get() {
-        warnings.push(format!("Orders are not being written, and {stuck} are waiting. The backends' logs say why."));
-    }
-    if sales.failing_webhooks.get() > 0 {
-        warnings.push("A webhook is not taking its events. They wait, and the backends' logs say why.".to_owned());
+    if let overdue @ 1.. = app.outbox.overdue() {
+        warnings.push(format!("{overdue} writes have not been purged yet, so readers may get older versions."));
     }
     if levee_shared::task_restarts() > 0 {
         warnings.push("A backend's background task has failed and was restarted. Its log has the cause.".to_owned());
     }
-    let ([queued, dead_letters], table) = sales.dashboard();
+    let ended = timeout(ENDED_SALES_TIMEOUT, SaleMetrics::ended_sales(&app.db)).await.ok().and_then(sqlx::Result::ok);
+    let ([queued, dead_letters], table) = sales.dashboard(app.redis.is_up(), &ended.unwrap_or_default());
     let mut gauges = vec![queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
     if let Some(status) = binlog.as_ref().map(|(follower, _)| follower.status()) {
         gauges.push(json!({ "label": "Binlog lag in seconds", "value": status.lag_seconds.round() }));

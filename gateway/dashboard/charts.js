@@ -7,14 +7,14 @@ import { SOURCES } from "./parts.js";
 
 /** @import { History } from "./types.js" */
 
-const NAMED = SOURCES.filter(([source]) => ["memory", "redis", "bloom", "origin"].includes(source));
+const NAMED = SOURCES.filter(([source]) => ["memory", "disk", "redis", "bloom", "origin"].includes(source));
 const OTHERS = SOURCES.filter((source) => !NAMED.includes(source));
 
 const charts = [
   new Chart({
     title: "Requests by source",
     lines: ({ sources }) => [
-      ...NAMED.map(([hue, name]) => ({ hue, name, values: sources[hue] })),
+      ...NAMED.filter(([hue]) => hue !== "disk" || sources.disk.some(Boolean)).map(([hue, name]) => ({ hue, name, values: sources[hue] })),
       {
         hue: "other",
         name: "Other",

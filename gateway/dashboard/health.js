@@ -1,9 +1,10 @@
-// Warnings, and the state of nodes, upstreams, memory, guards and databases.
+// Warnings, and the state of nodes, upstreams, memory, disk, guards, certificates and databases.
 
 import { find, html, show } from "./dom.js";
 import { bytes, count, latency, percent, pluralize, rate, span } from "./format.js";
 import { bar, numbers, state, table, withHint } from "./parts.js";
 
+/** @import { Child } from "./dom.js" */
 /** @import { FleetNode, Stats, UpstreamStats } from "./types.js" */
 
 /** @type {Record<FleetNode["state"], Parameters<typeof state>>} */
@@ -59,10 +60,10 @@ export function showHealth(stats) {
       ["Upstream", "Server", "State", "Failures"],
       Object.entries(stats.upstreams).flatMap(([name, { servers, in_flight, max_in_flight, queued, refused }]) => {
         const load = `${count(in_flight)} of ${count(max_in_flight)} in flight, ${count(queued)} queued, ${count(refused)} turned away`;
-        return Object.entries(servers).map(([address, { down_on, backup, failures }], index) => [
+        return Object.entries(servers).map(([address, { down_on, found, backup, failures }], index) => [
           index === 0 && withHint(name, load),
           withHint(html("code", {}, address), backup ? "backup" : ""),
-          verdict(down_on, "Up", "Down"),
+          found ? state("critical", found === "down" ? "Down" : "Stalled") : verdict(down_on, "Up", "Down"),
           count(failures),
         ]);
       }),
@@ -82,8 +83,29 @@ export function showHealth(stats) {
     bar(`${percent(used)} used`, [["memory", used]]),
   );
 
-  show(
+  const { disk } = stats;
+  showCard(
+    "#disk",
+    disk !== null,
+    disk &&
+      numbers([
+        ["Used", disk.loading_on ? "unknown while it loads" : `${bytes(disk.bytes)} of ${bytes(disk.capacity)}`],
+        ["Files", disk.loading_on ? "unknown" : count(disk.files)],
+        ["Evictions", count(disk.evictions)],
+        ["State", verdict(disk.failing_on, "Working", "Failing")],
+      ]),
+    disk && bar(`${percent(disk.bytes / disk.capacity)} used`, [["disk", disk.bytes / disk.capacity]]),
+  );
+
+  const certificates = Object.entries(stats.certificates).map(([name, expiry]) => {
+    const left = expiry - Date.now() / 1000;
+    return [name, new Date(expiry * 1000).toISOString().slice(0, 10), left > 0 ? span(Math.round(left)) : state("critical", "Expired")];
+  });
+  showCard("#certificates", certificates.length > 0, table(["Certificate", "Expires (UTC)", "Left"], certificates, ""));
+
+  showCard(
     "#guards",
+    Object.keys(stats.guards).length > 0,
     table(
       ["Guard", "State", "Ids", "Size", "Age", "Refusals"],
       Object.entries(stats.guards).map(([name, guard]) => [
@@ -94,14 +116,14 @@ export function showHealth(stats) {
         span(guard.age_seconds),
         count(guard.refusals),
       ]),
-      "No guard is configured.",
+      "",
     ),
   );
 
   const databases = Object.entries(stats.databases);
-  find("#databases-card").hidden = databases.length === 0;
-  show(
+  showCard(
     "#databases",
+    databases.length > 0,
     table(
       ["Database", "State", "Lag", "Rows", "Whole tables", "Syncs", "Failed syncs"],
       databases.map(([name, { leader, failing_on, lag_seconds, ...counted }]) => [
@@ -119,9 +141,15 @@ export function showHealth(stats) {
   show("#offers", ...stats.offers.map(upstreamStatsCard));
 }
 
+/** A part that is not configured has no card. @type {(selector: string, isConfigured: boolean, ...children: Child[]) => void} */
+function showCard(selector, isConfigured, ...children) {
+  find(selector).parentElement?.toggleAttribute("hidden", !isConfigured);
+  show(selector, ...children);
+}
+
 /** @type {(stats: UpstreamStats) => Element} */
 function upstreamStatsCard({ upstream, cache, figures, tables }) {
-  const text = (/** @type {unknown} */ value) => (typeof value === "number" ? value.toLocaleString("en") : String(value ?? "–"));
+  const text = (/** @type {unknown} */ value) => (typeof value === "number" ? value.toLocaleString("en") : String(value ?? "unknown"));
   /** @type {[string, string][]} */
   const ofCache = cache
     ? [
@@ -135,10 +163,11 @@ function upstreamStatsCard({ upstream, cache, figures, tables }) {
     { class: "card" },
     html("h2", {}, `Upstream ${upstream} `, html("small", {}, "its own figures")),
     numbers(ofCache.concat(figures.map(({ label, value }) => [label, text(value)]))),
+    !cache && figures.length + tables.length === 0 && html("p", { class: "empty" }, "They are unknown."),
     ...tables.map(({ title, columns, rows }) =>
       html(
         "div",
-        { class: "scrolls" },
+        { class: "scrolls", tabindex: 0, role: "group", "aria-label": title },
         html("h3", {}, title),
         table(columns, rows.map((cells) => cells.map(text)), "None."),
       ),

@@ -56,8 +56,14 @@ function showLive(stats) {
   lost.hidden = signIn.hidden = true;
 
   const problems = stats.warnings.filter(({ severity }) => severity !== "advice");
-  const summary = problems.length ? pluralize(problems.length, "problem") : "all is well";
-  showConnection(problems[0]?.severity ?? "good", `Live, ${summary}`);
+  if (problems.length) showConnection(problems[0].severity, `Live, ${pluralize(problems.length, "problem")}`);
+  else if (stats.is_checking) showConnection("", "Live, checking the upstreams");
+  else showConnection("good", "Live, all is well");
+  show("#first-warning", problems[0]?.text);
+  showFirstWarning();
+  const isUnknown = stats.nodes.some(({ id, state }) => id === stats.scope && state === "silent");
+  main.classList.toggle("unknown", isUnknown);
+  find("#unknown").hidden = !isUnknown;
   scope.hidden = stats.nodes.length < 2 && !stats.scope;
   show(
     scope,
@@ -66,6 +72,12 @@ function showLive(stats) {
   );
   if (scope.value !== (stats.scope ?? "")) scope.value = stats.scope ?? "";
   draw(stats);
+}
+
+/** The header stays in view, and repeats the worst warning once the list has scrolled away. */
+function showFirstWarning() {
+  const link = find("#first-warning");
+  link.hidden = !link.textContent || scrollY < find("#warnings").offsetHeight;
 }
 
 /** @param {Stats} stats */
@@ -112,6 +124,7 @@ onSubmit("#sign-in", () => {
 scope.addEventListener("change", poll);
 document.addEventListener("visibilitychange", poll);
 addEventListener("resize", () => latest && draw(latest.stats));
+addEventListener("scroll", showFirstWarning);
 initThemeToggle();
 initTools();
 initRooms();

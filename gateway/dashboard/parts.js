@@ -8,6 +8,7 @@ import { html, svg } from "./dom.js";
 /** Every source with its name on the page, in the order in which charts stack them. @type {[Source, string][]} */
 export const SOURCES = [
   ["memory", "Memory"],
+  ["disk", "Disk"],
   ["redis", "Redis"],
   ["bloom", "Guard"],
   ["collapsed", "Shared a fetch"],
@@ -33,8 +34,9 @@ export function share(traffic, ...sources) {
 export function table(columns, rows, ifEmpty) {
   if (rows.length === 0) return html("p", { class: "empty" }, ifEmpty);
   const head = html("tr", {}, ...columns.map((name) => html("th", { scope: "col" }, name)));
-  const body = rows.map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, cell))));
-  return html("table", {}, html("thead", {}, head), html("tbody", {}, ...body));
+  const body = rows.map((cells) => html("tr", {}, ...cells.map((cell, index) => html("td", { "data-label": columns[index] ?? "" }, cell))));
+  // On a phone, each row of a wide table becomes a block of labelled figures.
+  return html("table", { class: columns.length > 3 ? "wide" : "" }, html("thead", {}, head), html("tbody", {}, ...body));
 }
 
 /** A stacked bar. @type {(label: string, parts: [hue: string, share: number][]) => Element} */

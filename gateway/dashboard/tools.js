@@ -39,8 +39,8 @@ export function onSubmit(selector, action) {
 export function initTools() {
   const url = find("#explain-url", HTMLInputElement);
   onSubmit("#explain", () => explain(url.value.trim()));
-  find("#hot-keys").addEventListener("click", ({ target }) => {
-    const key = target instanceof Element && target.closest("button")?.value;
+  find("main").addEventListener("click", ({ target }) => {
+    const key = target instanceof Element && target.closest("button.link")?.getAttribute("value");
     if (!key) return;
     url.value = key;
     url.focus();
@@ -60,14 +60,26 @@ export function initTools() {
   });
 }
 
+/** A purge succeeds whether or not anything is stored, so a mistyped URL would go unnoticed. @param {string} url */
+async function isAbsent(url) {
+  const found = /** @type {Explanation | null} */ (await call(`explain?${new URLSearchParams({ url })}`).catch(() => null));
+  return found !== null && [...found.entries, ...found.variants].every(({ state }) => state === "purged");
+}
+
 /** @type {(request: object, what: string) => Promise<void>} */
 async function purge(request, what) {
   show("#purge-result", `Purging ${what}…`);
   try {
+    const wasAbsent = "urls" in request && (await isAbsent(what));
     const { purged } = /** @type {{purged: {folders?: string[]}}} */ (await call("purge", request));
     // A prefix may stand for a wider folder than was typed.
     const extent = purged.folders ? `everything under ${purged.folders.join(", ")}` : what;
-    show("#purge-result", state("good", "Purged"), ` ${extent} at ${clock(Date.now())}.`);
+    if (wasAbsent) {
+      const advice = "The purge reached every node all the same. Check the host, the port and the query.";
+      return show("#purge-result", state("warning", "Nothing was stored"), ` for ${what} on this node or in Redis. ${advice}`);
+    }
+    const limit = "groups" in request && " It ends whichever entries are in that group, which may be none.";
+    show("#purge-result", state("good", "Purged"), ` ${extent} at ${clock(Date.now())}.`, limit);
   } catch (error) {
     show("#purge-result", failure("The purge was not acknowledged", error));
   }
@@ -86,11 +98,14 @@ async function explain(url) {
 
 /** @type {(explanation: Explanation) => [string, Child][]} */
 function facts({ route, upstream, key, entries, variants, guard, reason, advice }) {
-  const inTier = (/** @type {string} */ name) => key && describeEntry(entries.find(({ tier }) => tier === name));
+  const entryOf = (/** @type {string} */ name) => entries.find(({ tier }) => tier === name);
+  const inTier = (/** @type {string} */ name) =>
+    key && (name === "memory" && !entryOf(name) && variants.length > 0 ? "Only other variants" : describeEntry(entryOf(name)));
   return [
     ["Route", html("span", {}, code(route), upstream && ` to upstream ${upstream}`)],
     ["Key", key ? code(key) : "None: this route does not cache"],
     ["Memory", inTier("memory")],
+    ["Disk", entryOf("disk") ? inTier("disk") : null],
     ["Redis", inTier("redis")],
     ["Groups", entries[0]?.groups.join(", ")],
     ["Varies by", entries[0]?.vary.join(", ")],
@@ -107,6 +122,7 @@ const describeVariant = (variant) =>
 /** @type {(entry: StoredEntry | undefined) => Child} */
 function describeEntry(entry) {
   if (!entry) return "No entry";
+  if (entry.state === "purged") return withHint(state("warning", "purged"), "The next request goes to the origin");
   const left = entry.ttl < 0 ? `expired ${span(-entry.ttl)} ago` : `${span(entry.ttl)} left`;
   const details = `${span(entry.age)} old, ${left}, status ${entry.status}, ${bytes(entry.bytes)}`;
   return withHint(state(entry.state === "fresh" ? "good" : "warning", entry.state), details);

@@ -1,35 +1,58 @@
-// The tables of routes, hot keys and reasons for not storing.
+// The tables of routes, costly URLs, hot keys and reasons for not storing.
 
-import { html, show } from "./dom.js";
+import { find, html, show } from "./dom.js";
 import { count, latency, percent, rate } from "./format.js";
 import { SOURCES, bar, share, table, withHint } from "./parts.js";
 
-/** @import { Stats, Traffic } from "./types.js" */
+/** @import { SampledUrl, Stats, Traffic } from "./types.js" */
 
 /** Each reason's name, and what would have let the response be stored. @type {Record<string, [string, string]>} */
 const REASONS = {
-  no_store: ["The origin said no-store", ""],
-  private: ["The origin said private", ""],
+  no_store: ["The origin said no-store", "Have it send max-age, or Levee-Cache-Control."],
+  private: ["The origin said private", "If it is the same for everybody, have it send Levee-Cache-Control."],
   no_lifetime: ["No lifetime and no validator", "Send Cache-Control: max-age, or give the route a ttl."],
-  status: ["The status is not cacheable", ""],
+  status: ["The status is not cacheable", "Have the origin give it a lifetime, or for a 404 set not_found_ttl."],
   expired: ["Already expired on arrival", "Check max-age, Age and the origin’s clock."],
   set_cookie: ["The response sets a cookie", "Send public, or set ignore_set_cookie."],
   cookie: ["The request had a cookie", "Let the origin give the lifetime, or set keep_cookies or key_cookies."],
   key_cookie: ["The response changes a cookie in the key", ""],
   authorization: ["The request had Authorization", "Send public or s-maxage if it is the same for everybody."],
-  vary: ["Vary cannot be matched", ""],
+  vary: ["Vary cannot be matched", "Have the origin send a narrower Vary."],
   endless: ["An endless stream", ""],
-  too_large: ["Larger than an entry may be", "See memory.max_object_size."],
+  too_large: ["Larger than an entry may be", "Raise memory.max_object_size, or add a [disk] and a strong ETag."],
   no_room: ["Too many large bodies were on their way", "Slow clients hold them. A larger memory.size leaves more room."],
   trailers: ["The response ends in trailers", ""],
   bad_groups: ["Cache-Groups is malformed or too long", ""],
-  request: ["The request said no-store, or was a HEAD", ""],
+  request: ["The request said no-store, or was a HEAD", "Set ignore_request_directives."],
   purged: ["Purged while it was being fetched", ""],
-  bypass: ["The route or the request bypasses the cache", ""],
+  bypass: ["The route or the request bypasses the cache", "See the route’s cache, bypass_cookies and bypass_headers."],
 };
 
+/** The same for a read that went to the origin although its response can be stored. @type {[string, string]} */
+const STORED = ["Stored, but it was missing or stale", "A longer lifetime or stale_while_revalidate saves fetches."];
+/** @type {Record<string, [string, string]>} */
+const FETCHES = { ...REASONS, slices: ["Missing slices were fetched", "A larger disk.size keeps more."] };
+
+/** The rows that each list of URLs shows. @type {Map<string, SampledUrl[]>} */
+const shown = new Map();
+
+/**
+ * While the keyboard's focus is in a list, its rows keep their places. Otherwise Enter would explain another URL.
+ * @type {(selector: string, latest: SampledUrl[]) => SampledUrl[]}
+ */
+function steady(selector, latest) {
+  const held = find(selector).contains(document.activeElement) ? shown.get(selector) : undefined;
+  const rows = held?.map((row) => latest.find(({ key }) => key === row.key) ?? row) ?? latest;
+  shown.set(selector, rows);
+  return rows;
+}
+
+/** @type {(url: string) => Element} */
+const explainButton = (url) =>
+  html("button", { class: "link", type: "button", value: url, title: `Explain ${url}` }, html("code", {}, url.replace(/^\w+:\/\//, "")));
+
 /** @param {Stats} stats */
-export function showTraffic({ routes, hot_keys, not_stored }) {
+export function showTraffic({ routes, hot_keys, costly_urls, not_stored }) {
   // Sort by total, because rows sorted by rate would keep changing places.
   const busiest = Object.entries(routes).sort(([, a], [, b]) => b.requests.total - a.requests.total);
   show(
@@ -54,12 +77,22 @@ export function showTraffic({ routes, hot_keys, not_stored }) {
     "#hot-keys",
     table(
       ["URL", "Requests", "Hits"],
-      hot_keys.map(({ key, requests, hits }) => [
-        html("button", { class: "link", type: "button", value: key, title: `Explain ${key}` }, html("code", {}, key.replace(/^\w+:\/\//, ""))),
-        count(requests),
-        percent(hits / requests),
-      ]),
+      steady("#hot-keys", hot_keys).map(({ key, requests, hits }) => [explainButton(key), count(requests), percent(hits / requests)]),
       "No request came in the last minute.",
+    ),
+  );
+
+  show(
+    "#costly",
+    table(
+      ["URL", "Why", "Requests", "Time in all"],
+      steady("#costly", costly_urls).map(({ key, requests, micros, reason }) => [
+        explainButton(key),
+        withHint(...(reason === null ? STORED : (FETCHES[reason] ?? [reason, ""]))),
+        count(requests),
+        latency(micros / 1e6),
+      ]),
+      "No read reached the origin in the last minute.",
     ),
   );
 

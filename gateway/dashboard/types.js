@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{total: number, rate: number}} Counter
- * @typedef {"memory" | "redis" | "bloom" | "collapsed" | "origin" | "fixed" | "file" | "limited" | "refused" | "error"} Source
+ * @typedef {"memory" | "disk" | "redis" | "bloom" | "collapsed" | "origin" | "fixed" | "file" | "limited" | "refused" | "error"} Source
  * @typedef {(number | null)[]} Column
  */
 
@@ -45,7 +45,7 @@
  * @property {number} max_in_flight
  * @property {number} queued
  * @property {number} refused
- * @property {Record<string, {down_on: number, backup: boolean, failures: number}>} servers
+ * @property {Record<string, {down_on: number, found: "down" | "stalled" | null, backup: boolean, failures: number}>} servers
  */
 
 /**
@@ -80,6 +80,8 @@
  * @property {{title: string, columns: string[], rows: unknown[][]}[]} tables
  */
 
+/** @typedef {{key: string, requests: number, hits: number, micros: number, reason: string | null}} SampledUrl */
+
 /**
  * @typedef {object} Stats
  * @property {string} node
@@ -89,7 +91,11 @@
  * @property {Traffic} traffic
  * @property {History} history
  * @property {Record<string, Traffic>} routes
- * @property {{key: string, requests: number, hits: number}[]} hot_keys
+ * @property {boolean} is_checking
+ * @property {SampledUrl[]} hot_keys
+ * @property {SampledUrl[]} costly_urls
+ * @property {{bytes: number, capacity: number, files: number, evictions: number, loading_on: number, failing_on: number} | null} disk
+ * @property {Record<string, number>} certificates
  * @property {Record<string, {responses: Counter, routes: Record<string, number>}>} not_stored
  * @property {{bytes: number, capacity: number, entries: number, evictions: Counter}} memory
  * @property {{acknowledged: number, failed: number, p50: number | null}} purges

@@ -1,4 +1,4 @@
-// A flow (Sankey) diagram of which level serves the requests: memory, Redis, a guard, the origin and what is behind it.
+// A flow (Sankey) diagram of which level serves the requests: memory, disk, Redis, a guard, the origin and what is behind it.
 
 import { find, html, show, svg } from "./dom.js";
 import { bytes, count, latency, percent, rate } from "./format.js";
@@ -11,11 +11,10 @@ import { SOURCES, bar, numbers, share } from "./parts.js";
  * @property {string} hue
  * @property {string} name
  * @property {Counter} counter
- * @property {number} share of all requests
+ * @property {number} [share] of all requests. An upstream's lookups have none, since a request may make any number
  * @property {string} [absent] why there is no such level here
  */
 
-const ORIGIN = 3;
 const HEIGHT = 150;
 const TOP = 24;
 const DEPTH = 84;
@@ -51,7 +50,7 @@ export function showWay(stats) {
   );
   show("#levels", ...levels.map(card));
 
-  const others = SOURCES.filter(([source]) => !levels.some(({ hue }) => hue === source));
+  const others = SOURCES.filter(([source]) => source !== "disk" && !levels.some(({ hue }) => hue === source));
   show(
     "#others",
     ...others.map(([source, name]) =>
@@ -71,27 +70,21 @@ export function showWay(stats) {
 }
 
 /** @type {(stats: Stats) => Level[]} */
-function levelsOf({ traffic, offers, memory, guards, nodes }) {
+function levelsOf({ traffic, offers, memory, disk, guards, nodes }) {
   /** @type {(source: Source, name: string, absent?: string | false) => Level} */
   const level = (source, name, absent) => {
     const counter = traffic.sources[source];
     return { hue: source, name, counter, share: share(traffic, source), absent: (!counter.total && absent) || undefined };
   };
   const caches = offers.flatMap(({ cache }) => cache ?? []);
-  /** @type {(kind: "hits" | "misses", measure: keyof Counter) => number} */
-  const sum = (kind, measure) => caches.reduce((all, cache) => all + cache[kind][measure], 0);
-  const measure = traffic.requests.rate > 0 && sum("hits", "rate") + sum("misses", "rate") > 0 ? "rate" : "total";
-  const lookups = sum("hits", measure) + sum("misses", measure);
-  /** Splits the origin's share by its own cache's hits and misses. @type {(hue: string, name: string, kind: "hits" | "misses") => Level} */
-  const behind = (hue, name, kind) => ({
-    hue,
-    name,
-    counter: { total: sum(kind, "total"), rate: sum(kind, "rate") },
-    share: (share(traffic, "origin") * sum(kind, measure)) / lookups,
-    absent: caches.length ? undefined : "not reported",
-  });
+  /** @type {(hue: string, name: string, kind: "hits" | "misses") => Level} */
+  const behind = (hue, name, kind) => {
+    const sum = (/** @type {keyof Counter} */ measure) => caches.reduce((all, cache) => all + cache[kind][measure], 0);
+    return { hue, name, counter: { total: sum("total"), rate: sum("rate") }, absent: caches.length ? undefined : "not reported" };
+  };
   return [
     level("memory", "Memory", memory.capacity === 0 && "turned off"),
+    ...(disk ? [level("disk", "Disk")] : []),
     level("redis", "Redis", nodes.every((node) => node.state === "alone") && "not configured"),
     level("bloom", "Guard", Object.keys(guards).length === 0 && "not configured"),
     level("origin", "Origin"),
@@ -111,6 +104,10 @@ function card({ hue, name, counter, share, absent }) {
   if (absent) {
     return html("li", { class: `${hue} absent` }, html("h3", {}, name), html("p", { class: "share" }, "–"), hint(absent));
   }
+  if (share === undefined) {
+    const figure = html("p", { class: "share" }, rate(counter.rate));
+    return html("li", { class: hue }, html("h3", {}, name), figure, html("p", {}, "lookups"), hint(total(counter)));
+  }
   return html(
     "li",
     { class: hue },
@@ -124,12 +121,12 @@ function card({ hue, name, counter, share, absent }) {
 
 /**
  * Draws one band for each level, with a width in proportion to its share. The bands are stacked, and the lowest bends
- * down to its level first. The origin's band continues to the backend cache and the database.
+ * down to its level first.
  * @type {(levels: Level[], columnWidth: number) => Element[]}
  */
 function streams(levels, columnWidth) {
   const middle = (/** @type {number} */ index) => (index + 0.5) * columnWidth;
-  const depth = (/** @type {Level} */ { share }) => (share > 0 ? Math.max(share * DEPTH, MIN_WIDTH) : 0);
+  const depth = (/** @type {Level} */ { share = 0 }) => (share > 0 ? Math.max(share * DEPTH, MIN_WIDTH) : 0);
   /** @type {(hue: string, from: number, top: number, width: number, to: number) => Element} */
   const stream = (hue, from, top, width, to) => {
     const [y, radius] = [top + width / 2, Math.min(width / 2 + BEND, columnWidth / 2)];
@@ -137,31 +134,18 @@ function streams(levels, columnWidth) {
     return svg("path", { class: hue, d, "stroke-width": width });
   };
 
-  const wall = ORIGIN * columnWidth;
+  const origin = levels.findIndex(({ hue }) => hue === "origin");
+  const wall = origin * columnWidth;
   const beds = levels.map((_, index) => stream("bed", 6, TOP, MIN_WIDTH, middle(index)));
   const flowing = [];
   let top = TOP;
-  const [backend, database] = levels.slice(ORIGIN + 1).map(depth);
-  const reaching = Math.max(backend + database, depth(levels[ORIGIN]));
-  const fork = middle(ORIGIN);
-  flowing.push(stream("stream database", fork, top, database, middle(ORIGIN + 2)));
-  flowing.push(stream("stream backend", fork, top + database, backend, middle(ORIGIN + 1)));
-  flowing.push(stream("stream origin", 6, top, reaching, fork));
-  flowing.push(
-    svg("path", {
-      class: "stream origin",
-      d: `M6 ${top + reaching / 2}H${fork}`,
-      "stroke-width": backend + database ? reaching : 0,
-    }),
-  );
-  top += reaching && reaching + GAP;
-  for (let index = ORIGIN - 1; index >= 0; index--) {
+  for (let index = origin; index >= 0; index--) {
     const width = depth(levels[index]);
     flowing.push(stream(`stream ${levels[index].hue}`, 6, top, width, middle(index)));
     top += width && width + GAP;
   }
   return [
-    ...beds.map((bed, index) => (levels[index].share > 0 ? svg("g") : bed)),
+    ...beds.map((bed, index) => (depth(levels[index]) > 0 ? svg("g") : bed)),
     svg("line", { class: "wall", x1: wall, x2: wall, y1: 2, y2: HEIGHT }),
     svg("text", { x: wall - 10, y: 13, "text-anchor": "end" }, "Gateway"),
     svg("text", { x: wall + 10, y: 13 }, "Upstream"),

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::app::cache::storability::{self, FetchContext};
-use crate::app::cache::{RequestCacheControl, ResponseCacheControl, Stored, format, groups};
+use crate::app::cache::{RequestCacheControl, ResponseCacheControl, Stored, disk, format, groups};
 use crate::app::downstream::Peer;
 use crate::app::downstream::h1::head::{self, Parsed};
 use crate::app::http::compress::Coding;
@@ -118,12 +118,16 @@ pub fn purge(input: &[u8]) -> Option<()> {
     purge.folders().ok().map(drop)
 }
 
-/// Whatever decodes as an entry can be served, and encodes to something that decodes.
+/// Whatever decodes as an entry can be served, and encodes to something that decodes, for Redis and for the disk.
 pub fn entry(input: &[u8]) -> Option<()> {
     let (now, ttl) = (Instant::now(), Duration::from_secs(60));
     let stored = format::decode(input, Some(ttl), now)?;
     let encoded = format::encode(&stored, ttl, now).expect("what was decoded encodes");
     assert!(format::decode(&encoded, Some(ttl), now).is_some());
+
+    // The input's last bytes choose one to change in the file.
+    let (place, byte) = (usize::from(input[input.len() - 2]), input[input.len() - 1]);
+    disk::record::round_trip(stored.clone(), |file| file.get_mut(place).into_iter().for_each(|it| *it = byte));
 
     let Stored::Entry(entry) = stored else { return Some(()) };
     entry.head();

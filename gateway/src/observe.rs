@@ -32,13 +32,15 @@ pub(crate) use self::route::EsiEvent;
 pub use self::route::RouteMetrics;
 use self::sampler::Sampler;
 use self::throttle::Throttle;
-use crate::app::http::Request;
+use crate::app::http::{Request, Source};
 
 #[derive(Default)]
 pub struct Observer {
     routes: Mutex<BTreeMap<String, Arc<RouteMetrics>>>,
     purges: Mutex<PurgeMetrics>,
     sampler: Sampler,
+    /// Only the reads that went to the origin, which a sample of all requests would mostly miss.
+    origin_sampler: Sampler,
     access_log: AccessLog,
     warnings: Throttle,
     pub(crate) certificates: Mutex<Certificates>,
@@ -74,7 +76,10 @@ impl Observer {
     #[inline]
     pub(crate) fn finished(&self, route: &RouteMetrics, request: &Request<'_>, outcome: RequestOutcome<'_>) {
         route.count(&outcome);
-        self.sampler.record(request, outcome.source);
+        self.sampler.record(request, &outcome);
+        if outcome.source == Source::Origin && outcome.status != 101 && request.is_read() {
+            self.origin_sampler.record(request, &outcome);
+        }
         if self.access_log.is_enabled() {
             self.access_log.append(route.name(), request, &outcome);
         }
@@ -111,6 +116,10 @@ impl Observer {
     /// The keys that were sampled since the last call.
     pub(crate) fn take_samples(&self) -> Vec<sampler::Sample> {
         self.sampler.take()
+    }
+
+    pub(crate) fn take_origin_samples(&self) -> Vec<sampler::Sample> {
+        self.origin_sampler.take()
     }
 
     pub(crate) fn dropped_log_lines(&self) -> u64 {

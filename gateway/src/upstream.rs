@@ -49,6 +49,7 @@ pub use self::error::UpstreamError;
 use self::exchange::Timeouts;
 use self::limiter::ConcurrencyLimiter;
 use self::permit::Permit;
+pub(crate) use self::probe::Lifeless;
 pub(crate) use self::request::OutboundRequest;
 pub(crate) use self::response::OwnedHead;
 pub use self::server::ServerStatus;
@@ -162,6 +163,19 @@ impl Upstream {
             (server.endpoint.to_string(), result.unwrap_or_else(|_| Err("no answer in time".into())))
         });
         futures::future::join_all(fetches).await
+    }
+
+    /// The addresses of the servers that count as up but show no sign of life. While every request is a hit, nothing else
+    /// would notice. It changes no server's state, and leaves alone those that have answered since the last call.
+    pub(crate) async fn find_lifeless(&self) -> Vec<(String, Lifeless)> {
+        let is_unknown = |server: &Arc<Server>| {
+            self.config().health_check.is_none() && server.is_up() && !server.take_has_answered()
+        };
+        let probes = self.server_set.all().into_iter().filter(is_unknown).map(|server| async move {
+            let lifeless = probe::sign_of_life(&server).await.err()?;
+            (!server.take_has_answered()).then(|| (server.endpoint.to_string(), lifeless))
+        });
+        futures::future::join_all(probes).await.into_iter().flatten().collect()
     }
 
     /// Reloads the files named in the `tls` table. Existing connections are not affected.

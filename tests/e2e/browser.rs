@@ -2,6 +2,7 @@
 
 mod access_log;
 mod dashboard;
+mod honesty;
 mod prometheus;
 mod stats;
 

@@ -6,7 +6,8 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 /// Below the ranges that Linux and macOS take for outgoing connections, so a port stays free while its server is down.
-const PORTS: Range<u16> = 10_000..32_000;
+/// Above 10080, which browsers refuse to connect to.
+const PORTS: Range<u16> = 10_100..32_000;
 const BLOCK: u16 = 100;
 
 /// A run owns a block of ports for as long as it listens on the block's first one.

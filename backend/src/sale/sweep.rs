@@ -83,11 +83,12 @@ impl Sweeper {
 
     async fn sweep(&self, memory: &mut Memory) -> Result<()> {
         let read = async {
-            self.metrics.dead_letters.set(store::count_dead_letters(&self.db).await?);
+            self.metrics.set_dead_letters(store::count_dead_letters(&self.db).await?);
             self.reader.live_sales().await
         };
         let fresh = timeout(DATABASE_TIMEOUT, read).await.map_err(|late| Error::unavailable("the database", late));
         let fresh = fresh.flatten();
+        self.metrics.has_database.store(fresh.is_ok(), Relaxed);
         // While the database is down, use the last known sales. Orders then still move on to RabbitMQ, and the metrics
         // still show how many are queued.
         let rows = fresh.clone().unwrap_or_else(|_| self.reader.cached_live_sales());

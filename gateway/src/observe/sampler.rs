@@ -1,4 +1,4 @@
-//! Samples requested URLs, for the dashboard's list of hot keys.
+//! Samples requested URLs, for the dashboard's lists of hot keys and of costly URLs.
 //!
 //! The sampling interval starts at one request whenever the samples are collected, and doubles after every
 //! [`SAMPLES_PER_STAGE`] samples. So a quiet gateway samples every request, and a million requests cost under a
@@ -7,12 +7,14 @@
 use std::mem;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::counts::RequestOutcome;
 use super::mask::Masked;
 use super::shards::Shards;
-use crate::app::http::{Request, Source};
+use crate::app::http::Request;
 
 const SAMPLES_PER_STAGE: usize = 64;
 const MAX_SAMPLES: usize = 32 * SAMPLES_PER_STAGE;
@@ -23,6 +25,9 @@ pub(crate) struct Sample {
     /// How many requests this sample represents.
     pub weight: u64,
     pub is_hit: bool,
+    pub elapsed: Duration,
+    /// Why the response was not cached.
+    pub reason: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -38,10 +43,10 @@ struct Shard {
 
 impl Sampler {
     #[inline]
-    pub(super) fn record(&self, request: &Request<'_>, source: Source) {
+    pub(super) fn record(&self, request: &Request<'_>, outcome: &RequestOutcome<'_>) {
         let shard = self.0.local();
         match shard.skip.load(Relaxed) {
-            0 => shard.sample(request, source),
+            0 => shard.sample(request, outcome),
             skip => shard.skip.store(skip - 1, Relaxed),
         }
     }
@@ -58,7 +63,7 @@ impl Sampler {
 
 impl Shard {
     #[cold]
-    fn sample(&self, request: &Request<'_>, source: Source) {
+    fn sample(&self, request: &Request<'_>, outcome: &RequestOutcome<'_>) {
         let mut samples = self.samples.lock();
         let weight = 1 << (samples.len() / SAMPLES_PER_STAGE);
         // The interval is random, because a fixed one would keep sampling the same few keys of a client that cycles
@@ -69,7 +74,8 @@ impl Shard {
             let mut key = format!("{}://{}{}", request.scheme, request.host, Masked(request.target));
             key.truncate(key.floor_char_boundary(MAX_KEY_BYTES));
             key.shrink_to(MAX_KEY_BYTES);
-            samples.push(Sample { key, weight, is_hit: source.is_hit() });
+            let RequestOutcome { source, elapsed, reason, .. } = *outcome;
+            samples.push(Sample { key, weight, is_hit: source.is_hit(), elapsed, reason });
         }
     }
 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use levee_shared::{Group, Record};
 use serde::Deserialize;
 
-use super::url::split_url;
+use super::url::{split_url, split_verbatim};
 use crate::app::http::Request;
 use crate::app::observe::Masked;
 use crate::app::route::{Folder, Router};
@@ -33,10 +33,15 @@ impl Purge {
 
     /// The error names the first item that is invalid.
     pub(super) fn to_record(&self, router: &Router) -> Result<Record, String> {
-        let mut groups: Vec<_> = self.groups.iter().map(Group::named).chain(self.all.then_some(Group::ALL)).collect();
-        for url in &self.urls {
+        let names = self.groups.iter().flat_map(|typed| meanings(typed));
+        let mut groups: Vec<_> = names.map(Group::named).chain(self.all.then_some(Group::ALL)).collect();
+        // A group may be named like a URL, but more likely the URL was meant.
+        for url in self.urls.iter().chain(self.groups.iter().filter(|name| split_url(name).is_ok())) {
             let (_, host, target) = split_url(url)?;
             groups.extend(router.groups_of_url(&host, &target));
+            if !url.is_ascii() {
+                groups.extend(router.groups_of_url(&host, &split_verbatim(url)?.2));
+            }
         }
         groups.extend(self.folders()?.iter().flat_map(Folder::groups));
         groups.sort_unstable();
@@ -66,6 +71,12 @@ impl Purge {
     pub(super) fn log(&self, client: IpAddr, via: &str, acknowledged: bool) {
         tracing::info!(%client, via, acknowledged, "purge of {self}");
     }
+}
+
+/// A group's name as it was given, and the names that it lists if it was copied from a header, such as `"a", "b"`.
+fn meanings(typed: &str) -> impl Iterator<Item = &str> {
+    let listed = typed.split(',').map(|name| name.trim().trim_matches(['"', '\'']));
+    [typed, typed.trim().trim_matches('"')].into_iter().chain(listed).filter(|name| !name.is_empty())
 }
 
 /// One bounded line, with each item quoted and the secrets in URLs masked.

@@ -86,7 +86,7 @@ impl Reports {
             Some(fleet) => fleet.read_all().await.map_err(|error| error.to_string()),
             None => Ok(Vec::new()),
         };
-        Stats::new(&self.own.load(), others, self.upstream_stats.latest(), self.node.rooms(), node)
+        Stats::new(&self.own.load(), others, self.upstream_stats.latest(), &self.node, node)
     }
 
     /// This node's metrics, in Prometheus's text format.

@@ -1,9 +1,11 @@
-//! The gateway's own requests to one server: health checks and fetching statistics.
+//! The gateway's own requests to one server: health checks, fetching statistics, and a sign of life.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, StatusCode};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use super::attempt::Attempt;
 use super::connection_auth::Sharing;
@@ -11,12 +13,33 @@ use super::error::AttemptError;
 use super::exchange::Timeouts;
 use super::permit::Permit;
 use super::request::OutboundRequest;
-use super::server::Server;
+use super::server::{Server, is_local_shortage};
 use super::server_set::ServerSet;
 use super::settings::Protocol;
 use crate::app::http::Body;
 
 const MAX_BODY: usize = 1 << 20;
+const STALLED_AFTER: Duration = Duration::from_secs(3);
+
+/// Why a server that is taken for healthy shows no sign of life.
+#[derive(Clone)]
+pub(crate) enum Lifeless {
+    Down(String),
+    Stalled,
+}
+
+/// Connects, and closes the sending side at once. A server that runs then closes its own, while for a frozen one only the
+/// kernel has accepted the connection. No request is sent, so the application does no work.
+pub(super) async fn sign_of_life(server: &Server) -> Result<(), Lifeless> {
+    let mut socket = match timeout(STALLED_AFTER, server.endpoint.dial()).await {
+        Ok(Ok(socket)) => socket,
+        Ok(Err(error)) if is_local_shortage(&error) => return Ok(()),
+        Ok(Err(error)) => return Err(Lifeless::Down(error.to_string())),
+        Err(_) => return Err(Lifeless::Down("connecting timed out".into())),
+    };
+    let _ = socket.shutdown().await;
+    timeout(STALLED_AFTER, socket.read(&mut [0])).await.map(drop).map_err(|_| Lifeless::Stalled)
+}
 
 /// Sends a GET on a new connection, and reads up to the final response head. The caller applies the timeout.
 pub(super) async fn get(

@@ -69,6 +69,8 @@ pub(crate) struct Server {
     up: AtomicBool,
     /// Requests in a row that it took and did not answer.
     unanswered: AtomicU32,
+    /// It has answered since it was last probed for the dashboard.
+    has_answered: AtomicBool,
     /// It is silent, and is due to get one client's request all the same.
     is_on_trial: AtomicBool,
     failures: Mutex<Failures>,
@@ -125,6 +127,7 @@ impl Server {
             upstream: upstream.to_owned(),
             up: AtomicBool::new(true),
             unanswered: AtomicU32::new(0),
+            has_answered: AtomicBool::new(false),
             is_on_trial: AtomicBool::new(false),
             failures: Mutex::default(),
         }
@@ -152,7 +155,16 @@ impl Server {
         !self.is_up() && self.is_on_trial.swap(false, Ordering::Relaxed)
     }
 
+    /// Whether it has answered since the last call.
+    pub(super) fn take_has_answered(&self) -> bool {
+        self.has_answered.swap(false, Ordering::Relaxed)
+    }
+
     pub(super) fn record_response(&self) {
+        // Read first, so that the threads do not all write to one cache line.
+        if !self.has_answered.load(Ordering::Relaxed) {
+            self.has_answered.store(true, Ordering::Relaxed);
+        }
         if self.unanswered.load(Ordering::Relaxed) > 0 && self.unanswered.swap(0, Ordering::Relaxed) >= MAX_UNANSWERED {
             self.mark_up();
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Fleet, assert_source, origin_handler, wait_for_stats};
 
-async fn open(gateway: &Gateway) -> Browser {
+pub(super) async fn open(gateway: &Gateway) -> Browser {
     let browser = Browser::start().await;
     browser.open(&format!("http://{}/", gateway.admin_address)).await;
     browser

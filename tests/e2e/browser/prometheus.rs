@@ -65,8 +65,10 @@ async fn prometheus_has_data_for_every_query_of_grafana_and_of_the_alerts() {
     let backend =
         BackendBuilder::new(&database.url(), &redis.toml()).config("follow_binlog = true").demo().start().await;
     let at_backend = |text: String| text.replace("127.0.0.1:8081", &backend.address.to_string());
-    let followed =
-        format!("[databases.shop]\nurl = '{}'\ntables = [{{ name = 'tb_user', groups = ['a'] }}]", database.url());
+    let followed = format!(
+        "[disk]\npath = 'cache'\nsize = '9MiB'\n[databases.shop]\nurl = '{}'\ntables = [{{ name = 'tb_user', groups = ['a'] }}]",
+        database.url()
+    );
     let builder =
         GatewayBuilder::config(&(at_backend(shipped("levee.toml")) + &followed)).args(&["--redis", &redis.url()]);
     // The TLS listener gives it a certificate to report.

@@ -9,7 +9,7 @@ use levee_tests::{Gateway, GatewayBuilder, MockResponse, Origin, eventually};
 use serde_json::json;
 
 use super::{ONLY_DISK, builder, file, files, folder, get_range, loaded, pattern, source_of, start, wait_for_files};
-use crate::site::{Way, every_way};
+use crate::site::{Way, every_way, route};
 
 #[tokio::test]
 async fn a_file_answers_whole_in_part_and_conditionally() {
@@ -31,7 +31,8 @@ async fn a_file_answers_whole_in_part_and_conditionally() {
             }
         }
         assert_eq!(origin.total(), 4);
-        assert_eq!(gateway.metric("levee_requests_total", &["source=\"disk\""]).await, 19.0);
+        let hits = async || gateway.metric("levee_requests_total", &["source=\"disk\""]).await;
+        eventually("every hit is counted", async || hits().await == 19.0).await;
     })
     .await;
 }
@@ -46,7 +47,8 @@ async fn variants_codings_and_credentials_count_on_disk_as_in_memory() {
             .header("content-type", "text/plain")
     })
     .await;
-    let gateway = start(ONLY_DISK, &origin).await;
+    let config = format!("{ONLY_DISK}{}", route("/page", "compress = true"));
+    let gateway = loaded(Way::HitLane.builder(&config, &origin).start().await).await;
     let get = |language: &str| gateway.get("/page").header("accept-language", language);
     assert_eq!([get("en").await.source(), get("de").await.source()], ["origin"; 2]);
     wait_for_files(&gateway, 3).await;
@@ -151,7 +153,7 @@ async fn files_are_private_and_a_folder_with_anything_else_is_refused() {
 #[tokio::test]
 async fn a_static_file_is_compressed_once_for_each_version() {
     let text = |word: &str| Vec::from_iter((0..40_000).map(|number| format!("{word}{number}"))).join(" ");
-    let gateway: Gateway = GatewayBuilder::config("[[routes]]\npath = '/{*rest}'\nroot = 'www'")
+    let gateway: Gateway = GatewayBuilder::config("[[routes]]\npath = '/{*rest}'\nroot = 'www'\ncompress = true")
         .file("www/app.js", text("one"))
         .start()
         .await;

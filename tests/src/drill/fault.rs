@@ -1,7 +1,9 @@
 //! The faults, and how each is caused and ended.
 
 use std::fmt;
+use std::fs;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -31,6 +33,7 @@ pub enum Fault {
     GatewaySlowed,
     GatewayKilled,
     GatewayFrozen,
+    DiskDamaged,
     BackendCutOff,
     BackendSlowed,
     BackendKilled,
@@ -52,7 +55,7 @@ impl Fault {
             Self::ClusterFailover | Self::SlotMigration => Topology::Cluster,
             _ => Topology::Plain,
         };
-        Setup { redis, rabbitmq: self == Self::RabbitmqRestarted, ..Setup::default() }
+        Setup { redis, rabbitmq: self == Self::RabbitmqRestarted, disk: self == Self::DiskDamaged, ..Setup::default() }
     }
 
     /// Whether Redis itself may lose what it had accepted.
@@ -85,6 +88,7 @@ impl Fault {
                 | Self::BackendFrozen
                 | Self::SilentMember
                 | Self::RabbitmqRestarted
+                | Self::DiskDamaged
         )
     }
 
@@ -102,6 +106,18 @@ impl Fault {
                     sleep(FAULT_DURATION).await
                 }
                 backends.insert(backend, dead.restart().await);
+            }
+            Self::DiskDamaged => {
+                let other = gateways[(gateway + 1) % GATEWAYS].builder.folder.path().join("cache");
+                // It may fail, because the node is making the folder again.
+                let _ = fs::remove_dir_all(other);
+                let damaged = gateways[(gateway + 2) % GATEWAYS].builder.folder.path().join("cache");
+                load.ignore_failures_of(Some(gateway));
+                tokio::select! {
+                    () = Self::GatewayKilled.inject_into(redis, None, gateways, gateway) => {}
+                    () = keep_truncating(&damaged) => {}
+                }
+                load.ignore_failures_of(None);
             }
             Self::BackendFrozen => freeze(&backends[backend].process).await,
             Self::MariadbRestarted => {
@@ -205,5 +221,17 @@ async fn freeze(process: &Process) {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(clap::ValueEnum::to_possible_value(self).ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// Cuts the last byte off every file of a disk tier, five times a second.
+async fn keep_truncating(folder: &Path) {
+    let list = |path: &Path| Vec::from_iter(fs::read_dir(path).into_iter().flatten().flatten().map(|item| item.path()));
+    loop {
+        let files = list(folder).into_iter().flat_map(|subfolder| list(&subfolder));
+        for file in files.filter_map(|path| fs::File::options().write(true).open(path).ok()) {
+            let _ = file.metadata().and_then(|metadata| file.set_len(metadata.len().saturating_sub(1)));
+        }
+        sleep(Duration::from_millis(200)).await;
     }
 }

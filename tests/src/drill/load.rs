@@ -64,7 +64,10 @@ impl Load {
             shops.push(stack.backends[0].create_shop("drill 0").await);
         }
         for gateway in &stack.gateways {
-            eventually("the page is cached", async || gateway.get(CACHED_PAGE).await.source() == "memory").await;
+            eventually("the page is cached", async || {
+                matches!(gateway.get(CACHED_PAGE).await.source(), "memory" | "disk")
+            })
+            .await;
         }
         let shared = Arc::new(Shared {
             gateways: stack.clients(),

@@ -93,7 +93,7 @@ pub(super) async fn wait_for_caches(stack: &Stack) {
             is_acknowledged(&written)
                 && written.cache_parameter("detail") != Some("purge-pending")
                 && gateway.metric("levee_purge_log_leased", &[]).await == 1.0
-                && gateway.get(CACHED_PAGE).await.source() == "memory"
+                && matches!(gateway.get(CACHED_PAGE).await.source(), "memory" | "disk")
         })
         .await;
     }))

@@ -30,6 +30,8 @@ pub struct Setup {
     pub tolerates_slow_machine: bool,
     /// `redis.log_length`, if it is not the default.
     pub log_length: Option<usize>,
+    /// The gateways have a disk tier in place of memory.
+    pub disk: bool,
 }
 
 impl Default for Setup {
@@ -41,6 +43,7 @@ impl Default for Setup {
             acknowledge: true,
             tolerates_slow_machine: false,
             log_length: None,
+            disk: false,
         }
     }
 }
@@ -92,7 +95,8 @@ impl Stack {
             backends.push(builder.binaries(binaries.clone()).start().await);
         }
         let gateways = join_all((0..GATEWAYS).map(|index| {
-            let config = gateway_config(&backends, index) + &redis_table(links.first().filter(|_| index == 0));
+            let config =
+                gateway_config(&backends, index, setup.disk) + &redis_table(links.first().filter(|_| index == 0));
             GatewayBuilder::config(&config).token(ADMIN_TOKEN).binaries(binaries.clone()).start()
         }))
         .await;
@@ -109,13 +113,18 @@ pub fn as_admin(client: &Client) -> Client {
     client.clone().with_header("authorization", &format!("Bearer {ADMIN_TOKEN}"))
 }
 
-fn gateway_config(backends: &[Backend], index: usize) -> String {
+fn gateway_config(backends: &[Backend], index: usize, disk: bool) -> String {
+    let tiers = if disk {
+        format!("memory.size = 0\ndisk = {{ path = 'cache', size = '{MEMORY_SIZE}' }}")
+    } else {
+        format!("memory.size = '{MEMORY_SIZE}'")
+    };
     let servers: Vec<_> = backends.iter().map(|backend| backend.address.to_string()).collect();
     let ids = backends[index % BACKENDS].url("/internal/ids/shops");
     format!(
         r#"
         threads = 2
-        memory.size = "{MEMORY_SIZE}"
+        {tiers}
         upstreams.backend.servers = {servers:?}
         guards.shops = {{ source = "{ids}", ids = "integer", send_admin_token = true }}
 

@@ -1,6 +1,5 @@
-//! The most requested keys of the last minute, estimated from samples.
+//! The most requested or the most costly keys of the last minute, estimated from samples.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
@@ -9,22 +8,29 @@ const PERIODS: usize = 6;
 const REPORTS_PER_PERIOD: usize = 10;
 const KEYS_PER_PERIOD: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HotKey {
     pub key: String,
     pub requests: u64,
     pub hits: u64,
+    /// These two are only for costly keys: the time that their requests took, and why the last was not cached.
+    #[serde(default)]
+    pub micros: u64,
+    #[serde(default)]
+    pub reason: Option<String>,
 }
 
-/// Sums the counts for each key, and returns the `limit` most requested keys.
+/// Sums the counts for each key, and returns the `limit` keys with the most time, or else the most requests.
 pub(super) fn hottest(keys: impl IntoIterator<Item = HotKey>, limit: usize) -> Vec<HotKey> {
-    let mut sums = HashMap::<String, (u64, u64)>::new();
-    for HotKey { key, requests, hits } in keys {
+    let mut sums = HashMap::<String, HotKey>::new();
+    for HotKey { key, requests, hits, micros, reason } in keys {
         let sum = sums.entry(key).or_default();
-        *sum = (sum.0.saturating_add(requests), sum.1.saturating_add(hits));
+        sum.requests = sum.requests.saturating_add(requests);
+        sum.hits = sum.hits.saturating_add(hits);
+        (sum.micros, sum.reason) = (sum.micros.saturating_add(micros), reason);
     }
-    let mut keys: Vec<_> = sums.into_iter().map(|(key, (requests, hits))| HotKey { key, requests, hits }).collect();
-    keys.sort_unstable_by(|a, b| (Reverse(a.requests), &a.key).cmp(&(Reverse(b.requests), &b.key)));
+    let mut keys: Vec<_> = sums.into_iter().map(|(key, sum)| HotKey { key, ..sum }).collect();
+    keys.sort_unstable_by(|a, b| (b.micros, b.requests, &a.key).cmp(&(a.micros, a.requests, &b.key)));
     keys.truncate(limit);
     keys
 }
@@ -57,7 +63,7 @@ mod tests {
     use super::*;
 
     fn hot_key(key: impl ToString, requests: u64) -> HotKey {
-        HotKey { key: key.to_string(), requests, hits: 0 }
+        HotKey { key: key.to_string(), requests, ..HotKey::default() }
     }
 
     #[test]

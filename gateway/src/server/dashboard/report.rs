@@ -70,6 +70,8 @@ pub(crate) struct Report {
     pub databases: Vec<FollowerStatus>,
     #[serde(default)]
     pub disk: Option<DiskStatus>,
+    #[serde(default)]
+    pub costly_urls: Vec<HotKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,6 +98,7 @@ pub(super) struct Reporter {
     last_ms: u64,
     history: History,
     hot_keys: HotKeys,
+    costly_urls: HotKeys,
 }
 
 impl Reporter {
@@ -110,6 +113,7 @@ impl Reporter {
             last_ms: started_ms,
             history: History::default(),
             hot_keys: HotKeys::default(),
+            costly_urls: HotKeys::default(),
             node,
         }
     }
@@ -132,6 +136,14 @@ impl Reporter {
         self.hot_keys.add(observer.take_samples().into_iter().map(|sample| HotKey {
             hits: if sample.is_hit { sample.weight } else { 0 },
             requests: sample.weight,
+            key: sample.key,
+            ..HotKey::default()
+        }));
+        self.costly_urls.add(observer.take_origin_samples().into_iter().map(|sample| HotKey {
+            hits: 0,
+            requests: sample.weight,
+            micros: (sample.elapsed.as_micros() as u64).saturating_mul(sample.weight),
+            reason: sample.reason.map(Into::into),
             key: sample.key,
         }));
 
@@ -157,6 +169,7 @@ impl Reporter {
             warnings: Vec::new(),
             databases: node.databases().status(),
             disk: node.disk(),
+            costly_urls: self.costly_urls.top(HOT_KEYS),
         };
         report.warnings = warnings::of_node(&node, &report.log, &report.upstreams, &report.guards);
         report.warnings.extend(report.databases.iter().flat_map(warnings::of_database));

@@ -3,7 +3,7 @@
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
@@ -12,8 +12,9 @@ use super::history::Series;
 use super::hot_keys::{HotKey, hottest};
 use super::report::{NodeSnapshot, Report};
 use super::traffic::{Traffic, WINDOW, WindowedCounts};
-use super::upstream_stats::UpstreamStats;
-use super::warnings::{Severity, Warning};
+use super::upstream_stats::{Polled, UpstreamStats};
+use super::warnings::{self, Severity, Warning};
+use crate::app::proxy;
 use crate::app::route::room::RoomStatus;
 
 const HOT_KEYS: usize = 10;
@@ -29,10 +30,13 @@ pub(crate) struct Stats {
     scope: Option<String>,
     window_seconds: u64,
     warnings: Vec<FleetWarning>,
+    /// The upstreams have not been polled lately, so warnings about them may be missing. They are being polled now.
+    is_checking: bool,
     traffic: Traffic,
     history: Series,
     routes: BTreeMap<String, Traffic>,
     hot_keys: Vec<HotKey>,
+    costly_urls: Vec<HotKey>,
     not_stored: BTreeMap<String, NotStored>,
     memory: Memory,
     disk: Option<Disk>,
@@ -42,6 +46,8 @@ pub(crate) struct Stats {
     databases: BTreeMap<String, Database>,
     /// As the node that served this response sees them, which is for the whole fleet.
     rooms: Vec<RoomStatus>,
+    /// When each of that node's certificates expires, in seconds since 1970.
+    certificates: BTreeMap<String, u64>,
     #[serde(rename = "offers")]
     upstream_stats: Vec<UpstreamStats>,
     /// Lists the whole fleet, regardless of `scope`.
@@ -61,8 +67,8 @@ impl Stats {
     pub(crate) fn new(
         own: &NodeSnapshot,
         published: Result<Vec<NodeSnapshot>, String>,
-        upstream_stats: Vec<UpstreamStats>,
-        rooms: Vec<RoomStatus>,
+        polled: Option<Polled>,
+        gateway: &proxy::Node,
         scope: Option<String>,
     ) -> Option<Self> {
         let others = published.iter().flatten().filter(|snapshot| snapshot.report.id != own.report.id);
@@ -93,11 +99,25 @@ impl Stats {
         }
         let traffic = Traffic::from(&all);
         let clock_ms = own.report.clock_ms;
+        let is_checking = polled.is_none();
+        let Polled { stats: upstream_stats, lifeless } = polled.unwrap_or_default();
+        let of_upstreams = own.report.upstreams.iter().flat_map(|upstream| warnings::of_lifeless(upstream, &lifeless));
+        let seconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let certificates = gateway
+            .observer()
+            .certificates
+            .lock()
+            .all()
+            .map(|(name, valid)| (name.into(), seconds(valid.end)))
+            .collect();
         Some(Self {
+            is_checking,
+            certificates,
+            costly_urls: hottest(reports.iter().flat_map(|report| report.costly_urls.iter().cloned()), HOT_KEYS),
             node: own.report.id.clone(),
             scope,
             window_seconds: WINDOW.as_secs(),
-            warnings: merge_warnings(&listed, published.as_ref().err(), &upstream_stats, &traffic),
+            warnings: merge_warnings(&listed, published.as_ref().err(), of_upstreams, &upstream_stats, &traffic),
             traffic,
             history: Series::new(
                 in_scope.iter().map(|snapshot| (&snapshot.history, snapshot.clock_offset_ms(clock_ms))),
@@ -110,9 +130,9 @@ impl Stats {
             disk: Disk::of(&reports),
             purges: Purges::of(&reports),
             guards: Guard::all(&reports),
-            upstreams: Upstream::all(&reports),
+            upstreams: Upstream::all(&reports, &lifeless),
             databases: Database::all(&reports),
-            rooms,
+            rooms: gateway.rooms(),
             upstream_stats,
             nodes: listed.iter().map(|snapshot| Node::of(snapshot)).collect(),
         })
@@ -123,6 +143,7 @@ impl Stats {
 fn merge_warnings(
     snapshots: &[&NodeSnapshot],
     redis_error: Option<&String>,
+    of_upstreams: impl Iterator<Item = Warning>,
     upstream_stats: &[UpstreamStats],
     traffic: &Traffic,
 ) -> Vec<FleetWarning> {
@@ -143,6 +164,7 @@ fn merge_warnings(
     for stats in upstream_stats {
         fleet_wide.extend(stats.warnings.iter().map(|text| format!("Upstream {}: {text}", stats.upstream)));
     }
-    merged.extend(fleet_wide.into_iter().map(|text| (Severity::Warning.of(text), BTreeSet::new())));
+    let fleet_wide = fleet_wide.into_iter().map(|text| Severity::Warning.of(text)).chain(of_upstreams);
+    merged.extend(fleet_wide.map(|warning| (warning, BTreeSet::new())));
     merged.into_iter().map(|(warning, nodes)| FleetWarning { warning, nodes }).collect()
 }

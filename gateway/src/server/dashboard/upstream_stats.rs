@@ -1,5 +1,5 @@
-//! The statistics that upstream servers report at their `stats` path. They are polled only while `/stats` is being
-//! requested.
+//! The statistics that upstream servers report at their `stats` path, and whether idle servers are alive. Both are
+//! polled only while `/stats` is being requested.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 
 use super::traffic::{Counter, WINDOW};
 use crate::app::proxy::Node;
+use crate::app::upstream::Lifeless;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -70,19 +71,27 @@ struct Cache {
 /// Each server's cache counters at one moment, keyed by upstream and address.
 type CounterSnapshot = BTreeMap<(String, String), Lookups>;
 
+/// What one round of polls has found.
+#[derive(Clone, Default)]
+pub(crate) struct Polled {
+    pub stats: Vec<UpstreamStats>,
+    /// By upstream and address.
+    pub lifeless: BTreeMap<(String, String), Lifeless>,
+}
+
 #[derive(Default)]
 pub(crate) struct UpstreamStatsPoller {
     requested: Notify,
-    latest: Mutex<Option<(Instant, Vec<UpstreamStats>)>>,
+    latest: Mutex<Option<(Instant, Polled)>>,
 }
 
 impl UpstreamStatsPoller {
     /// Returns the latest results, and triggers the next poll. Old results are discarded, so the first call after an
     /// idle period returns nothing.
-    pub(crate) fn latest(&self) -> Vec<UpstreamStats> {
+    pub(crate) fn latest(&self) -> Option<Polled> {
         self.requested.notify_one();
         let latest = self.latest.lock();
-        latest.iter().filter(|(at, _)| at.elapsed() < WINDOW).flat_map(|(_, all_stats)| all_stats.clone()).collect()
+        latest.as_ref().filter(|(at, _)| at.elapsed() < WINDOW).map(|(_, polled)| polled.clone())
     }
 
     pub(crate) async fn poll(self: Arc<Self>, node: Arc<Node>) {
@@ -91,8 +100,14 @@ impl UpstreamStatsPoller {
         loop {
             self.requested.notified().await;
             let upstreams = node.upstreams();
-            let responses =
-                join_all(upstreams.iter().map(|upstream| upstream.fetch_stats(authorization.as_ref()))).await;
+            let (responses, found) = tokio::join!(
+                join_all(upstreams.iter().map(|upstream| upstream.fetch_stats(authorization.as_ref()))),
+                join_all(upstreams.iter().map(|upstream| upstream.find_lifeless())),
+            );
+            let lifeless = upstreams.iter().zip(found).flat_map(|(upstream, found)| {
+                found.into_iter().map(|(address, why)| ((upstream.name().to_owned(), address), why))
+            });
+            let lifeless = lifeless.collect();
             let (now, mut snapshot, mut all_stats) = (Instant::now(), CounterSnapshot::new(), Vec::new());
             snapshots.retain(|(at, _)| now - *at < WINDOW + POLL_INTERVAL / 2);
             for (upstream, responses) in upstreams.iter().zip(responses).filter(|(_, responses)| !responses.is_empty())
@@ -114,7 +129,7 @@ impl UpstreamStatsPoller {
                 all_stats.push(stats);
             }
             snapshots.push_back((now, snapshot));
-            *self.latest.lock() = Some((now, all_stats));
+            *self.latest.lock() = Some((now, Polled { stats: all_stats, lifeless }));
             // Release the upstreams before sleeping, because the tasks of one that a reload removed end only when it is
             // dropped.
             drop(upstreams);

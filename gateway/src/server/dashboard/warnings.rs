@@ -1,5 +1,6 @@
 //! The dashboard's warnings about one node.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use levee_shared::LogStatus;
@@ -10,7 +11,7 @@ use crate::app::cache::DiskStatus;
 use crate::app::observe::Certificates;
 use crate::app::proxy::Node;
 use crate::app::route::guard::GuardStatus;
-use crate::app::upstream::UpstreamStatus;
+use crate::app::upstream::{Lifeless, ServerStatus, UpstreamStatus};
 
 /// Ordered from most to least severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -138,6 +139,22 @@ fn of_upstream(upstream: &UpstreamStatus) -> Vec<Warning> {
         warnings.push(Severity::Warning.of(text));
     }
     warnings
+}
+
+pub(super) fn of_lifeless(upstream: &UpstreamStatus, found: &BTreeMap<(String, String), Lifeless>) -> Vec<Warning> {
+    let why = |address: &String| found.get(&(upstream.name.clone(), address.clone()));
+    let has_live_server = upstream.servers.iter().any(|server| server.up && why(&server.address).is_none());
+    let (name, severity) = (&upstream.name, if has_live_server { Severity::Warning } else { Severity::Critical });
+    let is = if has_live_server { "has a server that is" } else { "is" };
+    let texts = upstream.servers.iter().filter(|server| server.up).filter_map(|ServerStatus { address, .. }| {
+        Some(match why(address)? {
+            Lifeless::Down(cause) => format!("Upstream {name} {is} down: {address} ({cause})."),
+            Lifeless::Stalled => {
+                format!("Upstream {name} {is} stalled: {address} takes connections, but does not react.")
+            }
+        })
+    });
+    texts.map(|text| severity.of(text)).collect()
 }
 
 fn of_guard(GuardStatus { name, in_force, error, .. }: &GuardStatus) -> Option<Warning> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::app::observe::Histogram;
 use crate::app::server::dashboard::report::{NodeSnapshot, Report};
 use crate::app::server::dashboard::traffic::{Counter, Traffic, WindowedCounts};
+use crate::app::upstream::Lifeless;
 
 /// The responses that were not stored for one reason, in total and by route.
 #[derive(Default, Serialize)]
@@ -135,12 +136,14 @@ pub(super) struct Upstream {
 struct Server {
     /// The number of nodes that have marked this server down.
     down_on: usize,
+    /// It counts as up, but the node that made this response finds it `down` or `stalled`.
+    found: Option<&'static str>,
     backup: bool,
     failures: u64,
 }
 
 impl Upstream {
-    pub(super) fn all(reports: &[&Report]) -> BTreeMap<String, Self> {
+    pub(super) fn all(reports: &[&Report], lifeless: &BTreeMap<(String, String), Lifeless>) -> BTreeMap<String, Self> {
         let mut upstreams = BTreeMap::<_, Self>::new();
         for upstream in reports.iter().flat_map(|report| &report.upstreams) {
             let sum = upstreams.entry(upstream.name.clone()).or_default();
@@ -151,6 +154,10 @@ impl Upstream {
             for server in &upstream.servers {
                 let sum = sum.servers.entry(server.address.clone()).or_default();
                 sum.down_on += usize::from(!server.up);
+                sum.found = lifeless.get(&(upstream.name.clone(), server.address.clone())).map(|why| match why {
+                    Lifeless::Down(_) => "down",
+                    Lifeless::Stalled => "stalled",
+                });
                 sum.backup = server.backup;
                 sum.failures += server.failures;
             }
