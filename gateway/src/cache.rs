@@ -155,8 +155,8 @@ impl Cache {
 
     /// Stores an entry in every tier. If `key` is that of a variant, its base key gets the list of varying headers.
     ///
-    /// `is_renewal` says that a 304 has confirmed it. Returns whether other nodes can now find it in Redis.
-    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>, is_renewal: bool) -> bool {
+    /// `renewed` is the entry that a 304 has confirmed. Returns whether other nodes can now find it in Redis.
+    pub(crate) async fn store(&self, key: &Key, entry: &Arc<Entry>, renewed: Option<&Entry>) -> bool {
         let stored = Stored::Entry(entry.clone());
         let vary_index = key.is_variant().then(|| {
             let (names, retention) = (entry.content.vary.clone(), stored.retention_left(Instant::now()));
@@ -167,7 +167,8 @@ impl Cache {
         writes().for_each(|(key, stored)| self.memory.insert(key, stored));
         // An entry that must be revalidated for every request is not worth writing each time, or sharing.
         let is_reusable = entry.content.freshness.is_reusable();
-        if let Some(disk) = self.disk().filter(|disk| is_reusable || !is_renewal || !disk.has(key.as_bytes())) {
+        let is_news = is_reusable || renewed.is_none_or(|old| old.content.freshness.is_reusable());
+        if let Some(disk) = self.disk().filter(|disk| is_news || !disk.has(key.as_bytes())) {
             writes().for_each(|(key, stored)| disk.put(key, stored));
         }
         let Some(redis) = self.redis().filter(|_| is_reusable && entry.content.slices.is_none()) else { return false };

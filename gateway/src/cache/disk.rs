@@ -7,6 +7,7 @@ mod config;
 mod entry;
 mod folder;
 mod index;
+mod open_files;
 mod queue;
 mod reader;
 pub(crate) mod record;
@@ -30,9 +31,10 @@ pub(crate) use self::config::DiskConfig;
 pub(crate) use self::entry::DiskEntry;
 use self::folder::{FileId, Folder, id_of, subfolder_of};
 use self::index::{Arrival, Index};
+use self::open_files::{KeptFile, OpenFiles};
 use self::queue::{Change, Queue};
-use self::reader::{OpenFile, fingerprint};
-use self::record::{Described, Value};
+use self::reader::OpenFile;
+use self::record::Value;
 use super::entry::{Stored, VaryIndex};
 use crate::app::http::Body;
 use crate::app::http::slices::Slices;
@@ -51,6 +53,7 @@ pub(crate) struct DiskTier {
     config: DiskConfig,
     folder: Folder,
     index: Index,
+    open_files: OpenFiles,
     queue: Queue,
     reads: Arc<Semaphore>,
     /// How many subfolders the index has been loaded from.
@@ -98,6 +101,7 @@ impl DiskTier {
             config: config.clone(),
             folder: Folder::new(config.path.clone()),
             index: Index::new(config.size.as_u64(), config.max_files as usize),
+            open_files: OpenFiles::new(),
             queue: Queue::new((BASE_QUEUE + memory_size / 16) as usize),
             reads: Semaphore::new(MAX_READS).into(),
             scanned,
@@ -118,13 +122,15 @@ impl DiskTier {
                 Value::Slice(_) => return None,
             },
             None => {
-                let (file, Described { stored, bodies }) = self.open(id, key, true).await?;
-                (stored?, Some((file, bodies)))
+                let (kept, is_cached) = self.open(id, key, true, None).await?;
+                (kept.described.stored.clone()?, Some((kept, is_cached)))
             }
         };
         Some(match (stored, file) {
             (Stored::VaryIndex(index), _) => Found::VaryIndex(index),
-            (Stored::Entry(entry), Some((file, bodies))) => Found::Entry(DiskEntry::new(entry, file, bodies).into()),
+            (Stored::Entry(entry), Some((kept, is_cached))) => {
+                Found::Entry(DiskEntry::new(entry, kept, is_cached).into())
+            }
             (Stored::Entry(entry), None) => Found::Entry(Box::new(entry.into())),
         })
     }
@@ -143,22 +149,35 @@ impl DiskTier {
             let Some(Value::Slice(bytes)) = change.value.as_ref().filter(|_| *change.key == key) else { return None };
             return Some(bytes.slice(part.start as usize..part.end as usize).into());
         }
-        let (file, described) = self.open(id, &key, counts_as_use).await?;
-        let body = described.bodies.first().filter(|body| body.start + part.end <= body.end)?;
-        Some(file.into_body(body.start + part.start..body.start + part.end))
+        let (kept, is_cached) = self.open(id, &key, counts_as_use, Some(&part)).await?;
+        Some(kept.file.body(kept.described.place_of(&part)?, is_cached))
     }
 
-    async fn open(self: &Arc<Self>, id: FileId, key: &[u8], counts_as_use: bool) -> Option<(OpenFile, Described)> {
+    /// Also returns whether `part` of the first body, or else the whole file, is known to be in the page cache.
+    async fn open(
+        self: &Arc<Self>,
+        id: FileId,
+        key: &[u8],
+        counts_as_use: bool,
+        part: Option<&Range<u64>>,
+    ) -> Option<(Arc<KeptFile>, bool)> {
         let verified = self.index.get(id, counts_as_use).or_else(|| (!self.is_scanned(id)).then_some(0))?;
-        let file = match OpenFile::from_page_cache(&self.folder, id, verified) {
-            Some(file) => file,
-            None => Box::pin(self.read(id, key)).await?,
-        };
-        let described = record::describe(&file.start, file.metadata.len(), key);
-        if described.is_none() {
-            self.discard(key);
+        if let Some(kept) = self.open_files.get(id, key)
+            && kept.file.fingerprint == verified
+            && !kept.described.has_expired()
+            && let Some(is_cached) = kept.file.recheck(part.and_then(|part| kept.described.place_of(part)))
+        {
+            return Some((kept, is_cached));
         }
-        Some((file, described?))
+        let (file, is_cached) = match OpenFile::from_page_cache(&self.folder, id, verified) {
+            Some(found) => found,
+            None => (Box::pin(self.read(id, key)).await?, false),
+        };
+        let Some(described) = record::describe(&file.start, file.metadata.len(), key) else {
+            self.discard(key);
+            return None;
+        };
+        Some((self.open_files.offer(id, key, file, described), is_cached))
     }
 
     async fn read(self: &Arc<Self>, id: FileId, key: &[u8]) -> Option<OpenFile> {
@@ -172,7 +191,7 @@ impl DiskTier {
         };
         match read? {
             Ok(file) => {
-                self.index.insert(id, file.metadata.len(), fingerprint(&file.metadata), Arrival::Found);
+                self.index.insert(id, file.metadata.len(), file.fingerprint, Arrival::Found);
                 return Some(file);
             }
             Err(error) if error.kind() == ErrorKind::NotFound => self.index.remove(id),
@@ -190,11 +209,23 @@ impl DiskTier {
         u32::from(subfolder_of(id)) < self.scanned.load(Acquire)
     }
 
-    /// Without looking at the disk. While the index loads, it may wrongly be true.
+    /// Without looking at the disk. While the index loads, it may wrongly be false.
     pub(crate) fn has(&self, key: &[u8]) -> bool {
         let id = id_of(key);
-        let is_indexed = || self.index.get(id, false).is_some() || !self.is_scanned(id);
-        self.queue.get(id).map_or_else(is_indexed, |change| change.value.is_some())
+        self.queue.get(id).map_or_else(|| self.index.get(id, false).is_some(), |change| change.value.is_some())
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        !self.is_scanned(FileId::MAX)
+    }
+
+    /// Whether a slice that is fetched ahead is likely to be new, and to be there when it is wanted.
+    pub(crate) fn is_taking_slices(&self) -> bool {
+        !self.is_loading() && !self.queue.is_half_full() && self.recent_failure().is_none()
+    }
+
+    fn recent_failure(&self) -> Option<String> {
+        self.failure.lock().as_ref().filter(|(at, _)| at.elapsed() < FAILURE_LASTS).map(|(_, cause)| cause.clone())
     }
 
     pub(crate) fn has_slice(&self, slices: &Slices, index: u64) -> bool {
@@ -220,7 +251,7 @@ impl DiskTier {
     }
 
     pub(crate) fn remove(&self, key: &[u8]) {
-        if self.has(key) {
+        if self.has(key) || self.is_loading() {
             self.change(key, None);
         }
     }
@@ -236,6 +267,10 @@ impl DiskTier {
     fn change(&self, key: &[u8], value: Option<Value>) {
         if !self.queue.push(id_of(key), Change { key: key.into(), value }) {
             self.dropped.fetch_add(1, Relaxed);
+            // An older version must not be found in its place.
+            if self.has(key) && !self.queue.push(id_of(key), Change { key: key.into(), value: None }) {
+                self.index.remove(id_of(key));
+            }
         }
     }
 
@@ -255,9 +290,14 @@ impl DiskTier {
         }
     }
 
+    /// Blocks.
+    fn delete(&self, id: FileId) {
+        self.folder.delete(id);
+        self.open_files.close(id);
+    }
+
     pub(crate) fn status(&self) -> DiskStatus {
         let (bytes, files) = self.index.totals();
-        let failure = self.failure.lock().clone().filter(|(at, _)| at.elapsed() < FAILURE_LASTS);
         let stall = || (self.queue.busy_for() > SLOW).then(|| format!("a write is taking more than {SLOW:?}"));
         DiskStatus {
             bytes,
@@ -266,9 +306,9 @@ impl DiskTier {
             evictions: self.evictions.load(Relaxed),
             dropped: self.dropped.load(Relaxed),
             errors: self.errors.load(Relaxed),
-            is_loading: !self.is_scanned(FileId::MAX),
+            is_loading: self.is_loading(),
             is_shared: self.is_shared.load(Relaxed),
-            failure: failure.map(|(_, cause)| cause).or_else(stall),
+            failure: self.recent_failure().or_else(stall),
         }
     }
 }

@@ -41,9 +41,9 @@ fn version(metadata: &Metadata) -> Version {
 }
 
 impl FileBody {
-    pub(crate) fn new(file: File, range: Range<u64>) -> Self {
+    pub(crate) fn new(file: impl Into<Arc<File>>, range: Range<u64>) -> Self {
         let (version, was_cached, has_begun, has_lasted, reading) = Default::default();
-        Self { file: Some(Arc::new(file)), range, version, was_cached, has_begun, has_lasted, reading }
+        Self { file: Some(file.into()), range, version, was_cached, has_begun, has_lasted, reading }
     }
 
     /// For a file whose content has just been verified, when it had this `metadata`.
@@ -110,7 +110,9 @@ impl BodySource for FileBody {
 impl Drop for FileBody {
     /// The file may have been deleted meanwhile, and closing it then frees its blocks on the disk.
     fn drop(&mut self) {
-        if let Some((file, runtime)) = self.file.take().filter(|_| self.has_lasted).zip(Handle::try_current().ok()) {
+        if let Some(file) = self.file.take().filter(|_| self.has_lasted).and_then(Arc::into_inner)
+            && let Ok(runtime) = Handle::try_current()
+        {
             runtime.spawn_blocking(move || drop(file));
         }
     }

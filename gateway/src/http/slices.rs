@@ -1,6 +1,7 @@
 //! A large representation as aligned slices, which range requests fetch one by one (RFC 9110 §14, §15.3.7.3).
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,9 @@ pub(crate) struct Slices {
     validator: Vec<u8>,
     /// The cache key of the entry.
     pub key: Vec<u8>,
+    /// Each client that is downloading the whole object holds a clone.
+    #[serde(skip)]
+    pub downloads: Arc<()>,
 }
 
 impl Slices {
@@ -39,7 +43,7 @@ impl Slices {
     /// `head` has to [`suit`](Self::suit).
     pub(crate) fn new(head: &ResponseHead<'_>, key: &[u8]) -> Self {
         let (length, validator) = (head.length().unwrap_or_default(), strong_validator(head).unwrap_or_default());
-        Self { id: rand::random(), length, validator: validator.into(), key: key.into() }
+        Self { id: rand::random(), length, validator: validator.into(), key: key.into(), downloads: Arc::default() }
     }
 
     pub(crate) fn count(&self) -> u64 {

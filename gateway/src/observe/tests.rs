@@ -44,7 +44,7 @@ fn more_threads_than_shards_lose_no_count() {
     });
     let counts = observer.route("/").counts();
     assert_eq!(Source::ALL.map(|source| counts.of(source)), [20_000; 11]);
-    assert_eq!((counts.classes[1], counts.latency.buckets[2], counts.bytes), (200_000, 200_000, 2_000_000));
+    assert_eq!((counts.classes[1], counts.latency.buckets[2], counts.bytes), (220_000, 220_000, 2_200_000));
 }
 
 #[test]

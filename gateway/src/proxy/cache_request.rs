@@ -44,7 +44,7 @@ impl<'a> CacheRequest<'a> {
         let request = &self.routed.request;
         let is_range =
             self.cache.tiers.disk().is_some() && request.method == "GET" && request.header("range").is_some();
-        (is_range && !conversion::is_signed(request, self.lookup.credentials))
+        (is_range && !conversion::is_signed(request))
             .then(|| conditions::range_start(request).unwrap_or(0) / SLICE_SIZE)
     }
 }

@@ -17,13 +17,18 @@ pub(super) fn may_fetch_whole(request: &Request<'_>, credentials: Credentials, m
     }
     // If the body turns out too large to store, everything before the range is downloaded for nothing.
     let starts_early = conditions::range_start(request).is_some_and(|start| start < max_object_size as u64);
-    !credentials.cookie && !is_signed(request, credentials) && (!has_range || starts_early)
+    credentials == Credentials::default() && !is_signed(request) && (!has_range || starts_early)
 }
 
-/// Whether the request has a signature or a token, which may cover its method and its range.
-pub(super) fn is_signed(request: &Request<'_>, credentials: Credentials) -> bool {
+/// Whether the request may have a signature, which can cover its method and its range, and can expire.
+pub(super) fn is_signed(request: &Request<'_>) -> bool {
+    let is_token = |value: &[u8]| {
+        [b"basic ".as_slice(), b"bearer "]
+            .iter()
+            .any(|scheme| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+    };
     let mut names = request.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
-    credentials.authorization || names.any(|name| fields::is_one_of(name, &SIGNATURES))
+    !request.lines("authorization").all(is_token) || names.any(|name| fields::is_one_of(name, &SIGNATURES))
 }
 
 /// Applies the request's conditions and range to a whole response that is not a stored entry. One that may have ESI

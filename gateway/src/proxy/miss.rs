@@ -130,6 +130,14 @@ impl<'m, 'a> Miss<'m, 'a> {
             };
             lookup.key = lookup.key_of(entry);
             if !entry.content.freshness.is_reusable() || !lookup.may_use(entry) {
+                // Each has to ask the origin, but a 304 lets them all share one copy of a large object.
+                if let FillOutcome::Stored { entry, .. } = &outcome
+                    && entry.content.slices.is_some()
+                    && lookup.may_use(entry)
+                    && lookup.key == *key
+                {
+                    self.stale = Some(entry.clone());
+                }
                 return AfterWait::FetchAlone;
             }
             if lookup.key != *key {

@@ -5,8 +5,8 @@ use std::time::{Instant, SystemTime};
 use levee_shared::Group;
 
 use super::cache_request::CacheRequest;
-use super::doubts;
 use super::origin::{self, RequestContext};
+use super::{conversion, doubts};
 use crate::app::cache::FetchStart;
 use crate::app::cache::storability::{self, FetchContext, JITTER, Storable};
 use crate::app::http::slices::Slices;
@@ -56,7 +56,9 @@ impl OriginResponse {
         }
         let is_sliced = head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64);
         let may_have_tags = || request.routed.route.config.esi && esi::may_have_tags(head);
-        if is_sliced && (request.cache.tiers.disk().is_none() || !Slices::suit(head) || may_have_tags()) {
+        let is_signed = || conversion::is_signed(&request.routed.request);
+        if is_sliced && (request.cache.tiers.disk().is_none() || !Slices::suit(head) || may_have_tags() || is_signed())
+        {
             return Err("too_large");
         }
         doubts::of_variants(request.routed, &storable.vary);

@@ -44,8 +44,7 @@ pub(super) async fn open(
     let (client, wanted) = (&request.routed.request, response.wanted_bytes(request.routed.request.method));
     let Some(disk) = request.cache.tiers.disk().filter(|_| !wanted.is_empty()) else { return Ok(response) };
     let is_stored = Slices::covering(&wanted).take(MAX_CHECKED).all(|index| disk.has_slice(&slices, index));
-    let is_signed = client.header("range").is_some() && conversion::is_signed(client, request.lookup.credentials);
-    if !is_stored && (is_signed || request.lookup.cache_control.only_if_cached) {
+    if !is_stored && (conversion::is_signed(client) || request.lookup.cache_control.only_if_cached) {
         return Err(SliceError::Refused);
     }
     let object = Arc::new(Object::new(request, disk.clone(), slices, context));
@@ -53,7 +52,7 @@ pub(super) async fn open(
     if let CacheStatus::Hit { ttl, .. } = response.cache_status {
         let collapsed = source == Source::Collapsed;
         (response.source, response.cache_status) = match source {
-            Source::Disk if is_stored => (source, CacheStatus::Hit { detail: "disk", ttl }),
+            Source::Disk if is_stored || disk.is_loading() => (source, CacheStatus::Hit { detail: "disk", ttl }),
             _ => (
                 if collapsed { source } else { Source::Origin },
                 Forward { stored: !collapsed, collapsed, ..ForwardReason::Uri.unstored("slices") }.into(),

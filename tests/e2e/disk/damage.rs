@@ -54,6 +54,34 @@ async fn no_damage_to_a_file_reaches_a_client() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_kept_open_is_checked_at_each_hit_and_closed_once_it_is_deleted() {
+    let origin = Origin::start(|request| file(request, 1)).await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    let open_files = || {
+        let links = fs::read_dir(format!("/proc/{}/fd", gateway.process.pid())).unwrap().flatten();
+        let targets = links.filter_map(|link| fs::read_link(link.path()).ok());
+        targets.filter(|target| target.starts_with(folder(&gateway)) && !target.ends_with(".levee-lock")).count()
+    };
+    for expected in ["origin", "disk"] {
+        assert_eq!(source_of(&gateway, 70_000, 1).await, expected);
+        wait_for_files(&gateway, 1).await;
+    }
+    // Older kernels keep a file's time of change only to a tick of the clock.
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    eventually("a hit keeps its file open", async || {
+        source_of(&gateway, 70_000, 1).await == "disk" && open_files() == 1
+    })
+    .await;
+
+    flip(&files(&gateway)[0], |length| length - 1);
+    assert_eq!(source_of(&gateway, 70_000, 1).await, "origin");
+    eventually("the new file is open", async || source_of(&gateway, 70_000, 1).await == "disk" && open_files() == 1)
+        .await;
+    fs::remove_dir_all(folder(&gateway)).unwrap();
+    eventually("the deleted file is closed", async || open_files() == 0).await;
+}
+
+#[tokio::test]
 async fn a_deleted_folder_is_made_again() {
     let origin = Origin::start(|request| file(request, 1)).await;
     let gateway = start(ONLY_DISK, &origin).await;

@@ -41,7 +41,7 @@ async fn a_file_answers_whole_in_part_and_conditionally() {
 async fn variants_codings_and_credentials_count_on_disk_as_in_memory() {
     let origin = Origin::start(|request| {
         let text = request.header("accept-language").unwrap().repeat(20_000);
-        MockResponse::cacheable(text)
+        MockResponse::ok(text)
             .cache_control("max-age=600")
             .header("vary", "accept-language")
             .header("content-type", "text/plain")
@@ -171,4 +171,17 @@ async fn a_static_file_is_compressed_once_for_each_version() {
         assert!(bytes_read() - before < 3 * text(word).len());
         assert!(gateway.get("/app.js").await.text() == text(word));
     }
+}
+
+#[tokio::test]
+async fn a_304_that_forbids_reuse_reaches_the_file() {
+    let origin = Origin::start(|request| match request.header("if-none-match") {
+        Some(_) => MockResponse::status(304).cache_control("no-cache"),
+        None => MockResponse::cacheable("a").header("etag", "\"a\""),
+    })
+    .await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    gateway.get("/a").await;
+    gateway.get("/a").header("cache-control", "no-cache").await;
+    assert_eq!(gateway.get("/a").await.source(), "origin");
 }

@@ -8,7 +8,7 @@ use levee_tests::{Barrier, MockResponse, Origin, ReceivedRequest, with_timeout};
 use serde_json::json;
 
 use super::{MIB, ONLY_DISK, builder, file, get_range, loaded, pattern, source_of, start, wait_for_files};
-use crate::site::every_way;
+use crate::site::{every_way, head, send_each};
 
 const VIDEO: &str = "/1073741824";
 
@@ -177,4 +177,56 @@ async fn an_object_larger_than_the_tier_arrives_whole() {
         join_all((0..3).map(|_| source_of(&gateway, 20 * MIB, 1))).await;
         assert!(gateway.metric("levee_disk_bytes", &[]).await <= (4 * MIB) as f64);
     }
+}
+
+#[tokio::test]
+async fn a_signed_request_is_passed_on_as_it_came() {
+    let origin = Origin::start(|request| ignoring_range(request, 1)).await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    let part = get_range(&gateway, "/4194304?X-Amz-Signature=a", 100..200).await;
+    assert_eq!((part.status, part.body), (206, pattern(1, 100..200)));
+    assert_eq!(ranges(&origin), ["bytes=100-199"]);
+}
+
+#[tokio::test]
+async fn a_download_that_pauses_keeps_its_response() {
+    let origin = Origin::start(|request| file(request, 1)).await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    let download = gateway.get("/31457280").send_streaming().await.unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(7)).await;
+    assert!(download.bytes().await.unwrap() == pattern(1, 0..30 * MIB));
+    assert_eq!(ranges(&origin), ["all"]);
+}
+
+#[tokio::test]
+async fn a_slice_that_has_become_private_is_not_shared() {
+    let origin = Origin::start(|request| match request.header("cookie") {
+        Some(_) => file(request, 1).cache_control("private"),
+        None => file(request, 1),
+    })
+    .await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    get_range(&gateway, VIDEO, 0..9).await;
+    let own = gateway.get(VIDEO).header("cookie", "paid=1").header("range", "bytes=5000000-5000008").await;
+    assert_eq!(own.body, pattern(1, 5_000_000..5_000_009));
+    assert_eq!(get_range(&gateway, VIDEO, 5_000_000..5_000_009).await.source(), "origin");
+}
+
+#[tokio::test]
+async fn viewers_of_what_must_be_revalidated_share_one_copy() {
+    let barrier = Barrier::new();
+    let held = barrier.clone();
+    let origin = Origin::start(move |request| {
+        let response = MockResponse::status(304).header("etag", "\"v1\"").cache_control("no-cache");
+        let whole = MockResponse::ok(pattern(1, 0..3 * MIB)).header("etag", "\"v1\"").cache_control("no-cache");
+        if request.header("if-none-match").is_some() { response } else { whole.after(&held) }
+    })
+    .await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    let mut viewers = send_each(&gateway, (0..10).map(|_| head("GET", "/video", ""))).await;
+    barrier.open();
+    for response in join_all(viewers.iter_mut().map(|viewer| viewer.read(false))).await {
+        assert!(response.unwrap().body == pattern(1, 0..3 * MIB));
+    }
+    assert_eq!(origin.received().iter().filter(|request| request.header("if-none-match").is_none()).count(), 1);
 }

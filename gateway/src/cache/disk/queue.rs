@@ -46,10 +46,11 @@ impl Queue {
         Self { state: Mutex::new(state), has_work: Condvar::new(), capacity }
     }
 
-    /// False if the queue is full. The last change to fit may take it past its capacity.
+    /// False if the queue is full. The last change to fit may take it past its capacity, and deletions may double that.
     pub(super) fn push(&self, id: FileId, change: Change) -> bool {
         let state = &mut *self.state.lock();
-        if state.size >= self.capacity && !state.changes.contains_key(&id) {
+        let capacity = if change.value.is_some() { self.capacity } else { 2 * self.capacity };
+        if state.size >= capacity && !state.changes.contains_key(&id) {
             return false;
         }
         state.size += change.size();

@@ -8,6 +8,7 @@ use std::hash::BuildHasher;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::quality::FixedState;
@@ -22,11 +23,11 @@ const SMALL_FILE: u64 = 16 * 1024;
 const FIRST_READ: u64 = 2048;
 
 pub(super) struct OpenFile {
-    file: File,
+    file: Arc<File>,
     pub metadata: Metadata,
+    pub fingerprint: u32,
     /// At least the header and the description.
     pub start: Bytes,
-    is_cached: bool,
 }
 
 /// Never zero.
@@ -46,22 +47,29 @@ fn read_start(size: u64, read: impl Fn(&mut [u8], u64) -> io::Result<()>) -> io:
     Ok((start.into(), checksum))
 }
 
+/// `None` if some of `range` has left the page cache, and false if the kernel cannot say.
+fn still_cached(file: &File, range: &Range<u64>) -> Option<bool> {
+    page_cache::holds(file, range).map_or(Some(false), |holds| holds.then_some(true))
+}
+
 impl OpenFile {
-    /// Never waits. `None` unless the file has the fingerprint `verified`, and is in the page cache.
-    pub(super) fn from_page_cache(folder: &Folder, id: FileId, verified: u32) -> Option<Self> {
+    fn new(file: File, metadata: Metadata, start: Bytes) -> Self {
+        Self { file: file.into(), fingerprint: fingerprint(&metadata), metadata, start }
+    }
+
+    /// Never waits. `None` if the file lacks the fingerprint `verified`, or has left the page cache. The flag is false if
+    /// the kernel cannot say whether it has.
+    pub(super) fn from_page_cache(folder: &Folder, id: FileId, verified: u32) -> Option<(Self, bool)> {
         let file = page_cache::open(&folder.path_of(id)).ok()?;
         let metadata = file.metadata().ok().filter(|metadata| fingerprint(metadata) == verified)?;
         let size = metadata.len();
-        let is_cached = match (size > SMALL_FILE).then(|| page_cache::holds(&file, &(0..size))) {
-            Some(Ok(false)) => return None,
-            held => matches!(held, Some(Ok(true))),
-        };
+        let is_cached = size > SMALL_FILE && still_cached(&file, &(0..size))?;
         let read = |buffer: &mut [u8], offset| match page_cache::read_at(&file, buffer, offset)? {
             count if count == buffer.len() => Ok(()),
             _ => Err(ErrorKind::WouldBlock.into()),
         };
         let (start, _) = read_start(size, read).ok()?;
-        Some(Self { file, metadata, start, is_cached })
+        Some((Self::new(file, metadata, start), is_cached))
     }
 
     /// Blocks. It reads the whole file, which also brings that into the page cache.
@@ -75,7 +83,22 @@ impl OpenFile {
         if hasher.update(&start[CHECKED_FROM..]).update_reader(rest)?.finalize() != checksum {
             return Err(ErrorKind::InvalidData.into());
         }
-        Ok(Self { file, metadata, start, is_cached: false })
+        Ok(Self::new(file, metadata, start))
+    }
+
+    /// False also after it was deleted or replaced.
+    pub(super) fn is_unchanged(&self) -> bool {
+        self.file.metadata().is_ok_and(|now| fingerprint(&now) == self.fingerprint)
+    }
+
+    /// The checks of [`from_page_cache`](Self::from_page_cache), for `range` or all of a file that was opened earlier.
+    pub(super) fn recheck(&self, range: Option<Range<u64>>) -> Option<bool> {
+        let range = range.unwrap_or(0..self.metadata.len());
+        if range.end <= self.start.len() as u64 {
+            // These bytes were verified and are in memory, whatever has become of the file.
+            return Some(true);
+        }
+        self.is_unchanged().then(|| still_cached(&self.file, &range))?
     }
 
     /// These bytes of the file, if they have been read already.
@@ -83,10 +106,10 @@ impl OpenFile {
         (range.end <= self.start.len() as u64).then(|| self.start.slice(range.start as usize..range.end as usize))
     }
 
-    pub(super) fn into_body(self, range: Range<u64>) -> Body {
+    pub(super) fn body(&self, range: Range<u64>, is_cached: bool) -> Body {
         match self.in_memory(&range) {
             Some(bytes) => bytes.into(),
-            None => FileBody::new(self.file, range).verified(&self.metadata, self.is_cached).into(),
+            None => FileBody::new(self.file.clone(), range).verified(&self.metadata, is_cached).into(),
         }
     }
 }

@@ -44,6 +44,19 @@ pub(super) struct Described {
     pub stored: Option<Stored>,
     /// Where the bodies are in the file: the uncompressed one first.
     pub bodies: Vec<Range<u64>>,
+    expiry: Option<SystemTime>,
+}
+
+impl Described {
+    pub(super) fn has_expired(&self) -> bool {
+        self.expiry.is_some_and(|expiry| expiry < SystemTime::now())
+    }
+
+    /// Where `part` of the first body is in the file.
+    pub(super) fn place_of(&self, part: &Range<u64>) -> Option<Range<u64>> {
+        let body = self.bodies.first().filter(|body| body.start + part.end <= body.end)?;
+        Some(body.start + part.start..body.start + part.end)
+    }
 }
 
 /// A file that is ready to be written.
@@ -129,7 +142,7 @@ pub(super) fn describe(start: &[u8], size: u64, key: &[u8]) -> Option<Described>
         Some(Stored::VaryIndex(_)) => 0,
         None => 1,
     };
-    (bodies.len() == expected).then_some(Described { stored, bodies })
+    (bodies.len() == expected).then_some(Described { stored, bodies, expiry: description.stored.map(|(_, at)| at) })
 }
 
 /// Writes an entry and reads it back. `damage` may change the bytes between, and then nothing may panic.
@@ -138,7 +151,7 @@ pub(crate) fn round_trip(stored: Stored, damage: impl FnOnce(&mut Vec<u8>)) -> O
     let mut bytes = Vec::new();
     Record::new(b"key", &Value::Stored(stored))?.write(&mut bytes).ok()?;
     damage(&mut bytes);
-    let Described { stored, bodies } = describe(&bytes, bytes.len() as u64, b"key")?;
+    let Described { stored, bodies, .. } = describe(&bytes, bytes.len() as u64, b"key")?;
     let Some(Stored::Entry(entry)) = &stored else { return stored };
     let bodies = bodies.iter().map(|body| Bytes::copy_from_slice(&bytes[body.start as usize..body.end as usize]));
     Some(Stored::Entry(entry.with_bodies(bodies).into()))

@@ -67,6 +67,7 @@ impl Writer {
         if self.checked.elapsed() >= CHECK_INTERVAL {
             self.check(tier);
             make_room(tier, 0);
+            tier.open_files.sweep();
         }
     }
 
@@ -104,24 +105,28 @@ impl Writer {
         let record = change.value.as_ref().and_then(|value| Record::new(&change.key, value));
         let Some(record) = record.filter(|record| self.lock.is_some() && tier.index.can_hold(record.size())) else {
             tier.index.remove(id);
-            tier.folder.delete(id);
+            tier.delete(id);
             return Ok(());
         };
         make_room(tier, record.size());
         let written = tier.folder.replace(id, |file| record.write(file)).inspect_err(|error| {
+            // An older version must not be found in its place.
+            tier.index.remove(id);
+            tier.delete(id);
             if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
                 // The disk is smaller than `size`. Free as much as was needed, so that old entries still give way.
                 make_room(tier, tier.config.size.as_u64().saturating_sub(tier.index.totals().0) + record.size());
             }
         })?;
         tier.index.insert(id, written.len(), fingerprint(&written), Arrival::Written);
+        tier.open_files.close(id);
         Ok(())
     }
 }
 
 fn make_room(tier: &DiskTier, bytes: u64) {
     while let Some(id) = tier.index.evict(bytes) {
-        tier.folder.delete(id);
+        tier.delete(id);
         tier.evictions.fetch_add(1, Relaxed);
     }
 }

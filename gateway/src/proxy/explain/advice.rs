@@ -54,7 +54,8 @@ pub(super) fn of(reason: &str, routed: &RoutedRequest<'_>) -> String {
         }
         "too_large" => {
             "Its body is larger than `memory.max_object_size`. With a `[disk]` it is stored in slices, if it is a 200 \
-             with Content-Length and a strong ETag or an old Last-Modified, and has no Content-Encoding."
+             with Content-Length and a strong ETag or an old Last-Modified, has no Content-Encoding, and its \
+             request is not signed."
         }
         "trailers" => "Its body ends in trailers, which an entry cannot hold. No setting changes that.",
         "no_room" => "Too many large bodies were on their way at once. A larger `memory.size` leaves more room.",

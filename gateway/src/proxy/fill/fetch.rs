@@ -166,7 +166,13 @@ impl Fetch<'_> {
         match admitted.and_then(|admitted| Ok((reserve(&admitted)?, admitted))) {
             Ok((_, admitted)) if admitted.is_sliced => {
                 let key = self.request.lookup.key_for(&admitted.storable.vary);
-                let slices = Arc::new(Slices::new(&head, key.as_bytes()));
+                // An origin that ignores conditions sends the same version again. Its slices are then still good.
+                let unpurged = self.state.stale.as_ref().filter(|stale| self.request.cache.tiers.is_unpurged(stale));
+                let is_same = |old: &Arc<Slices>| {
+                    old.key == key.as_bytes() && ContentRange::of(&head).is_some_and(|it| old.is_version_of(&head, &it))
+                };
+                let slices = unpurged.and_then(|stale| stale.content.slices.clone()).filter(is_same);
+                let slices = slices.unwrap_or_else(|| Arc::new(Slices::new(&head, key.as_bytes())));
                 let ignores_range =
                     part.is_none() && (slice.is_some() || head.header("accept-ranges") != Some(b"bytes"));
                 let content = part.unwrap_or(ContentRange { bytes: 0..slices.length, length: slices.length });
@@ -216,7 +222,7 @@ impl Fetch<'_> {
         // answer the requests that arrived before the purge.
         let stored = cache.tiers.is_unpurged(&entry);
         let response = entry.response(&routed.request, Source::Origin, entry.received);
-        if stored && !cache.tiers.store(&lookup.key, &entry, renewed.is_some()).await {
+        if stored && !cache.tiers.store(&lookup.key, &entry, renewed).await {
             self.state.release_other_nodes(&self.request);
         }
         let detail = (!stored).then_some("purged");

@@ -17,7 +17,7 @@ use crate::app::upstream::UpstreamError;
 /// An object's id, and the slice's index.
 type SliceId = (u128, u64);
 
-/// The budget for bodies bounds it, because each fill has reserved its slice's size.
+/// The slices that are being fetched. Each reserves its size in the memory budget for bodies, which bounds their number.
 #[derive(Default)]
 pub(crate) struct SliceFills {
     running: Mutex<HashMap<SliceId, Arc<Slot>>>,

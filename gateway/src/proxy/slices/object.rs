@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::SliceError;
 use super::fills::{self, Claim, SliceFill};
 use super::run::Run;
-use crate::app::cache::DiskTier;
+use crate::app::cache::{DiskTier, ResponseCacheControl};
 use crate::app::http::slices::{self, ContentRange, SLICE_SIZE, Slices};
 use crate::app::http::{Body, OwnedRequest, RangeBody, Source};
 use crate::app::proxy::cache_request::CacheRequest;
@@ -18,7 +18,7 @@ use crate::app::proxy::read_through::ReadThroughCache;
 use crate::app::route::{Route, RoutedRequest};
 use crate::app::upstream::UpstreamError;
 
-/// How often a client tries for one slice. Another's request may fail for reasons of its own.
+/// How often a client tries for one slice. A shared fetch may fail only because of its leader's request headers.
 const MAX_TRIES: usize = 3;
 
 /// It owns a copy of the client's request, because a fetch goes on for others after that client has left.
@@ -32,6 +32,7 @@ pub(super) struct Object {
     context: RequestContext,
     /// The slice that was last fetched ahead for this client. Reading that one is no sign that it is popular.
     fetched_ahead: AtomicU64,
+    _download: Option<Arc<()>>,
 }
 
 impl Object {
@@ -45,6 +46,7 @@ impl Object {
         Self {
             cache: request.cache.clone(),
             disk,
+            _download: client.header("range").is_none().then(|| slices.downloads.clone()),
             slices,
             route: Arc::clone(route),
             request: OwnedRequest::new(client),
@@ -62,7 +64,14 @@ impl Object {
         let counts_as_use = self.fetched_ahead.load(Relaxed) != index;
         let (mut tries, mut despite_disk) = (0, false);
         let (body, source, is_in_run) = loop {
-            let (slot, source) = match fills::claim(&self.cache, &self.slices, index, despite_disk) {
+            // While the index loads, only the disk knows.
+            let may_be_stored = !despite_disk && self.disk.is_loading();
+            let claim = if may_be_stored {
+                Claim::Stored
+            } else {
+                fills::claim(&self.cache, &self.slices, index, despite_disk)
+            };
+            let (slot, source) = match claim {
                 Claim::Stored => {
                     if let Some(body) = self.disk.get_slice(&self.slices, index, part.clone(), counts_as_use).await {
                         break (body, Source::Disk, false);
@@ -90,6 +99,7 @@ impl Object {
         // Fetch the next slice while this one is sent. A run that is under way claims it by itself.
         if wanted.end > slice.end
             && !is_in_run
+            && self.disk.is_taking_slices()
             && let Claim::Granted(fill) = fills::claim(&self.cache, &self.slices, index + 1, false)
         {
             self.fetched_ahead.store(index + 1, Relaxed);
@@ -132,7 +142,12 @@ impl Object {
         let (head, body) =
             origin::send(&routed, &mut outbound, &context).await.map_err(|it| SliceError::Origin(it.into()))?;
         let head = head.head();
+        let ResponseCacheControl { private, no_store, .. } = ResponseCacheControl::of(&head);
         match (head.status, ContentRange::of(&head)) {
+            (200 | 206, _) if private || no_store => {
+                self.cache.tiers.remove_version(&self.slices).await;
+                Err(SliceError::Refused)
+            }
             (_, Some(content)) if self.slices.is_version_of(&head, &content) => {
                 if content.has_slice(index) {
                     Ok((body, content))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::fills::{self, Claim, SliceFill};
 use crate::app::http::Body;
@@ -49,8 +49,7 @@ impl Run {
     /// For the response that brought the object's entry. Its client wants the slice `index` first.
     pub(crate) fn start(self, index: u64) {
         let index = if (self.next..self.end).contains(&index) { index } else { self.next };
-        // The object is new, so it has no slice on disk.
-        if let Claim::Granted(fill) = fills::claim(&self.cache, &self.slices, index, true) {
+        if let Claim::Granted(fill) = fills::claim(&self.cache, &self.slices, index, false) {
             fill.begin(index + 1 < self.end);
             tokio::spawn(self.fill(fill));
         }
@@ -77,10 +76,14 @@ impl Run {
 
     async fn claim_next(&mut self, current: &SliceFill) -> Option<Box<SliceFill>> {
         let patience = if self.ignores_range { PATIENCE_WITHOUT_RANGES } else { PATIENCE };
-        tokio::select! {
-            biased;
-            waited = timeout(patience, current.first_reader()) => waited.ok()?,
-            _ = poll_fn(|cx| self.body.poll_blocked(cx)) => return None,
+        loop {
+            tokio::select! {
+                biased;
+                () = current.first_reader() => break,
+                _ = poll_fn(|cx| self.body.poll_blocked(cx)) => return None,
+                // A download that has only paused keeps its response, because its URL may work only once.
+                () = sleep(patience) => (Arc::strong_count(&self.slices.downloads) > 1).then_some(())?,
+            }
         }
         // Slices that are there already are worth reading past only if the origin cannot skip them.
         let candidates = self.next..if self.ignores_range { self.end } else { self.next + 1 };
