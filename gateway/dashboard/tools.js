@@ -1,6 +1,6 @@
 // The forms for explaining a URL and for purging.
 
-import { call, cause } from "./api.js";
+import { ApiError, call, cause } from "./api.js";
 import { find, html, show } from "./dom.js";
 import { bytes, clock, span } from "./format.js";
 import { state, withHint } from "./parts.js";
@@ -81,7 +81,8 @@ async function purge(request, what) {
     const limit = "groups" in request && " It ends whichever entries are in that group, which may be none.";
     show("#purge-result", state("good", "Purged"), ` ${extent} at ${clock(Date.now())}.`, limit);
   } catch (error) {
-    show("#purge-result", failure("The purge was not acknowledged", error));
+    const isRefused = error instanceof ApiError && error.status < 500;
+    show("#purge-result", failure(isRefused ? "The purge was refused" : "The purge was not acknowledged", error));
   }
 }
 
@@ -97,15 +98,17 @@ async function explain(url) {
 }
 
 /** @type {(explanation: Explanation) => [string, Child][]} */
-function facts({ route, upstream, key, entries, variants, guard, reason, advice }) {
+function facts({ route, upstream, key, tiers, entries, variants, guard, reason, advice }) {
   const entryOf = (/** @type {string} */ name) => entries.find(({ tier }) => tier === name);
   const inTier = (/** @type {string} */ name) =>
-    key && (name === "memory" && !entryOf(name) && variants.length > 0 ? "Only other variants" : describeEntry(entryOf(name)));
+    key &&
+    tiers.includes(name) &&
+    (name === "memory" && !entryOf(name) && variants.length > 0 ? "Only other variants" : describeEntry(entryOf(name)));
   return [
     ["Route", html("span", {}, code(route), upstream && ` to upstream ${upstream}`)],
     ["Key", key ? code(key) : "None: this route does not cache"],
     ["Memory", inTier("memory")],
-    ["Disk", entryOf("disk") ? inTier("disk") : null],
+    ["Disk", inTier("disk")],
     ["Redis", inTier("redis")],
     ["Groups", entries[0]?.groups.join(", ")],
     ["Varies by", entries[0]?.vary.join(", ")],

@@ -29,7 +29,7 @@ const REASONS = {
 };
 
 /** The same for a read that went to the origin although its response can be stored. @type {[string, string]} */
-const STORED = ["Stored, but it was missing or stale", "A longer lifetime or stale_while_revalidate saves fetches."];
+const STORED = ["Fetched and stored", "Normal for a first request. If it recurs, lengthen its lifetime or set stale_while_revalidate."];
 /** @type {Record<string, [string, string]>} */
 const FETCHES = { ...REASONS, slices: ["Missing slices were fetched", "A larger disk.size keeps more."] };
 

@@ -129,6 +129,7 @@
  * @property {string | null} reason
  * @property {string} advice
  * @property {Variant[]} variants
+ * @property {string[]} tiers
  * @property {StoredEntry[]} entries
  * @property {{name: string, id: string, verdict: "refused" | "passes" | "open"} | null} guard
  */

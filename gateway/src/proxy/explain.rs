@@ -43,6 +43,8 @@ pub(crate) struct Diagnosis {
     /// The cookies that `keep_cookies` removes, by name.
     removed_cookies: Vec<String>,
     variants: Vec<Variant>,
+    /// The tiers that this node has.
+    tiers: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -83,7 +85,9 @@ pub(super) async fn diagnose(snapshot: &ConfigSnapshot, question: &Question) -> 
             (verdict, removed.map(|name| String::from_utf8_lossy(name).into()).collect(), variants::of(&request).await)
         }
     };
-    Ok(Diagnosis { base, verdict, removed_cookies, variants })
+    let tiers = [("memory", true), ("disk", cache.tiers.disk().is_some()), ("redis", cache.tiers.has_redis())];
+    let tiers = tiers.into_iter().filter_map(|(tier, exists)| exists.then_some(tier)).collect();
+    Ok(Diagnosis { base, verdict, removed_cookies, variants, tiers })
 }
 
 /// A value may be a secret, so no error quotes one.

@@ -87,7 +87,7 @@ async fn a_url_is_explained_and_purged_on_every_node() {
     page.wait_for_text("#explanation", "id 77 does not exist").await;
 
     page.fill("#purge-what", &format!("nonsense{}", key::ENTER)).await;
-    page.wait_for_text("#purge-result", "not acknowledged").await;
+    page.wait_for_text("#purge-result", "was refused").await;
     page.fill("#purge-what", &format!("http://levee.test/item/1{}", key::ENTER)).await;
     page.wait_for_text("#purge-result", "Purged http://levee.test/item/1").await;
     assert_eq!(versions().await, ["version 2", "version 1"]);

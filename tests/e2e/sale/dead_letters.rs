@@ -36,7 +36,7 @@ async fn a_malformed_message_becomes_a_dead_letter_and_the_rest_go_on(engine: En
     eventually("the dashboard is told", async || {
         let stats = shop.backend.admin.get("/internal/stats").await.json();
         stats["figures"][1] == json!({ "label": "Dead letters", "value": 2 })
-            && stats["tables"][0]["rows"] == json!([["Rush (#1)", 3, 2, 0]])
+            && stats["tables"][0]["rows"] == json!([["Rush (#1)", 3, 2, 0, "running"]])
     })
     .await;
 }

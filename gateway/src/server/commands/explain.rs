@@ -59,7 +59,10 @@ fn facts(diagnosis: &Value) -> Vec<(&'static str, String)> {
         ("Removed", text(&diagnosis["removed_cookies"])),
     ];
     let list = |name: &str| diagnosis[name].as_array().into_iter().flatten();
-    facts.extend(list("entries").map(|entry| ("Entry", format!("in {}, {}", text(&entry["tier"]), state(entry)))));
+    facts.extend(list("entries").map(|entry| {
+        let preposition = if entry["tier"] == "disk" { "on" } else { "in" };
+        ("Entry", format!("{preposition} {}, {}", text(&entry["tier"]), state(entry)))
+    }));
     facts.push(("Groups", text(&diagnosis["entries"][0]["groups"])));
     facts.push(("Vary", text(&diagnosis["entries"][0]["vary"])));
     facts.extend(list("variants").map(|variant| {
