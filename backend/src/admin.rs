@@ -3,6 +3,8 @@
 //! The key is stored in the write's own transaction, with the response. So however often and wherever a request is
 //! repeated, even after a crash, it takes effect once.
 
+mod audit;
+
 use std::{
     sync::{
         Arc,
@@ -17,9 +19,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, StatusCode, request::Parts};
-use serde_json::Value;
 use sqlx::AssertSqlSafe;
 
+use self::audit::AuditLine;
 use crate::{
     app::App,
     db::{Db, Tx, sql},
@@ -31,8 +33,6 @@ use crate::{
 const KEY_LIFETIME: Duration = Duration::from_hours(24);
 const REPLAYED: &str = "idempotent-replayed";
 const MAX_KEY: usize = 255;
-/// How much of a request's body the audit line has, in characters.
-const MAX_LOGGED: usize = 1000;
 const KEY_REUSED: Refusal = Refusal::new(
     "key_reused",
     "This Idempotency-Key was used for another request.",
@@ -113,13 +113,7 @@ pub(crate) async fn around_write(app: &App, request: Request, next: Next) -> Res
     let (mut parts, body) = request.into_parts();
     let ClientAddress(client) = ClientAddress::from_request_parts(&mut parts, &()).await?;
     let (path, body) = (parts.uri.path().to_owned(), read_body(body, MAX_UPLOAD).await?);
-    let logged = loggable(&body);
-    let audit = move |response: Response| {
-        let (status, refused) = (response.status().as_u16(), response.extensions().get::<Refusal>().map(|it| it.code));
-        let replayed = response.headers().contains_key(REPLAYED).then_some(true);
-        tracing::info!(target: "audit", %client, path, status, refused, replayed, body = %logged, "admin write");
-        response
-    };
+    let line = AuditLine::new(client, path, &body);
     let admitted = async {
         Admin::from_request_parts(&mut parts, &()).await?;
         let hashes = parts.headers.get("idempotency-key").map(|key| hashes(key, &parts, &body)).transpose()?;
@@ -128,13 +122,13 @@ pub(crate) async fn around_write(app: &App, request: Request, next: Next) -> Res
     };
     let write = match admitted.await {
         Ok((None, write)) => write,
-        Ok((Some(replay), _)) => return Ok(audit(replay)),
-        Err(refusal) => return Ok(audit(refusal.into_response())),
+        Ok((Some(replay), _)) => return Ok(line.write(replay)),
+        Err(refusal) => return Ok(line.write(refusal.into_response())),
     };
     parts.extensions.insert(write.clone());
     let request = Request::from_parts(parts, body.into());
     // In a task of its own, so that a write is finished and logged even if its client hangs up.
-    let handle = tracing::Instrument::in_current_span(async move { audit(next.run(request).await) });
+    let handle = tracing::Instrument::in_current_span(async move { line.write(next.run(request).await) });
     let response = tokio::spawn(handle).await.map_err(Error::internal)?;
     if write.0.is_recorded.load(Relaxed) {
         return Ok(response);
@@ -150,15 +144,6 @@ fn hashes(key: &HeaderValue, parts: &Parts, body: &[u8]) -> Result<(String, Stri
     let request =
         blake3::Hasher::new().update(format!("{} {}\n", parts.method, parts.uri).as_bytes()).update(body).finalize();
     Ok((blake3::hash(key.as_bytes()).to_string(), request.to_string()))
-}
-
-/// The body as one line of JSON. An order's code is worth money, and a payment page's URL may hold a key.
-fn loggable(body: &[u8]) -> String {
-    let Ok(Value::Object(mut fields)) = serde_json::from_slice(body) else { return format!("({} bytes)", body.len()) };
-    for secret in ["code", "payUrl"] {
-        fields.entry(secret).and_modify(|value| *value = "***".into());
-    }
-    Value::Object(fields).to_string().chars().take(MAX_LOGGED).collect()
 }
 
 pub(crate) fn forget_old_keys(app: &App) {

@@ -86,7 +86,7 @@ use self::{
 };
 pub(crate) use self::{
     config::SaleConfig,
-    metrics::SaleMetrics,
+    metrics::{SaleMetrics, dashboard},
     vouchers::{TABLES, add_demo, with_voucher_lists},
     webhooks::Webhooks,
 };

@@ -17,7 +17,7 @@ use crate::{
     app::App,
     db::sql,
     error::Result,
-    sale::SaleMetrics,
+    sale::{SaleMetrics, dashboard},
     web::{Admin, ApiResponse, Routes, routes},
 };
 
@@ -94,7 +94,7 @@ async fn metrics(State(status): State<Arc<Status>>) -> Result<impl IntoResponse>
 )]
 async fn stats(_: Admin, State(status): State<Arc<Status>>) -> axum::Json<Value> {
     let Status { app, sales, binlog } = &*status;
-    let mut warnings = sales.warnings();
+    let mut warnings = dashboard::warnings(sales);
     if !app.redis.is_up() {
         warnings.push("The backend cannot reach Redis: logins and sales fail.".to_owned());
     }
@@ -104,8 +104,8 @@ async fn stats(_: Admin, State(status): State<Arc<Status>>) -> axum::Json<Value>
     if levee_shared::task_restarts() > 0 {
         warnings.push("A backend's background task has failed and was restarted. Its log has the cause.".to_owned());
     }
-    let ended = timeout(ENDED_SALES_TIMEOUT, SaleMetrics::ended_sales(&app.db)).await.ok().and_then(sqlx::Result::ok);
-    let ([queued, dead_letters], table) = sales.dashboard(app.redis.is_up(), &ended.unwrap_or_default());
+    let ended = timeout(ENDED_SALES_TIMEOUT, dashboard::ended_sales(&app.db)).await.ok().and_then(sqlx::Result::ok);
+    let ([queued, dead_letters], table) = dashboard::figures(sales, app.redis.is_up(), &ended.unwrap_or_default());
     let mut gauges = vec![queued, dead_letters, json!({ "label": "Overdue purges", "value": app.outbox.overdue() })];
     if let Some(status) = binlog.as_ref().map(|(follower, _)| follower.status()) {
         gauges.push(json!({ "label": "Binlog lag in seconds", "value": status.lag_seconds.round() }));

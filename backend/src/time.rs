@@ -1,11 +1,11 @@
 //! Converts times between three forms: a client's input, the shop's local time, and the database's timestamps.
 
 use std::fmt;
-use utoipa::ToSchema;
 
 use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, SubsecRound, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
 

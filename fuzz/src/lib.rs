@@ -1,13 +1,14 @@
-//! The parsers that are fuzzed. The gateway's checks are in its `fuzzing` module, because they use private items.
+//! The parsers that are fuzzed. Most checks are in their crate's `fuzzing` module, because they use private items.
 
 use futures::FutureExt;
 use levee::fuzzing::{entry, esi, exchange, purge, request, response};
+use levee_shared::cdc::fuzzing::{pgoutput, statement};
 use levee_shared::{Group, PurgeLog, Record, Stamp};
 
 /// Returns `None` for an input that the parser refuses, and panics if the input breaks an invariant.
 pub type Check = fn(&[u8]) -> Option<()>;
 
-pub const PARSERS: [(&str, Check); 7] = [
+pub const PARSERS: [(&str, Check); 9] = [
     ("request", request),
     ("exchange", exchange),
     ("response", response),
@@ -15,6 +16,8 @@ pub const PARSERS: [(&str, Check); 7] = [
     ("record", record),
     ("esi", esi),
     ("purge", purge),
+    ("pgoutput", pgoutput),
+    ("statement", statement),
 ];
 
 /// Any record that decodes must invalidate the entries that it names, even after it is split into parts.

@@ -14,6 +14,7 @@ use crate::app::downstream::Peer;
 use crate::app::downstream::h1::head::{self, Parsed};
 use crate::app::http::compress::Coding;
 use crate::app::http::conditions::{self, Part};
+use crate::app::http::slices::{ContentRange, Slices};
 use crate::app::http::{PreparedResponse, Request, ResponseHead, Source, esi, fields};
 use crate::app::proxy::purge_request::forms as purge_forms;
 use crate::app::proxy::{ClientConfig, Purge};
@@ -66,6 +67,10 @@ pub fn response(input: &[u8]) -> Option<()> {
     let head = ResponseHead { status, reason: parsed.reason?, headers: parsed.headers.to_vec() };
 
     groups::names(&head);
+    if let Some(ContentRange { bytes, length }) = ContentRange::of(&head) {
+        assert!(bytes.start <= bytes.end && bytes.end <= length);
+    }
+    Slices::suit(&head);
     let at = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     let context = FetchContext { credentials: Default::default(), delay: Duration::ZERO, at, jitter: 0.0 };
     if let Ok(storable) =

@@ -28,6 +28,7 @@ mod request;
 mod request_body;
 mod response;
 mod sealed;
+pub(crate) mod secret;
 pub(crate) mod slices;
 mod source;
 mod timer;

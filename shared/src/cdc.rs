@@ -15,6 +15,9 @@ mod checkpoint;
 mod database;
 mod election;
 mod finding;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod lag;
 mod mysql;
 mod postgres;

@@ -26,7 +26,7 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 const CACHE_TTL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, FromRow)]
-struct Terms {
+struct Price {
     pay_value: Int,
     currency: Option<String>,
     pay_within: Option<Int>,
@@ -36,19 +36,19 @@ pub(super) struct PlainVouchers {
     db: Db,
     ids: Arc<OrderIds>,
     /// `None` for an id that is no plain voucher on sale.
-    terms: LocalCache<Id, Option<Terms>>,
+    prices: LocalCache<Id, Option<Price>>,
     turns: Semaphore,
 }
 
 impl PlainVouchers {
     pub(super) fn new(app: &App, ids: Arc<OrderIds>) -> Self {
-        let terms = app.caches.create("plain_vouchers", app.caches.config.entries / 10, CACHE_TTL);
-        Self { db: app.db.clone(), ids, terms, turns: Semaphore::new(MAX_AT_ONCE) }
+        let prices = app.caches.create("plain_vouchers", app.caches.config.entries / 10, CACHE_TTL);
+        Self { db: app.db.clone(), ids, prices, turns: Semaphore::new(MAX_AT_ONCE) }
     }
 
     /// A buyer may order it again, but not while an order is unpaid. So a request that is repeated orders it once.
     pub(super) async fn buy(&self, voucher: Id, buyer: Id) -> Result<Id> {
-        let terms = self.terms.get(voucher, &[sale_group(voucher)], self.load(voucher)).await?.ok_or(NOT_FOUND)?;
+        let price = self.prices.get(voucher, &[sale_group(voucher)], self.load(voucher)).await?.ok_or(NOT_FOUND)?;
         let too_many = |_| Error::unavailable("ordering", "too many orders for plain vouchers are waiting");
         let _turn = timeout(MAX_WAIT, self.turns.acquire()).await.map_err(too_many)?;
         let (order, mut tx) = (self.ids.next().await?, self.db.begin().await?);
@@ -67,14 +67,14 @@ impl PlainVouchers {
         if !tx.ids(unpaid).await?.is_empty() {
             return Err(ALREADY_BOUGHT.into());
         }
-        let currency = terms.currency.as_deref().unwrap_or(DEFAULT_CURRENCY);
-        let offer = Offer { voucher, price: Some(terms.pay_value), currency, pay_within: terms.pay_within };
+        let currency = price.currency.as_deref().unwrap_or(DEFAULT_CURRENCY);
+        let offer = Offer { voucher, price: Some(price.pay_value), currency, pay_within: price.pay_within };
         ledger::insert(&mut tx, offer, &[(order, buyer)]).await?;
         tx.commit().await?;
         Ok(order)
     }
 
-    async fn load(&self, voucher: Id) -> Result<Option<Terms>> {
+    async fn load(&self, voucher: Id) -> Result<Option<Price>> {
         let select = "SELECT v.pay_value, t.currency, t.pay_within FROM tb_voucher v
              LEFT JOIN levee_terms t ON t.voucher_id = v.id
              LEFT JOIN tb_seckill_voucher s ON s.voucher_id = v.id

@@ -6,9 +6,9 @@
 
 mod classify;
 
-use classify::{ExistingRows, Failure};
 use sqlx::{AssertSqlSafe, mysql::MySqlDatabaseError};
 
+use self::classify::{ExistingRows, Failure};
 use super::{ledger, order::Order, state::SaleRow};
 use crate::{
     db::{Db, Id, Int, Tx, comma_separated, sql},

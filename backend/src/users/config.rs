@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use levee_shared::{Redis, RedisConfig};
-use reqwest::Url;
 use serde::Deserialize;
+
+use crate::web::is_http_url;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -59,8 +60,7 @@ impl LoginConfig {
     }
 
     pub(crate) fn validate(&self) -> Result<(), (&'static str, String)> {
-        let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if !self.sms_webhook.as_deref().is_none_or(is_http) {
+        if !self.sms_webhook.as_deref().is_none_or(is_http_url) {
             return Err(("sms_webhook", "must be an http:// or https:// URL".into()));
         }
         if !(Duration::from_secs(1)..=Duration::from_hours(365 * 24)).contains(&self.ttl) {

@@ -107,6 +107,10 @@ pub(crate) fn require<T>(field: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid(field, "is required"))
 }
 
+pub(crate) fn is_http_url(url: &str) -> bool {
+    reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
 /// Checks a text's length in characters, as MySQL counts it. A lower bound above 0 also refuses blank text.
 pub(crate) fn check_text(field: &str, text: &str, length: RangeInclusive<usize>) -> Result<()> {
     if *length.start() > 0 && text.trim().is_empty() {

@@ -7,7 +7,7 @@ use httparse::Header;
 
 use super::origin::RequestContext;
 use super::pipeline::{Deferred, Pipeline};
-use super::{identity, waiting};
+use super::{identity, room};
 use crate::app::http::pages::Problem;
 use crate::app::http::{Request, RequestBody, Response, fields};
 use crate::app::route::RoutedRequest;
@@ -28,7 +28,7 @@ pub(super) async fn respond<'a>(
     }
     match route.auth.as_ref().zip(route.config.auth.as_ref()) {
         Some(auth) => Box::pin(protected(pipeline, auth, deferred, body, context)).await,
-        None => waiting::respond(pipeline, deferred, body, context).await,
+        None => room::respond(pipeline, deferred, body, context).await,
     }
 }
 
@@ -60,7 +60,7 @@ async fn protected<'a>(
     let inner = Pipeline { snapshot, routed, page_route: *page_route, is_authenticated: true };
     let mut response = match inner.try_ready() {
         Ok(response) => response,
-        Err(deferred) => waiting::respond(&inner, deferred, body, context).await,
+        Err(deferred) => room::respond(&inner, deferred, body, context).await,
     };
     inner.count_not_found(&response);
     response.extra_headers.extend_from_slice(&grant.for_client);

@@ -38,7 +38,7 @@ pub(crate) struct Databases {
 struct Purging {
     purger: Arc<Purger>,
     guards: Arc<Guards>,
-    /// That of the present configuration, which decides on a URL's groups.
+    /// The current configuration's router. A URL's route decides which groups purge it.
     router: ArcSwapOption<Router>,
 }
 

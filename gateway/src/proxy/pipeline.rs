@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::config::ClientConfig;
-use super::door::{self, Door, Visitor};
 use super::origin::RequestContext;
 use super::read::CacheRead;
+use super::room_check::{self, Verdict, Visitor};
 use super::snapshot::ConfigSnapshot;
 use super::{dropped_query, repeat};
 use crate::app::http::pages::Problem;
@@ -34,7 +34,7 @@ pub(crate) struct Deferred<'a> {
     /// Bit `n` is set if the route's limit `n` is fleet-wide and still has to ask Redis.
     fleet_limits: u32,
     /// The route's waiting room has yet to let the request in.
-    pub(super) is_at_door: bool,
+    pub(super) needs_admission: bool,
     /// The cache read, if it has begun.
     pub(super) read: Option<Box<CacheRead<'a>>>,
     /// A hit whose ESI fragments have yet to be included.
@@ -44,7 +44,12 @@ pub(crate) struct Deferred<'a> {
 impl Deferred<'_> {
     /// Makes it usable with another [`Pipeline`] for the same request. Its rate limits are not charged again.
     pub(crate) fn detach(self) -> Deferred<'static> {
-        Deferred { fleet_limits: self.fleet_limits, is_at_door: self.is_at_door, read: None, template: self.template }
+        Deferred {
+            fleet_limits: self.fleet_limits,
+            needs_admission: self.needs_admission,
+            read: None,
+            template: self.template,
+        }
     }
 }
 
@@ -131,16 +136,16 @@ impl<'a> Pipeline<'a> {
             return Ok(Response::new(answer, Source::Fixed));
         }
         let needs_auth = route.auth.is_some() && !self.is_authenticated;
-        let door = if route.room.is_some() {
-            door::check(&self.snapshot.rooms, &self.routed, self.visitor(needs_auth))
+        let verdict = if route.room.is_some() {
+            room_check::check(&self.snapshot.rooms, &self.routed, self.visitor(needs_auth))
         } else {
-            Door::Open
+            Verdict::Admitted
         };
-        match door {
-            Door::Shut(response) => Ok(*response),
+        match verdict {
+            Verdict::Answered(response) => Ok(*response),
             _ if needs_auth => Err(Deferred::default()),
-            Door::Undecided => Err(Deferred { is_at_door: true, ..Deferred::default() }),
-            Door::Open => self.after_room(),
+            Verdict::Undecided => Err(Deferred { needs_admission: true, ..Deferred::default() }),
+            Verdict::Admitted => self.after_room(),
         }
     }
 
@@ -159,7 +164,7 @@ impl<'a> Pipeline<'a> {
 
     /// The rooms that the request has to pass, and the value that chooses among them. An ESI fragment passes none.
     pub(super) fn rooms(&self) -> Option<(&RoomSet, &str)> {
-        door::rooms_of(&self.snapshot.rooms, &self.routed).filter(|_| self.page_route.is_none())
+        room_check::rooms_of(&self.snapshot.rooms, &self.routed).filter(|_| self.page_route.is_none())
     }
 
     pub(super) fn after_room(&'a self) -> Result<Response, Deferred<'a>> {

@@ -5,7 +5,7 @@ mod pattern;
 
 use levee_shared::{Group, Networks};
 
-use self::forms::Asked;
+use self::forms::PurgeRequest;
 use super::config::PurgeRequestsConfig;
 use super::snapshot::ConfigSnapshot;
 use crate::app::http::{Request, Response, Source, fields, pages};
@@ -24,7 +24,7 @@ pub(super) async fn respond(
         return text(403, Source::Refused, cause);
     }
     let read = forms::read(request).and_then(|asked| Ok((asked.purge.to_record(&snapshot.router)?, asked)));
-    let (mut record, Asked { purge, widened }) = match read {
+    let (mut record, PurgeRequest { purge, widened }) = match read {
         Ok(read) => read,
         Err(cause) => {
             tracing::warn!(%client, via, "a purge was refused: {cause}");

@@ -28,7 +28,7 @@ impl Severity {
 }
 
 impl Finding {
-    pub(super) fn mend(self, statement: impl Into<String>) -> Self {
+    pub(super) fn with_fix(self, statement: impl Into<String>) -> Self {
         Self { statement: Some(statement.into()), ..self }
     }
 

@@ -5,7 +5,7 @@ mod column;
 mod inspect;
 mod position;
 mod reader;
-mod statement;
+pub(super) mod statement;
 mod table;
 
 use anyhow::{Context, bail};

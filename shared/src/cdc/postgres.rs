@@ -1,10 +1,10 @@
 //! PostgreSQL's logical replication, with the built-in `pgoutput` plugin.
 
 mod catalog;
+mod client;
 mod inspect;
-mod pgoutput;
+pub(super) mod pgoutput;
 mod reader;
-mod wire;
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use anyhow::{Context, bail, ensure};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tokio::time::sleep;
 
+use self::client::{Client, ServerError};
 pub(super) use self::reader::Reader;
-use self::wire::{ServerError, Wire};
 use super::batch::CommitId;
 use super::checkpoint::Place;
 use super::database::{self, Begin, Started};
@@ -26,7 +26,7 @@ const SLOT_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Connection<'a> {
     source: &'a Source,
-    wire: Wire,
+    client: Client,
     /// The log's identity, once the query for [`head`](Self::head) is prepared.
     log: Option<String>,
 }
@@ -40,16 +40,16 @@ struct Slot {
 
 impl<'a> Connection<'a> {
     pub(super) async fn open(source: &'a Source) -> anyhow::Result<Self> {
-        Ok(Self { source, wire: Wire::connect(&source.url, None).await?, log: None })
+        Ok(Self { source, client: Client::connect(&source.url, None).await?, log: None })
     }
 
     pub(super) async fn inspect(&mut self, may_create: bool) -> anyhow::Result<Vec<Finding>> {
-        inspect::run(&mut self.wire, self.source, may_create).await
+        inspect::run(&mut self.client, self.source, may_create).await
     }
 
     /// A replication connection has its own limit, and can have its own rules.
     pub(super) async fn try_streaming(&mut self) -> anyhow::Result<Option<Finding>> {
-        Ok(match Wire::connect(&self.source.url, Some("UTF8")).await {
+        Ok(match Client::connect(&self.source.url, Some("UTF8")).await {
             // `inspect` reports a missing privilege, with its statement.
             Err(error) if ServerError::code_of(&error) != Some("42501") => {
                 Some(Severity::Fatal.of(format!("cannot open a replication connection: {error:#}")))
@@ -68,7 +68,7 @@ impl<'a> Connection<'a> {
             Some(log) => log.clone(),
             None => self.prepare_head().await?,
         };
-        let row = self.wire.row(&format!("EXECUTE head({is_exact})")).await?;
+        let row = self.client.row(&format!("EXECUTE head({is_exact})")).await?;
         let (position, definitions) = row.split_first().context("the server gave no position")?;
         let tables = self.source.tables.iter().zip(definitions).map(|(table, definition)| table.digest(definition));
         Ok(Place { log, position: parse_lsn(position)?, tables: tables.collect() })
@@ -89,11 +89,11 @@ impl<'a> Connection<'a> {
              FROM pg_control_system()",
             definitions.map(|query| format!(", ({query})")).collect::<String>(),
         );
-        Ok(self.log.insert(self.wire.row(&prepare).await?.concat()).clone())
+        Ok(self.log.insert(self.client.row(&prepare).await?.concat()).clone())
     }
 
     pub(super) async fn are_visible(&mut self, ids: &[CommitId]) -> anyhow::Result<bool> {
-        let snapshot = self.wire.row("SELECT pg_current_snapshot()").await?.concat();
+        let snapshot = self.client.row("SELECT pg_current_snapshot()").await?.concat();
         let xids = ids.iter().filter_map(|id| if let CommitId::Xid(xid) = id { Some(*xid) } else { None });
         sees_all(&snapshot, xids).with_context(|| format!("{snapshot:?} is not a snapshot"))
     }
@@ -106,11 +106,11 @@ impl<'a> Connection<'a> {
             (Some(confirmed), Begin::At(_) | Begin::Anywhere) => (confirmed, false),
             _ => {
                 if slot.is_some() {
-                    self.wire.query(&format!("SELECT pg_drop_replication_slot({name})")).await?;
+                    self.client.query(&format!("SELECT pg_drop_replication_slot({name})")).await?;
                 }
                 let create = format!("SELECT lsn FROM pg_create_logical_replication_slot({name}, 'pgoutput')");
                 let created = self
-                    .wire
+                    .client
                     .row(&create)
                     .await
                     .context("cannot create the slot, which waits for open transactions")?;
@@ -119,14 +119,14 @@ impl<'a> Connection<'a> {
         };
         let mut tables = Vec::new();
         for table in &self.source.tables {
-            tables.push(catalog::Definition::read(&mut self.wire, table, &self.source.publication).await?);
+            tables.push(catalog::Definition::read(&mut self.client, table, &self.source.publication).await?);
         }
         let decoder = pgoutput::Decoder::new(
             self.source.tables.iter().zip(&tables).map(|(table, it)| it.followed(table)).collect(),
         );
         // Such a database can hold any bytes, and the server would end the stream at the first that are not UTF-8.
-        let is_unchecked = self.wire.row("SHOW server_encoding").await?.concat() == "SQL_ASCII";
-        let mut stream = Wire::connect(&self.source.url, Some(if is_unchecked { "SQL_ASCII" } else { "UTF8" }))
+        let is_unchecked = self.client.row("SHOW server_encoding").await?.concat() == "SQL_ASCII";
+        let mut stream = Client::connect(&self.source.url, Some(if is_unchecked { "SQL_ASCII" } else { "UTF8" }))
             .await
             .context("cannot open a replication connection")?;
         let command = format!(
@@ -151,9 +151,9 @@ impl<'a> Connection<'a> {
                 let stop = format!(
                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = {} AND application_name = '{}'",
                     reader.parse::<u32>()?,
-                    wire::APPLICATION,
+                    client::APPLICATION,
                 );
-                self.wire.query(&stop).await?;
+                self.client.query(&stop).await?;
             }
             sleep(SLOT_POLL).await;
         }
@@ -166,7 +166,9 @@ impl<'a> Connection<'a> {
              FROM pg_replication_slots WHERE slot_name = {}",
             escape_literal(&self.source.slot)
         );
-        let Some([reader, confirmed, status, is_ours]) = self.wire.rows(&select).await?.pop() else { return Ok(None) };
+        let Some([reader, confirmed, status, is_ours]) = self.client.rows(&select).await?.pop() else {
+            return Ok(None);
+        };
         ensure!(
             is_ours == "t",
             "the slot {} is for another database or plugin: give `slot` another name",
@@ -188,7 +190,11 @@ pub async fn drop_slot(source: &Source) -> anyhow::Result<()> {
         "the slot {} is in use: first stop every node that follows this database",
         source.slot
     );
-    connection.wire.query(&format!("SELECT pg_drop_replication_slot({})", escape_literal(&source.slot))).await.map(drop)
+    connection
+        .client
+        .query(&format!("SELECT pg_drop_replication_slot({})", escape_literal(&source.slot)))
+        .await
+        .map(drop)
 }
 
 fn parse_lsn(text: &str) -> anyhow::Result<u64> {

@@ -70,10 +70,9 @@ impl TlsSettings {
                 .context("sslrootcert")?;
         }
         if self.mode == TlsMode::VerifyCa {
-            verifier = Arc::new(Lenient { signer: Some(verifier), provider: provider.clone() });
+            verifier = Arc::new(Lenient { signer: Some(verifier), provider });
         }
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+        let builder = trust::client(verifier)?;
         let (Some(certificate), Some(key)) = (&self.certificate, &self.key) else {
             return Ok(builder.with_no_client_auth());
         };
@@ -84,12 +83,11 @@ impl TlsSettings {
 
 pub(super) fn read_pem(file: &Path) -> anyhow::Result<Vec<u8>> {
     let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    Ok(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem).to_vec())
+    Ok(trust::without_bom(&pem).to_vec())
 }
 
 fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(&read_pem(file)?).collect::<Result<_, _>>();
-    found.with_context(|| file.display().to_string())
+    trust::certificates(&read_pem(file)?).with_context(|| file.display().to_string())
 }
 
 /// Accepts a certificate with any name. Without `signer` it accepts every certificate.

@@ -14,7 +14,7 @@ use redis::{
 };
 use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{PrivateKeyDer, ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -55,18 +55,13 @@ impl Client {
 /// `None` without `ca_file`.
 pub(super) fn tls_config(files: &TlsCertificates) -> Result<Option<Arc<ClientConfig>>, (&'static str, String)> {
     let Some(trusted) = &files.root_cert else { return Ok(None) };
-    let certificates = |key, pem: &[u8]| {
-        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
-        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().map_err(|error| (key, error.to_string()))
-    };
-    let provider = Arc::new(trust::provider());
-    let verifier =
-        verifier_for(certificates("ca_file", trusted)?, provider.clone()).map_err(|cause| ("ca_file", cause))?;
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| ("ca_file", error.to_string()))?;
-    let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+    let certificates = |key, pem: &[u8]| trust::certificates(pem).map_err(|error| (key, error.to_string()));
+    let verifier = verifier_for(certificates("ca_file", trusted)?, trust::provider().into())
+        .map_err(|cause| ("ca_file", cause))?;
+    let builder = trust::client(verifier).map_err(|error| ("ca_file", error.to_string()))?;
     let Some(own) = &files.client_tls else { return Ok(Some(builder.with_no_client_auth().into())) };
-    let key = PrivateKeyDer::from_pem_slice(&own.client_key).map_err(|error| ("key_file", error.to_string()))?;
+    let key = PrivateKeyDer::from_pem_slice(trust::without_bom(&own.client_key))
+        .map_err(|error| ("key_file", error.to_string()))?;
     let config = builder.with_client_auth_cert(certificates("cert_file", &own.client_cert)?, key);
     Ok(Some(config.map_err(|error| ("key_file", error.to_string()))?.into()))
 }

@@ -122,3 +122,13 @@ async fn nobody_enters_until_a_list_of_rooms_has_been_read() {
     *list.lock() = "\u{feff}{\"rooms\": [{\"id\": 7, \"state\": \"sold-out\"}]}".into();
     assert_eq!([gateway.get("/7").await.status, gateway.get("/8").await.status], [403, 200]);
 }
+
+#[tokio::test]
+async fn a_list_that_needs_the_token_is_not_asked_for_without_one() {
+    let origin = Origin::start(|_| MockResponse::ok(r#"{"rooms": []}"#)).await;
+    let route = "[[routes]]\npath = '/{id}'\nupstream = 'origin'\nroom = 'show'";
+    let room = format!("[rooms.show]\nrate = '9/s'\nsource = '{}/rooms'\nsend_admin_token = true", origin.url());
+    let gateway = Gateway::start(&format!("{}{route}\n{room}", origin.upstream())).await;
+    gateway.process.wait_for_log("LEVEE_ADMIN_TOKEN is not set").await;
+    assert_eq!(gateway.get("/7").await.status, 503);
+}

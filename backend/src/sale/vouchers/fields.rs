@@ -1,6 +1,5 @@
 //! A voucher as an administrator sends it, to create or to change it. No I/O.
 
-use reqwest::Url;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -9,7 +8,7 @@ use crate::{
     error::{Error, Result},
     sale::{room::Queue, stock::MAX_STOCK},
     time::TimeInput,
-    web::{check_range, check_text},
+    web::{check_range, check_text, is_http_url},
 };
 
 /// The largest price that a JavaScript number holds exactly.
@@ -83,8 +82,7 @@ impl VoucherFields {
         }
         let is_code = |code: &String| code.len() == 3 && code.bytes().all(|byte| byte.is_ascii_alphabetic());
         // A link in the storefront must not be able to run a script.
-        let is_page =
-            |url: &String| url.is_empty() || Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        let is_page = |url: &String| url.is_empty() || is_http_url(url);
         let only_for_sales = "belongs to a flash sale, which POST /voucher/seckill creates";
         let mistakes = [
             ("currency", !self.currency.as_ref().is_none_or(is_code), "must be three letters, such as EUR"),

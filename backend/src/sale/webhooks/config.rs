@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::Url;
 use ring::hmac;
 use serde::Deserialize;
+
+use crate::web::is_http_url;
 
 const MAX_WEBHOOKS: usize = 16;
 
@@ -41,7 +42,7 @@ impl Webhooks {
             if index >= MAX_WEBHOOKS {
                 return Err(at("url", &format!("there may be {MAX_WEBHOOKS} webhooks")));
             }
-            if !Url::parse(&webhook.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            if !is_http_url(&webhook.url) {
                 return Err(at("url", "must be an http:// or https:// URL"));
             }
             webhook.key().map_err(|cause| at("secret", cause))?;

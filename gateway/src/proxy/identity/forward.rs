@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::app::cache::CookiePolicy;
 use bytes::Bytes;
 use levee_shared::{Group, Stamp};
 
 use super::grant::Grant;
+use crate::app::cache::CookiePolicy;
 use crate::app::cache::{self, Cache, Content, Entry, FetchStart, Freshness, ResponseCacheControl, Stored, groups};
 use crate::app::http::pages::Problem;
 use crate::app::http::{PreparedResponse, Response, ResponseHead, Source, fields};

@@ -5,10 +5,10 @@
 
 use std::net::IpAddr;
 
-use crate::app::cache::CookiePolicy;
 use smallvec::SmallVec;
 
 use super::context::RequestContext;
+use crate::app::cache::CookiePolicy;
 use crate::app::http::{conditions, esi, fields};
 use crate::app::route::{RoutedRequest, headers, path};
 use crate::app::upstream::OutboundRequest;

@@ -17,20 +17,20 @@ const DRUPAL_HEADERS: [&str; 2] = ["Cache-Tags", "Purge-Cache-Tags"];
 const LIST_HEADERS: [&str; 4] = ["xkey", "xkey-purge", "xkey-softpurge", "Surrogate-Key"];
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Asked {
+pub(crate) struct PurgeRequest {
     pub purge: Purge,
     /// Why everything is purged, if less was asked for.
     pub widened: Option<String>,
 }
 
-impl From<Purge> for Asked {
+impl From<Purge> for PurgeRequest {
     fn from(purge: Purge) -> Self {
         Self { purge, widened: None }
     }
 }
 
 /// The error says why the request cannot be honoured.
-pub(crate) fn read(request: &Request<'_>) -> Result<Asked, String> {
+pub(crate) fn read(request: &Request<'_>) -> Result<PurgeRequest, String> {
     if let Some(asked) = by_tags(request)? {
         return Ok(asked);
     }
@@ -62,7 +62,7 @@ pub(crate) fn read(request: &Request<'_>) -> Result<Asked, String> {
 }
 
 /// `None` if the request has no header that names tags.
-fn by_tags(request: &Request<'_>) -> Result<Option<Asked>, String> {
+fn by_tags(request: &Request<'_>) -> Result<Option<PurgeRequest>, String> {
     let mut names = Vec::new();
     for header in request.headers {
         let (name, value) = (header.name, String::from_utf8_lossy(header.value));
@@ -86,7 +86,7 @@ fn by_tags(request: &Request<'_>) -> Result<Option<Asked>, String> {
 }
 
 /// FOSHttpCache's ban of a path, in which `X-Host` and `X-Url` are regular expressions. `None` if it has neither.
-fn by_location(request: &Request<'_>) -> Option<Asked> {
+fn by_location(request: &Request<'_>) -> Option<PurgeRequest> {
     let (hosts, path) = (text(request, "X-Host"), text(request, "X-Url"));
     hosts.as_ref().or(path.as_ref())?;
     // Without anchors a pattern also matches inside a longer host or path.
@@ -105,8 +105,8 @@ fn by_location(request: &Request<'_>) -> Option<Asked> {
     })
 }
 
-fn everything(cause: String) -> Asked {
-    Asked { purge: Purge::everything(), widened: Some(cause) }
+fn everything(cause: String) -> PurgeRequest {
+    PurgeRequest { purge: Purge::everything(), widened: Some(cause) }
 }
 
 fn matches_anything(pattern: &str) -> bool {

@@ -11,13 +11,13 @@ use time::format_description::well_known::Rfc3339;
 use super::page::Page;
 use super::state::Mode;
 use crate::app::http::client;
+use crate::app::http::secret;
 use crate::app::route::auth::AuthConfig;
 use crate::app::route::limit::Rate;
 
 /// The most visitors inside a room, whether or not it has `active`.
 pub(super) const MAX_ACTIVE: u64 = 1_000_000;
 const MAX_TICKETS_PER_ADDRESS: u32 = 10_000_000;
-const MIN_SECRET_LENGTH: usize = 16;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -89,12 +89,7 @@ impl RoomConfig {
         if !(1..=MAX_TICKETS_PER_ADDRESS).contains(&self.tickets_per_address) {
             return Err(("tickets_per_address", format!("must be from 1 to {MAX_TICKETS_PER_ADDRESS}")));
         }
-        if self.secret.as_ref().is_some_and(|secret| secret.len() < MIN_SECRET_LENGTH) {
-            return Err((
-                "secret",
-                format!("needs at least {MIN_SECRET_LENGTH} characters: try `openssl rand -hex 32`"),
-            ));
-        }
+        secret::check(self.secret.as_deref()).map_err(|cause| ("secret", cause))?;
         self.source.iter().try_for_each(|url| client::parse_url(url).map(drop)).map_err(|cause| ("source", cause))?;
         if self.source.is_some() && self.opens_at.is_some() {
             return Err(("opens_at", "with `source`, each listed room has its own".into()));

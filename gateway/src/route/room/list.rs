@@ -50,19 +50,22 @@ fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, 
 pub(super) struct Source {
     client: reqwest::Client,
     url: reqwest::Url,
+    sends_token: bool,
     token: Option<AdminToken>,
 }
 
 impl Source {
-    pub(super) fn new(url: &str, token: Option<AdminToken>) -> anyhow::Result<Self> {
+    pub(super) fn new(url: &str, sends_token: bool, token: Option<AdminToken>) -> anyhow::Result<Self> {
         let url = client::parse_url(url).map_err(anyhow::Error::msg)?;
-        Ok(Self { client: client::builder(url.scheme() == "https").timeout(TIMEOUT).build()?, url, token })
+        Ok(Self { client: client::builder(url.scheme() == "https").timeout(TIMEOUT).build()?, url, sends_token, token })
     }
 
     pub(super) async fn download(&self) -> anyhow::Result<Listing> {
-        let request = self.client.get(self.url.clone());
-        let request =
-            self.token.iter().fold(request, |request, token| request.header(AUTHORIZATION, token.header_value()));
+        let mut request = self.client.get(self.url.clone());
+        if self.sends_token {
+            let token = self.token.as_ref().context("send_admin_token is on, but LEVEE_ADMIN_TOKEN is not set")?;
+            request = request.header(AUTHORIZATION, token.header_value());
+        }
         let silent = |error| anyhow!("the source did not answer: {}", client::cause(error));
         let mut response = request.send().await.map_err(silent)?;
         ensure!(response.status() != 404, NoList);

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Instant, UNIX_EPOCH};
 
 use super::state::State;
-use super::store::{Report, Terms, Visit, Visited};
+use super::store::{Limits, Report, Visit, Visited};
 
 /// Beyond this many, further tickets are not counted against their address, and further users are not remembered.
 const MAX_HOLDERS: usize = 250_000;
@@ -23,7 +23,7 @@ pub(super) struct LocalStore {
     expiries: HashMap<u64, u64>,
     /// The same passes, by expiry.
     inside: BTreeSet<(u64, u64)>,
-    /// The passes that were inside before Redis went away, and until when they may last.
+    /// How many passes were in use before Redis went away, and when the last of them expires. Their ids are unknown.
     ghosts: (u64, u64),
     /// The places of the tickets that were exchanged, by id.
     used: HashMap<u64, u64>,
@@ -37,14 +37,14 @@ pub(super) struct LocalStore {
 
 impl LocalStore {
     /// `known` is the state that Redis last gave, with its clock brought up to date.
-    pub(super) fn new(known: Option<State>, terms: &Terms, has_fleet: bool) -> Self {
+    pub(super) fn new(known: Option<State>, limits: &Limits, has_fleet: bool) -> Self {
         let full_at = if known.is_some() { f64::MAX } else { 0.0 };
         let state = known.unwrap_or_else(|| {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
             State { line: now, is_provisional: has_fleet, now, nodes: 1, ..State::default() }
         });
         let (parts, (expiries, inside, used, addresses, tickets, users)) = (state.nodes.max(1), Default::default());
-        let (began, ghosts) = ((state.now, Instant::now()), (state.inside / parts, state.now + terms.pass_ms));
+        let (began, ghosts) = ((state.now, Instant::now()), (state.inside / parts, state.now + limits.pass_ms));
         let mut store = Self {
             tidied_at: state.now,
             state,
@@ -59,22 +59,22 @@ impl LocalStore {
             tickets,
             users,
         };
-        store.full_at = store.state.now as f64 + store.refill_time(&store.share(terms));
+        store.full_at = store.state.now as f64 + store.refill_time(&store.share(limits));
         store
     }
 
-    fn share(&self, terms: &Terms) -> Terms {
+    fn share(&self, limits: &Limits) -> Limits {
         let parts = self.parts as f64;
-        Terms {
-            interval_ms: terms.interval_ms * parts,
-            burst: (terms.burst / parts).max(1.0),
-            seats: terms.seats.div_ceil(self.parts),
-            ..*terms
+        Limits {
+            interval_ms: limits.interval_ms * parts,
+            burst: (limits.burst / parts).max(1.0),
+            seats: limits.seats.div_ceil(self.parts),
+            ..*limits
         }
     }
 
-    /// Brings the clock and all that depends on it up to date, and returns this store's share of the terms.
-    fn begin(&mut self, terms: &Terms) -> Terms {
+    /// Brings the clock and all that depends on it up to date, and returns this store's share of the limits.
+    fn begin(&mut self, limits: &Limits) -> Limits {
         let now = self.began.0 + self.began.1.elapsed().as_millis() as u64;
         self.state.now = now;
         while let Some(&(_, id)) = self.inside.first().filter(|(expires, _)| *expires <= now) {
@@ -83,18 +83,18 @@ impl LocalStore {
         if now >= self.ghosts.1 {
             self.ghosts.0 = 0;
         }
-        if now >= terms.opens_at {
+        if now >= limits.opens_at {
             self.state.shuffled.get_or_insert(self.state.issued);
         }
-        self.share(terms)
+        self.share(limits)
     }
 
-    fn refill_time(&self, terms: &Terms) -> f64 {
-        (self.full_at - self.state.now as f64).clamp(0.0, terms.burst * terms.interval_ms)
+    fn refill_time(&self, limits: &Limits) -> f64 {
+        (self.full_at - self.state.now as f64).clamp(0.0, limits.burst * limits.interval_ms)
     }
 
-    fn tokens(&self, terms: &Terms) -> f64 {
-        terms.burst - self.refill_time(terms) / terms.interval_ms
+    fn tokens(&self, limits: &Limits) -> f64 {
+        limits.burst - self.refill_time(limits) / limits.interval_ms
     }
 
     fn count_inside(&self) -> u64 {
@@ -115,11 +115,11 @@ impl LocalStore {
     }
 
     pub(super) fn visit(&mut self, visit: &Visit) -> Visited {
-        let terms = self.begin(&visit.terms);
+        let limits = self.begin(&visit.limits);
         let (line, now) = (self.state.line, self.state.now);
         match self.users.get(&visit.user) {
             Some(&(id, ..)) if self.expiries.contains_key(&id) => {
-                self.seat(id, now + terms.pass_ms);
+                self.seat(id, now + limits.pass_ms);
                 return Visited::Admitted { id };
             }
             Some(&(id, Some(number), _)) if visit.place.is_none() && visit.expired_number != Some(number) => {
@@ -127,15 +127,15 @@ impl LocalStore {
             }
             _ => {}
         }
-        let lacking = 1.0 + visit.kept_tokens / self.parts as f64 - self.tokens(&terms);
-        let is_full = self.count_inside() + visit.kept_seats / self.parts >= terms.seats;
-        let wait = if lacking > 1e-6 { (lacking * terms.interval_ms).ceil() as u64 } else { is_full.into() };
+        let lacking = 1.0 + visit.kept_tokens / self.parts as f64 - self.tokens(&limits);
+        let is_full = self.count_inside() + visit.kept_seats / self.parts >= limits.seats;
+        let wait = if lacking > 1e-6 { (lacking * limits.interval_ms).ceil() as u64 } else { is_full.into() };
         match visit.place {
             Some(_) if self.used.contains_key(&visit.id) => {
                 let is_recent = self
                     .expiries
                     .get(&visit.id)
-                    .is_some_and(|expires| expires + visit.just_used_ms > now + terms.pass_ms);
+                    .is_some_and(|expires| expires + visit.just_used_ms > now + limits.pass_ms);
                 return if is_recent { Visited::JustUsed } else { Visited::Used };
             }
             Some(_) if wait > 0 => return Visited::DoorClosed { for_ms: wait },
@@ -146,9 +146,9 @@ impl LocalStore {
             None if wait == 0 && visit.walk_in_up_to.is_some_and(|up_to| self.state.issued <= up_to) => {}
             None => return self.issue(visit),
         }
-        self.full_at = now as f64 + self.refill_time(&terms) + terms.interval_ms;
+        self.full_at = now as f64 + self.refill_time(&limits) + limits.interval_ms;
         self.state.admitted += self.parts;
-        self.seat(visit.id, now + terms.pass_ms);
+        self.seat(visit.id, now + limits.pass_ms);
         self.remember_user(visit, None);
         Visited::Admitted { id: visit.id }
     }
@@ -185,9 +185,9 @@ impl LocalStore {
         if let Some(known) = report.known {
             (self.state.pace, self.state.controls) = (known.pace, known.controls);
         }
-        let terms = self.begin(&report.terms);
+        let limits = self.begin(&report.limits);
         // After a rise of the rate, the bucket must not take as long to fill as it would have at the old one.
-        self.full_at = self.state.now as f64 + self.refill_time(&terms);
+        self.full_at = self.state.now as f64 + self.refill_time(&limits);
         if report.is_blocked {
             self.state.blocked_at = self.state.now;
         }
@@ -200,7 +200,7 @@ impl LocalStore {
         if self.state.now >= self.tidied_at + TIDY_EVERY_MS {
             self.tidy();
         }
-        State { inside: self.count_inside() * self.parts, tokens: self.tokens(&terms), ..self.state.clone() }
+        State { inside: self.count_inside() * self.parts, tokens: self.tokens(&limits), ..self.state.clone() }
     }
 
     fn tidy(&mut self) {

@@ -10,9 +10,10 @@ const PERIOD: f64 = 2.0;
 /// The boost grows while fewer than this share of the possible admissions happen.
 const WELL_USED: f64 = 0.8;
 const MAX_BOOST: f64 = 1000.0;
-/// The time constants, in seconds, with which hope fades that a called ticket comes, and the measured speed adapts.
-const PATIENCE: f64 = 4.0;
-const MEMORY: f64 = 30.0;
+/// Called tickets that have not come are expected less and less. This is the time constant of that decay, in seconds.
+const NO_SHOW_DECAY: f64 = 4.0;
+/// The time constant of the moving average of the line's speed, in seconds.
+const SMOOTHING: f64 = 30.0;
 /// A late tick must not call a crowd at once.
 const MAX_STEP: f64 = 0.5;
 
@@ -24,7 +25,7 @@ pub(super) struct Pace {
     cursor: f64,
     /// Tickets with a place below this were called too long ago, and have expired.
     pub floor: u64,
-    /// The next floor, and since when it has been called.
+    /// An earlier place of the cursor, and when it was there. Once that is long enough ago, it becomes the floor.
     mark: u64,
     marked_at: u64,
     /// The cursor runs at the rate times one plus this.
@@ -75,7 +76,7 @@ impl Pace {
         let arrivals = room.redeemed.saturating_sub(self.redeemed) as f64;
         (self.at, self.redeemed) = (room.now.max(self.at), room.redeemed);
         self.expected =
-            Some(self.expected * (-elapsed / PATIENCE).exp() - arrivals).filter(|&it| it > 0.1).unwrap_or(0.0);
+            Some(self.expected * (-elapsed / NO_SHOW_DECAY).exp() - arrivals).filter(|&it| it > 0.1).unwrap_or(0.0);
         // Time in which nobody could enter does not count against a called ticket.
         if !room.is_calling || room.is_blocked {
             self.marked_at = (self.marked_at + (elapsed * 1000.0) as u64).min(room.now);
@@ -131,7 +132,8 @@ impl Pace {
         let (by_rate, stay) = (room.rate * (1.0 + self.boost), room.stay_ms as f64 / 1000.0);
         let [recent, lasting] = self.measured.unwrap_or([by_rate.min(room.seats as f64 / stay); 2]);
         let average = |speed: f64, memory: f64| speed + (moved - speed * step) / memory;
-        self.measured = is_short_of_seats.then(|| [average(recent, MEMORY), average(lasting, MEMORY.max(4.0 * stay))]);
+        self.measured =
+            is_short_of_seats.then(|| [average(recent, SMOOTHING), average(lasting, SMOOTHING.max(4.0 * stay))]);
         self.speed = self.measured.map_or(by_rate, |[recent, lasting]| recent.max(lasting).min(by_rate));
     }
 

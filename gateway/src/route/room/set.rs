@@ -9,8 +9,8 @@ use arc_swap::ArcSwap;
 use levee_shared::{AdminToken, Group, PurgeLog, Redis, Stamp, restart_on_panic};
 use parking_lot::Mutex;
 
+use super::admission::Room;
 use super::config::{RoomConfig, Settings};
-use super::door::Room;
 use super::list::{Listing, NoList, Source};
 use super::page::Page;
 use super::token::Token;
@@ -77,7 +77,6 @@ impl Rooms {
             let old = previous
                 .and_then(|old| old.0.get(name))
                 .filter(|old| old.secret == secret && old.source.is_some() == config.source.is_some());
-            let sent = token.filter(|_| config.send_admin_token).cloned();
             let is_known = old.is_some_and(|old| old.list.load().is_known);
             let (rate, rooms) = (config.pass_rate, old.map(|old| old.list.load().rooms.clone()).unwrap_or_default());
             anyhow::Ok(RoomSet {
@@ -85,7 +84,11 @@ impl Rooms {
                 page: Page::read(config.page.as_deref()).map_err(anyhow::Error::msg)?,
                 refused: old.map_or_else(|| Arc::new(ExpiryTable::new(REFUSED_KEYS)), |old| old.refused.clone()),
                 passes: Buckets::new(rate.interval(), rate.count(), BUCKET_KEYS),
-                source: config.source.as_ref().map(|url| Source::new(url, sent)).transpose()?,
+                source: config
+                    .source
+                    .as_ref()
+                    .map(|url| Source::new(url, config.send_admin_token, token.cloned()))
+                    .transpose()?,
                 list: ArcSwap::from_pointee(List { rooms, is_known, ..List::default() }),
                 config: config.clone(),
                 name: name.clone(),

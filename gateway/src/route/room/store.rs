@@ -17,7 +17,7 @@ pub(super) const JUST_USED_MS: u64 = 3_000;
 
 /// The room's limits, which come with every request.
 #[derive(Clone, Copy, Serialize)]
-pub(super) struct Terms {
+pub(super) struct Limits {
     /// 0 if it is open from the start.
     pub opens_at: u64,
     /// The time that one token takes to refill, and the tokens in a full bucket.
@@ -27,12 +27,12 @@ pub(super) struct Terms {
     pub pass_ms: u64,
 }
 
-/// Somebody at the door.
+/// A visitor who asks to be admitted.
 #[derive(Serialize)]
 pub(super) struct Visit {
     #[serde(flatten)]
-    pub terms: Terms,
-    /// That of the ticket to exchange, or else one for a new ticket or pass.
+    pub limits: Limits,
+    /// The id of the ticket to exchange. For a newcomer, the id that their ticket or pass will get.
     #[serde(serialize_with = "as_text")]
     pub id: u64,
     /// The place of the ticket to exchange. `None` for a newcomer.
@@ -86,7 +86,7 @@ pub(super) enum Visited {
 #[derive(Serialize)]
 pub(super) struct Report<'a> {
     #[serde(flatten)]
-    pub terms: Terms,
+    pub limits: Limits,
     /// `None` on a node that has just started.
     #[serde(skip)]
     pub known: Option<&'a State>,
@@ -106,7 +106,7 @@ fn as_text<S: Serializer>(id: &u64, out: S) -> Result<S::Ok, S::Error> {
     out.collect_str(id)
 }
 
-impl Terms {
+impl Limits {
     pub(super) fn new(settings: &super::config::Settings, opens_at: Option<u64>) -> Self {
         let (interval_ms, burst) = (1000.0 / settings.rate.each_second(), settings.rate.count().into());
         Self {
@@ -121,24 +121,24 @@ impl Terms {
 
 impl Visit {
     pub(super) fn arriving(address: u64, user: u64, view: &View) -> Self {
-        let (state, terms) = (&view.state, Terms::new(&view.settings, view.opens_at));
+        let (state, limits) = (&view.state, Limits::new(&view.settings, view.opens_at));
         let (called, expected) = (state.pace.called(), state.pace.expected.round());
-        let until_open = terms.opens_at.saturating_sub(view.clock(Instant::now()));
+        let until_open = limits.opens_at.saturating_sub(view.clock(Instant::now()));
         Self {
             id: rand::random(),
             place: None,
             walk_in_up_to: (view.is_admitting() && !view.is_blocked()).then_some(called),
-            kept_tokens: expected.min((terms.burst / 2.0).ceil()),
+            kept_tokens: expected.min((limits.burst / 2.0).ceil()),
             kept_seats: expected as u64,
             tickets_per_address: view.settings.tickets_per_address,
             // A shuffled ticket may have any place among the shuffled ones.
             waiting_from: if state.shuffled.is_some_and(|shuffled| called >= shuffled) { called } else { 0 },
             max_issued: called + MAX_WAITING,
             holder_ms: until_open + TICKET_MS,
-            admitted_ms: HOUR_MS + terms.pass_ms,
+            admitted_ms: HOUR_MS + limits.pass_ms,
             expired_number: None,
             just_used_ms: JUST_USED_MS,
-            terms,
+            limits,
             user,
             address,
         }

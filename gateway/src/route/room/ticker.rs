@@ -15,7 +15,7 @@ use super::fleet_store::FleetStore;
 use super::local_store::LocalStore;
 use super::pace::Conditions;
 use super::state::{Change, State};
-use super::store::{Report, Terms, Visit, Visited};
+use super::store::{Limits, Report, Visit, Visited};
 use super::view::View;
 use crate::app::route::expiry_table::{ExpiryTable, nanos};
 
@@ -123,9 +123,9 @@ impl Ticker {
             View::new(state, &configured, self.opens_at, &self.shuffle_key, failure.is_none())
         };
         let report = Report {
-            terms: known
+            limits: known
                 .as_ref()
-                .map_or_else(|| Terms::new(&configured, self.opens_at), |it| Terms::new(&it.settings, it.opens_at)),
+                .map_or_else(|| Limits::new(&configured, self.opens_at), |it| Limits::new(&it.settings, it.opens_at)),
             known: known.as_ref().map(|view| &view.state),
             issued: self.issued.swap(0, Relaxed),
             lead_ms: LEAD_AFTER_ABSENCE_MS,
@@ -139,8 +139,8 @@ impl Ticker {
         let mut view = view_of(state, &failure);
         view.state.pace = stored_pace.advance(&conditions(&view));
         if view.state.controls != stored_controls || !(stored_pace.is_at_rest() && view.state.pace.is_at_rest()) {
-            let (terms, known) = (Terms::new(&view.settings, view.opens_at), Some(&view.state));
-            let report = Report { terms, known, issued: 0, lead_ms: 0, is_blocked: false, renewed: &[], ended: &[] };
+            let (limits, known) = (Limits::new(&view.settings, view.opens_at), Some(&view.state));
+            let report = Report { limits, known, issued: 0, lead_ms: 0, is_blocked: false, renewed: &[], ended: &[] };
             let state = self.exchange(&report, &mut failure).await;
             view = view_of(state, &failure);
         }
@@ -168,13 +168,13 @@ impl Ticker {
                 Err(_) => {}
             }
         }
-        self.with_local(&report.terms, |store| store.tick(report))
+        self.with_local(&report.limits, |store| store.tick(report))
     }
 
-    fn with_local<T>(&self, terms: &Terms, action: impl FnOnce(&mut LocalStore) -> T) -> T {
+    fn with_local<T>(&self, limits: &Limits, action: impl FnOnce(&mut LocalStore) -> T) -> T {
         let known =
             || self.view.load().as_ref().map(|view| State { now: view.clock(Instant::now()), ..view.state.clone() });
-        action(self.local.lock().get_or_insert_with(|| LocalStore::new(known(), terms, self.fleet.is_some())))
+        action(self.local.lock().get_or_insert_with(|| LocalStore::new(known(), limits, self.fleet.is_some())))
     }
 
     pub(super) async fn visit(&self, visit: &Visit, view: &View) -> Visited {
@@ -211,7 +211,7 @@ impl Ticker {
                 return visited;
             }
         }
-        self.with_local(&visit.terms, |store| store.visit(visit))
+        self.with_local(&visit.limits, |store| store.visit(visit))
     }
 
     pub(super) fn renew(&self, id: u64, expires: u64) {

@@ -7,11 +7,11 @@ use levee_shared::AdminToken;
 use rustls::pki_types::DnsName;
 use serde::Deserialize;
 
+use crate::app::http::secret;
 use crate::app::http::{client, pem};
 
 /// Let's Encrypt's limit for one certificate.
 const MAX_DOMAINS: usize = 100;
-const MIN_SECRET_LENGTH: usize = 16;
 
 #[derive(Clone, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
@@ -75,12 +75,7 @@ impl AcmeConfig {
         if self.storage.exists() && !self.storage.is_dir() {
             return Err(("storage", format!("{} is not a folder", self.storage.display())));
         }
-        if self.secret.as_ref().is_some_and(|secret| secret.len() < MIN_SECRET_LENGTH) {
-            return Err((
-                "secret",
-                format!("needs at least {MIN_SECRET_LENGTH} characters: try `openssl rand -hex 32`"),
-            ));
-        }
+        secret::check(self.secret.as_deref()).map_err(|cause| ("secret", cause))?;
         self.ca_file.iter().try_for_each(|file| pem::certificates(file).map(drop)).map_err(|cause| ("ca_file", cause))
     }
 }

@@ -106,7 +106,7 @@ impl Reporter {
         let started_ms = clock_ms();
         Self {
             id: format!("{:016x}", rand::random::<u64>()),
-            name: format!("{}:{}", hostname::get().unwrap_or_default().to_string_lossy(), public_port),
+            name: format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), public_port),
             started_ms,
             snapshots: [(Instant::now(), CounterSnapshot::default())].into(),
             last: Counts::default(),

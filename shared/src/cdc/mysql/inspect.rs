@@ -29,7 +29,7 @@ pub(super) async fn run(
         Err(error) if is_access_denied(&error) => {
             let grant =
                 format!("GRANT {} ON *.* TO {user};", if is_mariadb { "BINLOG MONITOR" } else { "REPLICATION CLIENT" });
-            findings.push(Fatal.of("the user may not ask for the binary log's position").mend(grant));
+            findings.push(Fatal.of("the user may not ask for the binary log's position").with_fix(grant));
             None
         }
         status => status?,
@@ -51,7 +51,7 @@ pub(super) async fn run(
 
 pub(super) async fn may_not_stream(connection: &mut Conn) -> anyhow::Result<Finding> {
     let grant = format!("GRANT REPLICATION SLAVE ON *.* TO {};", user(connection).await?);
-    Ok(Fatal.of("the user may not read the binary log").mend(grant))
+    Ok(Fatal.of("the user may not read the binary log").with_fix(grant))
 }
 
 /// The account, quoted for a `GRANT`.
@@ -88,17 +88,17 @@ fn of_settings(settings: &HashMap<String, String>, is_mariadb: bool) -> Vec<Find
             modes.iter().skip_while(|mode| **mode != get("gtid_mode")).skip(1).map(|mode| set("gtid_mode", mode));
         let statements = Vec::from_iter([set("enforce_gtid_consistency", "ON")].into_iter().chain(steps));
         let text = "gtid_mode is not ON, so Levee cannot tell when a row is visible. With replicas, take each step on all servers";
-        findings.push(Fatal.of(text).mend(statements.join(" ")));
+        findings.push(Fatal.of(text).with_fix(statements.join(" ")));
     }
     let coarse = "so writes purge whole tables. Open connections keep the old setting";
     for (name, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL"), ("log_bin_compress", "OFF")] {
         if ![wanted, ""].contains(&get(name)) {
-            findings.push(Error.of(format!("{name} is {}, {coarse}", get(name))).mend(set(name, wanted)));
+            findings.push(Error.of(format!("{name} is {}, {coarse}", get(name))).with_fix(set(name, wanted)));
         }
     }
     if !["FULL", ""].contains(&get("binlog_row_metadata")) {
         let text = "binlog_row_metadata is not FULL, so the log has no column names and Levee has to go by their order";
-        findings.push(Warning.of(text).mend(set("binlog_row_metadata", "FULL")));
+        findings.push(Warning.of(text).with_fix(set("binlog_row_metadata", "FULL")));
     }
     findings
 }
@@ -116,7 +116,7 @@ async fn of_table(
         return match connection.query_drop(format!("SELECT 1 FROM {quoted} LIMIT 0")).await.map_err(plain) {
             Err(error) if is_access_denied(&error) => {
                 let text = format!("the user may not see {name}, or no table has that name in that case");
-                Ok(vec![Fatal.of(text).mend(format!("GRANT SELECT ON {quoted} TO {user};"))])
+                Ok(vec![Fatal.of(text).with_fix(format!("GRANT SELECT ON {quoted} TO {user};"))])
             }
             Err(error) if !server_code(&error).is_some_and(|code| NO_SUCH_TABLE.contains(&code)) => Err(error),
             _ => Ok(vec![Fatal.of(format!("there is no table {:?} in the database {:?}", parts.1, parts.0))]),

@@ -3,7 +3,7 @@
 //! It is not parsed. A statement that mentions a table is taken to change all of its rows.
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Statement<'a> {
+pub(in crate::cdc) enum Statement<'a> {
     Begin,
     /// A rollback is logged too, if it could not undo everything.
     End,
@@ -20,7 +20,7 @@ pub(super) enum Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    pub(super) fn parse(text: &'a str) -> Self {
+    pub(in crate::cdc) fn parse(text: &'a str) -> Self {
         let rest = without_leading_comments(text);
         let first = Vec::from_iter(words(rest).take(2).map(str::to_ascii_uppercase));
         let xid = || rest.splitn(3, ' ').nth(2).unwrap_or_default().trim();
@@ -59,12 +59,12 @@ fn without_leading_comments(text: &str) -> &str {
 }
 
 /// Whether a statement that ran with `default_schema` can refer to anything in `schema`.
-pub(super) fn is_in_schema(text: &str, default_schema: &str, schema: &str) -> bool {
+pub(in crate::cdc) fn is_in_schema(text: &str, default_schema: &str, schema: &str) -> bool {
     default_schema.eq_ignore_ascii_case(schema) || mentions(text, schema)
 }
 
 /// Whether a definition may have changed a table, given that it [can refer](is_in_schema) to its schema.
-pub(super) fn may_redefine(text: &str, schema: &str, table: &str) -> bool {
+pub(in crate::cdc) fn may_redefine(text: &str, schema: &str, table: &str) -> bool {
     let is_of_schema =
         || words(text).take(6).any(|word| ["DATABASE", "SCHEMA"].iter().any(|it| word.eq_ignore_ascii_case(it)));
     mentions(text, table)

@@ -2,8 +2,8 @@
 
 use postgres_protocol::escape::escape_literal;
 
+use super::client::Client;
 use super::pgoutput::Followed;
-use super::wire::Wire;
 use crate::cdc::source::Table;
 
 /// A table, or one of its partitions.
@@ -63,7 +63,7 @@ pub(super) fn definition_query(table: &Table, publication: &str) -> String {
 }
 
 impl Definition {
-    pub(super) async fn read(wire: &mut Wire, table: &Table, publication: &str) -> anyhow::Result<Self> {
+    pub(super) async fn read(client: &mut Client, table: &Table, publication: &str) -> anyhow::Result<Self> {
         let (tree, publication) = (with_tree(table), escape_literal(publication));
         // Only PostgreSQL 15 and later have `rowfilter`, hence the way through JSON.
         let relations = format!(
@@ -85,7 +85,7 @@ impl Definition {
              WHERE depth = 0 AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         );
         let mut definition = Self { relations: Vec::new(), columns: Vec::new() };
-        for row in wire.rows(&relations).await? {
+        for row in client.rows(&relations).await? {
             let [oid, name, kind, is_logged, is_owned, is_published, is_filtered, identity] = row;
             let [is_logged, is_owned, is_published, is_filtered] =
                 [is_logged, is_owned, is_published, is_filtered].map(|it| it == "t");
@@ -101,7 +101,7 @@ impl Definition {
                 identity,
             });
         }
-        for [name, kind, is_usable] in wire.rows(&columns).await? {
+        for [name, kind, is_usable] in client.rows(&columns).await? {
             definition.columns.push(Column { name, kind, is_usable: is_usable == "t" });
         }
         Ok(definition)

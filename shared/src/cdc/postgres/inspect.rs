@@ -4,22 +4,22 @@ use anyhow::Context;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use super::catalog::{Definition, Relation};
-use super::wire::{APPLICATION, Wire};
+use super::client::{APPLICATION, Client};
 use crate::cdc::finding::Finding;
 use crate::cdc::finding::Severity::{Error, Fatal, Warning};
 use crate::cdc::source::{Source, Table};
 
 const OLDEST_VERSION: u32 = 13;
 
-pub(super) async fn run(wire: &mut Wire, source: &Source, may_create: bool) -> anyhow::Result<Vec<Finding>> {
-    let version: u32 = wire.row("SHOW server_version_num").await?.concat().parse()?;
+pub(super) async fn run(client: &mut Client, source: &Source, may_create: bool) -> anyhow::Result<Vec<Finding>> {
+    let version: u32 = client.row("SHOW server_version_num").await?.concat().parse()?;
     if version / 10_000 < OLDEST_VERSION {
         return Ok(vec![Fatal.of(format!("Levee needs PostgreSQL {OLDEST_VERSION} or later"))]);
     }
-    let mut findings = of_server(wire, source).await?;
+    let mut findings = of_server(client, source).await?;
     let mut unpublished = Vec::new();
     for table in &source.tables {
-        let definition = Definition::read(wire, table, &source.publication).await?;
+        let definition = Definition::read(client, table, &source.publication).await?;
         findings.extend(of_table(table, &definition));
         let mut relations = definition.relations.into_iter();
         let Some(root) = relations.next().filter(|root| matches!(&*root.kind, "r" | "p")) else { continue };
@@ -32,7 +32,7 @@ pub(super) async fn run(wire: &mut Wire, source: &Source, may_create: bool) -> a
             findings.push(
                 Fatal
                     .of(format!("the publication would not show that a partition of {} is truncated", root.name))
-                    .mend(statement),
+                    .with_fix(statement),
             );
             continue;
         }
@@ -44,20 +44,20 @@ pub(super) async fn run(wire: &mut Wire, source: &Source, may_create: bool) -> a
             unpublished.extend(missing);
         }
     }
-    let Some((statement, is_allowed)) = publishing(wire, source, &unpublished, &mut findings).await? else {
+    let Some((statement, is_allowed)) = publishing(client, source, &unpublished, &mut findings).await? else {
         return Ok(findings);
     };
     if !is_allowed {
         let text = format!("the publication {} lacks tables, and only their owner may add them", source.publication);
-        findings.push(Fatal.of(text).mend(statement));
+        findings.push(Fatal.of(text).with_fix(statement));
     } else if may_create && findings.iter().all(|finding| finding.severity != Fatal) {
-        wire.query(&statement).await.with_context(|| format!("cannot run {statement}"))?;
+        client.query(&statement).await.with_context(|| format!("cannot run {statement}"))?;
         tracing::info!(database = source.name, "ran {statement}");
     }
     Ok(findings)
 }
 
-async fn of_server(wire: &mut Wire, source: &Source) -> anyhow::Result<Vec<Finding>> {
+async fn of_server(client: &mut Client, source: &Source) -> anyhow::Result<Vec<Finding>> {
     let select = format!(
         "SELECT current_setting('wal_level'), pg_is_in_recovery(), current_setting('synchronous_standby_names'),
              current_setting('max_slot_wal_keep_size'), current_setting('max_replication_slots'),
@@ -67,18 +67,18 @@ async fn of_server(wire: &mut Wire, source: &Source) -> anyhow::Result<Vec<Findi
         escape_literal(&source.slot)
     );
     let [level, is_standby, standbys, kept, max_slots, other_slots, role, may_replicate] =
-        wire.rows(&select).await?.pop().context("the server gave no settings")?;
+        client.rows(&select).await?.pop().context("the server gave no settings")?;
     let mut findings = Vec::new();
     if is_standby == "t" {
         findings.push(Fatal.of("this server is a standby: give the primary's URL"));
     }
     if level != "logical" {
         let text = format!("wal_level is {level}. This statement takes effect only when the server is restarted");
-        findings.push(Fatal.of(text).mend("ALTER SYSTEM SET wal_level = logical;"));
+        findings.push(Fatal.of(text).with_fix("ALTER SYSTEM SET wal_level = logical;"));
     }
     if may_replicate != "t" {
         findings.push(
-            Fatal.of(format!("the role {role} may not replicate")).mend(format!("ALTER ROLE {role} REPLICATION;")),
+            Fatal.of(format!("the role {role} may not replicate")).with_fix(format!("ALTER ROLE {role} REPLICATION;")),
         );
     }
     let other_slots: u32 = other_slots.parse()?;
@@ -87,7 +87,7 @@ async fn of_server(wire: &mut Wire, source: &Source) -> anyhow::Result<Vec<Findi
         findings.push(
             Fatal
                 .of("no replication slot is free, and the server must be restarted once more are allowed")
-                .mend(statement),
+                .with_fix(statement),
         );
     }
     // A commit would wait for Levee, and Levee for the commit to become visible.
@@ -97,13 +97,14 @@ async fn of_server(wire: &mut Wire, source: &Source) -> anyhow::Result<Vec<Findi
         findings.push(
             Fatal
                 .of(text)
-                .mend("ALTER SYSTEM SET synchronous_standby_names = 'YOUR_STANDBY'; SELECT pg_reload_conf();"),
+                .with_fix("ALTER SYSTEM SET synchronous_standby_names = 'YOUR_STANDBY'; SELECT pg_reload_conf();"),
         );
     }
     if kept == "-1" {
         let text = "max_slot_wal_keep_size is unlimited, so the server's disk fills up if Levee stops for good";
-        findings
-            .push(Warning.of(text).mend("ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();"));
+        findings.push(
+            Warning.of(text).with_fix("ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();"),
+        );
     }
     Ok(findings)
 }
@@ -138,7 +139,7 @@ fn of_table(table: &Table, definition: &Definition) -> Vec<Finding> {
     {
         let full_identity = format!("ALTER TABLE {name} REPLICA IDENTITY FULL;");
         if !is_logged {
-            findings.push(Fatal.of(format!("{name} is unlogged")).mend(format!("ALTER TABLE {name} SET LOGGED;")));
+            findings.push(Fatal.of(format!("{name} is unlogged")).with_fix(format!("ALTER TABLE {name} SET LOGGED;")));
         }
         if *is_filtered {
             findings.push(Fatal.of(format!("the publication has only some rows of {name}: use one without a WHERE")));
@@ -147,12 +148,12 @@ fn of_table(table: &Table, definition: &Definition) -> Vec<Finding> {
             Vec::from_iter(usable.iter().filter(|it| !identity.contains(it)).map(|it| format!("{name}.{it}")));
         if identity.is_empty() {
             let text = format!("{name} has no primary key, so publishing it would make its updates and deletes fail");
-            findings.push(Fatal.of(text).mend(full_identity));
+            findings.push(Fatal.of(text).with_fix(full_identity));
         } else if !lacking.is_empty() {
             let columns = lacking.join(", ");
             let text =
                 format!("the log lacks the old values of {columns}, so each update or delete purges the whole table");
-            findings.push(Error.of(text).mend(full_identity));
+            findings.push(Error.of(text).with_fix(full_identity));
         }
     }
     findings
@@ -160,7 +161,7 @@ fn of_table(table: &Table, definition: &Definition) -> Vec<Finding> {
 
 /// The statement that publishes these tables, and whether this role may run it. `None` if none is needed.
 async fn publishing(
-    wire: &mut Wire,
+    client: &mut Client,
     source: &Source,
     tables: &[Relation],
     findings: &mut Vec<Finding>,
@@ -171,12 +172,13 @@ async fn publishing(
          FROM (SELECT) AS one LEFT JOIN pg_publication ON pubname = {}",
         escape_literal(&source.publication)
     );
-    let [exists, is_complete, is_allowed] = wire.rows(&select).await?.pop().context("the server gave no row")?;
+    let [exists, is_complete, is_allowed] = client.rows(&select).await?.pop().context("the server gave no row")?;
     let publication = escape_identifier(&source.publication);
     if is_complete == "f" {
         let statement = format!("ALTER PUBLICATION {publication} SET (publish = 'insert, update, delete, truncate');");
-        findings
-            .push(Fatal.of(format!("the publication {publication} leaves out some kinds of change")).mend(statement));
+        findings.push(
+            Fatal.of(format!("the publication {publication} leaves out some kinds of change")).with_fix(statement),
+        );
     }
     let mut names = Vec::from_iter(tables.iter().map(|table| &*table.name));
     names.sort_unstable();

@@ -10,7 +10,7 @@ use crate::cdc::batch::{Batch, CommitId, Row, RowChange};
 const BPCHAR: u32 = 1042;
 
 /// A table to follow.
-pub(super) struct Followed {
+pub(in crate::cdc) struct Followed {
     /// The table itself and its partitions.
     pub relations: Vec<u32>,
     /// `None` if a column's type cannot be used, so that no row can be named.
@@ -37,23 +37,23 @@ enum Cell<'a> {
 /// A followed table's index and its columns in one relation. `None` if one of them is missing.
 type Layout = (usize, Option<Vec<Column>>);
 
-pub(super) struct Decoder {
+pub(in crate::cdc) struct Decoder {
     tables: Vec<Followed>,
     layouts: HashMap<u32, Vec<Layout>>,
     xid: Option<u32>,
 }
 
 impl Decoder {
-    pub(super) fn new(tables: Vec<Followed>) -> Self {
+    pub(in crate::cdc) fn new(tables: Vec<Followed>) -> Self {
         Self { tables, layouts: HashMap::new(), xid: None }
     }
 
-    pub(super) fn is_in_transaction(&self) -> bool {
+    pub(in crate::cdc) fn is_in_transaction(&self) -> bool {
         self.xid.is_some()
     }
 
     /// `None` if the message is malformed.
-    pub(super) fn decode(&mut self, mut message: &[u8], batch: &mut Batch) -> Option<()> {
+    pub(in crate::cdc) fn decode(&mut self, mut message: &[u8], batch: &mut Batch) -> Option<()> {
         match message.try_get_u8().ok()? {
             b'B' => self.xid = Some(message.get(16..)?.try_get_u32().ok()?),
             b'C' => batch.commit(message.get(9..)?.try_get_u64().ok()?, CommitId::Xid(self.xid.take()?)),

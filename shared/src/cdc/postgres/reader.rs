@@ -8,8 +8,8 @@ use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend::CopyData;
 use tokio::time::{Instant, timeout_at};
 
+use super::client::{Client, Received, ServerError};
 use super::pgoutput::Decoder;
-use super::wire::{Received, ServerError, Wire};
 use crate::cdc::batch::Batch;
 use crate::cdc::database::PositionLost;
 
@@ -18,7 +18,7 @@ const REPORT_EVERY: Duration = Duration::from_secs(1);
 const MAX_UNANSWERED_REPORTS: u32 = 60;
 
 pub(in crate::cdc) struct Reader {
-    wire: Wire,
+    client: Client,
     decoder: Decoder,
     /// Everything up to here is purged.
     purged: u64,
@@ -30,9 +30,9 @@ pub(in crate::cdc) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(wire: Wire, decoder: Decoder, position: u64) -> Self {
+    pub(super) fn new(client: Client, decoder: Decoder, position: u64) -> Self {
         let next_report = Instant::now() + REPORT_EVERY;
-        Self { wire, decoder, purged: position, purged_earlier: position, next_report, unanswered_reports: 0 }
+        Self { client, decoder, purged: position, purged_earlier: position, next_report, unanswered_reports: 0 }
     }
 
     pub(in crate::cdc) fn confirm(&mut self, position: u64) {
@@ -46,7 +46,7 @@ impl Reader {
             (self.purged_earlier, self.next_report) = (self.purged, Instant::now() + REPORT_EVERY);
             self.unanswered_reports += 1;
         }
-        let Ok(received) = timeout_at(self.next_report, self.wire.receive()).await else { return Ok(()) };
+        let Ok(received) = timeout_at(self.next_report, self.client.receive()).await else { return Ok(()) };
         self.unanswered_reports = 0;
         match received {
             Ok(Received::Message(Message::CopyData(body))) => self.apply(body.data(), batch),
@@ -96,7 +96,7 @@ impl Reader {
         // Written, flushed, applied, and a time that the server only shows.
         [position, position, position, 0].into_iter().for_each(|field| update.put_u64(field));
         update.put_u8(wants_reply.into());
-        CopyData::new(&update[..])?.write(&mut self.wire.outgoing);
+        CopyData::new(&update[..])?.write(&mut self.client.outgoing);
         Ok(())
     }
 }

@@ -28,7 +28,7 @@ const COPY_BOTH_RESPONSE: u8 = b'W';
 trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
-pub(super) struct Wire {
+pub(super) struct Client {
     socket: Box<dyn Socket>,
     incoming: BytesMut,
     /// What the next [`receive`](Self::receive) sends first.
@@ -69,10 +69,10 @@ impl ServerError {
     }
 }
 
-impl Wire {
+impl Client {
     /// `stream_encoding` makes it a replication connection.
     pub(super) async fn connect(url: &DatabaseUrl, stream_encoding: Option<&str>) -> anyhow::Result<Self> {
-        let mut wire =
+        let mut client =
             Self { socket: open(url).await?, incoming: BytesMut::new(), outgoing: BytesMut::new(), skipping: 0 };
         let parameters = [
             ("user", &*url.user),
@@ -85,9 +85,9 @@ impl Wire {
             // A statement that Levee has given up on must not stay in the server, holding a lock or the slot.
             if stream_encoding.is_some() { ("replication", "database") } else { ("statement_timeout", "15s") },
         ];
-        frontend::startup_message(parameters, &mut wire.outgoing)?;
-        wire.log_in(url).await?;
-        Ok(wire)
+        frontend::startup_message(parameters, &mut client.outgoing)?;
+        client.log_in(url).await?;
+        Ok(client)
     }
 
     async fn log_in(&mut self, url: &DatabaseUrl) -> anyhow::Result<()> {
@@ -186,7 +186,7 @@ impl Wire {
     }
 }
 
-impl Drop for Wire {
+impl Drop for Client {
     /// Says goodbye if that needs no waiting. The server logs a connection that just closes.
     fn drop(&mut self) {
         frontend::terminate(&mut self.outgoing);

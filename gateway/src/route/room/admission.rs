@@ -84,7 +84,7 @@ impl Room {
     fn standing_of_ticket(&self, ticket: Token, view: &View, clock: u64) -> Standing {
         let state = &view.state;
         if ticket.line != state.line && state.is_provisional {
-            // It is of the fleet's line, and so ahead of everybody in this node's own.
+            // Redis issued this ticket before it went away, so it is ahead of all those that this node has issued since.
             return if view.is_admitting() {
                 Standing::Called(ticket)
             } else {

@@ -5,9 +5,9 @@ use crate::app::http::pages::NOT_FOUND;
 use crate::app::route::room::{POLL_PATH, Page, RoomSet, Rooms, Standing};
 use crate::app::route::{RoomUse, RoutedRequest};
 
-pub(super) enum Door {
-    Open,
-    Shut(Box<Response>),
+pub(super) enum Verdict {
+    Admitted,
+    Answered(Box<Response>),
     /// It takes the store, an auth service or a new list of rooms to decide.
     Undecided,
 }
@@ -17,7 +17,7 @@ pub(super) enum Visitor<'a> {
     Known(Option<&'a [u8]>),
     /// The route's `auth` is still to come. A poll is answered before it, and so costs no auth service anything.
     Unidentified,
-    /// Part of a page, whose own route has decided.
+    /// An ESI fragment. The request for its page has already been admitted.
     Fragment,
 }
 
@@ -27,23 +27,28 @@ pub(super) fn rooms_of<'a>(rooms: &'a Rooms, routed: &'a RoutedRequest<'_>) -> O
     Some((rooms.set(name)?, parameter.map_or("", |parameter| parameter.value(&routed.path))))
 }
 
-pub(super) fn check(rooms: &Rooms, routed: &RoutedRequest<'_>, visitor: Visitor<'_>) -> Door {
-    let Some((set, parameter)) = rooms_of(rooms, routed) else { return Door::Shut(answer_page(rooms, routed).into()) };
+pub(super) fn check(rooms: &Rooms, routed: &RoutedRequest<'_>, visitor: Visitor<'_>) -> Verdict {
+    let Some((set, parameter)) = rooms_of(rooms, routed) else {
+        return Verdict::Answered(answer_page(rooms, routed).into());
+    };
     let (request, now) = (&routed.request, routed.began);
     let room = match set.try_room(parameter) {
-        _ if matches!(visitor, Visitor::Fragment) => return Door::Open,
+        _ if matches!(visitor, Visitor::Fragment) => return Verdict::Admitted,
         Ok(Some(room)) => room,
-        Ok(None) => return Door::Open,
-        Err(_) => return Door::Undecided,
+        Ok(None) => return Verdict::Admitted,
+        Err(_) => return Verdict::Undecided,
     };
     match (room.look(request, now), visitor) {
-        (Some(Standing::Told(notice)), _) => Door::Shut(set.page.respond(&notice, &room.name, request, None).into()),
+        (Some(Standing::Told(notice)), _) => {
+            Verdict::Answered(set.page.respond(&notice, &room.name, request, None).into())
+        }
         (Some(Standing::Inside(pass)), Visitor::Known(user))
             if set.auth.is_none() && room.accepts(&pass, user, now) =>
         {
-            set.charge(&pass, now).map_or_else(|wait| Door::Shut(Response::rate_limited(wait).into()), |()| Door::Open)
+            set.charge(&pass, now)
+                .map_or_else(|wait| Verdict::Answered(Response::rate_limited(wait).into()), |()| Verdict::Admitted)
         }
-        _ => Door::Undecided,
+        _ => Verdict::Undecided,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The steps of a route's waiting room that need I/O: issuing tickets and passes, and obeying the origin's `Levee-Room`.
 //!
-//! Polls, and requests with a good pass, are settled before this by [`Pipeline::try_ready`].
+//! Polls, and requests with a good pass, are settled before this by `room_check`, which [`Pipeline::try_ready`] calls.
 
 use super::origin::RequestContext;
 use super::pipeline::{Deferred, Pipeline};
@@ -36,7 +36,7 @@ async fn behind_room<'a>(
     let Ok(room) = set.find_room(parameter).await else { return Response::busy(&pipeline.routed.request) };
     let routed = &pipeline.routed;
     let admitted = match &room {
-        Some(room) if deferred.is_at_door => match enter(pipeline, set, room, context).await {
+        Some(room) if deferred.needs_admission => match enter(pipeline, set, room, context).await {
             Ok(admitted) => Some(admitted),
             Err(response) => return *response,
         },
@@ -46,7 +46,7 @@ async fn behind_room<'a>(
         },
         None => None,
     };
-    let mut response = match if deferred.is_at_door { pipeline.after_room() } else { Err(deferred) } {
+    let mut response = match if deferred.needs_admission { pipeline.after_room() } else { Err(deferred) } {
         Ok(response) => response,
         Err(deferred) => pending::respond(pipeline, deferred, body, context).await,
     };
