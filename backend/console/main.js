@@ -43,7 +43,7 @@ function signOut() {
   show();
 }
 
-signIn.onsubmit = async (event) => {
+signIn.onsubmit = async (/** @type {SubmitEvent} */ event) => {
   event.preventDefault();
   token.set(tokenInput.value.trim());
   signIn.reset();

@@ -124,6 +124,7 @@ export function ask({ title, note, verb, inputs = [] }, action) {
   const submit = element("button", "primary", verb);
   const closing = element("div", "closing", problem, button("Back", () => dialog.close()), submit);
   const form = element("form", {}, element("h2", {}, title), element("p", "hint", note), element("div", "inputs", ...inputs), closing);
+  /** @type {HTMLDialogElement} */
   const dialog = element("dialog", { className: "card", ariaLabel: title, onclose: () => dialog.remove() }, form);
 
   async function act() {

@@ -45,6 +45,7 @@ mod repeat;
 mod room;
 mod room_check;
 mod shared_body;
+mod slice_fills;
 mod slices;
 mod snapshot;
 pub(crate) mod threads;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::coalescing::Coalescer;
 use super::hit_for_miss::HitForMiss;
-use super::slices::SliceFills;
+use super::slice_fills::SliceFills;
 use super::unstored::UnstoredTable;
 use crate::app::cache::Cache;
 
@@ -12,7 +12,7 @@ pub struct ReadThroughCache {
     pub(crate) tiers: Cache,
     /// The fills that are running on this node.
     pub(crate) coalescer: Coalescer,
-    pub(crate) slice_fills: SliceFills,
+    pub(crate) slice_fills: Arc<SliceFills>,
     pub(crate) hit_for_miss: HitForMiss,
     pub(crate) unstored: UnstoredTable,
 }
@@ -22,7 +22,7 @@ impl ReadThroughCache {
         Arc::new(Self {
             tiers,
             coalescer: Coalescer::default(),
-            slice_fills: SliceFills::default(),
+            slice_fills: Arc::default(),
             hit_for_miss: HitForMiss::new(),
             unstored: UnstoredTable::new(),
         })

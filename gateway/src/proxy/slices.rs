@@ -1,38 +1,26 @@
 //! Large objects. Their entry has only the head, and the body is put together from slices as a client reads it.
 //!
-//! Each slice comes from the disk, from a fetch that is under way (`fills`), or from a new one (`object`). An origin's
+//! Each slice comes from the disk, from a fetch that is under way (`slice_fills`), or from a new one (`object`). An origin's
 //! response may have more than one slice, and is then read for as long as somebody follows it (`run`).
 
 mod body;
-mod fills;
 mod object;
 mod run;
 
 use std::sync::Arc;
 
 use self::body::SlicedBody;
-pub(crate) use self::fills::SliceFills;
 use self::object::Object;
 pub(super) use self::run::Run;
 use super::cache_request::CacheRequest;
 use super::conversion;
 use super::origin::RequestContext;
+use super::slice_fills::SliceError;
 use crate::app::http::slices::Slices;
 use crate::app::http::{Body, CacheStatus, Forward, ForwardReason, Response, Source};
-use crate::app::upstream::UpstreamError;
 
 /// For `Cache-Status`, only this many of a response's slices are looked for.
 const MAX_CHECKED: usize = 4096;
-
-/// Why a slice could not be had.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum SliceError {
-    /// The origin has another version now. The entry has been removed.
-    Changed,
-    /// The request has to go to the origin as it came.
-    Refused,
-    Origin(UpstreamError),
-}
 
 /// Gives `response` its body. It waits until the first slice has begun, so that a failure can still change the response.
 pub(super) async fn open(

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::SliceError;
-use super::fills::{self, Claim, SliceFill};
 use super::run::Run;
 use crate::app::cache::{DiskTier, ResponseCacheControl};
 use crate::app::http::slices::{self, ContentRange, SLICE_SIZE, Slices};
@@ -15,6 +13,7 @@ use crate::app::http::{Body, OwnedRequest, RangeBody, Source};
 use crate::app::proxy::cache_request::CacheRequest;
 use crate::app::proxy::origin::{self, Purpose, RequestContext};
 use crate::app::proxy::read_through::ReadThroughCache;
+use crate::app::proxy::slice_fills::{Claim, SliceError, SliceFill};
 use crate::app::route::{Route, RoutedRequest};
 use crate::app::upstream::UpstreamError;
 
@@ -69,7 +68,7 @@ impl Object {
             let claim = if may_be_stored {
                 Claim::Stored
             } else {
-                fills::claim(&self.cache, &self.slices, index, despite_disk)
+                self.cache.slice_fills.claim(&self.cache.tiers, &self.slices, index, despite_disk)
             };
             let (slot, source) = match claim {
                 Claim::Stored => {
@@ -100,7 +99,8 @@ impl Object {
         if wanted.end > slice.end
             && !is_in_run
             && self.disk.is_taking_slices()
-            && let Claim::Granted(fill) = fills::claim(&self.cache, &self.slices, index + 1, false)
+            && let Claim::Granted(fill) =
+                self.cache.slice_fills.claim(&self.cache.tiers, &self.slices, index + 1, false)
         {
             self.fetched_ahead.store(index + 1, Relaxed);
             self.start(fill);

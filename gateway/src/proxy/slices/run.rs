@@ -9,11 +9,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::sleep;
 
-use super::fills::{self, Claim, SliceFill};
 use crate::app::http::Body;
 use crate::app::http::slices::{ContentRange, SLICE_SIZE, Slices};
 use crate::app::proxy::read_through::ReadThroughCache;
 use crate::app::proxy::shared_body::Writer;
+use crate::app::proxy::slice_fills::{self, Claim, SliceFill};
 
 /// How long the response is kept open for a client to reach its latest slice. A slower one gets the rest by ranges.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -49,7 +49,7 @@ impl Run {
     /// For the response that brought the object's entry. Its client wants the slice `index` first.
     pub(crate) fn start(self, index: u64) {
         let index = if (self.next..self.end).contains(&index) { index } else { self.next };
-        if let Claim::Granted(fill) = fills::claim(&self.cache, &self.slices, index, false) {
+        if let Claim::Granted(fill) = self.cache.slice_fills.claim(&self.cache.tiers, &self.slices, index, false) {
             fill.begin(index + 1 < self.end);
             tokio::spawn(self.fill(fill));
         }
@@ -87,7 +87,8 @@ impl Run {
         }
         // Slices that are there already are worth reading past only if the origin cannot skip them.
         let candidates = self.next..if self.ignores_range { self.end } else { self.next + 1 };
-        let mut claims = candidates.map(|index| fills::claim(&self.cache, &self.slices, index, false));
+        let mut claims =
+            candidates.map(|index| self.cache.slice_fills.claim(&self.cache.tiers, &self.slices, index, false));
         match claims.find(|claim| !matches!(claim, Claim::Stored))? {
             Claim::Granted(fill) => Some(fill).inspect(|fill| fill.begin(fill.index + 1 < self.end)),
             _ => None,
@@ -97,7 +98,7 @@ impl Run {
     /// Reads a slice that comes before the wanted one, and stores it if it is missing.
     async fn pass(&mut self) -> Option<()> {
         let is_missing = !self.cache.tiers.disk()?.has_slice(&self.slices, self.next);
-        let buffer = is_missing.then(|| fills::new_buffer(&self.cache, &self.slices, self.next)).flatten();
+        let buffer = is_missing.then(|| slice_fills::new_buffer(&self.cache.tiers, &self.slices, self.next)).flatten();
         self.read(buffer.map(Writer::new).as_ref()).await
     }
 

@@ -7,15 +7,24 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::SliceError;
+use super::shared_body::{SharedBody, Writer};
+use crate::app::cache::Cache;
 use crate::app::http::slices::Slices;
 use crate::app::http::{Body, BodyBuffer};
-use crate::app::proxy::read_through::ReadThroughCache;
-use crate::app::proxy::shared_body::{SharedBody, Writer};
 use crate::app::upstream::UpstreamError;
 
 /// An object's id, and the slice's index.
 type SliceId = (u128, u64);
+
+/// Why a slice could not be had.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum SliceError {
+    /// The origin has another version now. The entry has been removed.
+    Changed,
+    /// The request has to go to the origin as it came.
+    Refused,
+    Origin(UpstreamError),
+}
 
 /// The slices that are being fetched. Each reserves its size in the memory budget for bodies, which bounds their number.
 #[derive(Default)]
@@ -41,7 +50,7 @@ pub(super) struct SliceFill {
 }
 
 struct Registration {
-    cache: Arc<ReadThroughCache>,
+    fills: Arc<SliceFills>,
     id: SliceId,
     slot: Arc<Slot>,
 }
@@ -54,34 +63,38 @@ pub(super) enum Claim {
     NoRoom,
 }
 
-/// With `despite_disk`, a copy on disk does not count, because it has turned out unreadable.
-pub(super) fn claim(cache: &Arc<ReadThroughCache>, slices: &Slices, index: u64, despite_disk: bool) -> Claim {
-    let (id, mut fills) = ((slices.id, index), cache.slice_fills.running.lock());
-    if let Some(slot) = fills.get(&id) {
-        return Claim::Running(slot.clone());
-    }
-    // A fill stores its slice before it leaves this table, so the slice cannot be missed in both.
-    if !despite_disk && cache.tiers.disk().is_some_and(|disk| disk.has_slice(slices, index)) {
-        return Claim::Stored;
-    }
-    let Some(buffer) = new_buffer(cache, slices, index) else { return Claim::NoRoom };
-    let writer = Writer::new(buffer);
-    let slot = Arc::new(Slot {
-        body: writer.body.clone(),
-        verdict: watch::Sender::new(None),
-        is_read: Notify::new(),
-        is_in_run: false.into(),
-    });
-    fills.insert(id, slot.clone());
-    Claim::Granted(Box::new(SliceFill { index, writer, registration: Registration { cache: cache.clone(), id, slot } }))
-}
-
-pub(super) fn new_buffer(cache: &ReadThroughCache, slices: &Slices, index: u64) -> Option<BodyBuffer> {
+pub(super) fn new_buffer(tiers: &Cache, slices: &Slices, index: u64) -> Option<BodyBuffer> {
     let range = slices.range(index);
-    BodyBuffer::new(cache.tiers.budget(), Some(range.end - range.start), (range.end - range.start) as usize).ok()
+    BodyBuffer::new(tiers.budget(), Some(range.end - range.start), (range.end - range.start) as usize).ok()
 }
 
 impl SliceFills {
+    /// With `despite_disk`, a copy on disk does not count, because it has turned out unreadable.
+    pub(super) fn claim(self: &Arc<Self>, tiers: &Cache, slices: &Slices, index: u64, despite_disk: bool) -> Claim {
+        let (id, mut fills) = ((slices.id, index), self.running.lock());
+        if let Some(slot) = fills.get(&id) {
+            return Claim::Running(slot.clone());
+        }
+        // A fill stores its slice before it leaves this table, so the slice cannot be missed in both.
+        if !despite_disk && tiers.disk().is_some_and(|disk| disk.has_slice(slices, index)) {
+            return Claim::Stored;
+        }
+        let Some(buffer) = new_buffer(tiers, slices, index) else { return Claim::NoRoom };
+        let writer = Writer::new(buffer);
+        let slot = Arc::new(Slot {
+            body: writer.body.clone(),
+            verdict: watch::Sender::new(None),
+            is_read: Notify::new(),
+            is_in_run: false.into(),
+        });
+        fills.insert(id, slot.clone());
+        Claim::Granted(Box::new(SliceFill {
+            index,
+            writer,
+            registration: Registration { fills: self.clone(), id, slot },
+        }))
+    }
+
     pub(super) fn count_fetch(&self) {
         self.fetches.fetch_add(1, Relaxed);
     }
@@ -133,7 +146,7 @@ impl SliceFill {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.cache.slice_fills.running.lock().remove(&self.id);
+        self.fills.running.lock().remove(&self.id);
         self.slot.verdict.send_modify(|verdict| {
             verdict.get_or_insert(Err(SliceError::Origin(UpstreamError::Broken)));
         });
