@@ -21,6 +21,8 @@ pub(super) const NOT_LOGGED_IN: Error =
     Error::Rejected(StatusCode::UNAUTHORIZED, Refusal::new("unauthorized", "Please log in first.", "请先登录"));
 /// The most logins that one user can have. A new one beyond that revokes the oldest.
 const MAX_LOGINS: isize = 20;
+/// Use extends a login at most this often within its lifetime, so that most requests write nothing to Redis.
+const EXTENSIONS_PER_TTL: u32 = 100;
 /// How much longer than a new token the list of a user's tokens lives. Use extends a token, but not the list.
 const LIST_EXTRA_SECONDS: i64 = 30 * 24 * 3600;
 
@@ -133,9 +135,16 @@ impl Tokens {
     async fn look_up(&self, token: &str) -> Result<User> {
         let key = self.key(token);
         let mut read = redis::pipe();
-        read.cmd("HMGET").arg(&key).arg(&["id", "nickName", "icon"]).expire(&key, self.ttl_seconds()).ignore();
-        let ((id, nick_name, icon),): ((Option<String>, _, _),) = read.query_async(&mut self.redis.clone()).await?;
-        Ok(User { id: id.and_then(|id| id.parse().ok()).ok_or(NOT_LOGGED_IN)?, nick_name, icon })
+        read.cmd("HMGET").arg(&key).arg(&["id", "nickName", "icon"]).pttl(&key);
+        let ((id, nick_name, icon), left_ms): ((Option<String>, _, _), i64) =
+            read.query_async(&mut self.redis.clone()).await?;
+        let id = id.and_then(|id| id.parse().ok()).ok_or(NOT_LOGGED_IN)?;
+        if Duration::from_millis(left_ms.max(0) as u64).abs_diff(self.ttl) > self.ttl / EXTENSIONS_PER_TTL {
+            // A durable Redis syncs its file for every write, so the request does not wait. If it fails, the next retries.
+            let (extend, mut redis) = (redis::Cmd::expire(key, self.ttl_seconds()), self.redis.clone());
+            tokio::spawn(async move { extend.exec_async(&mut redis).await });
+        }
+        Ok(User { id, nick_name, icon })
     }
 
     fn key(&self, token: &str) -> String {

@@ -14,10 +14,12 @@ mod linux {
     use std::ops::Range;
     use std::os::fd::{AsRawFd, BorrowedFd};
     use std::path::Path;
+    use std::sync::OnceLock;
 
     use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, sendfile};
     use rustix::io::{Errno, ReadWriteFlags, pread, preadv2};
     use rustix::net::SendFlags;
+    use rustix::net::sockopt::tcp_congestion;
 
     /// The number of `cachestat` on every architecture but MIPS, where this one is not in use. It came with Linux 6.5.
     const SYS_CACHESTAT: libc::c_long = 451;
@@ -53,9 +55,12 @@ mod linux {
         Ok(figures[0] >= range.end.div_ceil(page) - range.start / page)
     }
 
-    /// Tells the socket to wait for what follows, so that both go out in one packet.
-    pub(crate) fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
-        Ok(rustix::net::send(socket, bytes, SendFlags::MORE)?)
+    /// Sends a head that [`send`] will follow. Both go out in one packet, unless the system's congestion control is BBR:
+    /// that paces the rest of such a packet with a timer, which costs more than the packet saves.
+    pub(crate) fn send_head(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
+        static IS_PACED: OnceLock<bool> = OnceLock::new();
+        let is_paced = IS_PACED.get_or_init(|| tcp_congestion(socket).is_ok_and(|name| name.starts_with("bbr")));
+        Ok(rustix::net::send(socket, bytes, if *is_paced { SendFlags::empty() } else { SendFlags::MORE })?)
     }
 
     /// Sends as much of `range` as the socket takes, without copying it. It waits for the disk unless [`holds`] is true.
@@ -84,7 +89,7 @@ mod elsewhere {
         Err(Unsupported.into())
     }
 
-    pub(crate) fn send_more(_: BorrowedFd<'_>, _: &[u8]) -> io::Result<usize> {
+    pub(crate) fn send_head(_: BorrowedFd<'_>, _: &[u8]) -> io::Result<usize> {
         Err(Unsupported.into())
     }
 

@@ -38,7 +38,7 @@ impl SealedFile {
     /// Sends `head` and then `span` of the file to a plain TCP socket without blocking, and returns the bytes sent.
     /// Errors are ignored here: the ordinary write that sends the remainder will report them.
     pub fn send(&self, socket: BorrowedFd<'_>, head: &[u8], span: Range<usize>) -> usize {
-        let sent = page_cache::send_more(socket, head).unwrap_or(0);
+        let sent = page_cache::send_head(socket, head).unwrap_or(0);
         if sent < head.len() {
             return sent;
         }

@@ -159,7 +159,7 @@ impl Sink for Connection<'_> {
             && self.output.has_unwritten()
             && !self.output.is_partly_written()
         {
-            self.output.mark_written(page_cache::send_more(socket.as_fd(), &self.output.bytes).unwrap_or(0));
+            self.output.mark_written(page_cache::send_head(socket.as_fd(), &self.output.bytes).unwrap_or(0));
         }
         if self.output.has_unwritten() {
             ready!(self.poll_flush(cx))?;
