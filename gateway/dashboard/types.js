@@ -75,7 +75,7 @@
 /**
  * @typedef {object} UpstreamStats
  * @property {string} upstream
- * @property {{hits: Counter, misses: Counter, entries: number} | null} cache
+ * @property {{hits: Counter, misses: Counter, entries: number, lacks_rates: boolean} | null} cache
  * @property {{label: string, value: unknown}[]} figures
  * @property {{title: string, columns: string[], rows: unknown[][]}[]} tables
  */

@@ -12,7 +12,7 @@ import { SOURCES, bar, numbers, share } from "./parts.js";
  * @property {string} name
  * @property {Counter} counter
  * @property {number} [share] of all requests. An upstream's lookups have none, since a request may make any number
- * @property {string} [absent] why there is no such level here
+ * @property {string} [absent] why it has no figures
  */
 
 const HEIGHT = 150;
@@ -80,7 +80,8 @@ function levelsOf({ traffic, offers, memory, disk, guards, nodes }) {
   /** @type {(hue: string, name: string, kind: "hits" | "misses") => Level} */
   const behind = (hue, name, kind) => {
     const sum = (/** @type {keyof Counter} */ measure) => caches.reduce((all, cache) => all + cache[kind][measure], 0);
-    return { hue, name, counter: { total: sum("total"), rate: sum("rate") }, absent: caches.length ? undefined : "not reported" };
+    const absent = caches.length ? (caches.some((cache) => cache.lacks_rates) ? "measuring" : undefined) : "not reported";
+    return { hue, name, counter: { total: sum("total"), rate: sum("rate") }, absent };
   };
   return [
     level("memory", "Memory", memory.capacity === 0 && "turned off"),

@@ -268,7 +268,9 @@ impl DiskTier {
         if !self.queue.push(id_of(key), Change { key: key.into(), value }) {
             self.dropped.fetch_add(1, Relaxed);
             // An older version must not be found in its place.
-            if self.has(key) && !self.queue.push(id_of(key), Change { key: key.into(), value: None }) {
+            if (self.has(key) || self.is_loading())
+                && !self.queue.push(id_of(key), Change { key: key.into(), value: None })
+            {
                 self.index.remove(id_of(key));
             }
         }

@@ -56,7 +56,8 @@ impl OriginResponse {
         }
         let is_sliced = head.length().is_some_and(|length| length > request.cache.tiers.max_object_size() as u64);
         let may_have_tags = || request.routed.route.config.esi && esi::may_have_tags(head);
-        let is_signed = || conversion::is_signed(&request.routed.request);
+        // A 304 only renews an entry that is in slices already.
+        let is_signed = || self.head.status != 304 && conversion::is_signed(&request.routed.request);
         if is_sliced && (request.cache.tiers.disk().is_none() || !Slices::suit(head) || may_have_tags() || is_signed())
         {
             return Err("too_large");

@@ -41,7 +41,7 @@ async fn a_login_works_on_every_backend_until_logout(kind: Topology) {
     for target in ["/user/me", "/shop/1"] {
         site.redis.run::<()>(&["EXPIRE", &key, "100"]).await;
         first.get(target).header("authorization", &token).await;
-        assert!((1700..=1800).contains(&site.redis.run::<i64>(&["TTL", &key]).await), "{target}");
+        eventually(target, async || (1700..=1800).contains(&site.redis.run::<i64>(&["TTL", &key]).await)).await;
     }
 
     let logout = first.post("/user/logout").header("cookie", &cookie).await;

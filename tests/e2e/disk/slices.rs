@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use futures::future::join_all;
-use levee_tests::{Barrier, MockResponse, Origin, ReceivedRequest, with_timeout};
+use levee_tests::{Barrier, MockResponse, Origin, ReceivedRequest, eventually, eventually_within, with_timeout};
 use serde_json::json;
 
-use super::{MIB, ONLY_DISK, builder, file, get_range, loaded, pattern, source_of, start, wait_for_files};
+use super::{MIB, ONLY_DISK, builder, file, files, get_range, loaded, pattern, source_of, start, wait_for_files};
 use crate::site::{every_way, head, send_each};
 
 const VIDEO: &str = "/1073741824";
@@ -229,4 +229,36 @@ async fn viewers_of_what_must_be_revalidated_share_one_copy() {
         assert!(response.unwrap().body == pattern(1, 0..3 * MIB));
     }
     assert_eq!(origin.received().iter().filter(|request| request.header("if-none-match").is_none()).count(), 1);
+}
+
+#[tokio::test]
+async fn must_understand_overrides_no_store_for_every_slice() {
+    let origin = Origin::start(|request| file(request, 1).cache_control("no-store, must-understand")).await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    assert!(get_range(&gateway, "/4194304", 0..3 * MIB).await.body == pattern(1, 0..3 * MIB));
+}
+
+#[tokio::test]
+async fn a_signed_request_that_revalidates_keeps_the_slices() {
+    let origin = Origin::start(|request| file(request, 1).cache_control("public")).await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    source_of(&gateway, 3 * MIB, 1).await;
+    wait_for_files(&gateway, 4).await;
+    let signed = gateway.get("/3145728").header("authorization", "Token a").header("cache-control", "no-cache").await;
+    assert_eq!((signed.status, signed.cache_parameter("fwd-status")), (200, Some("304")));
+    assert_eq!(source_of(&gateway, 3 * MIB, 1).await, "disk");
+}
+
+#[tokio::test]
+async fn an_abandoned_download_lets_go_of_an_origin_that_ignores_range() {
+    let origin = Origin::start(|request| ignoring_range(request, 1)).await;
+    let gateway = start(ONLY_DISK, &origin).await;
+    let in_flight = async || gateway.metric("levee_upstream_in_flight_requests", &[]).await;
+    source_of(&gateway, 30 * MIB, 1).await;
+    eventually("the first slices are written", async || files(&gateway).len() > 4 && in_flight().await == 0.0).await;
+    let is_slice = |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() > MIB as u64);
+    files(&gateway).iter().filter(is_slice).for_each(|path| drop(std::fs::remove_file(path)));
+    drop(gateway.get("/31457280").send_streaming().await.unwrap());
+    assert_eq!(in_flight().await, 1.0);
+    eventually_within(std::time::Duration::from_secs(180), "the fetch ends", async || in_flight().await == 0.0).await;
 }

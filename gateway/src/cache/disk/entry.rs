@@ -61,6 +61,8 @@ impl DiskEntry {
         let buffers = lengths.iter().map(|&length| BodyBuffer::new(budget, Some(length as u64), length));
         let Ok(buffers) = buffers.collect::<Result<Vec<_>, _>>() else { return Err(Some(self)) };
         let mut all = kept.file.body(bodies[0].start..bodies[bodies.len() - 1].end, self.is_cached);
+        // If the file is deleted meanwhile, the body must be the one to close it, which it does off the worker.
+        drop((kept, self.file));
         let (mut loaded, mut piece) = (Vec::new(), Bytes::new());
         for (mut buffer, length) in buffers.into_iter().zip(lengths) {
             while buffer.as_slice().len() < length {

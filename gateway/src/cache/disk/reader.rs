@@ -47,9 +47,12 @@ fn read_start(size: u64, read: impl Fn(&mut [u8], u64) -> io::Result<()>) -> io:
     Ok((start.into(), checksum))
 }
 
-/// `None` if some of `range` has left the page cache, and false if the kernel cannot say.
+/// `None` if some of `range` has left the page cache. False if the kernel cannot say, but has its first byte.
 fn still_cached(file: &File, range: &Range<u64>) -> Option<bool> {
-    page_cache::holds(file, range).map_or(Some(false), |holds| holds.then_some(true))
+    match page_cache::holds(file, range) {
+        Ok(holds) => holds.then_some(true),
+        Err(_) => page_cache::read_at(file, &mut [0], range.start).ok().map(|_| false),
+    }
 }
 
 impl OpenFile {
@@ -88,17 +91,14 @@ impl OpenFile {
 
     /// False also after it was deleted or replaced.
     pub(super) fn is_unchanged(&self) -> bool {
-        self.file.metadata().is_ok_and(|now| fingerprint(&now) == self.fingerprint)
+        self.file.metadata().is_ok_and(|now| now.nlink() > 0 && fingerprint(&now) == self.fingerprint)
     }
 
     /// The checks of [`from_page_cache`](Self::from_page_cache), for `range` or all of a file that was opened earlier.
     pub(super) fn recheck(&self, range: Option<Range<u64>>) -> Option<bool> {
         let range = range.unwrap_or(0..self.metadata.len());
-        if range.end <= self.start.len() as u64 {
-            // These bytes were verified and are in memory, whatever has become of the file.
-            return Some(true);
-        }
-        self.is_unchanged().then(|| still_cached(&self.file, &range))?
+        let is_in_memory = range.end <= self.start.len() as u64;
+        self.is_unchanged().then(|| if is_in_memory { Some(true) } else { still_cached(&self.file, &range) })?
     }
 
     /// These bytes of the file, if they have been read already.

@@ -114,9 +114,10 @@ impl Object {
             match object.fetch(fill.index).await {
                 Ok((body, content)) => {
                     let ignores_range = content.is_whole();
-                    Run::new(object.cache.clone(), object.slices.clone(), body, content, ignores_range)
-                        .fill(fill)
-                        .await;
+                    let run = Run::new(object.cache.clone(), object.slices.clone(), body, content, ignores_range);
+                    // While the object exists, the run would take its client for a download that has only paused.
+                    drop(object);
+                    run.fill(fill).await;
                 }
                 Err(error) => fill.fail(error),
             }
@@ -142,9 +143,9 @@ impl Object {
         let (head, body) =
             origin::send(&routed, &mut outbound, &context).await.map_err(|it| SliceError::Origin(it.into()))?;
         let head = head.head();
-        let ResponseCacheControl { private, no_store, .. } = ResponseCacheControl::of(&head);
+        let ResponseCacheControl { private, no_store, must_understand, .. } = ResponseCacheControl::of(&head);
         match (head.status, ContentRange::of(&head)) {
-            (200 | 206, _) if private || no_store => {
+            (200 | 206, _) if private || no_store && !must_understand => {
                 self.cache.tiers.remove_version(&self.slices).await;
                 Err(SliceError::Refused)
             }

@@ -66,6 +66,8 @@ struct Cache {
     hits: Counter,
     misses: Counter,
     entries: u64,
+    /// A rate takes two polls of a server.
+    lacks_rates: bool,
 }
 
 /// Each server's cache counters at one moment, keyed by upstream and address.
@@ -142,6 +144,7 @@ impl UpstreamStats {
     fn add(&mut self, server_stats: ServerStats, (elapsed, earlier): (Duration, Lookups)) {
         if let Some(lookups) = server_stats.cache {
             let cache = self.cache.get_or_insert_default();
+            cache.lacks_rates |= elapsed.is_zero();
             cache.hits += Counter::new(lookups.hits, earlier.hits, elapsed);
             cache.misses += Counter::new(lookups.misses, earlier.misses, elapsed);
             cache.entries = cache.entries.saturating_add(lookups.entries);
