@@ -61,7 +61,7 @@ pub async fn index(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
         eventually_within(Duration::from_secs(600), "the index is loaded", is_loaded).await;
         let (loaded, files) = (began.elapsed().as_secs_f64(), metric(&levee, "levee_disk_files").await?);
         let detail = format!("the index is complete after {loaded:.1} s");
-        report.add(format!("time until ready with {count} objects on disk"), ready, " s", detail).at_most(1.0, None);
+        report.add(format!("start-up with {count} objects on disk"), ready, " s", detail).at_most(1.0, None);
         let each = (levee.resident_bytes()? - empty) / files;
         report
             .add(format!("memory for each of {count} objects on disk"), each, " bytes", String::new())

@@ -47,6 +47,8 @@ pub async fn polls(bench: &Bench, report: &mut Report) -> anyhow::Result<()> {
             Candidate::new(&levee, &polling, ExpectedSource::Edge("limited")).named("Levee, a poll"),
             Candidate::new(&levee, &Load::on("/small/"), MEMORY),
         ];
+        // Filling the cache takes Redis scripts too, which must not be counted.
+        Load::on("/small/").warm(&levee).await?;
         let (calls, began) = (bench.redis.calls("evalsha").await, Instant::now());
         let series = run_rounds(bench, bench.fewer_rounds(), &candidates).await?;
         let script_rate = (bench.redis.calls("evalsha").await - calls) as f64 / began.elapsed().as_secs_f64();

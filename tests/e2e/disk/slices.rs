@@ -7,7 +7,7 @@ use futures::future::join_all;
 use levee_tests::{Barrier, MockResponse, Origin, ReceivedRequest, eventually, eventually_within, with_timeout};
 use serde_json::json;
 
-use super::{MIB, ONLY_DISK, builder, file, files, get_range, loaded, pattern, source_of, start, wait_for_files};
+use super::{MIB, ONLY_DISK, builder, file, get_range, loaded, pattern, source_of, start, wait_for_files};
 use crate::site::{every_way, head, send_each};
 
 const VIDEO: &str = "/1073741824";
@@ -251,14 +251,18 @@ async fn a_signed_request_that_revalidates_keeps_the_slices() {
 
 #[tokio::test]
 async fn an_abandoned_download_lets_go_of_an_origin_that_ignores_range() {
-    let origin = Origin::start(|request| ignoring_range(request, 1)).await;
+    let origin = Origin::start(|request| match request.header("range") {
+        Some("bytes=0-1048575") => file(request, 1),
+        _ => ignoring_range(request, 1),
+    })
+    .await;
     let gateway = start(ONLY_DISK, &origin).await;
     let in_flight = async || gateway.metric("levee_upstream_in_flight_requests", &[]).await;
-    source_of(&gateway, 30 * MIB, 1).await;
-    eventually("the first slices are written", async || files(&gateway).len() > 4 && in_flight().await == 0.0).await;
-    let is_slice = |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() > MIB as u64);
-    files(&gateway).iter().filter(is_slice).for_each(|path| drop(std::fs::remove_file(path)));
-    drop(gateway.get("/31457280").send_streaming().await.unwrap());
+    get_range(&gateway, "/62914560", 0..9).await;
+    wait_for_files(&gateway, 2).await;
+    let download = gateway.get("/62914560").send_streaming().await.unwrap();
+    eventually("the second slice has come", async || gateway.metric("levee_disk_files", &[]).await > 2.0).await;
     assert_eq!(in_flight().await, 1.0);
+    drop(download);
     eventually_within(std::time::Duration::from_secs(180), "the fetch ends", async || in_flight().await == 0.0).await;
 }

@@ -29,12 +29,16 @@ impl BareStream {
         let (mut socket, mut out) = (BufReader::new(TcpStream::connect(database.address).await?), BytesMut::new());
         let slot = format!("bare{}", rand::random::<u32>());
         frontend::startup_message([("user", "postgres"), ("database", "shop"), ("replication", "database")], &mut out)?;
-        frontend::query(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput"), &mut out)?;
-        frontend::query(
-            &format!("START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names 'bare')"),
-            &mut out,
-        )?;
-        socket.write_all(&out).await?;
+        socket.write_all(&out.split()).await?;
+        for query in [
+            format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput"),
+            format!("START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names 'bare')"),
+        ] {
+            // A query that arrives while the slot is being created is taken for a standby's reply.
+            while message(&mut socket).await?.0 != b'Z' {}
+            frontend::query(&query, &mut out)?;
+            socket.write_all(&out.split()).await?;
+        }
         while message(&mut socket).await?.0 != b'W' {}
         Ok(Self::Postgres(socket))
     }
