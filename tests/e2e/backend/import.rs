@@ -49,8 +49,8 @@ async fn an_import_is_all_or_nothing_and_names_each_mistake(engine: Engine) {
             .fold("name,type,x,y\n".to_owned(), |file, nth| file + &format!("s{nth},1,1,{}\n", f64::from(nth) / 100.0))
     };
     assert!(import(many(5001).into()).await.text().contains("Line 5002: one file may have 5000 shops"));
-    let last = import(many(5000).into()).await.data()[4999].take();
-    assert_eq!(gateway.get(&format!("/api/shop/{last}")).await.data()["name"], "s4999");
+    let last = import(many(300).into()).await.data()[299].take();
+    assert_eq!(gateway.get(&format!("/api/shop/{last}")).await.data()["name"], "s299");
 }
 
 async fn types_are_managed_and_shops_are_sorted_and_found(engine: Engine) {

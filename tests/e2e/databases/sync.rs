@@ -47,9 +47,8 @@ async fn a_write_says_purge_pending_while_the_database_is_away(dialect: Dialect)
     assert!(refused.status == 503 && refused.text().contains("database shop"), "{}", refused.text());
     eventually("the lag grows", async || gateway.metric("levee_database_lag_seconds", &[]).await > 1.0).await;
     assert_eq!(gateway.metric("levee_database_following", &[]).await, 0.0);
-    assert!(
-        gateway.admin.get("/stats").await.json()["warnings"][0]["text"].as_str().unwrap().contains("may not be purged")
-    );
+    let warnings = async || gateway.admin.get("/stats").await.json()["warnings"].to_string();
+    eventually("the dashboard warns", async || warnings().await.contains("may not be purged")).await;
 
     let late = Gateway::start(&shop.config(PRODUCT)).await;
     assert_eq!(late.get("/about").await.status, 200);

@@ -251,18 +251,26 @@ async fn a_signed_request_that_revalidates_keeps_the_slices() {
 
 #[tokio::test]
 async fn an_abandoned_download_lets_go_of_an_origin_that_ignores_range() {
-    let origin = Origin::start(|request| match request.header("range") {
+    // Each response that is still being sent holds a clone.
+    let sending = std::sync::Arc::new(());
+    let template = std::sync::Arc::downgrade(&sending);
+    let origin = Origin::start(move |request| match request.header("range") {
         Some("bytes=0-1048575") => file(request, 1),
-        _ => ignoring_range(request, 1),
+        _ => {
+            let held = template.upgrade();
+            let parts = (0..120).map(move |nth| (pattern(1, nth * MIB..(nth + 1) * MIB), held.is_some()).0);
+            let head = MockResponse::status(200).header("etag", "\"v1\"").cache_control("max-age=3600");
+            head.header("content-length", (120 * MIB).to_string()).body_stream(futures::stream::iter(parts))
+        }
     })
     .await;
     let gateway = start(ONLY_DISK, &origin).await;
-    let in_flight = async || gateway.metric("levee_upstream_in_flight_requests", &[]).await;
-    get_range(&gateway, "/62914560", 0..9).await;
+    let (target, responses) = (format!("/{}", 120 * MIB), || std::sync::Arc::strong_count(&sending) - 1);
+    get_range(&gateway, &target, 0..9).await;
     wait_for_files(&gateway, 2).await;
-    let download = gateway.get("/62914560").send_streaming().await.unwrap();
+    let download = gateway.get(&target).send_streaming().await.unwrap();
     eventually("the second slice has come", async || gateway.metric("levee_disk_files", &[]).await > 2.0).await;
-    assert_eq!(in_flight().await, 1.0);
+    assert_eq!(responses(), 1);
     drop(download);
-    eventually_within(std::time::Duration::from_secs(180), "the fetch ends", async || in_flight().await == 0.0).await;
+    eventually_within(std::time::Duration::from_secs(150), "the fetch ends", async || responses() == 0).await;
 }
