@@ -38,6 +38,15 @@ pub(crate) fn encode(stored: &Stored, ttl: Duration, now: Instant) -> Option<Vec
 
 /// `ttl_left` is the key's remaining TTL. It is `None` if the key was created between the reads of its TTL and its value.
 pub(crate) fn decode(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<Stored> {
+    decode_without_bodies(bytes, ttl_left, now).filter(|stored| match stored {
+        // A range is cut from the body by its stated length.
+        Stored::Entry(entry) => entry.content.responses().all(|it| it.length().unwrap_or(0) <= it.body.len() as u64),
+        Stored::VaryIndex(_) => true,
+    })
+}
+
+/// Like [`decode`], for an entry whose bodies are kept apart from it.
+pub(super) fn decode_without_bodies(bytes: &[u8], ttl_left: Option<Duration>, now: Instant) -> Option<Stored> {
     Some(match postcard::from_bytes::<Encoded<Content, Vec<String>>>(bytes.strip_prefix(&[VERSION])?).ok()? {
         Encoded::Entry { content, position, age, ttl } => {
             let freshness = &content.freshness;
@@ -68,6 +77,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_body_shorter_than_its_stated_length_is_a_miss() {
+        let now = Instant::now();
+        let cut_short = Entry::example(vec![7; 50], "a", now).with_bodies([vec![7; 4].into()]);
+        let bytes = encode(&Stored::Entry(cut_short.into()), Duration::from_secs(60), now).unwrap();
+        assert!(decode(&bytes, None, now).is_none() && decode_without_bodies(&bytes, None, now).is_some());
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

@@ -129,9 +129,11 @@ pub(super) fn describe(start: &[u8], size: u64, key: &[u8]) -> Option<Described>
     }));
     let mut stored = match description.stored {
         _ if description.key != key || end != size => return None,
-        Some((bytes, expiry)) => {
-            Some(format::decode(bytes, Some(expiry.duration_since(SystemTime::now()).ok()?), Instant::now())?)
-        }
+        Some((bytes, expiry)) => Some(format::decode_without_bodies(
+            bytes,
+            Some(expiry.duration_since(SystemTime::now()).ok()?),
+            Instant::now(),
+        )?),
         None => None,
     };
     let expected = match &mut stored {
